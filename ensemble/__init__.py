@@ -1,0 +1,1 @@
+"""Combining members: `ensemble.fit`, `ensemble.predict` and `ensemble.export`."""

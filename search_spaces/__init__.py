@@ -1,0 +1,1 @@
+"""The schema of a search space (`schema`), and reading presets and TOML files (`loading`)."""

@@ -1,0 +1,9 @@
+"""The two ways in which a command ends badly. They stand in the leftmost package so that all can raise them."""
+
+
+class InputError(ValueError):
+    """The input or the settings are wrong (exit status 2). The message names the cause and the mend."""
+
+
+class WorkError(RuntimeError):
+    """The input was accepted, but the work failed (exit status 1)."""

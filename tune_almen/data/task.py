@@ -1,0 +1,101 @@
+"""A task in memory: what its rows mean, and the rows of each split."""
+
+import hashlib
+import json
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class TaskInfo:
+    """All that is needed to read, score and label rows of a task. It is stored with a run and with each member."""
+
+    name: str
+    """A built-in task's name, or "custom"."""
+    kind: Literal["classification", "choice"]
+    labels: tuple[str, ...]
+    """The name of each logit column, as predictions are written: classes, or positions ("A", "B" or "0", "1")."""
+    metric: str
+    positive: int | None = None
+    """The index of the positive class, for two classes."""
+    text_columns: tuple[str, ...] = ()
+    """One text or a pair. For multiple choice, the context, if there is one."""
+    choice_columns: tuple[str, ...] = ()
+    label_column: str | None = None
+    id_column: str | None = None
+    header: bool = True
+    labels_are_option_texts: bool = False
+    template: str | None = None
+    """The template that is used where a trial's setting names none."""
+    answers_file: str | None = None
+    """The name of the official scorer's `id,answer` file, if the task has one."""
+
+    @property
+    def outputs(self) -> int:
+        """The width of the model's output layer."""
+        return 1 if self.kind == "choice" else len(self.labels)
+
+    def to_json(self) -> dict[str, Any]:
+        return {key: list(value) if isinstance(value, tuple) else value for key, value in asdict(self).items()}
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> "TaskInfo":
+        fields: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in stored.items()}
+        return cls(**fields)
+
+
+@dataclass(frozen=True, eq=False)
+class Split:
+    """Rows as the user wrote them, before any cleaning or template."""
+
+    ids: list[str]
+    texts: list[tuple[str, ...]]
+    """For each row, the cells of `TaskInfo.text_columns`."""
+    choices: list[tuple[str, ...]] | None
+    """For each row, its options (their number may vary). None in classification."""
+    labels: np.ndarray | None
+    """For each row, an index into `TaskInfo.labels`. None for a split without labels."""
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def take(self, rows: np.ndarray) -> "Split":
+        picked = rows.tolist()
+        return Split(
+            ids=[self.ids[row] for row in picked],
+            texts=[self.texts[row] for row in picked],
+            choices=None if self.choices is None else [self.choices[row] for row in picked],
+            labels=None if self.labels is None else self.labels[rows],
+        )
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A digest of the ids and texts. It leaves out the labels and the order of the rows."""
+        choices = self.choices or [()] * len(self)
+        return _unordered_digest(zip(self.ids, self.texts, choices, strict=True))
+
+    def label_fingerprint(self, names: tuple[str, ...]) -> str:
+        """A digest of the ids and label names, in row order, since the order of train rows decides the batches."""
+        labels = None if self.labels is None else [names[label] for label in self.labels.tolist()]
+        return hashlib.sha256(json.dumps([self.ids, labels]).encode()).hexdigest()[:32]
+
+
+def _unordered_digest(rows: Any) -> str:
+    digests = sorted(hashlib.sha256(json.dumps(row).encode()).digest() for row in rows)
+    return hashlib.sha256(b"".join(digests)).hexdigest()[:32]
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    info: TaskInfo
+    train: Split
+    dev: Split
+    test: Split | None
+
+    @property
+    def splits(self) -> dict[str, Split]:
+        named = {"train": self.train, "dev": self.dev, "test": self.test}
+        return {name: split for name, split in named.items() if split is not None}

@@ -1,0 +1,102 @@
+"""A member's folder: `member.json`, its logits on dev and test, and its model."""
+
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from search_spaces.errors import InputError
+from tune_almen.data.task import TaskInfo
+from tune_almen.store.files import read_json, whole, write_json
+
+
+@dataclass(frozen=True, eq=False)
+class Logits:
+    """One model's answers on one split."""
+
+    ids: list[str]
+    labels: np.ndarray | None
+    """Indexes into the label order, or None for a split without labels."""
+    values: np.ndarray
+    """float32, rows by labels. An option that a row lacks is minus infinity."""
+
+
+@dataclass(frozen=True)
+class MemberInfo:
+    """What `member.json` holds."""
+
+    name: str
+    backbone: str
+    seed: int
+    trial: str
+    setting: dict[str, Any]
+    """The value of each grid key. Prediction needs `max_length`, `cleaning` and `template` (absent: the task's)."""
+    step: int
+    dev_score: float
+    dev_loss: float
+    task: TaskInfo
+    fingerprints: dict[str, str]
+    """`Split.fingerprint` of train, dev and (if there is one) test."""
+    separate: dict[str, Any] = field(default_factory=dict)
+    """The part of the setting that makes this member's group a separate one."""
+
+
+@dataclass(frozen=True)
+class Member:
+    folder: Path
+    info: MemberInfo
+
+    @classmethod
+    def open(cls, folder: Path) -> "Member":
+        stored = read_json(folder / "member.json")
+        fields = {name: stored[name] for name in MemberInfo.__dataclass_fields__}
+        return cls(folder, MemberInfo(**{**fields, "task": TaskInfo.from_json(stored["task"])}))
+
+    def write_info(self) -> None:
+        task = self.info.task
+        stored = {**asdict(self.info), "metric": task.metric, "labels": list(task.labels), "task": task.to_json()}
+        write_json(self.folder / "member.json", stored)
+
+    @property
+    def model_folder(self) -> Path:
+        """A stock checkpoint with its tokenizer. It is missing in a run that keeps no weights."""
+        return self.folder / "model"
+
+    def has_logits(self, split: str) -> bool:
+        """Test logits are computed when a group ends, so a member of an unfinished run may lack them."""
+        return (self.folder / f"{split}.parquet").exists()
+
+    def logits(self, split: str) -> Logits:
+        path = self.folder / f"{split}.parquet"
+        names = self.info.task.labels
+        try:
+            table = pq.read_table(path)
+            values = np.column_stack([table[f"logit_{index}"].to_numpy() for index in range(len(names))])
+            return Logits(table["id"].to_pylist(), label_indexes(table["label"], names), values)
+        except (pa.ArrowException, OSError, KeyError) as error:
+            raise InputError(f"{path} cannot be read ({error}). Restore it from a copy of the run.") from None
+
+    def write_logits(self, split: str, logits: Logits) -> None:
+        columns = {
+            "id": pa.array(logits.ids, pa.string()),
+            "label": label_column(logits.labels, len(logits.ids)),
+            **{f"logit_{index}": column for index, column in enumerate(logits.values.astype(np.float32).T)},
+        }
+        with whole(self.folder / f"{split}.parquet") as partial:
+            pq.write_table(pa.table(columns), partial)
+
+
+def label_column(labels: np.ndarray | None, rows: int) -> pa.Array:
+    return pa.nulls(rows, pa.int64()) if labels is None else pa.array(labels, pa.int64())
+
+
+def label_indexes(column: pa.ChunkedArray, names: tuple[str, ...]) -> np.ndarray | None:
+    if column.null_count:
+        return None
+    labels = column.to_numpy().astype(np.int64)
+    if labels.min() < 0 or labels.max() >= len(names):
+        raise KeyError(f"a label is not an index from 0 to {len(names) - 1}")
+    return labels

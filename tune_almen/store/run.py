@@ -1,0 +1,107 @@
+"""Reading a run folder. `writer` holds what only a search does to one."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pyarrow.parquet as pq
+
+from search_spaces.errors import InputError
+from tune_almen.data.task import Split, TaskInfo
+from tune_almen.store.files import read_json
+from tune_almen.store.members import Member, label_indexes
+from tune_almen.store.trials import Trial
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Run:
+    folder: Path
+    record: dict[str, Any]
+    """What `run.json` holds: `format_version`, `space`, `task`, `rows`, `fingerprints`, `versions` and more."""
+
+    @classmethod
+    def open(cls, folder: str | Path) -> "Run":
+        folder = Path(folder).expanduser()
+        if not (folder / "run.json").is_file():
+            problem = "has no run.json" if folder.exists() else "does not exist"
+            raise InputError(f"{folder} {problem}, so it is not a run. Name the --out folder of a search.")
+        record = read_json(folder / "run.json")
+        version = record.get("format_version") if isinstance(record, dict) else None
+        if not isinstance(version, int):
+            raise InputError(f"{folder / 'run.json'} was not written by tune-almen. Name another folder.")
+        if version > FORMAT_VERSION:
+            raise InputError(
+                f"{folder} has format version {version}, and this tune-almen reads up to {FORMAT_VERSION}. "
+                "Upgrade tune-almen to open it."
+            )
+        return cls(folder, record)
+
+    @property
+    def task(self) -> TaskInfo:
+        return TaskInfo.from_json(self.record["task"])
+
+    @property
+    def ensemble_folder(self) -> Path:
+        return self.folder / "ensemble"
+
+    @property
+    def tensorboard_folder(self) -> Path:
+        return self.folder / "tensorboard"
+
+    @property
+    def log_file(self) -> Path:
+        return self.folder / "search.log"
+
+    @property
+    def work_folder(self) -> Path:
+        """Checkpoints and weights of trials under way. A finished run has none."""
+        return self.folder / "work"
+
+    def member(self, name: str) -> Member | None:
+        # A search that was killed while it replaced a member has left the old one aside.
+        for folder in (self.folder / "members" / name, self.work_folder / "replaced" / name):
+            try:
+                return Member.open(folder)
+            except (FileNotFoundError, NotADirectoryError):
+                continue
+        return None
+
+    def members(self) -> list[Member]:
+        folders = [*self.folder.glob("members/*"), *self.work_folder.glob("replaced/*")]
+        found = (self.member(name) for name in sorted({folder.name for folder in folders}))
+        return [member for member in found if member is not None]
+
+    def trials(self) -> list[Trial]:
+        """The trials that have started, in the order in which they did."""
+        trials = [Trial.from_json(read_json(path)) for path in self.folder.glob("trials/[!.]*.json")]
+        return sorted(trials, key=lambda trial: trial.order or 0)
+
+    @property
+    def finished(self) -> bool:
+        return bool(self.record["finished"])
+
+    def split(self, name: str) -> Split | None:
+        """The rows of "dev" or "test", with their texts."""
+        path = self.folder / "data" / f"{name}.parquet"
+        if not path.exists():
+            return None
+        table = pq.read_table(path)
+        choices = [tuple(row) for row in table["choices"].to_pylist()] if "choices" in table.column_names else None
+        texts = [tuple(row) for row in table["texts"].to_pylist()]
+        return Split(table["id"].to_pylist(), texts, choices, label_indexes(table["label"], self.task.labels))
+
+    def members_digest(self) -> str:
+        """Changes when a member is added, replaced or scored on test. An ensemble stores it under `runs`."""
+        states = [(m.info.name, m.info.trial, m.info.step, m.has_logits("test")) for m in self.members()]
+        return hashlib.sha256(json.dumps([self.record["fingerprints"], states]).encode()).hexdigest()[:32]
+
+    def ensemble_is_stale(self) -> bool:
+        """Whether the run holds an ensemble that was fitted before its members last changed."""
+        path = self.ensemble_folder / "ensemble.json"
+        if not path.exists():
+            return False
+        return self.members_digest() not in [run["members_digest"] for run in read_json(path)["runs"]]

@@ -1,0 +1,88 @@
+"""The record of a trial: all that a resumed search, and `trials.csv`, are rebuilt from."""
+
+import csv
+import io
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from tune_almen.metrics import Metric
+from tune_almen.store.files import inert
+
+Status = Literal["pending", "running", "completed", "pruned", "diverged", "failed"]
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    number: int
+    """Which of the trial's evaluations this is, from 1. 0 marks an extra one, made when the time budget ran out."""
+    step: int
+    score: float
+    loss: float
+    saved: bool = False
+    """Whether its weights and logits were set aside, because it beat the group's member at the time."""
+
+
+def merit(score: float, loss: float, metric: Metric) -> float:
+    """One number to rank by, larger being better: the score, with ties broken by the dev loss."""
+    return metric.sign * score - 1e-10 * loss
+
+
+@dataclass
+class Trial:
+    name: str
+    group: str
+    backbone: str
+    seed: int
+    setting: dict[str, Any]
+    total_steps: int
+    merged_max_lengths: list[int] = field(default_factory=list)
+    """The max lengths that this one trial stands for, if there are several."""
+    status: Status = "pending"
+    reason: str = ""
+    """Why it was pruned, diverged or failed."""
+    order: int | None = None
+    """Its place in the order in which trials started."""
+    step: int = 0
+    seconds: float = 0.0
+    evaluations: list[Evaluation] = field(default_factory=list)
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> "Trial":
+        return cls(**{**stored, "evaluations": [Evaluation(**each) for each in stored["evaluations"]]})
+
+    @property
+    def ended(self) -> bool:
+        return self.status not in ("pending", "running")
+
+    def best(self, metric: Metric) -> Evaluation | None:
+        return max(self.evaluations, key=lambda each: merit(each.score, each.loss, metric), default=None)
+
+
+def trials_csv(trials: list[Trial], metric: Metric) -> str:
+    settings = list(dict.fromkeys(key for trial in trials for key in trial.setting))
+    first = ["trial", "backbone", "seed", "learning_rate", "max_length", "status", "best_score", "best_step", "seconds"]
+    rest = ["best_loss", "steps", "total_steps", "group", "order", "merged_max_lengths", "reason"]
+    text = io.StringIO()
+    writer = csv.DictWriter(text, list(dict.fromkeys(first + rest + settings)), lineterminator="\n")
+    writer.writeheader()
+    for trial in trials:
+        best = trial.best(metric)
+        row = {
+            **trial.setting,
+            "trial": trial.name,
+            "backbone": trial.backbone,
+            "seed": trial.seed,
+            "status": trial.status,
+            "best_score": best and best.score,
+            "best_step": best and best.step,
+            "best_loss": best and best.loss,
+            "seconds": round(trial.seconds, 2),
+            "steps": trial.step,
+            "total_steps": trial.total_steps,
+            "group": trial.group,
+            "order": trial.order,
+            "merged_max_lengths": " ".join(map(str, trial.merged_max_lengths)),
+            "reason": trial.reason,
+        }
+        writer.writerow({key: inert(value) if isinstance(value, str) else value for key, value in row.items()})
+    return text.getvalue()

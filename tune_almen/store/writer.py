@@ -1,0 +1,172 @@
+"""What a search does to its run folder.
+
+Only the driver changes records and members. A worker writes under `work/trials/TRIAL/` alone, and a member's test
+logits. Each change is ordered so that, after a kill at any point, `RunWriter.recover` can finish or undo it.
+"""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+from filelock import FileLock, Timeout
+
+from search_spaces.errors import InputError
+from tune_almen.data.task import Split
+from tune_almen.metrics import metric_named
+from tune_almen.store.files import PARTIAL_PREFIX, remove, whole, write_json, write_text
+from tune_almen.store.members import Member, label_column
+from tune_almen.store.run import FORMAT_VERSION, Run
+from tune_almen.store.trials import Trial, merit, trials_csv
+
+LOCK_FILE = ".search.lock"
+
+
+@dataclass(frozen=True)
+class Workspace:
+    """Where a trial under way keeps its checkpoint, and the evaluation that may become its group's member."""
+
+    folder: Path
+
+    @classmethod
+    def of(cls, run: Run, trial: str) -> "Workspace":
+        return cls(run.work_folder / "trials" / trial)
+
+    @property
+    def checkpoint(self) -> Path:
+        return self.folder / "checkpoint.safetensors"
+
+    def candidate(self, step: int) -> Path:
+        return self.folder / f"candidate-{step}"
+
+
+def existing_run(folder: Path) -> Run | None:
+    """The run in a folder, or None if a new one may be made there. Any other folder is refused."""
+    if (folder / "run.json").exists():
+        return Run.open(folder)
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder} is a file. Give --out a new or empty folder.")
+    if folder.exists():
+        others = [p.name for p in folder.iterdir() if p.name != LOCK_FILE and not p.name.startswith(PARTIAL_PREFIX)]
+        if others:
+            raise InputError(
+                f"{folder} is not a run, and holds other files ({min(others)}). Give --out a new or empty folder."
+            )
+        return None
+    parent = next(parent for parent in folder.absolute().parents if parent.exists())
+    if not parent.is_dir() or not os.access(parent, os.W_OK):
+        raise InputError(f"{folder} cannot be made, since {parent} is no writable folder. Give --out another place.")
+    return None
+
+
+@contextmanager
+def exclusive(folder: Path) -> Iterator[None]:
+    """Hold a run folder for one search. The operating system frees the lock if the process dies."""
+    folder.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(folder / LOCK_FILE)
+    try:
+        lock.acquire(timeout=0)
+    except Timeout:
+        raise InputError(
+            f"Another search is running in {folder}. Wait for it, stop it, or give another --out."
+        ) from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+class RunWriter:
+    """Changes a run. Make one only inside `exclusive`."""
+
+    def __init__(self, folder: Path, record: dict[str, Any], splits: dict[str, Split]) -> None:
+        self.run = Run(folder, {"format_version": FORMAT_VERSION, **record})
+        self._metric = metric_named(self.run.task.metric)
+        self.update()
+        for name, split in splits.items():
+            self._write_split(name, split)
+
+    def update(self, **changes: Any) -> None:
+        self.run.record.update(changes)
+        write_json(self.run.folder / "run.json", self.run.record)
+
+    def _write_split(self, name: str, split: Split) -> None:
+        strings = pa.list_(pa.string())
+        columns = {
+            "id": split.ids,
+            "label": label_column(split.labels, len(split)),
+            "texts": pa.array(split.texts, strings),
+        }
+        if split.choices is not None:
+            columns["choices"] = pa.array(split.choices, strings)
+        with whole(self.run.folder / "data" / f"{name}.parquet") as partial:
+            pq.write_table(pa.table(columns), partial)
+
+    def write_table(self, trials: list[Trial]) -> None:
+        write_text(self.run.folder / "trials.csv", trials_csv(trials, self._metric))
+
+    def save(self, trial: Trial) -> None:
+        """Record a trial, and then bring its weights into line with the record."""
+        write_json(self.run.folder / "trials" / f"{trial.name}.json", asdict(trial))
+        self._settle(trial)
+
+    def _settle(self, trial: Trial) -> None:
+        workspace = Workspace.of(self.run, trial.name)
+        for superseded in [each for each in trial.evaluations if each.saved][:-1]:
+            remove(workspace.candidate(superseded.step))
+        if trial.status in ("completed", "pruned"):
+            self.promote(trial)
+        if trial.ended:
+            remove(workspace.folder)
+
+    def promote(self, trial: Trial) -> None:
+        """Make a trial's best evaluation its group's member, if it beats the present one."""
+        saved = [each for each in trial.evaluations if each.saved]
+        if not saved:
+            return
+        best, member = saved[-1], self.run.member(trial.group)
+        candidate = Workspace.of(self.run, trial.name).candidate(best.step)
+        if not candidate.exists():
+            return
+        if member is not None:
+            to_beat = merit(member.info.dev_score, member.info.dev_loss, self._metric)
+            if merit(best.score, best.loss, self._metric) <= to_beat:
+                return
+        place, aside = self.run.folder / "members" / trial.group, self.run.work_folder / "replaced" / trial.group
+        for parent in (place.parent, aside.parent):
+            parent.mkdir(parents=True, exist_ok=True)
+        if place.exists():
+            place.rename(aside)
+        candidate.rename(place)
+        remove(aside)
+
+    def drop_weights(self, member: Member) -> None:
+        if member.model_folder.exists():
+            discarded = member.folder / f"{PARTIAL_PREFIX}model"
+            member.model_folder.rename(discarded)
+            remove(discarded)
+
+    def recover(self) -> list[Trial]:
+        """Finish or undo what an earlier search left half done. Returns its trials, those that ran now pending."""
+        for partial in list(self.run.folder.rglob(f"{PARTIAL_PREFIX}*")):
+            remove(partial)
+        for aside in list(self.run.work_folder.glob("replaced/*")):
+            place = self.run.folder / "members" / aside.name
+            if place.exists():
+                remove(aside)
+            else:
+                aside.rename(place)
+        trials = self.run.trials()
+        for trial in trials:
+            if trial.status == "running":
+                trial.status = "pending"
+            self._settle(trial)
+        return trials
+
+    def finish(self) -> None:
+        remove(self.run.work_folder)
+        self.update(finished=True)

@@ -1,0 +1,41 @@
+"""The settings of one fine-tuning, and the steps at which things happen in it."""
+
+import math
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """AdamW with a linear warm-up and decay. The defaults are those of the ALMEn paper."""
+
+    seed: int
+    learning_rate: float
+    batch_size: int
+    total_steps: int
+    warmup_steps: int
+    weight_decay: float = 0.01
+    adam_epsilon: float = 1e-8
+    max_grad_norm: float = 1.0
+    """0 turns clipping off."""
+    dropout: float | None = 0.1
+    """None keeps the backbone's own rates."""
+    layer_decay: float = 1.0
+    """Each layer learns at this share of the rate of the layer above it."""
+    class_weights: tuple[float, ...] | None = None
+    precision: str = "auto"
+    """"auto" (on CUDA bf16, or else fp16; float32 on a CPU), "bf16", "fp16" or "fp32"."""
+    forward: str = "auto"
+    """"auto" (the packed forward pass where it is known to be right) or "stock"."""
+
+
+def steps_per_epoch(rows: int, batch_size: int) -> int:
+    return math.ceil(rows / batch_size)
+
+
+def evaluation_steps(total_steps: int, evaluations: int) -> dict[int, int]:
+    """Spread evaluations evenly, and map each one's step to its number, from 1.
+
+    Trials with different batch sizes are compared by that number. Where there are fewer steps than evaluations,
+    a step takes the last number that falls on it.
+    """
+    return {math.ceil(total_steps * number / evaluations): number for number in range(1, evaluations + 1)}

@@ -1,0 +1,1 @@
+"""Planning a search and scheduling it on Ray Tune."""
