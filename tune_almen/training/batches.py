@@ -1,0 +1,69 @@
+"""Tokens on the device, and how a batch of them is cut into groups by length.
+
+Lengths stay on the host, so no shape ever depends on an answer from the device.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+
+from tune_almen.training.devices import upload
+from tune_almen.training.encoded import Encoded
+
+
+class DeviceTokens:
+    def __init__(self, data: Encoded, device: torch.device) -> None:
+        self.data = data
+        self.device = device
+        self.lengths = data.lengths
+        self._ids = _resident(data.token_ids, device)
+        self._types = None if data.type_ids is None else _resident(data.type_ids, device)
+
+    def take(self, places: torch.Tensor) -> dict[str, torch.Tensor]:
+        """The model's inputs at these places of the flat arrays."""
+        inputs = {"input_ids": self._ids[places].long()}
+        if self._types is not None:
+            inputs["token_type_ids"] = self._types[places].long()
+        return inputs
+
+    def padded(self, sequences: np.ndarray, width: int, pad_id: int) -> dict[str, torch.Tensor]:
+        """The model's inputs as a tokenizer would pad them."""
+        spans = np.stack([self.data.sequence_starts[sequences], self.lengths[sequences]])
+        starts, lengths = upload(spans, self.device)[:, :, None]
+        columns = torch.arange(width, device=self.device)
+        real = columns < lengths
+        inputs = self.take(starts + columns * real)
+        inputs = {name: ids.where(real, pad_id if name == "input_ids" else 0) for name, ids in inputs.items()}
+        return inputs | {"attention_mask": real.long()}
+
+
+def _resident(array: np.ndarray, device: torch.device) -> torch.Tensor:
+    # Arrays from Ray's object store are read-only, which torch warns of.
+    return torch.from_numpy(array if array.flags.writeable else array.copy()).to(device)
+
+
+def offsets(counts: np.ndarray) -> np.ndarray:
+    """Count from 0 within each run: [2, 3] gives [0, 1, 0, 1, 2]."""
+    return np.arange(counts.sum()) - np.repeat(np.cumsum(counts) - counts, counts)
+
+
+def length_groups(lengths: np.ndarray, cost: Callable[[np.ndarray], np.ndarray], overhead: float) -> list[slice]:
+    """Cut ascending `lengths` into the cheapest groups.
+
+    A group costs `overhead`, plus `cost` of its longest length for each of its sequences.
+    """
+    widths, counts = np.unique(lengths, return_counts=True)
+    edges = np.concatenate([[0], np.cumsum(counts)])
+    cheapest = np.zeros(len(edges))
+    previous = np.zeros(len(edges), dtype=np.int64)
+    for end, each in enumerate(cost(widths), start=1):
+        totals = cheapest[:end] + (edges[end] - edges[:end]) * each + overhead
+        previous[end] = totals.argmin()
+        cheapest[end] = totals[previous[end]]
+    groups = []
+    end = len(widths)
+    while end:
+        groups.append(slice(int(edges[previous[end]]), int(edges[end])))
+        end = previous[end]
+    return groups[::-1]

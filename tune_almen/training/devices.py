@@ -1,0 +1,72 @@
+"""What differs between a CPU and a GPU: precision, random state, uploads and running out of memory."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+import torch
+
+from search_spaces.errors import InputError
+
+_DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+# Only CUDA's own allocator has an exception class. The rest are plain RuntimeErrors.
+_ALLOCATOR_MESSAGES = ("out of memory", "defaultcpuallocator", "bad_alloc", "_alloc_failed", "cannot allocate memory")
+
+
+def compute_dtype(precision: str, device: torch.device) -> torch.dtype:
+    """The type of the matrix products. Weights are always float32."""
+    if precision == "auto":
+        if device.type != "cuda":
+            return torch.float32
+        # Cards before Ampere only emulate bf16, slowly.
+        return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
+    if precision not in _DTYPES:
+        raise InputError(f"Unknown precision {precision!r}. Use auto, {', '.join(_DTYPES)}.")
+    return _DTYPES[precision]
+
+
+def autocast(device: torch.device, dtype: torch.dtype) -> torch.autocast:
+    mixed = dtype != torch.float32
+    return torch.autocast(device.type, dtype if mixed else None, enabled=mixed)
+
+
+@contextmanager
+def seeded(device: torch.device, *keys: int) -> Iterator[None]:
+    """Draw torch's random numbers from `keys` alone, and leave the caller's random state as it was."""
+    seed = int(np.random.SeedSequence([key % 2**64 for key in keys]).generate_state(1)[0])
+    with torch.random.fork_rng(devices=[device] if device.type == "cuda" else []):
+        torch.default_generator.manual_seed(seed)
+        if device.type == "cuda":
+            with torch.cuda.device(device):
+                torch.cuda.manual_seed(seed)
+        yield
+
+
+def upload(array: np.ndarray, device: torch.device) -> torch.Tensor:
+    """Hand a small array to the device without waiting for the work that is queued on it."""
+    tensor = torch.from_numpy(array)
+    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor.to(device)
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    if isinstance(error, MemoryError | torch.OutOfMemoryError):
+        return True
+    return isinstance(error, RuntimeError) and any(message in str(error).lower() for message in _ALLOCATOR_MESSAGES)
+
+
+def too_large(what: str, device: torch.device) -> MemoryError:
+    return MemoryError(
+        f"{what} does not fit in the memory of {device}. "
+        "Use a smaller backbone or max length, run fewer trials at once, or use a device with more memory."
+    )
+
+
+@contextmanager
+def must_fit(what: str, device: torch.device) -> Iterator[None]:
+    """For work that can't be cut into smaller parts."""
+    try:
+        yield
+    except (RuntimeError, MemoryError) as error:
+        if is_out_of_memory(error):
+            raise too_large(what, device) from error
+        raise

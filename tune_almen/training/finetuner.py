@@ -1,0 +1,199 @@
+"""Fine-tuning one model, a stretch of steps at a time."""
+
+import math
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from tune_almen.training.batches import DeviceTokens, offsets
+from tune_almen.training.checkpoints import os_errors, read_checkpoint, state_tensors, write_checkpoint
+from tune_almen.training.devices import autocast, compute_dtype, is_out_of_memory, must_fit, seeded, too_large, upload
+from tune_almen.training.encoded import Encoded
+from tune_almen.training.forward import choose_forward
+from tune_almen.training.models import load_backbone
+from tune_almen.training.optimizer import build_optimizer, rate_at
+from tune_almen.training.recipe import Recipe, steps_per_epoch
+from tune_almen.training.scoring import Scorer
+
+# Looking at the loss makes the host wait for a GPU, so there it is done only now and then.
+_GPU_STEPS_BETWEEN_CHECKS = 50
+
+
+class Diverged(Exception):
+    """The loss or the gradient is no longer finite."""
+
+
+@dataclass(frozen=True)
+class Progress:
+    """What one call of `FineTuner.train` did."""
+
+    step: int
+    loss: float
+    """The mean over the call's steps."""
+    learning_rate: float
+    """The rate of its last step."""
+    tokens: int
+    """Real tokens, without padding."""
+
+
+class FineTuner:
+    """One trial's model and optimizer.
+
+    `rows` are the rows of `train` that make an epoch, and may repeat. With one output the model is a Siamese scorer
+    of each row's sequences, and otherwise a classifier. Batches and dropout depend on the seed and the step alone.
+    """
+
+    def __init__(
+        self,
+        backbone: str,
+        recipe: Recipe,
+        train: Encoded,
+        rows: np.ndarray,
+        outputs: int,
+        *,
+        labels: tuple[str, ...] | None = None,
+        device: str = "cpu",
+    ) -> None:
+        if train.labels is None or len(rows) == 0:
+            raise ValueError("Training needs at least one row, and labels")
+        self.step = 0
+        self.notes: list[str] = []
+        self._recipe = recipe
+        self._rows = rows
+        self._targets = train.labels
+        self._options = np.diff(train.row_starts)
+        self._outputs = outputs
+        self._micro_batch = recipe.batch_size
+        self._shuffled: tuple[int, np.ndarray] | None = None
+        self._device = torch.device(device)
+        self._dtype = compute_dtype(recipe.precision, self._device)
+        with must_fit(f"{backbone} with its optimizer", self._device):
+            self._model = load_backbone(backbone, outputs, recipe.seed, dropout=recipe.dropout, labels=labels)
+            self._model.to(self._device)
+            self._tokens = DeviceTokens(train, self._device)
+            self._forward = choose_forward(self._model, recipe.forward, self._device, self.notes)
+            self._optimizer = build_optimizer(self._model, recipe)
+        self._parameters = list(self._model.parameters())
+        self._scaler = torch.amp.GradScaler(self._device.type, enabled=self._dtype == torch.float16)
+        self._scorer = Scorer(self._forward, outputs, self._device, self._dtype, self.notes)
+
+    def train(self, until_step: int, seconds: float = math.inf) -> Progress:
+        """Take at least one step, and go on until `until_step` or until `seconds` have passed."""
+        deadline = time.monotonic() + seconds
+        first, tokens = self.step, 0
+        between_checks = 1 if self._device.type == "cpu" else _GPU_STEPS_BETWEEN_CHECKS
+        # The sums of the losses and of the gradients' norms. Neither turns finite again once it is not.
+        sums = torch.zeros(2, device=self._device)
+        self._model.train()
+        while True:
+            rate = rate_at(self._recipe, self.step)
+            rows = self._batch()
+            sums += torch.stack([self._fit_gradient(rows), self._update(rate)])
+            tokens += int(self._tokens.lengths[self._sequences(rows)].sum())
+            self.step += 1
+            last = self.step >= until_step or time.monotonic() >= deadline
+            if last or self.step % between_checks == 0:
+                loss, norm = sums.tolist()
+                if not math.isfinite(loss + norm):
+                    what = "gradient" if math.isfinite(loss) else "loss"
+                    raise Diverged(f"The {what} was not finite by step {self.step}. Try a lower learning rate.")
+                if last:
+                    return Progress(self.step, loss / (self.step - first), rate, tokens)
+
+    def logits(self, data: Encoded) -> np.ndarray:
+        """float32, a row for each row and a column for each class or option. An absent option has -inf."""
+        self._model.eval()
+        return self._scorer.logits(data)
+
+    def save_model(self, folder: Path) -> None:
+        """Write a checkpoint that plain transformers loads. The tokenizer is not part of it."""
+        with os_errors(folder):
+            self._model.save_pretrained(folder)
+
+    def save_checkpoint(self, path: Path) -> None:
+        """Write all that is needed to go on from this step. The write is not atomic."""
+        counters = {"step": self.step, "micro_batch": self._micro_batch, "scaler": self._scaler.state_dict()}
+        write_checkpoint(path, state_tensors(self._model, self._optimizer), counters)
+
+    def load_checkpoint(self, path: Path) -> None:
+        """Go on from a checkpoint of a FineTuner that was built with the same arguments."""
+        counters = read_checkpoint(path, state_tensors(self._model, self._optimizer))
+        self.step = counters["step"]
+        self._micro_batch = counters["micro_batch"]
+        if counters["scaler"]:
+            self._scaler.load_state_dict(counters["scaler"])
+
+    def _batch(self) -> np.ndarray:
+        size = self._recipe.batch_size
+        epoch, index = divmod(self.step, steps_per_epoch(len(self._rows), size))
+        if self._shuffled is None or self._shuffled[0] != epoch:
+            self._shuffled = epoch, epoch_order(self._rows, self._recipe.seed, epoch)
+        return self._shuffled[1][index * size : (index + 1) * size]
+
+    def _sequences(self, rows: np.ndarray) -> np.ndarray:
+        options = self._options[rows]
+        return np.repeat(self._tokens.data.row_starts[rows], options) + offsets(options)
+
+    def _fit_gradient(self, rows: np.ndarray) -> torch.Tensor:
+        """Compute the batch's gradient in micro-batches that fit in memory, and return its loss."""
+        while True:
+            try:
+                with seeded(self._device, self._recipe.seed, self.step, 1):
+                    return self._gradient(rows)
+            except (RuntimeError, MemoryError) as error:
+                if not is_out_of_memory(error):
+                    raise
+                if min(self._micro_batch, len(rows)) == 1:
+                    raise too_large("Training on one row at a time", self._device) from error
+            # Outside the handler, whose traceback keeps the failed attempt's tensors alive.
+            self._optimizer.zero_grad()
+            self._micro_batch = math.ceil(min(self._micro_batch, len(rows)) / 2)
+            self.notes.append(f"Out of memory: each batch is now computed {self._micro_batch} rows at a time.")
+
+    def _gradient(self, rows: np.ndarray) -> torch.Tensor:
+        class_weights = self._recipe.class_weights
+        weights = np.ones(len(rows)) if class_weights is None else np.array(class_weights)[self._targets[rows]]
+        # Shares of the whole batch's weight, so that the micro-batches' gradients add up to the batch's.
+        shares = (weights / (weights.sum() or 1)).astype(np.float32)
+        total = torch.zeros((), device=self._device)
+        for start in range(0, len(rows), self._micro_batch):
+            part = slice(start, start + self._micro_batch)
+            loss = (self._losses(rows[part]) * upload(shares[part], self._device)).sum()
+            self._scaler.scale(loss).backward()
+            total += loss.detach()
+        return total
+
+    def _losses(self, rows: np.ndarray) -> torch.Tensor:
+        sequences = self._sequences(rows)
+        order = np.argsort(self._tokens.lengths[sequences], kind="stable")
+        with autocast(self._device, self._dtype):
+            scores = self._forward(self._tokens, sequences[order]).float()
+        # Each sequence has a cell in a table of rows by options. A classifier's rows have one "option".
+        options = self._options[rows]
+        width = int(options.max())
+        cells = np.repeat(np.arange(len(rows)) * width, options) + offsets(options)
+        table = scores.new_full((len(rows) * width, self._outputs), -math.inf)
+        logits = table.index_copy(0, upload(cells[order], self._device), scores).view(len(rows), -1)
+        return torch.nn.functional.cross_entropy(logits, upload(self._targets[rows], self._device), reduction="none")
+
+    def _update(self, rate: float) -> torch.Tensor:
+        """Clip and apply the gradient, and return its norm."""
+        for group in self._optimizer.param_groups:
+            group["lr"] = rate * group["share"]
+        self._scaler.unscale_(self._optimizer)
+        norm = torch.nn.utils.get_total_norm([each.grad for each in self._parameters if each.grad is not None])
+        if self._recipe.max_grad_norm > 0:
+            torch.nn.utils.clip_grads_with_norm_(self._parameters, self._recipe.max_grad_norm, norm)
+        self._scaler.step(self._optimizer)
+        self._scaler.update()
+        self._optimizer.zero_grad()
+        # Under fp16 an overflow is routine: the scaler skips the step and lowers its scale.
+        return torch.zeros_like(norm) if self._scaler.is_enabled() else norm
+
+
+def epoch_order(rows: np.ndarray, seed: int, epoch: int) -> np.ndarray:
+    """The rows in the order in which an epoch trains on them."""
+    return np.random.default_rng([seed % 2**64, epoch]).permutation(rows)

@@ -1,0 +1,143 @@
+"""Loading a backbone with a fresh output layer."""
+
+import copy
+import functools
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors import SafetensorError
+from transformers import AutoConfig, AutoModelForSequenceClassification, PretrainedConfig, PreTrainedModel
+from transformers.utils import logging as transformers_logging
+
+from search_spaces.errors import InputError
+from tune_almen.training.devices import is_out_of_memory, seeded
+
+_POSITIONS_AFTER_PADDING = ("roberta", "xlm-roberta", "xlm-roberta-xl", "camembert", "mpnet", "longformer")
+_USUAL_LIMIT = 512
+# A tokenizer that states no limit reports 1e30.
+_NO_LIMIT = 10**9
+
+
+@dataclass(frozen=True, eq=False)
+class _Pretrained:
+    model_class: type[PreTrainedModel]
+    config: PretrainedConfig
+    weights: dict[str, torch.Tensor]
+    """What the checkpoint supplies, less its output layer. Never written to."""
+
+
+def load_backbone(
+    source: str, outputs: int, seed: int, *, dropout: float | None = None, labels: tuple[str, ...] | None = None
+) -> PreTrainedModel:
+    """Load a folder or Hub name as a float32 sequence classifier, in evaluation mode.
+
+    The output layer is always drawn anew from `seed`, as is any other part of the head that the checkpoint lacks.
+    """
+    pretrained = _read_pretrained(source, _file_stamps(source))
+    config = copy.deepcopy(pretrained.config)
+    names = labels if labels is not None and outputs > 1 else tuple(f"LABEL_{index}" for index in range(outputs))
+    if len(names) != outputs:
+        raise ValueError(f"{len(names)} labels cannot name {outputs} outputs")
+    config.id2label = dict(enumerate(names))
+    config.label2id = {name: index for index, name in enumerate(names)}
+    config.problem_type = "single_label_classification" if outputs > 1 else None
+    if dropout is not None:
+        for key, value in config.to_dict().items():
+            if ("dropout" in key or key.endswith("pdrop")) and type(value) in (int, float):
+                setattr(config, key, float(dropout))
+    weights = {name: tensor.clone() for name, tensor in pretrained.weights.items()}
+    with _quiet(), seeded(torch.device("cpu"), seed):
+        return pretrained.model_class.from_pretrained(None, config=config, state_dict=weights, dtype=torch.float32)
+
+
+def load_saved(folder: Path) -> PreTrainedModel:
+    """Load a fine-tuned model with the head that it was saved with."""
+    model, absent = _from_pretrained(str(folder))
+    if absent:
+        raise InputError(
+            f"The model in {folder} lacks weights, or they have the wrong shape: {_some(absent)}. "
+            "Use a member's model folder as the search wrote it."
+        )
+    return model
+
+
+def length_limit(config: PretrainedConfig, tokenizer: Any) -> int:
+    """The longest sequence that the model takes, special tokens included."""
+    positions = getattr(config, "max_position_embeddings", None) or 0
+    if config.model_type in _POSITIONS_AFTER_PADDING:
+        positions -= config.pad_token_id + 1
+    stated = [limit for limit in (positions, tokenizer.model_max_length) if 0 < limit < _NO_LIMIT]
+    return int(min(stated, default=_USUAL_LIMIT))
+
+
+def _file_stamps(source: str) -> tuple[tuple[str, int, int, int], ...]:
+    """Something that changes when a local backbone's files do."""
+    folder = Path(source)
+    if not folder.is_dir():
+        return ()
+    stats = {str(path): path.stat() for path in sorted(folder.resolve().iterdir()) if path.is_file()}
+    return tuple((name, stat.st_ino, stat.st_size, stat.st_ctime_ns) for name, stat in stats.items())
+
+
+@functools.lru_cache(maxsize=2)
+def _read_pretrained(source: str, stamps: tuple[object, ...]) -> _Pretrained:
+    model, absent = _from_pretrained(source)
+    encoder = f"{model.base_model_prefix}."
+    # BERT and ALBERT keep their pooler inside the encoder, but it is a part of the head.
+    lacking = {name for name in absent if name.startswith(encoder) and not name.startswith(f"{encoder}pooler.")}
+    if lacking:
+        raise InputError(
+            f"The backbone {source} lacks encoder weights, or they do not fit its config.json: {_some(lacking)}. "
+            "Download or save it again, or choose another backbone."
+        )
+    linear = [name for name, module in model.named_modules() if isinstance(module, torch.nn.Linear)]
+    fresh = absent | {f"{linear[-1]}.weight", f"{linear[-1]}.bias"}
+    weights = {name: tensor for name, tensor in model.state_dict().items() if name not in fresh}
+    return _Pretrained(type(model), model.config, weights)
+
+
+def _from_pretrained(source: str) -> tuple[PreTrainedModel, set[str]]:
+    """The model, and the names of the weights that the checkpoint could not supply."""
+    try:
+        with _quiet(), seeded(torch.device("cpu"), 0):
+            model, report = AutoModelForSequenceClassification.from_pretrained(
+                source,
+                config=AutoConfig.from_pretrained(source, trust_remote_code=False),
+                dtype=torch.float32,
+                trust_remote_code=False,
+                ignore_mismatched_sizes=True,
+                output_loading_info=True,
+            )
+    except (OSError, ValueError, RuntimeError, SafetensorError) as error:
+        if is_out_of_memory(error):
+            raise
+        cause = str(error).strip().partition("\n")[0]
+        raise InputError(
+            f"Cannot load the model {source}: {cause} "
+            "Give the Hub name of a text encoder, or a folder written by save_pretrained."
+        ) from error
+    return model, set(report["missing_keys"]) | {name for name, *_ in report["mismatched_keys"]}
+
+
+def _some(names: set[str]) -> str:
+    more = f" and {len(names) - 3} more" if len(names) > 3 else ""
+    return ", ".join(sorted(names)[:3]) + more
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """transformers warns of the new head, which is intended, and draws a progress bar for each trial."""
+    verbosity, bars = transformers_logging.get_verbosity(), transformers_logging.is_progress_bar_enabled()
+    transformers_logging.set_verbosity_error()
+    if bars:
+        transformers_logging.disable_progress_bar()
+    try:
+        yield
+    finally:
+        transformers_logging.set_verbosity(verbosity)
+        if bars:
+            transformers_logging.enable_progress_bar()
