@@ -1,0 +1,8 @@
+"""The largest input that is accepted. docs/data.md lists the same numbers."""
+
+ROWS = 5_000_000
+COLUMNS = 5_000
+CELL_CHARACTERS = 1_000_000
+FILE_BYTES = 2 * 1024**3
+CLASSES = 1_000
+OPTIONS = 100
