@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from typing import Any, Literal
 
@@ -32,6 +32,8 @@ class TaskInfo:
     """The template that is used where a trial's setting names none."""
     answers_file: str | None = None
     """The name of the official scorer's `id,answer` file, if the task has one."""
+    file_columns: tuple[str, ...] = field(default=(), compare=False)
+    """All the columns of the train file, in order. They place the columns of a file without a header."""
 
     @property
     def outputs(self) -> int:

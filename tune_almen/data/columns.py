@@ -1,0 +1,192 @@
+"""What each column of a train file holds: from the flags, else from its name, else from its cells."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from string import ascii_lowercase
+
+from search_spaces.errors import InputError
+from search_spaces.schema import Data
+from tune_almen.data.rows import Columns, id_column, option_list
+from tune_almen.data.tables import Table, label_key, names
+from tune_almen.data.tables.grid import is_number
+from tune_almen.data.tables.names import bare
+from tune_almen.data.tables.table import listed
+
+SAMPLE_ROWS = 2_000
+
+
+@dataclass(frozen=True)
+class _Profile:
+    """What a sample of a column's cells looks like."""
+
+    values: frozenset[str]
+    is_category: bool
+    is_prose: bool
+    is_code: bool
+
+
+def infer_columns(table: Table, data: Data) -> Columns:
+    text = None if data.text is None else tuple(table.require(name, "Check --text.") for name in data.text)
+    choices = tuple(table.require(name, "Check --choices.") for name in data.choices or ())
+    label = None if data.label is None else table.require(data.label, "Check --label.")
+    given = [*(text or ()), *choices, *([] if label is None else [label])]
+    if twice := [name for name in given if given.count(name) > 1]:
+        raise InputError(
+            f"The column {twice[0]!r} is named twice among --text, --choices and --label. Give it one job."
+        )
+
+    profiles = {name: _profile(table, name) for name in table.columns}
+    if data.id is None:
+        id_ = _id(table, [name for name in table.columns if name not in given], profiles)
+    else:
+        id_ = table.require(data.id, "Check --id.") if data.id else None
+    free = [name for name in table.columns if name not in given and name != id_]
+    if not choices and len(text or ()) < 2:
+        choices = _named_choices(table, free)
+        free = [name for name in free if name not in choices]
+    if label is None:
+        label = _label(table, free, choices, profiles)
+        free.remove(label)
+        _check_header(table, label)
+    if not choices and not table.has_header and len(text or ()) < 2:
+        choices = _unnamed_choices(free, profiles[label], has_context=text is not None)
+        free = [name for name in free if name not in choices]
+    if text is None:
+        text = _context(table, free, profiles) if choices else _text(table, free, profiles)
+    if not text and not choices:
+        raise _unclear(table, "the text", [])
+    return Columns(text, choices, label, id_)
+
+
+def _sample(table: Table, name: str) -> list[str]:
+    # From all over the file, which may be sorted by label.
+    return table.column(name)[:: max(1, len(table) // SAMPLE_ROWS) | 1]
+
+
+def _profile(table: Table, name: str) -> _Profile:
+    cells = [cell.strip() for cell in _sample(table, name) if cell.strip()]
+    values = frozenset(map(label_key, cells))
+    words = [cell for cell in cells if any(map(str.isalpha, cell))]
+    # Chinese, Japanese and Thai have no spaces between words.
+    phrases = sum(" " in cell or any(letter >= "\u0e00" for letter in cell[:5]) for cell in words)
+    is_long = sum(map(len, cells)) > 30 * len(cells)
+    is_category = 0 < len(values) <= max(2, len(cells) / 2) and not is_long
+    return _Profile(
+        values=values,
+        is_category=is_category,
+        is_prose=2 * phrases > len(cells) and (not is_category or is_long),
+        is_code=len(values) == len(cells) > 0 and not phrases and all(any(map(str.isdigit, cell)) for cell in cells),
+    )
+
+
+def _id(table: Table, free: list[str], profiles: dict[str, _Profile]) -> str | None:
+    if (named := id_column(table)) in free:
+        return named
+    # `review_id` names the rows if no value repeats, and `user_id` doesn't. Without a header, ids come first.
+    candidates = [name for name in free if name.lower().endswith(("_id", " id", "-id")) or name.endswith(("ID", "Id"))]
+    if not table.has_header and len(free) > 1 and free[0] == "0" and len(table.columns) > 2 and profiles["0"].is_code:
+        candidates = ["0"]
+    unique = [name for name in candidates if len({cell.strip() for cell in table.column(name)} - {""}) == len(table)]
+    return unique[0] if unique and (len(table) > 2 or table.has_header) else None
+
+
+def _named_choices(table: Table, free: list[str]) -> tuple[str, ...]:
+    if not table.has_header:
+        return ()
+    for name in free:
+        if bare(name) in names.OPTION_LISTS and option_list(table.column(name)[0]) is not None:
+            return (name,)
+    families: dict[str, dict[str, str]] = {}
+    for name in free:
+        if (match := names.OPTION.fullmatch(bare(name))) and (match[1] or match[2].isalpha()):
+            families.setdefault(match[1], {})[match[2]] = name
+    # ComVE's layout. Counted from 1, such columns are a pair.
+    if {"sent0", "sent1"} <= {bare(name) for name in free}:
+        families["sent"] = {
+            bare(name)[4:]: name for name in free if bare(name)[:4] == "sent" and bare(name)[4:].isdigit()
+        }
+    found = []
+    for family, members in families.items():
+        count = len(members)
+        for order in (list(ascii_lowercase[:count]), *([str(n + base) for n in range(count)] for base in (0, 1))):
+            # Two columns `a` and `b` may as well be a pair.
+            if count >= (2 if family else 3) and set(order) == members.keys():
+                found.append(tuple(members[position] for position in order))
+    if len(found) > 1:
+        raise _unclear(table, "the options", [name for family in found for name in family])
+    return found[0] if found else ()
+
+
+def _unnamed_choices(free: list[str], label: _Profile, has_context: bool) -> tuple[str, ...]:
+    """Without a header: labels that count three or more columns, with at most a context before those."""
+    count = len(label.values)
+    orders = (set(ascii_lowercase[:count]), {str(n) for n in range(count)}, {str(n + 1) for n in range(count)})
+    fits = count >= 3 and label.values in orders and len(free) - count in ((0,) if has_context else (0, 1))
+    return tuple(free[-count:]) if fits else ()
+
+
+def _label(table: Table, free: list[str], choices: tuple[str, ...], profiles: dict[str, _Profile]) -> str:
+    for tier in names.LABEL_TIERS:
+        if named := [name for name in free if bare(name) in tier]:
+            if len(named) > 1:
+                raise _unclear(table, "the label", named)
+            return named[0]
+    candidates = [name for name in free if profiles[name].is_category and bare(name) not in names.TEXTS]
+    if len(candidates) > 1:
+        candidates = [name for name in candidates if len(profiles[name].values) > 1]
+    if not candidates and choices:
+        options = frozenset().union(*(profiles[name].values for name in choices))
+        candidates = [name for name in free if profiles[name].values <= options]
+    if not candidates and len(table) < 20:
+        # In a handful of rows a label need not repeat.
+        candidates = [name for name in free if not profiles[name].is_prose and bare(name) not in names.TEXTS]
+    if len(candidates) != 1:
+        raise _unclear(table, "the label", candidates)
+    return candidates[0]
+
+
+def _check_header(table: Table, label: str) -> None:
+    """Taking a first row of data for the header would drop it."""
+    if not table.has_header or names.is_known(label) or table.columns == [str(n) for n in range(len(table.columns))]:
+        return
+    if is_number(label) or label_key(label) in map(label_key, set(table.column(label))):
+        raise InputError(
+            f"The first row of {table.name} ({listed(table.columns)}) looks like data, not a header. Add --no-header, "
+            "or name the label column with --label."
+        )
+
+
+def _text(table: Table, free: list[str], profiles: dict[str, _Profile]) -> tuple[str, ...]:
+    by_name = {bare(name): name for name in free}
+    for first, second in names.PAIRS:
+        if first in by_name and second in by_name:
+            return by_name[first], by_name[second]
+    named = [name for name in free if bare(name) in names.TEXTS]
+    candidates = named or [name for name in free if profiles[name].is_prose]
+    candidates = candidates or [name for name in free if not all(map(is_number, profiles[name].values))]
+    if len(candidates) != 1:
+        raise _unclear(table, "the text", candidates)
+    return (candidates[0],)
+
+
+def _context(table: Table, free: list[str], profiles: dict[str, _Profile]) -> tuple[str, ...]:
+    by_name = {bare(name): name for name in free}
+    passages = [by_name[name] for name in ("context", "passage", "article") if name in by_name]
+    if len(passages) == 1 and "question" in by_name:
+        return passages[0], by_name["question"]
+    named = [name for name in free if bare(name) in names.CONTEXTS]
+    candidates = named or [name for name in free if profiles[name].is_prose]
+    if not candidates and not table.has_header:
+        candidates = [name for name in free if not all(map(is_number, profiles[name].values))]
+    if len(candidates) > 1:
+        raise _unclear(table, "the context", candidates)
+    return tuple(candidates)
+
+
+def _unclear(table: Table, job: str, candidates: Sequence[str]) -> InputError:
+    maybe = f" (it could be {listed(candidates)})" if candidates else ""
+    no_header = " If the first row is data, add --no-header." if table.has_header else ""
+    return InputError(
+        f"Can't tell which column of {table.name} holds {job}{maybe}. Its columns are {listed(table.columns)}. "
+        f"Name them with --label COL, and --text COL [COL] or --choices COL COL ...{no_header}"
+    )

@@ -1,0 +1,57 @@
+"""Reading rows to predict."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from search_spaces.errors import InputError
+from tune_almen.data.rows import Columns, id_column, match_columns, read_rows
+from tune_almen.data.tables import Table, read_table
+from tune_almen.data.task import Split, TaskInfo
+
+
+def read_inputs(
+    source: Any,
+    info: TaskInfo,
+    *,
+    text: str | Sequence[str] | None = None,
+    choices: str | Sequence[str] | None = None,
+    id: str | None = None,
+    header: bool | None = None,
+) -> tuple[Table, Split]:
+    """Every row of a source, in order and without labels. Columns and `header` are the task's, unless given here."""
+    table = read_table(source, header=info.header if header is None else header)
+    stored = Columns.of(info)
+    own_text, own_choices = _named(table, text, "--text"), _named(table, choices, "--choices")
+    if own_choices and not stored.choices:
+        raise InputError("--choices is for multiple choice, and these models classify. Use --text.")
+    if own_text and (bool(stored.text) != bool(own_text) or (not stored.choices and len(own_text) != len(stored.text))):
+        raise InputError(f"--text names {len(own_text)} column(s), but the models were trained on {len(stored.text)}.")
+
+    wanted = replace(stored, text=() if own_text else stored.text, choices=() if own_choices else stored.choices)
+    if table.has_header:
+        mend = "Name the columns with --text or --choices. If the first row is data, add --no-header."
+        found = match_columns(table, wanted, info.file_columns, mend)
+    elif wanted.text or wanted.choices:
+        found = match_columns(table, stored, info.file_columns or stored.used, "Or name them with --text or --choices.")
+    else:
+        found = Columns(())  # The file has a layout of its own, so the train file's says nothing about its ids.
+    columns = Columns(own_text or found.text, own_choices or found.choices)
+    if id is not None:
+        columns = replace(columns, id=table.require(id, "Check --id.") if id else None)
+    elif (inferred := found.id or id_column(table)) not in columns.used:
+        columns = replace(columns, id=inferred)
+
+    split = read_rows(table, columns)
+    for row, options in enumerate(split.choices or ()):
+        if len(options) > len(info.labels):
+            raise InputError(
+                f"{table.where(row)} has {len(options)} options, but the task has at most {len(info.labels)}. "
+                "Remove some, or search on data with as many."
+            )
+    return table, split
+
+
+def _named(table: Table, names: str | Sequence[str] | None, flag: str) -> tuple[str, ...]:
+    listed = [names] if isinstance(names, str | int) else names or ()
+    return tuple(table.require(str(name), f"Check {flag}.") for name in listed)

@@ -1,0 +1,143 @@
+"""From a table's columns to a split's ids, texts and options. Training and prediction share this."""
+
+import ast
+import json
+import re
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from search_spaces.errors import InputError
+from tune_almen.data import limits
+from tune_almen.data.tables import Table, names
+from tune_almen.data.tables.table import listed, quoted
+from tune_almen.data.tables.typed import cell_text
+from tune_almen.data.task import Split, TaskInfo
+
+_QUOTED = r"""(?:'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+")"""
+
+
+@dataclass(frozen=True)
+class Columns:
+    text: tuple[str, ...]
+    choices: tuple[str, ...] = ()
+    """One column an option, or a single column of lists."""
+    label: str | None = None
+    id: str | None = None
+
+    @classmethod
+    def of(cls, info: TaskInfo) -> "Columns":
+        return cls(info.text_columns, info.choice_columns, info.label_column, info.id_column)
+
+    @property
+    def used(self) -> list[str]:
+        return [name for name in (self.id, *self.text, *self.choices, self.label) if name is not None]
+
+
+def id_column(table: Table) -> str | None:
+    """The column whose name says that it holds ids."""
+    by_name = {names.bare(name): name for name in table.columns}
+    return next((by_name[name] for name in names.IDS if name in by_name), None)
+
+
+def match_columns(table: Table, columns: Columns, train_columns: Sequence[str], mend: str) -> Columns:
+    """Find the train file's columns in another table, which may lack the label and the id."""
+    if table.has_header:
+        found = {name: column for name in columns.used if (column := table.find(name))}
+        if columns.id is not None and columns.id not in found and (other := id_column(table)):
+            found[columns.id] = other
+    else:
+        inputs = [name for name in train_columns if name in (*columns.text, *columns.choices)]
+        layouts = (
+            list(train_columns),
+            [name for name in train_columns if name != columns.label],
+            [name for name in train_columns if name in inputs or name == columns.id],
+            inputs,
+        )
+        layout = next((layout for layout in layouts if len(layout) == len(table.columns)), None)
+        if layout is None:
+            raise InputError(
+                f"{table.name} has {len(table.columns)} columns and no header, but the train file had "
+                f"{listed(train_columns)}. Give it the same columns, with or without the label. {mend}".strip()
+            )
+        found = dict(zip(layout, table.columns, strict=True))
+    choices = list(columns.choices)
+    while len(choices) > 2 and choices[-1] not in found:  # No row of this file needs the last options.
+        choices.pop()
+    return Columns(
+        text=tuple(found.get(name) or table.require(name, mend) for name in columns.text),
+        choices=tuple(found.get(name) or table.require(name, mend) for name in choices),
+        label=found.get(columns.label or ""),
+        id=found.get(columns.id or ""),
+    )
+
+
+def read_rows(table: Table, columns: Columns) -> Split:
+    """The rows without their labels. Without an id column, a row's id is its position, from 0."""
+    ids = list(map(str, range(len(table)))) if columns.id is None else _stripped(table, columns.id)
+    cells = [_stripped(table, name) for name in columns.text]
+    texts = list(zip(*cells, strict=True)) if cells else [()] * len(table)
+    return Split(ids, texts, _options(table, columns.choices) if columns.choices else None, None)
+
+
+def check_ids(table: Table, ids: list[str]) -> None:
+    if len(set(ids)) == len(ids) and "" not in ids:
+        return
+    mend = 'Give each row its own id, or number the rows with --id "".'
+    seen: dict[str, int] = {}
+    for row, id_ in enumerate(ids):
+        if not id_:
+            raise InputError(f"{table.where(row)} has no id. {mend}")
+        if seen.setdefault(id_, row) != row:
+            raise InputError(f"{table.where(row)} repeats the id {quoted(id_)} of {table.place(seen[id_])}. {mend}")
+
+
+def option_list(cell: str) -> list[str] | None:
+    """The options in a cell that holds a list, as JSON, Python or NumPy writes it."""
+    cell = cell.strip()
+    if not (cell.startswith("[") and cell.endswith("]")):
+        return None
+    try:
+        values = json.loads(cell)
+    except (ValueError, RecursionError):
+        # NumPy puts no commas between the items, and Python would join those into one.
+        if not re.fullmatch(rf"\[\s*(?:{_QUOTED}[\s,]*)*+\]", cell):
+            return None
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                values = [ast.literal_eval(item) for item in re.findall(_QUOTED, cell)]
+        except (ValueError, SyntaxError):
+            return None
+    return [cell_text(value).strip() for value in values]
+
+
+def _stripped(table: Table, name: str) -> list[str]:
+    return [cell.strip() for cell in table.column(name)]
+
+
+def _options(table: Table, columns: tuple[str, ...]) -> list[tuple[str, ...]]:
+    if len(columns) > limits.OPTIONS:
+        raise InputError(f"{table.name} has {len(columns)} option columns. The limit is {limits.OPTIONS}.")
+    options = []
+    for row, cells in enumerate(zip(*(_stripped(table, name) for name in columns), strict=True)):
+        if len(columns) == 1:
+            if (items := option_list(cells[0])) is None:
+                raise InputError(
+                    f"{table.where(row)}: {quoted(cells[0])} is no list of options. Give --choices two or more "
+                    'columns, or one that holds lists such as ["yes", "no"].'
+                )
+            cells = tuple(items)
+        count = len(cells)
+        while count and not cells[count - 1]:
+            count -= 1
+        if count < 2:
+            raise InputError(f"{table.where(row)} has fewer than two options. Add some, or remove the row.")
+        if count > limits.OPTIONS:
+            raise InputError(f"{table.where(row)} has {count:,} options. The limit is {limits.OPTIONS}.")
+        if "" in cells[:count]:
+            raise InputError(
+                f"{table.where(row)} has an empty option before a filled one. Only a row's last options may be "
+                "empty: fill it in, or move the later ones up and correct the label."
+            )
+        options.append(cells[:count])
+    return options
