@@ -60,7 +60,8 @@ _SETTINGS = {
     },
 }
 FAMILIES = tuple(_SETTINGS)
-_WITHOUT_TOKEN_TYPES = ("roberta", "modernbert")
+_SETTINGS |= dict.fromkeys(("xlm-roberta", "camembert"), _SETTINGS["roberta"])
+_WITHOUT_TOKEN_TYPES = ("roberta", "xlm-roberta", "camembert", "modernbert")
 
 
 def tiny_backbone(folder: Path, family: str = "bert", *, num_labels: int | None = None, **settings) -> Path:

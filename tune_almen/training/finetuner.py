@@ -12,11 +12,12 @@ from tune_almen.training.batches import DeviceTokens, offsets
 from tune_almen.training.checkpoints import os_errors, read_checkpoint, state_tensors, write_checkpoint
 from tune_almen.training.devices import autocast, compute_dtype, is_out_of_memory, must_fit, seeded, too_large, upload
 from tune_almen.training.encoded import Encoded
-from tune_almen.training.forward import choose_forward
+from tune_almen.training.forward import choose_forward, resolve_mode
 from tune_almen.training.models import load_backbone
 from tune_almen.training.optimizer import build_optimizer, rate_at
 from tune_almen.training.recipe import Recipe, steps_per_epoch
 from tune_almen.training.scoring import Scorer
+from tune_almen.training.vocabulary import train_used_rows_only, whole_vocabulary
 
 # Looking at the loss makes the host wait for a GPU, so there it is done only now and then.
 _GPU_STEPS_BETWEEN_CHECKS = 50
@@ -75,6 +76,8 @@ class FineTuner:
             self._model.to(self._device)
             self._tokens = DeviceTokens(train, self._device)
             self._forward = choose_forward(self._model, recipe.forward, self._device, self.notes)
+            if resolve_mode(recipe.forward, self._device) == "packed":
+                train_used_rows_only(self._model, train.token_ids)
             self._optimizer = build_optimizer(self._model, recipe)
         self._parameters = list(self._model.parameters())
         self._scaler = torch.amp.GradScaler(self._device.type, enabled=self._dtype == torch.float16)
@@ -110,7 +113,7 @@ class FineTuner:
 
     def save_model(self, folder: Path) -> None:
         """Write a checkpoint that plain transformers loads. The tokenizer is not part of it."""
-        with os_errors(folder):
+        with os_errors(folder), whole_vocabulary(self._model):
             self._model.save_pretrained(folder)
 
     def save_checkpoint(self, path: Path) -> None:

@@ -25,7 +25,7 @@ class Recipe:
     precision: str = "auto"
     """"auto" (on CUDA bf16, or else fp16; float32 on a CPU), "bf16", "fp16" or "fp32"."""
     forward: str = "auto"
-    """"auto" (the packed forward pass where it is known to be right) or "stock"."""
+    """"auto" ("packed" on a CPU, "stock" on a GPU), "stock", "packed" or "compiled"."""
 
 
 def steps_per_epoch(rows: int, batch_size: int) -> int:

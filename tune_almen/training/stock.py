@@ -23,5 +23,8 @@ class StockForward:
         outputs = []
         for group in length_groups(lengths, lambda width: width, overhead):
             inputs = tokens.padded(sequences[group], int(lengths[group][-1]), self._pad_id)
-            outputs.append(self._model(**inputs, return_dict=True).logits)
+            outputs.append(self._outputs(inputs))
         return torch.cat(outputs)
+
+    def _outputs(self, inputs: dict[str, torch.Tensor]) -> torch.Tensor:
+        return self._model(**inputs, return_dict=True).logits

@@ -1,0 +1,90 @@
+"""Where a batch's tokens stand: end to end for the dense layers, and in padded groups for attention."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+
+from tune_almen.training.batches import length_groups
+from tune_almen.training.devices import upload
+
+# The price of one more group, in cells of an attention matrix. A padded token costs its row, and its copying.
+_CPU_GROUP = 4_000
+_GPU_GROUP = 1_000_000
+_COPYING = 32
+
+
+@dataclass(frozen=True, eq=False)
+class Group:
+    """Sequences of like length, padded to the longest."""
+
+    count: int
+    width: int
+    key_mask: torch.Tensor
+    """(heads * count, 1, width): 0 at a token and -inf at padding."""
+
+
+class Layout:
+    def __init__(self, lengths: np.ndarray, heads: int, device: torch.device) -> None:
+        """`lengths` are in ascending order."""
+        starts = np.cumsum(lengths) - lengths
+        overhead = _CPU_GROUP if device.type == "cpu" else _GPU_GROUP
+        self.heads = heads
+        self.first_tokens = upload(starts, device)
+        self.groups: list[Group] = []
+        sources, reals = [], []
+        for part in length_groups(lengths, lambda width: width * (width + _COPYING), overhead):
+            columns = np.arange(lengths[part][-1])
+            real = np.tile(columns < lengths[part, None], (heads, 1, 1))
+            # A slot is one head's part of one token. Padding repeats its sequence's first token.
+            sources.append(((starts[part, None] + columns * real) * heads + np.arange(heads)[:, None, None]).ravel())
+            reals.append(real.ravel())
+            mask = np.where(real, np.float32(0), np.float32(-math.inf)).reshape(-1, 1, len(columns))
+            self.groups.append(Group(part.stop - part.start, len(columns), upload(mask, device)))
+        source, real = np.concatenate(sources), np.concatenate(reals)
+        target = np.empty(lengths.sum() * heads, dtype=np.int64)
+        target[source[real]] = np.flatnonzero(real)
+        self._sizes = [len(slots) for slots in sources]
+        self._source = upload(source, device)
+        self._target = upload(target, device)
+        self._padding = upload(np.flatnonzero(~real), device)
+
+    def pad(self, packed: torch.Tensor) -> list[torch.Tensor]:
+        """From (tokens, size) to one (heads * count, width, size / heads) for each group."""
+        head_size = packed.shape[1] // self.heads
+        slots = _Move.apply(packed.reshape(-1, head_size), self._source, self._target, None)
+        parts = slots.split(self._sizes)
+        return [part.view(-1, group.width, head_size) for part, group in zip(parts, self.groups, strict=True)]
+
+    def unpad(self, padded: list[torch.Tensor]) -> torch.Tensor:
+        slots = torch.cat([part.flatten(0, 1) for part in padded])
+        return _Move.apply(slots, self._target, self._source, self._padding).view(-1, self.heads * slots.shape[1])
+
+    def pad_firsts(self, firsts: torch.Tensor) -> list[torch.Tensor]:
+        """`pad` for one token a sequence."""
+        parts = firsts.unflatten(1, (self.heads, -1)).split([group.count for group in self.groups])
+        return [part.transpose(0, 1).flatten(0, 1)[:, None] for part in parts]
+
+    def unpad_firsts(self, padded: list[torch.Tensor]) -> torch.Tensor:
+        return torch.cat([part.view(self.heads, -1, part.shape[2]).transpose(0, 1).flatten(1) for part in padded])
+
+
+class _Move(torch.autograd.Function):
+    """`index_select` whose gradient is selected back by the inverse index, and not summed row by row.
+
+    Padding needs no sum, since masked keys and dropped queries have no gradient.
+    """
+
+    @staticmethod
+    def forward(
+        ctx: Any, rows: torch.Tensor, index: torch.Tensor, inverse: torch.Tensor, dropped: torch.Tensor | None
+    ) -> torch.Tensor:
+        ctx.inverse, ctx.dropped = inverse, dropped
+        return rows.index_select(0, index)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: torch.Tensor) -> tuple[torch.Tensor, None, None, None]:
+        gradient = gradient.contiguous().index_select(0, ctx.inverse)
+        return gradient if ctx.dropped is None else gradient.index_fill_(0, ctx.dropped, 0), None, None, None
