@@ -12,6 +12,7 @@ from tune_almen.training.compiled import CompiledForward
 from tune_almen.training.packed.encoder import PackedForward, self_check
 from tune_almen.training.packed.families import Unsupported
 from tune_almen.training.packed.kernels import use_fast_modules
+from tune_almen.training.packed.mends import allow_mixed_precision
 from tune_almen.training.stock import StockForward
 
 Forward = Callable[[DeviceTokens, np.ndarray], torch.Tensor]
@@ -32,6 +33,7 @@ def resolve_mode(mode: str, device: torch.device) -> str:
 def choose_forward(model: PreTrainedModel, mode: str, device: torch.device, notes: list[str]) -> Forward:
     """The forward pass for a model in eval mode on `device`. A fallback is explained in `notes`."""
     mode = resolve_mode(mode, device)
+    allow_mixed_precision(model)
     if mode == "compiled":
         return CompiledForward(model, device)
     if mode == "packed":
