@@ -160,7 +160,7 @@ class Training(Section):
     under_ratio: Annotated[float, Field(gt=0)] = 1.0
     over_ratio: Annotated[float, Field(gt=0)] = 1.0
     precision: Literal["auto", "bf16", "fp16", "fp32"] = "auto"
-    forward: Literal["auto", "stock"] = "auto"
+    forward: Literal["auto", "stock", "packed", "compiled"] = "auto"
 
     @property
     def evaluation_count(self) -> int:
@@ -186,7 +186,7 @@ class Resources(Section):
     """Where trials run. None means: decide from the hardware."""
 
     address: str | None = None
-    gpus_per_trial: Annotated[float, Field(ge=0, le=1)] | None = None
+    gpus_per_trial: Annotated[float, Field(ge=0)] | None = None
     cpus_per_trial: Count | None = None
     max_concurrent: Count | None = None
 

@@ -141,3 +141,23 @@ def prior_logits(train_labels: Array, rows: int, classes: int) -> Array:
     """The logits of the majority baseline, which gives every row the classes' shares in train."""
     counts = np.bincount(train_labels, minlength=classes) + 1e-9
     return np.broadcast_to(np.log(counts / counts.sum()), (rows, classes))
+
+
+def at_chance(logits: Array, labels: Array) -> bool:
+    """Whether logits rank the rows no better than guessing: the ROC AUC is within two standard errors of a half.
+
+    The ranking shows learning before the predictions do, also on skewed classes. On few rows the error is large, so
+    an area of 0.6 always counts as learning.
+    """
+    counts = np.bincount(labels)
+    counts = counts[(counts > 0) & (counts < len(labels))].astype(float)
+    if not len(counts):
+        return False
+    variances = (len(labels) + 1) / (12 * counts * (len(labels) - counts))
+    error = np.sqrt(variances[0]) if len(counts) == 2 else np.sqrt(variances.sum()) / len(counts)
+    # Which options a row lacks tells something of its answer, but that is not the model's doing.
+    if not np.isfinite(logits).all():
+        chances = 1 / np.isfinite(logits).sum(axis=-1)
+        excess = (logits.argmax(axis=-1) == labels).mean() - chances.mean()
+        return bool(excess < min(2 * np.sqrt((chances * (1 - chances)).sum()) / len(labels), 0.1))
+    return bool(_roc_auc(logits, labels) - 0.5 < min(2 * error, 0.1))

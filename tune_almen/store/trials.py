@@ -18,6 +18,7 @@ class Evaluation:
     step: int
     score: float
     loss: float
+    at_chance: bool = False
     saved: bool = False
     """Whether its weights and logits were set aside, because it beat the group's member at the time."""
 
@@ -53,6 +54,10 @@ class Trial:
     @property
     def ended(self) -> bool:
         return self.status not in ("pending", "running")
+
+    @property
+    def can_win(self) -> bool:
+        return self.status not in ("diverged", "failed")
 
     def best(self, metric: Metric) -> Evaluation | None:
         return max(self.evaluations, key=lambda each: merit(each.score, each.loss, metric), default=None)

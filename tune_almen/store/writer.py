@@ -5,6 +5,7 @@ logits. Each change is ordered so that, after a kill at any point, `RunWriter.re
 """
 
 import os
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
@@ -167,6 +168,20 @@ class RunWriter:
             self._settle(trial)
         return trials
 
-    def finish(self) -> None:
-        remove(self.run.work_folder)
-        self.update(finished=True)
+    def tidy(self) -> None:
+        """Clear the work folder, unless it holds the checkpoint of a trial that a later command may continue."""
+        if not any(self.run.work_folder.glob("trials/*")):
+            remove(self.run.work_folder)
+
+    def share_backbone(self, source: Path, slug: str) -> Path:
+        """Copy a checkpoint into the run, so that a cluster's nodes need neither the driver's disk nor the Hub."""
+        place = self.run.work_folder / "backbones" / slug
+        if not place.exists():
+            files = [path for path in source.iterdir() if path.is_file()]
+            unused = {".h5", ".msgpack", ".ot", ".onnx"} | ({".bin"} if any(source.glob("*.safetensors")) else set())
+            with whole(place) as partial:
+                partial.mkdir()
+                for path in files:
+                    if path.suffix not in unused:
+                        shutil.copyfile(path, partial / path.name)
+        return place

@@ -1,0 +1,155 @@
+"""Reading a space from a preset or a TOML file, and laying flags over it."""
+
+import copy
+import difflib
+import tomllib
+from collections.abc import Iterable, Mapping
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from search_spaces.errors import InputError
+from search_spaces.options import OPTIONS
+from search_spaces.schema import Backbone, Data, Grid, Range, Resources, Search, Space, Training
+
+_SECTIONS = {"data": Data, "grid": Grid, "training": Training, "search": Search, "resources": Resources}
+_PRESETS = resources.files("search_spaces") / "presets"
+
+
+def preset_names() -> list[str]:
+    return sorted(file.name.removesuffix(".toml") for file in _PRESETS.iterdir() if file.name.endswith(".toml"))
+
+
+def load_space(source: str | Path | Mapping[str, Any] | Space | None = None, **options: Any) -> Space:
+    """Read a space, and override it with options, which are named as the flags are (`max_train=500`).
+
+    `source` is a preset's name, a TOML file, the same content as a dict, or None for the defaults.
+    """
+    stated = _read(source)
+    origin = str(source) if isinstance(source, str | Path) else "the space"
+    given = {name: value for name, value in options.items() if value is not None}
+    for name in given:
+        if name not in OPTIONS:
+            raise InputError(f"There is no option {name!r}.{_suggestion(name, OPTIONS)}")
+    try:
+        _check_shape(stated)
+        space = Space.model_validate(_overridden(stated, given))
+    except ValidationError as error:
+        flags = {OPTIONS[name].path: OPTIONS[name].flag for name in given}
+        raise InputError(_explain(error, origin, flags)) from None
+    if space.task is not None and space.data.train is not None:
+        raise InputError(f"Both the task {space.task!r} and a train file are given. Use --task or --train, not both.")
+    return space
+
+
+def _read(source: str | Path | Mapping[str, Any] | Space | None) -> dict[str, Any]:
+    if source is None or isinstance(source, Mapping):
+        return copy.deepcopy(dict(source or {}))
+    if isinstance(source, Space):
+        return source.model_dump(mode="json", exclude_none=True)
+    if source in preset_names():
+        return tomllib.loads((_PRESETS / f"{source}.toml").read_text(encoding="utf-8"))
+    path = Path(source).expanduser()
+    if not path.is_file():
+        raise InputError(f"{source} is neither a TOML file nor a preset.{_suggestion(str(source), preset_names())}")
+    try:
+        stated = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise InputError(f"{path} cannot be read as TOML in UTF-8: {error}. Mend the file.") from None
+    return _with_paths_beside(stated, path.parent)
+
+
+def _with_paths_beside(stated: dict[str, Any], folder: Path) -> dict[str, Any]:
+    """Relative paths in a file are relative to the file. A name that is no path there may be on the Hub."""
+
+    def beside(name: Any) -> Any:
+        return str(folder / name) if isinstance(name, str) and name and (folder / name).exists() else name
+
+    if isinstance(data := stated.get("data"), dict):
+        data.update({key: beside(data[key]) for key in ("folder", "train", "dev", "test") if key in data})
+    if "backbones" in stated:
+        stated["backbones"] = [
+            {key: beside(value) if key == "name" else value for key, value in each.items()}
+            for each in _backbone_tables(stated["backbones"])
+        ]
+    return stated
+
+
+def _backbone_tables(backbones: Any) -> list[dict[str, Any]]:
+    listed = backbones if isinstance(backbones, list | tuple) else [backbones]
+    return [dict(each) if isinstance(each, Mapping) else {"name": each} for each in listed]
+
+
+def _check_shape(stated: dict[str, Any]) -> None:
+    """Options are written into the sections, so each must be a table. The schema words the refusal."""
+    Space.model_validate({name: stated[name] for name in _SECTIONS if not isinstance(stated.get(name, {}), dict)})
+
+
+def _overridden(stated: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
+    space = {**{name: {} for name in _SECTIONS}, **stated}
+    backbones = _backbone_tables(space.get("backbones", []))
+    if "backbones" in given:
+        known = {str(each.get("name")): each for each in backbones}
+        backbones = [{**known.get(str(each.get("name")), {}), **each} for each in _backbone_tables(given["backbones"])]
+    grids = [space["grid"], *backbones]
+    if "epochs" in given or "steps" in given:
+        _keep_warmup_share(grids, space["training"].get("steps"))
+    for name, value in given.items():
+        option = OPTIONS[name]
+        *section, key = option.path
+        tables = grids if section == ["grid"] else [space[section[0]] if section else space]
+        for table in tables:
+            for replaced in (key, *option.replaces):
+                if replaced == key or not any(OPTIONS[other].path[-1] == replaced for other in given):
+                    table.pop(replaced, None)
+        tables[0][key] = not value if option.negates else value
+    if "train" in given and "task" not in given:
+        space.pop("task", None)
+    return {**space, "backbones": backbones}
+
+
+def _keep_warmup_share(grids: list[dict[str, Any]], steps: Any) -> None:
+    """A warm-up counted in steps would outlast a shortened training, so it becomes the same share of it."""
+    if not isinstance(steps, int) or steps <= 0:
+        return
+    for grid in grids:
+        if isinstance(grid.get("warmup_steps"), int):
+            grid["warmup"] = round(grid.pop("warmup_steps") / steps, 4)
+
+
+def _suggestion(wrong: str, valid: Iterable[str]) -> str:
+    names = list(valid)
+    nearest = difflib.get_close_matches(wrong.lower(), names, n=1, cutoff=0.5)
+    return f" Did you mean {nearest[0]!r}?" if nearest else f" Use one of: {', '.join(names)}."
+
+
+def _explain_unknown_key(place: list[str]) -> str:
+    *parents, key = place
+    if not parents:
+        valid = list(Space.model_fields)
+    elif parents[-1] in Grid.model_fields:
+        valid = list(Range.model_fields)
+    else:
+        valid = list({**_SECTIONS, "backbones": Backbone}[parents[0]].model_fields)
+    homes = {field: f"under [{name}]" for name, section in _SECTIONS.items() for field in section.model_fields}
+    homes |= dict.fromkeys(Space.model_fields, "at the top, before any [section]")
+    nearest = difflib.get_close_matches(key.lower(), [*valid, *homes], n=1, cutoff=0.7)
+    if nearest and nearest[0] not in valid:
+        return f"unknown key. Did you mean {nearest[0]!r}? It belongs {homes[nearest[0]]}."
+    return f"unknown key.{_suggestion(key, valid)}"
+
+
+def _explain(error: ValidationError, origin: str, flags: dict[tuple[str, ...], str]) -> str:
+    lines: dict[str, str] = {}
+    for problem in error.errors():
+        place = [part for part in problem["loc"] if isinstance(part, str) and part not in ("values", "range")]
+        if problem["type"] == "extra_forbidden":
+            message = _explain_unknown_key(place)
+        else:
+            message = problem["msg"].removeprefix("Value error, ").replace("Input should", "it should")
+            message += "." if isinstance(problem["input"], dict) else f" (given: {problem['input']!r})."
+        where = flags.get(tuple(place[:2])) or (f"{'.'.join(place)} in {origin}" if place else origin)
+        lines.setdefault(where, f"{where}: {message}")
+    return "\n".join(lines.values())

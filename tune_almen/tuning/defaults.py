@@ -1,0 +1,57 @@
+"""What is searched where a space is silent."""
+
+from typing import Any
+
+from search_spaces.schema import Backbone, Grid, Range
+
+Dimensions = dict[str, tuple[Any, ...] | Range]
+
+OPTUNA_TRIALS = 20
+
+_GPU_BACKBONES = ("FacebookAI/roberta-base", "microsoft/deberta-v3-base", "google/electra-base-discriminator")
+_CPU_BACKBONES = ("sentence-transformers/all-MiniLM-L6-v2", "cross-encoder/nli-deberta-v3-xsmall")
+
+# By the largest hidden size, the likeliest rate first. Narrow encoders want high rates, which collapse wide ones.
+_RATES = {512: (1e-4, 5e-5, 2e-4), 768: (3e-5, 2e-5, 5e-5), 2**31: (1e-5, 2e-5, 5e-6)}
+
+FIXED: Dimensions = {
+    "batch_size": (16,),
+    "weight_decay": (0.01,),
+    "warmup": (0.1,),
+    "dropout": (0.1,),
+    "layer_decay": (1.0,),
+    "sampling": ("none",),
+    "class_weights": ("none",),
+    "cleaning": ("none",),
+}
+
+
+def default_backbones(gpu: bool) -> tuple[Backbone, ...]:
+    return tuple(Backbone(name=name) for name in (_GPU_BACKBONES if gpu else _CPU_BACKBONES))
+
+
+def likely_rates(hidden_size: int) -> tuple[float, ...]:
+    return next(rates for largest, rates in _RATES.items() if hidden_size <= largest)
+
+
+def default_dimensions(
+    hidden_size: int, length_limit: int, template: str | None, gpu: bool, optuna: bool
+) -> Dimensions:
+    rates = likely_rates(hidden_size)
+    return {
+        "learning_rate": Range(low=rates[0] / 4, high=rates[0] * 4, log=True) if optuna else rates,
+        "max_length": (min(length_limit, 512 if gpu else 256),),
+        **FIXED,
+        "template": (template or "",),
+    }
+
+
+def layered(defaults: Dimensions, *grids: Grid) -> Dimensions:
+    """Each grid's keys replace those before it. The two ways of giving the warm-up replace each other."""
+    dimensions = dict(defaults)
+    for grid in grids:
+        stated = grid.dimensions()
+        if stated.keys() & {"warmup", "warmup_steps"}:
+            dimensions = {name: values for name, values in dimensions.items() if not name.startswith("warmup")}
+        dimensions |= stated
+    return {name: dimensions[name] for name in Grid.model_fields if name in dimensions}

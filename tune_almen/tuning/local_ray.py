@@ -1,0 +1,129 @@
+"""The one place where Ray is started.
+
+With its defaults Ray listens on the machine's network address, and its dashboard process asks cloud metadata addresses
+what it runs on, even when the dashboard and usage statistics are off. `guarded_ray` prevents both.
+"""
+
+import logging
+import os
+import shutil
+import signal
+import socket
+import tempfile
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+import psutil
+
+from search_spaces.errors import InputError, WorkError
+
+_ENVIRONMENT = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_BACKEND_LOG_LEVEL": "warning",
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # Under `uv run`, Ray would upload the current folder.
+    "TUNE_DISABLE_AUTO_INIT": "1",  # Tune would start Ray with its defaults.
+}
+_LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
+# Ray adds some 65 bytes to its folder's name for a socket, whose path may have 103.
+_LONGEST_TEMPORARY_ROOT = 20
+
+
+@contextmanager
+def guarded_ray(loopback: bool = True) -> Iterator[None]:
+    """Inside this, Ray starts no dashboard process and, with `loopback`, uses no other address."""
+    with ExitStack() as stack:
+        stack.enter_context(mock.patch.dict(os.environ, _ENVIRONMENT | (_LOOPBACK if loopback else {})))
+        try:
+            stack.enter_context(mock.patch("ray._private.node.Node.start_api_server", lambda *_, **__: None))
+            # Ray reads the variable once, at import, which may have come before this call.
+            enabled = not loopback and os.environ.get("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER") != "0"
+            stack.enter_context(mock.patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", enabled))
+        except (AttributeError, ImportError) as error:
+            raise WorkError(
+                f"This version of Ray cannot be kept off the network ({error}), so it was not started. "
+                "Install the version that tune-almen's requirements name."
+            ) from None
+        yield
+
+
+@contextmanager
+def short_temporary_folder() -> Iterator[Path]:
+    root = tempfile.gettempdir()
+    usable = len(os.fsencode(root)) <= _LONGEST_TEMPORARY_ROOT and root.isascii() and " " not in root
+    folder = Path(tempfile.mkdtemp(prefix="ray-", dir=root if usable or os.name == "nt" else "/tmp"))
+    try:
+        yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+@contextmanager
+def local_ray(cpus: int, gpus: int = 0, object_bytes: int = 0) -> Iterator[None]:
+    """Run a private Ray on loopback, and leave none of its processes or files behind."""
+    with guarded_ray(), short_temporary_folder() as folder:
+        import ray
+
+        before = set(psutil.Process().children(recursive=True))
+        try:
+            _init(
+                address="local",  # Without it, Ray joins whichever cluster was started last.
+                include_dashboard=False,
+                num_cpus=cpus,
+                num_gpus=gpus,
+                object_store_memory=100 * 2**20 + 2 * object_bytes,
+                _temp_dir=str(folder),
+            )
+            yield
+        finally:
+            started = set(psutil.Process().children(recursive=True)) - before
+            ray.shutdown()
+            for process in started:
+                with suppress(psutil.Error):
+                    process.kill()
+
+
+@contextmanager
+def cluster_ray(address: str) -> Iterator[None]:
+    """Join an existing cluster. One that is named by a loopback address is reached through loopback alone."""
+    host = address.rpartition(":")[0].strip("[]")
+    with guarded_ray(loopback=host in ("localhost", "::1") or host.startswith("127.")):
+        import ray
+
+        _check_reachable(address, host)
+        try:
+            _init(address=address)
+        except (ConnectionError, RuntimeError, ValueError) as error:
+            raise InputError(f"The Ray cluster at {address} cannot be joined: {error} Check --address.") from None
+        try:
+            yield
+        finally:
+            ray.shutdown()
+
+
+def _check_reachable(address: str, host: str) -> None:
+    """Ray retries a dead address for many minutes."""
+    if address == "auto":
+        return
+    port = address.rpartition(":")[2]
+    if "://" in address or not host or not port.isdigit():
+        raise InputError(f"--address {address}: give `auto` or the head's HOST:PORT, and run on a node of the cluster.")
+    try:
+        socket.create_connection((host, int(port)), timeout=5).close()
+    except (OSError, OverflowError) as error:
+        raise InputError(f"No Ray cluster answers at {address} ({error}). Start it, or leave out --address.") from None
+
+
+def _init(**arguments: Any) -> None:
+    import ray
+
+    handler = signal.getsignal(signal.SIGTERM)
+    try:
+        ray.init(logging_level=logging.WARNING, **arguments)
+    finally:
+        # Ray puts in a handler of its own, which would exit with status 15.
+        if handler is not None and threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, handler)

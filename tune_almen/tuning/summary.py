@@ -1,0 +1,186 @@
+"""The plan before a search and the table after it, in words and as JSON."""
+
+import shlex
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import asdict
+from typing import Any
+
+from search_spaces.schema import Range
+from tune_almen.metrics import metric_named
+from tune_almen.store.run import Run
+from tune_almen.tuning.groups import Options
+from tune_almen.tuning.hardware import gigabytes
+from tune_almen.tuning.ledger import Ledger
+from tune_almen.tuning.plan import Plan
+
+
+def duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{max(seconds, 0):.0f} s"
+    minutes = round(seconds / 60)
+    return f"{minutes} min" if minutes < 90 else f"{minutes // 60} h {minutes % 60} min"
+
+
+def _value(value: Any) -> str:
+    if isinstance(value, str):
+        return value if value.replace("+", "").isalpha() else repr(value)
+    return f"{value:.3g}".replace("e-0", "e-").replace("0.0001", "1e-4") if isinstance(value, float) else str(value)
+
+
+def _values(values: tuple[Any, ...] | Range) -> str:
+    if isinstance(values, Range):
+        return f"{values.low:g} to {values.high:g}{' (log)' if values.log else ''}"
+    return ", ".join(map(_value, values))
+
+
+def _lengths(options: Options) -> Iterator[dict[str, Any]]:
+    """For each cleaning and template: what each max length truncates, and which are one trial."""
+    for texts in options.combinations("cleaning", "template"):
+        splits = options.inputs.splits(options.backbone.tokenizer_digest, texts)
+        lengths = sorted(map(int, options.extremes("max_length")))
+        yield {
+            "backbone": options.backbone.name,
+            **texts,
+            "merged": options.merged_max_lengths({**texts, "max_length": lengths[-1]}),
+            "truncation": {
+                str(length): {name: asdict(split.truncation(length)) for name, split in splits.items()}
+                for length in lengths
+            },
+        }
+
+
+def plan_json(ledger: Ledger, run: Run | None) -> dict[str, Any]:
+    plan = ledger.plan
+    lengths = {
+        (each["backbone"], each["cleaning"], each["template"]): each for o in plan.options for each in _lengths(o)
+    }
+    return {
+        "task": plan.task.info.name,
+        "metric": plan.task.info.metric,
+        "rows": {"test": 0} | {name: len(split) for name, split in plan.task.splits.items()},
+        "labels": list(plan.task.info.labels),
+        "grid_points": plan.grid_points,
+        "trials": plan.trials,
+        "trials_done": sum(trial.ended for group in plan.groups for trial in ledger.planned(group)),
+        "groups": [{"name": g.name, "trials": g.trial_count, "rungs": g.options.rungs} for g in plan.groups],
+        "max_lengths": list(lengths.values()),
+        "trials_at_once": plan.allocation.at_once,
+        "cpus_per_trial": plan.allocation.cpus,
+        "gpus_per_trial": plan.allocation.gpus,
+        "disk_bytes": plan.disk_needed(run),
+        "space": plan.space.model_dump(mode="json", exclude_none=True),
+        "problems": list(plan.problems.values()),
+    }
+
+
+def plan_text(plan: Plan, facts: dict[str, Any]) -> str:
+    """`facts` is the plan's JSON."""
+    space, training, allocation = plan.space, plan.space.training, plan.allocation
+    rows = facts["rows"]
+    length = f"{training.steps} steps" if training.steps else f"{training.epochs} epochs"
+    lines = [
+        f"Task      {facts['task']}: {rows['train']} train, {rows['dev']} dev and {rows['test']} test rows",
+        f"Training  {length}, {training.evaluation_count} evaluations; AdamW "
+        f"(epsilon {_value(training.adam_epsilon)}), linear schedule, clipping at {training.max_grad_norm:g}",
+        f"Seeds     {_values(space.seeds)}",
+    ]
+    grids = {backbone.name: backbone.dimensions() for backbone in space.backbones}
+    first = next(iter(grids.values()))
+    common = {key: values for key, values in first.items() if all(grid.get(key) == values for grid in grids.values())}
+    idle = {"layer_decay": (1.0,), "template": ("",)}
+    shown = [f"{key}: {_values(values)}" for key, values in common.items() if values != idle.get(key, ("none",))]
+    lines += [f"{'' if index else 'Grid':10}{text}" for index, text in enumerate(shown)]
+    for name, grid in grids.items():
+        lines.append(f"Backbone  {name}{' (cannot be used)' if name in plan.problems else ''}")
+        lines += [f"{'':12}{key}: {_values(values)}" for key, values in grid.items() if key not in common]
+        lines += [
+            f"{'':12}{line}"
+            for each in facts["max_lengths"]
+            if each["backbone"] == name
+            for line in _length_lines(each)
+        ]
+    done = f"; {facts['trials_done']} are done already" if facts["trials_done"] else ""
+    lines.append(f"Trials    {facts['trials']}, from {facts['grid_points']} grid points{done}")
+    rungs = " or ".join(dict.fromkeys(_values(tuple(options.rungs)) for options in plan.options if options.rungs))
+    if rungs:
+        lines.append(f"Rungs     at evaluations {rungs}; about 1 trial in {space.search.reduction_factor} passes each")
+    gpus = f" and {allocation.gpus:g} GPU" if allocation.gpus else ""
+    memory = f" (more would not fit in memory, at {gigabytes(allocation.memory)} each)" * allocation.limited_by_memory
+    lines.append(f"At once   {allocation.at_once}, with {allocation.cpus} CPU{gpus} each{memory}")
+    lines.append(f"Disk      up to {gigabytes(facts['disk_bytes'])}")
+    if facts.get("estimated_seconds") is not None:
+        lines.append(f"Estimate  about {duration(facts['estimated_seconds'])}")
+    return "\n".join(lines)
+
+
+def _length_lines(lengths: dict[str, Any]) -> Iterator[str]:
+    merged = lengths["merged"]
+    for length, splits in lengths["truncation"].items():
+        shares = [
+            f"{s['truncated'] / s['rows']:.2%} of {name} ({s['truncated']})"
+            for name, s in splits.items()
+            if s["truncated"]
+        ]
+        if shares and int(length) not in merged[:-1]:
+            yield f"max length {length} truncates {', '.join(shares)}"
+        elif not shares and int(length) not in merged:
+            yield f"max length {length} truncates no row"
+    if merged:
+        listed = _values(tuple(merged))
+        yield f"max lengths {listed} truncate nothing in train and dev: merged into one trial, at {merged[-1]}"
+
+
+def plan_warnings(plan: Plan, facts: dict[str, Any]) -> Iterator[str]:
+    for lengths in facts["max_lengths"]:
+        for length, splits in lengths["truncation"].items():
+            if count := sum(split["indistinct"] for split in splits.values()):
+                yield (
+                    f"Warning: at max length {length}, {count} rows lose all that tells their options apart under "
+                    f"{lengths['backbone']}. Raise --max-lengths."
+                )
+    if plan.space.search.scheduler == "asha" and plan.groups:
+        if all(group.trial_count == 1 for group in plan.groups):
+            yield "Warning: ASHA cannot prune anything, since each group has one trial. Give more values to search."
+        elif not any(options.rungs for options in plan.options):
+            yield (
+                "Warning: ASHA cannot prune anything, since no evaluation lies between the warm-up and the last one. "
+                "Raise --evals-per-epoch or --epochs."
+            )
+
+
+def result_json(run: Run) -> dict[str, Any]:
+    keys = ("name", "backbone", "seed", "trial", "setting", "step", "dev_score")
+    trials = run.trials()
+    return {
+        "run": str(run.folder),
+        "finished": run.finished,
+        "metric": run.task.metric,
+        "seconds": run.record["seconds"],
+        "statuses": dict(Counter(trial.status for trial in trials)),
+        "steps": sum(trial.step for trial in trials),
+        "steps_unpruned": sum(trial.total_steps for trial in trials),
+        "members": [{key: getattr(member.info, key) for key in keys} for member in run.members()],
+        "ensemble_is_stale": run.ensemble_is_stale(),
+    }
+
+
+def result_text(result: dict[str, Any]) -> str:
+    metric = metric_named(result["metric"])
+    table = [("member", "learning rate", "max length", "step", f"dev {metric.title}")]
+    for member in result["members"]:
+        rate, length = _value(member["setting"]["learning_rate"]), str(member["setting"]["max_length"])
+        table.append((member["name"], rate, length, str(member["step"]), metric.show(member["dev_score"])))
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    lines = ["  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in table]
+    counts = ", ".join(f"{count} {status}" for status, count in result["statuses"].items())
+    steps = f"{result['steps']} of their {result['steps_unpruned']} steps"
+    lines += ["", f"Trials: {counts}. They took {steps}, in {duration(result['seconds'])}."]
+    if not result["finished"]:
+        lines.append("The search is not finished. The same command continues it.")
+    if result["ensemble_is_stale"]:
+        lines.append("The run's ensemble is stale: its members have changed since it was fitted.")
+    folder = shlex.quote(result["run"])
+    return "\n".join(
+        [*lines, f"Curves: tensorboard --logdir {folder}/tensorboard", f"Next:   python -m ensemble.fit {folder}"]
+    )

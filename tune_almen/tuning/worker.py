@@ -1,0 +1,192 @@
+"""Carrying out jobs in a worker process, a few seconds at a time."""
+
+import errno
+import functools
+import math
+import time
+import traceback
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from transformers import AutoTokenizer
+from transformers.utils import logging as transformers_logging
+
+from tune_almen.command import DISK_FULL
+from tune_almen.metrics import at_chance, log_loss, metric_named
+from tune_almen.store.files import remove, whole
+from tune_almen.store.members import Logits, Member, MemberInfo
+from tune_almen.store.trials import Evaluation, merit
+from tune_almen.store.writer import Workspace
+from tune_almen.training.finetuner import Diverged, FineTuner
+from tune_almen.training.recipe import evaluation_steps
+from tune_almen.training.scoring import score_saved
+from tune_almen.tuning.jobs import Job, Report, ScoreJob, Shared, Timing, TrainJob
+
+_REPORT_SECONDS = 2.0
+_POINTS_IN_A_CURVE = 50
+# Scoring a token costs about a third of training on it. A deadline is safer with a little more.
+_SCORING_SHARE = 0.4
+
+
+def reports(job: Job, shared: Shared) -> Iterator[Report]:
+    """Do a job as far as its reports are asked for. A failure is a report too, so that the worker stays usable."""
+    torch.set_num_threads(shared.threads)
+    transformers_logging.disable_progress_bar()
+    device = "cuda" if shared.use_gpu and torch.cuda.is_available() else "cpu"
+    work = _score(job, shared, device) if isinstance(job, ScoreJob) else _TrialRunner(job, shared, device).reports()
+    while True:
+        began = time.monotonic()
+        try:
+            report = next(work)
+        except Diverged as error:
+            report = Report(0, diverged=str(error) or "the loss is not finite")
+        except Exception as error:
+            traceback.print_exc()
+            report = Report(0, failure=f"{type(error).__name__}: {error}", disk_full=_is_disk_full(error))
+        if shared.use_gpu and device == "cpu":
+            report = replace(
+                report, notes=(*report.notes, "Warning: torch finds no GPU in a worker, which uses its CPU.")
+            )
+        yield replace(report, seconds=time.monotonic() - began)
+
+
+def _is_disk_full(error: Exception) -> bool:
+    # safetensors and tokenizers report an operating system's error in words only.
+    worded = any(f"os error {code})" in str(error) for code in DISK_FULL)
+    return worded or (isinstance(error, OSError) and error.errno in DISK_FULL)
+
+
+@functools.lru_cache(maxsize=4)
+def _tokenizer(folder: Path) -> Any:
+    return AutoTokenizer.from_pretrained(folder)
+
+
+def _full_width(logits: np.ndarray, labels: int) -> np.ndarray:
+    """No row of a split need have as many options as the task allows."""
+    return np.pad(logits, ((0, 0), (0, labels - logits.shape[1])), constant_values=-np.inf)
+
+
+def _score(job: ScoreJob, shared: Shared, device: str) -> Iterator[Report]:
+    inputs, member = shared.inputs, shared.run.member(job.group)
+    if member is None:
+        raise FileNotFoundError(errno.ENOENT, "The member is gone", job.group)
+    setting, training = member.info.setting, inputs.training
+    test = inputs.splits(job.tokenizer_digest, setting)["test"].cut(setting["max_length"])
+    logits = score_saved(
+        member.model_folder, test, device=device, precision=training.precision, forward=training.forward
+    )
+    values = _full_width(logits, len(inputs.info.labels))
+    member.write_logits("test", Logits(inputs.ids["test"], inputs.labels["test"], values))
+    yield Report(0)
+
+
+class _TrialRunner:
+    def __init__(self, job: TrainJob, shared: Shared, device: str) -> None:
+        self.job, self.shared, self.device = job, shared, device
+        self.trial, self.inputs = job.trial, shared.inputs
+        self.metric = metric_named(self.inputs.info.metric)
+        self.workspace = Workspace.of(shared.run, self.trial.name)
+        self.best = max((merit(e.score, e.loss, self.metric) for e in self.trial.evaluations), default=-math.inf)
+
+    def reports(self) -> Iterator[Report]:
+        began = time.monotonic()
+        self._load()
+        tuner, deadline = self.tuner, self.job.deadline or math.inf
+        load_seconds, last_checkpoint = time.monotonic() - began, time.monotonic()
+        # Evaluations on record stand. They do not affect training, so a resumed trial passes over them.
+        recorded = max((each.step for each in self.trial.evaluations if each.number), default=0)
+        schedule = evaluation_steps(self.trial.total_steps, self.inputs.training.evaluation_count)
+        stride = max(4, self.trial.total_steps // _POINTS_IN_A_CURVE)
+        steps = tokens = 0
+        train_seconds = dev_seconds = 0.0
+        while True:
+            due = min(step for step in schedule if step > max(tuner.step, recorded))
+            began, first = time.monotonic(), tuner.step
+            progress = tuner.train(min(due, first + stride), seconds=_REPORT_SECONDS)
+            train_seconds += time.monotonic() - began
+            steps, tokens = steps + progress.step - first, tokens + progress.tokens
+
+            dev = dev_seconds or _SCORING_SHARE * train_seconds / tokens * len(self.dev.token_ids)
+            test = load_seconds + dev * self.test_tokens / len(self.dev.token_ids) if self.test_tokens else 0.0
+            timing = Timing(load_seconds, train_seconds / steps, dev, test)
+            next_report = min(stride * timing.step, _REPORT_SECONDS + timing.step)
+            evaluations = 2 if tuner.step == due else 1
+            out_of_time = time.time() + next_report + evaluations * dev + test + load_seconds > deadline
+
+            evaluation = None
+            if tuner.step == due or (out_of_time and tuner.step > recorded):
+                began = time.monotonic()
+                evaluation = self._evaluate(schedule.get(tuner.step, 0))
+                dev_seconds = time.monotonic() - began
+            notes = tuple(f"{self.trial.backbone}: {note}" for note in tuner.notes)
+            report = Report(0, tuner.step, progress.loss, progress.learning_rate, evaluation, timing, notes)
+            yield report
+            # Only now is the evaluation on record: a checkpoint taken before could carry a resumed trial past it.
+            if out_of_time or time.monotonic() - last_checkpoint >= self.shared.checkpoint_seconds:
+                with whole(self.workspace.checkpoint) as partial:
+                    tuner.save_checkpoint(partial)
+                last_checkpoint = time.monotonic()
+            if out_of_time:
+                yield Report(0, tuner.step, out_of_time=True)
+
+    def _load(self) -> None:
+        setting, info = self.trial.setting, self.inputs.info
+        splits = self.inputs.splits(self.job.tokenizer_digest, setting)
+        encoded = {name: split.cut(setting["max_length"]) for name, split in splits.items()}
+        self.dev = encoded["dev"]
+        self.test_tokens = len(encoded["test"].token_ids) if "test" in encoded else 0
+        self.tuner = FineTuner(
+            str(self.job.backbone_folder),
+            self.inputs.recipe(setting, self.trial.seed),
+            encoded["train"],
+            self.inputs.rows(setting["sampling"], self.trial.seed),
+            info.outputs,
+            labels=info.labels if info.kind == "classification" else None,
+            device=self.device,
+        )
+        if self.workspace.checkpoint.exists():
+            self.tuner.load_checkpoint(self.workspace.checkpoint)
+
+    def _evaluate(self, number: int) -> Evaluation:
+        info, labels = self.inputs.info, self.inputs.known_labels("dev")
+        logits = _full_width(self.tuner.logits(self.dev), len(info.labels))
+        expected = len(self.dev.lengths) * info.outputs
+        if np.isfinite(logits).sum() != expected:
+            raise Diverged(f"the dev logits are not finite at step {self.tuner.step}")
+        score, loss = self.metric.score(logits, labels, info.positive), float(log_loss(logits, labels))
+        own, member = merit(score, loss, self.metric), self.shared.run.member(self.trial.group)
+        to_beat = merit(member.info.dev_score, member.info.dev_loss, self.metric) if member else -math.inf
+        saved = own > max(self.best, to_beat)
+        self.best = max(self.best, own)
+        evaluation = Evaluation(number, self.tuner.step, score, loss, at_chance(logits, labels), saved)
+        if saved:
+            self._save_candidate(evaluation, Logits(self.inputs.ids["dev"], labels, logits))
+        return evaluation
+
+    def _save_candidate(self, evaluation: Evaluation, logits: Logits) -> None:
+        trial, place = self.trial, self.workspace.candidate(evaluation.step)
+        info = MemberInfo(
+            name=trial.group,
+            backbone=trial.backbone,
+            seed=trial.seed,
+            trial=trial.name,
+            setting=trial.setting,
+            step=evaluation.step,
+            dev_score=evaluation.score,
+            dev_loss=evaluation.loss,
+            task=self.inputs.info,
+            fingerprints=self.shared.run.record["fingerprints"],
+            separate=self.job.separate,
+        )
+        remove(place)  # A killed search may have written it, and not recorded it.
+        with whole(place) as partial:
+            candidate = Member(partial, info)
+            candidate.write_info()
+            candidate.write_logits("dev", logits)
+            if self.shared.needs_weights:
+                self.tuner.save_model(candidate.model_folder)
+                _tokenizer(self.job.backbone_folder).save_pretrained(candidate.model_folder)
