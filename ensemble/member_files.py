@@ -1,0 +1,205 @@
+"""Reading another tool's answers: ids with logits, probabilities or predicted labels, or an array in row order."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ensemble.label_files import GOLD_NAMES, find_id_column, first_named, is_saved_index, label_indexes
+from ensemble.pool import Rows
+from ensemble.score_columns import is_scores, label_named_by, numbers, score_columns
+from search_spaces.errors import InputError
+from tune_almen.data.tables import Table, label_key, read_table
+from tune_almen.data.task import TaskInfo
+from tune_almen.metrics import Array
+from tune_almen.store.members import Logits
+
+PREDICTION_NAMES = ("prediction", "predictions", "pred", "predicted", "predictedlabel", "predlabel", "ypred")
+CONFIDENCE_NAMES = ("score", "confidence")
+BARE_LABEL_CONFIDENCE = 0.9
+
+
+@dataclass(frozen=True, eq=False)
+class Reading:
+    logits: Logits
+    description: str
+    is_labels_only: bool = False
+    fingerprint: str | None = None
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class _Values:
+    logits: Array
+    description: str
+    is_labels_only: bool = False
+
+
+def read_member_file(source: Any, task: TaskInfo, rows: Rows | None) -> Reading:
+    if isinstance(source, np.ndarray) or (isinstance(source, Path) and source.suffix.lower() == ".npy"):
+        return _read_array(source, task, rows)
+    table = _with_header_settled(source, rows)
+    id_column = find_id_column(table, task.id_column, None if rows is None else rows.ids)
+    columns = [name for name in table.columns if name != id_column and not is_saved_index(table, name)]
+    values, gold_column = _read_values(table, columns, task)
+    if id_column is None:
+        ids, by = _ids_by_order(len(table), table.name, rows), "in row order"
+    else:
+        ids, by = [cell.strip() for cell in table.column(id_column)], f"by the ids in column {id_column}"
+    gold = None
+    if gold_column is not None:
+        gold = label_indexes(table, gold_column, task)
+        gold = None if (gold < 0).any() else gold
+    header = "" if table.has_header else " (no header)"
+    description = f"{table.name}{header} was read as {values.description}, {by}"
+    return Reading(Logits(ids, gold, values.logits), description, values.is_labels_only, notes=table.notes)
+
+
+def _with_header_settled(source: Any, rows: Rows | None) -> Table:
+    """The ids that we expect tell a header from a first row more surely than the cells alone can."""
+    table = read_table(source, header=None)
+    if rows is None or not isinstance(source, Path):
+        return table
+    if table.has_header and len(table) == len(rows.ids) - 1 and table.columns[0] in rows.ids:
+        return read_table(source, header=False)
+    first_cells = [table.column(name)[0].strip() for name in table.columns]
+    is_extra = len(table) == len(rows.ids) + 1 and first_cells[0] not in rows.ids
+    if not table.has_header and is_extra and not is_scores(first_cells[:1]):
+        return read_table(source, header=True)
+    return table
+
+
+def _read_values(table: Table, columns: list[str], task: TaskInfo) -> tuple[_Values, str | None]:
+    """The member's answers, and the column of right labels if the file has one too."""
+    prediction, gold = first_named(table, PREDICTION_NAMES, columns), first_named(table, GOLD_NAMES, columns)
+    if len(columns) == 1 and not table.column(columns[0])[0].startswith("["):
+        return _one_column(table, columns[0], task), None
+    numeric = [name for name in columns if name not in (prediction, gold) and is_scores(table.column(name))]
+    if found := score_columns(table, numeric, task):
+        return _from_scores(*found), gold
+
+    answer = prediction or gold
+    if len(numeric) == 1 and answer is not None and first_named(table, CONFIDENCE_NAMES, numeric):
+        confidence = numbers(table, numeric[0])
+        if ((confidence >= 1 / len(task.labels)) & (confidence <= 1)).all():
+            logits = _from_labels(_answers(table, answer, task)[0], len(task.labels), confidence[:, None])
+            return _Values(logits, f"predicted labels ({answer}) with their probability ({numeric[0]})"), None
+    if len(numeric) == 1 and len(task.labels) == 2 and (prediction is None or label_named_by(numeric[0], task) >= 0):
+        return _one_column(table, numeric[0], task), gold
+    if prediction is not None or (answer is not None and not numeric):
+        assert answer is not None
+        return _one_column(table, answer, task), gold if prediction else None
+    raise InputError(
+        f"{table.name} has the columns {', '.join(columns) or '(only ids)'}, which do not fit the labels "
+        f"{', '.join(task.labels)}. Give one column of predicted labels, or one of scores for each label, named after "
+        "it or numbered. If dev lacks a class, list all with --classes."
+    )
+
+
+def _one_column(table: Table, name: str, task: TaskInfo) -> _Values:
+    cells = table.column(name)
+    # A stray 2 among labels 0 and 1 is a fault to report, and no sign that the column holds logits.
+    has_fractions = not all(re.fullmatch(r"(-?\d+)?", label_key(cell)) for cell in cells)
+    if len(task.labels) == 2 and (label_indexes(table, name, task) < 0).any() and is_scores(cells) and has_fractions:
+        return _from_one_score(numbers(table, name), task, label_named_by(name, task) if table.has_header else -1)
+    answers, description = _answers(table, name, task)
+    return _Values(_from_labels(answers, len(task.labels)), description, is_labels_only=True)
+
+
+def _answers(table: Table, name: str, task: TaskInfo) -> tuple[Array, str]:
+    cells = table.column(name)
+    answers, description = _labels_or_indexes(cells, task)
+    if (answers < 0).any():
+        row = int(answers.argmin())
+        raise InputError(
+            f"{table.where(row)} predicts {cells[row][:40]!r}, which is none of the labels {', '.join(task.labels)}. "
+            "Correct it, or if dev lacks a class, list all with --classes."
+        )
+    return answers, description
+
+
+def _labels_or_indexes(cells: list[str], task: TaskInfo) -> tuple[Array, str]:
+    by_key = {label_key(label): index for index, label in enumerate(task.labels)}
+    answers = np.array([by_key.get(label_key(cell), -1) for cell in cells])
+    if (answers < 0).all() and not is_scores(list(task.labels)):
+        # LABEL_0 is what transformers calls a class that was given no name.
+        places = {f"{prefix}{index}": index for index in range(len(task.labels)) for prefix in ("", "label_")}
+        indexes = np.array([places.get(label_key(cell), -1) for cell in cells])
+        return indexes, f"predicted labels, counted from 0 in the order {', '.join(task.labels)}"
+    return answers, "predicted labels"
+
+
+def _from_labels(answers: Array, classes: int, confidence: Array | float = BARE_LABEL_CONFIDENCE) -> Array:
+    is_answer = answers[:, None] == np.arange(classes)
+    # The small lead keeps the stated answer when its probability is no more than the others'.
+    return _log(np.where(is_answer, confidence, (1 - confidence) / (classes - 1))) + 1e-9 * is_answer
+
+
+def _from_one_score(scores: Array, task: TaskInfo, label: int) -> _Values:
+    if label < 0:
+        label = 1 if task.positive is None else task.positive
+    known = scores[~np.isnan(scores)]
+    if ((known >= 0) & (known <= 1)).all():
+        pair, kind = _log(np.column_stack([1 - scores, scores])), "probability"
+    else:
+        pair, kind = np.column_stack([-scores / 2, scores / 2]), "logit"
+    return _Values(pair if label == 1 else pair[:, ::-1], f"the {kind} of {task.labels[label]!r}")
+
+
+def _from_scores(scores: Array, order: str) -> _Values:
+    """A blank cell has come as minus infinity, which stands for an option that the row lacks."""
+    filled = np.where(scores == -np.inf, 0, scores)
+    whole = filled[np.isfinite(filled).all(axis=1) & (scores > -np.inf).any(axis=1)]
+    rounding = 0.01 + 0.005 * scores.shape[1]
+    for total, kind in ((1, "probabilities"), (100, "percentages")):
+        if len(whole) and (whole >= 0).all() and (np.abs(whole.sum(axis=1) / total - 1) <= rounding).all():
+            return _Values(np.where(scores == -np.inf, -np.inf, _log(filled / total)), f"{kind} {order}")
+    return _Values(scores, f"logits {order}")
+
+
+def _log(probabilities: Array) -> Array:
+    """A zero was most likely rounded, so it counts as half of the smallest probability that is not."""
+    floor = np.min(probabilities[probabilities > 0], initial=1e-3) / 2
+    return np.log(np.maximum(probabilities, max(float(floor), 1e-300)))
+
+
+def _read_array(source: Path | Array, task: TaskInfo, rows: Rows | None) -> Reading:
+    name, classes = str(source) if isinstance(source, Path) else "the array", len(task.labels)
+    try:
+        array = np.load(source, allow_pickle=False) if isinstance(source, Path) else source
+    except (OSError, ValueError, EOFError) as error:
+        cause = error.strerror if isinstance(error, OSError) else "it is not a plain array"
+        raise InputError(f"{name} cannot be read: {cause}. Save numbers with numpy.save.") from None
+    if not isinstance(array, np.ndarray) or array.ndim not in (1, 2) or array.dtype.kind not in "biufU":
+        raise InputError(f"{name} is not a table of numbers. Save an array of rows by {classes} classes.")
+    ids = _ids_by_order(len(array), name, rows)
+    if array.shape[1:] == (classes,) and array.dtype.kind != "U":
+        values = _from_scores(array.astype(float), f"in the order {', '.join(task.labels)}")
+    elif array.size == len(array):
+        cells = (array.astype(int) if array.dtype.kind == "b" else array).ravel()
+        answers, description = _labels_or_indexes([str(cell) for cell in cells.tolist()], task)
+        if (answers >= 0).all():
+            values = _Values(_from_labels(answers, classes), description, is_labels_only=True)
+        elif classes == 2 and array.dtype.kind == "f":
+            values = _from_one_score(cells.astype(float), task, -1)
+        else:
+            raise InputError(f"{name} holds {cells[answers.argmin()]}, none of the labels {', '.join(task.labels)}.")
+    else:
+        raise InputError(f"{name} has {array.shape[1]} columns. Give one for each of {', '.join(task.labels)}.")
+    description = f"{name} was read as {values.description}, in row order"
+    return Reading(Logits(ids, None, values.logits), description, values.is_labels_only)
+
+
+def _ids_by_order(count: int, name: str, rows: Rows | None) -> list[str]:
+    if count == 0:
+        raise InputError(f"{name} has no rows. Give one for each row of the split.")
+    if rows is None:
+        return [str(row) for row in range(count)]
+    if count != len(rows.ids):
+        raise InputError(
+            f"{name} has {count:,} rows and no ids, and {rows.source} has {len(rows.ids):,}. "
+            "Give one row for each, in the same order."
+        )
+    return rows.ids

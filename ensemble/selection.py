@@ -1,0 +1,119 @@
+"""Cross-validation on dev, and the choice of a method. Nothing here sees a test row."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from ensemble.bootstrap import resampled_scores
+from ensemble.combiners import BEST, COMBINERS, Combiner, Rule, shortlist
+from ensemble.decision import Answers, row_losses
+from ensemble.sample import Sample
+from search_spaces.errors import InputError
+from tune_almen.metrics import Array
+
+SCORE_ERRORS = 2.0
+"""A method within this many paired standard errors of the best score is a near tie. The best of eight is lucky."""
+LOSS_ERRORS = 0.5
+"""Likewise for the log loss, which settles near ties since it is far less noisy than a count of right answers."""
+
+
+@dataclass(frozen=True)
+class Settings:
+    combiners: tuple[Combiner, ...] = tuple(COMBINERS.values())
+    max_members: int | None = None
+    folds: int = 5
+    repeats: int = 3
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        for flag, value, least in (
+            ("--max-members", self.max_members, 1),
+            ("--folds", self.folds, 2),
+            ("--repeats", self.repeats, 1),
+            ("--seed", self.seed, 0),
+        ):
+            if value is not None and value < least:
+                raise InputError(f"{flag} is {value}. Give {least} or more.")
+
+
+@dataclass(frozen=True, eq=False)
+class Validated:
+    rule: Rule
+    """Fitted to all of dev."""
+    held_out: list[Answers]
+    """For each repeat, every row's answer from the rule that was fitted without its fold."""
+    score: float
+    row_losses: Array
+
+
+def stratified_folds(labels: Array, folds: int, random: np.random.Generator) -> Iterator[tuple[Array, Array]]:
+    """The rows to fit to, and the rows held out."""
+    shuffled = random.permutation(len(labels))
+    fold_of = np.empty(len(labels), dtype=int)
+    fold_of[shuffled[np.argsort(labels[shuffled], kind="stable")]] = np.arange(len(labels)) % folds
+    for fold in range(min(folds, len(labels))):
+        yield np.flatnonzero(fold_of != fold), np.flatnonzero(fold_of == fold)
+
+
+def cross_validate(dev: Sample, fit_rules: Callable[[Sample], list[Rule]], settings: Settings) -> list[Validated]:
+    """Validate each rule that `fit_rules` makes. One seed gives the same folds in every call."""
+    rules = fit_rules(dev)
+    rows, classes = dev.logits.shape[1:]
+    predictions = np.empty((len(rules), settings.repeats, rows), dtype=int)
+    log_probabilities = np.empty((len(rules), settings.repeats, rows, classes))
+    random = np.random.default_rng(settings.seed)
+    for repeat in range(settings.repeats):
+        for seen, unseen in stratified_folds(dev.labels, settings.folds, random):
+            logits = dev.logits.take(unseen, axis=1)
+            for index, rule in enumerate(fit_rules(dev.rows(seen))):
+                answers = rule.answers(logits)
+                predictions[index, repeat, unseen] = answers.predictions
+                log_probabilities[index, repeat, unseen] = answers.log_probabilities
+    results = []
+    for index, rule in enumerate(rules):
+        held_out = list(map(Answers, predictions[index], log_probabilities[index]))
+        score = float(np.mean([dev.goal.score(answers, dev.labels) for answers in held_out]))
+        losses = np.mean([row_losses(answers, dev.labels) for answers in held_out], axis=0)
+        results.append(Validated(rule, held_out, score, losses))
+    return results
+
+
+def validate_methods(dev: Sample, settings: Settings) -> dict[str, Validated]:
+    def fit_rules(sample: Sample) -> list[Rule]:
+        among = shortlist(sample, settings.max_members)
+        return [combiner.fit(sample, settings.seed, among) for combiner in settings.combiners]
+
+    return {each.rule.combiner.name: each for each in cross_validate(dev, fit_rules, settings)}
+
+
+@dataclass(frozen=True)
+class Choice:
+    method: str
+    leader: str
+    """The method with the best cross-validated score."""
+    near_ties: list[str]
+    """The methods, the leader among them, that dev cannot tell from it."""
+
+
+def choose(dev: Sample, methods: dict[str, Validated], seed: int) -> Choice:
+    """Among near ties on the score, keep the near ties on log loss, and take the first in the order of `methods`."""
+    if all(np.count_nonzero(each.rule.weights) == 1 for each in methods.values()) and BEST.name in methods:
+        return Choice(BEST.name, BEST.name, list(methods))
+    names = list(methods)
+    merits = np.array([dev.goal.metric.sign * each.score for each in methods.values()])
+    leader = int(merits.argmax())
+    held_out = [answers for each in methods.values() for answers in each.held_out]
+    # Rows are resampled, not folds: repeats share their rows, so the spread of folds understates the error.
+    draws = resampled_scores(held_out, dev.labels, dev.goal, 200, seed).reshape(len(names), -1, 200).mean(axis=1)
+    errors = (draws - draws[leader]).std(axis=1)
+    near_ties = [names[index] for index in np.flatnonzero(merits[leader] - merits <= SCORE_ERRORS * errors + 1e-12)]
+
+    lowest = min((methods[name].row_losses for name in near_ties), key=np.mean)
+    excesses = {name: methods[name].row_losses - lowest for name in near_ties}
+    method = next(
+        name
+        for name, excess in excesses.items()
+        if excess.mean() <= LOSS_ERRORS * excess.std() / np.sqrt(len(excess)) + 1e-9
+    )
+    return Choice(method, names[leader], near_ties)

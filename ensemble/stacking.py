@@ -1,0 +1,71 @@
+"""Non-negative weights fitted to log loss, and the order in which members are worth adding."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from ensemble.regression import NO_BOUND, LogLoss, centred, with_bias
+from ensemble.sample import Sample
+from tune_almen.metrics import Array
+
+SHRINKAGE = 4.0
+"""The pull towards equal weights, for each member. It is fixed, so it fades as the rows grow in number."""
+NEGLIGIBLE = 0.005
+"""A member with less than this share of the largest weight is not worth its inference time."""
+
+
+class Stack:
+    """Each member is first divided by its own temperature, so that equal weights mean equal trust."""
+
+    def __init__(self, sample: Sample) -> None:
+        self._sample = sample
+        self._scales = np.array([1 / decision.temperature for decision in sample.decisions])
+        self._features = with_bias(centred(sample.logits) * self._scales[:, None, None], sample.goal.shifted_class)
+        self._bias = list(range(sample.members, len(self._features)))
+        self._loss = LogLoss.of(sample.logits[0], sample.labels)
+
+    def _solve(self, members: list[int], start: Array) -> Array:
+        count, used = len(members), members + self._bias
+        penalty = np.zeros((len(used), len(used)))
+        penalty[:count, :count] = SHRINKAGE * (count * np.eye(count) - 1)
+        lower = np.array([0.0] * count + [NO_BOUND] * len(self._bias))
+        solution = np.zeros(len(self._features))
+        solution[used] = self._loss.minimise(self._features[used], start[used], lower, penalty)
+        return solution
+
+    def _for_raw_logits(self, solution: Array) -> Array:
+        trust = solution[: self._sample.members]
+        if trust.max() <= 0:
+            return np.eye(len(trust))[self._sample.best_member]
+        weights = np.where(trust >= NEGLIGIBLE * trust.max(), trust, 0.0) * self._scales
+        return weights / weights.sum()
+
+    def weights(self) -> Array:
+        members = self._sample.members
+        start = np.array([1 / members] * members + [0.0] * len(self._bias))
+        return self._for_raw_logits(self._solve(list(range(members)), start))
+
+    def path(self) -> Iterator[tuple[int, Array]]:
+        """Forward selection from the best member. Yields each member as it joins, and the weights from then on."""
+        members = [self._sample.best_member]
+        solution = np.eye(len(self._features))[members[0]]
+        while True:
+            solution = self._solve(members, solution)
+            yield members[-1], self._for_raw_logits(solution)
+            if len(members) == self._sample.members:
+                return
+            members.append(self._most_promising(members, solution))
+
+    def _most_promising(self, members: list[int], solution: Array) -> int:
+        """Rao's score test ranks all candidates from one pass over the rows, where trying each would take many."""
+        gradient, hessian = self._loss.slopes(self._features, self._loss.at(self._features, solution)[1])
+        used = members + self._bias
+        explained = np.linalg.lstsq(hessian[np.ix_(used, used)], hessian[used])[0]
+        novelty = np.diag(hessian) - (hessian[used] * explained).sum(axis=0)
+        promise = (gradient[used] @ explained - gradient) / np.sqrt(np.maximum(novelty, 0) + 1e-6)
+        promise[used] = -np.inf
+        return int(promise.argmax())
+
+
+def stacked_weights(sample: Sample, seed: int) -> Array:
+    return Stack(sample).weights()

@@ -1,0 +1,153 @@
+"""An ensemble's results as tables and sentences, for the terminal and the model card."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from ensemble.combiners import COMBINERS
+from ensemble.decision import Goal
+from ensemble.record import Ensemble, Figures, Scores
+from tune_almen.metrics import METRICS, metric_named
+
+_points = METRICS["f1"].show
+
+
+@dataclass(frozen=True)
+class Listing:
+    title: str
+    rows: list[dict[str, str]]
+
+    def cells(self) -> list[list[str]]:
+        """The heading and the rows, without the columns that no row fills."""
+        names = [name for name in self.rows[0] if any(row[name] != "-" for row in self.rows)]
+        return [names, *([row[name] for name in names] for row in self.rows)]
+
+    def text(self) -> str:
+        cells = self.cells()
+        widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+        lines = ["  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in cells]
+        return "\n".join([self.title, *(f"  {line}".rstrip() for line in lines)])
+
+
+def _precision_recall_f1(figures: Figures) -> str:
+    return "-" if figures.f1 is None else " / ".join(map(_points, (figures.precision, figures.recall, figures.f1)))
+
+
+def _score_cells(ensemble: Ensemble, scores: Scores) -> dict[str, str]:
+    goal = Goal.of(ensemble.task)
+    show = goal.metric.show
+    tuning_counts = goal.fits_threshold or not goal.metric.higher_is_better
+    return {
+        "dev": show(scores.dev),
+        "cv": show(scores.cv),
+        "test": show(scores.test),
+        "95% interval": " to ".join(map(show, scores.test_interval)) if scores.test_interval else "-",
+        "test P / R / F1": _precision_recall_f1(scores),
+        "untuned dev": show(scores.untuned.dev) if tuning_counts else "-",
+        "untuned test": show(scores.untuned.test) if tuning_counts else "-",
+    }
+
+
+def members_listing(ensemble: Ensemble) -> Listing:
+    rows = [
+        {"member": each.name, "weight": f"{ensemble.result.weights[each.name]:.3f}", **_score_cells(ensemble, each)}
+        for each in ensemble.members
+    ]
+    sizes = " and ".join(f"{count:,} {split}" for split, count in ensemble.rows.items())
+    return Listing(f"Members: {metric_named(ensemble.metric).title} on {sizes} rows", rows)
+
+
+def methods_listing(ensemble: Ensemble) -> Listing:
+    rows = [
+        {
+            "method": f"{name} (chosen)" if name == ensemble.chosen else name,
+            "models": str(sum(weight > 0 for weight in each.weights.values())),
+            **_score_cells(ensemble, each),
+        }
+        for name, each in ensemble.methods.items()
+    ]
+    selection = ensemble.selection
+    return Listing(f"Methods: cv is {selection.repeats} x {selection.folds}-fold cross-validation on dev", rows)
+
+
+def sizes_listing(ensemble: Ensemble) -> Listing:
+    show = metric_named(ensemble.metric).show
+    rows = [
+        {"adding": each.added, "models": str(each.size), "cv": show(each.cv), "test": show(each.test)}
+        for each in ensemble.sizes
+    ]
+    return Listing("Score by size, with stack (--max-members sets a limit)", rows)
+
+
+def separate_listing(ensemble: Ensemble) -> Listing:
+    goal = Goal.of(ensemble.task)
+    first = ensemble.result
+    split = "dev" if first.test is None else "test"
+
+    def show(figures: Figures) -> str:
+        return goal.metric.show(getattr(figures, split)) if first.f1 is None else _precision_recall_f1(figures)
+
+    rows = [
+        {
+            "setting": ", ".join(f"{key} = {_value(value)}" for key, value in each.setting.items()),
+            "models": str(len(each.members)),
+            "one model (mean)": show(each.one_model),
+            "max ensemble": show(each.max.untuned),
+            "max with a threshold": show(each.max) if goal.fits_threshold else "-",
+        }
+        for each in ensemble.separate
+    ]
+    measure = goal.metric.title if first.f1 is None else "P / R / F1"
+    return Listing(f"One model against the max ensemble: {split} {measure}", rows)
+
+
+def _value(value: Any) -> str:
+    return " + ".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
+
+
+def verdict(ensemble: Ensemble) -> list[str]:
+    """What was chosen and why, how good it is, and how far to trust each figure."""
+    goal, result, selection = Goal.of(ensemble.task), ensemble.result, ensemble.selection
+    metric, count = goal.metric, len(ensemble.needed)
+    if selection.forced:
+        why = "It was asked for with --method."
+    elif len(ensemble.members) == 1 or selection.max_members == 1:
+        why = "There is nothing to combine it with."
+    elif selection.leader == ensemble.chosen:
+        why = "No method has a better cross-validated score."
+    else:
+        why = f"Its cross-validated score is a near tie with that of {selection.leader}, and it is simpler or steadier."
+    models = f"{count} model{'' if count == 1 else 's'}"
+    lines = [f"Chosen: {ensemble.chosen}, {COMBINERS[ensemble.chosen].summary} ({models}). {why}"]
+    if result.threshold is not None and goal.positive is not None:
+        lines.append(
+            f"It answers {ensemble.task.labels[goal.positive]!r} where that class's calibrated probability is above "
+            f"{result.threshold:.3f}. Untuned scores answer the largest logit, as published."
+        )
+    if result.test_interval is not None:
+        low, high = map(metric.show, result.test_interval)
+        lines.append(f"Test {metric.title}: {metric.show(result.test)}, 95% interval {low} to {high}.")
+    if ensemble.gain is not None and [member.name for member in ensemble.needed] != [ensemble.gain.over]:
+        gain = ensemble.gain
+        difference, low, high = (
+            f"{100 * value:+.1f}" if metric.higher_is_better else f"{value:+.4f}"
+            for value in (gain.difference, *gain.interval)
+        )
+        unit = "points" if metric.higher_is_better else f"in {metric.title} (lower is better)"
+        doubt = " That could be chance." if gain.interval[0] <= 0 <= gain.interval[1] else ""
+        lines.append(
+            f"Against the best member on dev, {gain.over}: {difference} {unit}, 95% interval {low} to {high}.{doubt}"
+        )
+    lines.append(
+        "Dev scores are optimistic, since the fit saw those rows. "
+        "Cross-validated ones are a little so, since the members were picked on dev."
+    )
+    return lines
+
+
+def summary(ensemble: Ensemble) -> str:
+    listings = [members_listing(ensemble), methods_listing(ensemble)]
+    if len(ensemble.sizes) > 1:
+        listings.append(sizes_listing(ensemble))
+    if ensemble.separate:
+        listings.append(separate_listing(ensemble))
+    return "\n\n".join([*(listing.text() for listing in listings), "\n".join(verdict(ensemble))])
