@@ -57,7 +57,8 @@ def _contractions(text: str) -> str:
 
 def _expand(match: re.Match[str]) -> str:
     written = match[0]
-    word, words = written.lower().replace("\u2019", "'"), []
+    word = written.lower().replace("\u2019", "'")
+    words: list[str] = []
     # "If I'd known" is "had", and "I'd know" is "would": the very difference that marks a counterfactual.
     perfect = _PARTICIPLE.match(match.string, match.end())
     while word not in _IRREGULAR and (ending := next((end for end in _ENDINGS if word.endswith(end)), None)):

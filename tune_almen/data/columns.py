@@ -8,7 +8,7 @@ from search_spaces.errors import InputError
 from search_spaces.schema import Data
 from tune_almen.data.rows import Columns, id_column, option_list
 from tune_almen.data.tables import Table, label_key, names
-from tune_almen.data.tables.grid import is_number
+from tune_almen.data.tables.grid import is_blank, is_number
 from tune_almen.data.tables.names import bare
 from tune_almen.data.tables.table import listed
 
@@ -41,6 +41,8 @@ def infer_columns(table: Table, data: Data) -> Columns:
     else:
         id_ = table.require(data.id, "Check --id.") if data.id else None
     free = [name for name in table.columns if name not in given and name != id_]
+    if not table.has_header:
+        free = [name for name in free if not is_blank(table.column(name))]
     if not choices and len(text or ()) < 2:
         choices = _named_choices(table, free)
         free = [name for name in free if name not in choices]
@@ -49,12 +51,15 @@ def infer_columns(table: Table, data: Data) -> Columns:
         free.remove(label)
         _check_header(table, label)
     if not choices and not table.has_header and len(text or ()) < 2:
-        choices = _unnamed_choices(free, profiles[label], has_context=text is not None)
+        choices = _unnamed_choices(free, label, profiles, has_context=text is not None)
         free = [name for name in free if name not in choices]
     if text is None:
         text = _context(table, free, profiles) if choices else _text(table, free, profiles)
     if not text and not choices:
         raise _unclear(table, "the text", [])
+    for name in text:
+        if is_blank(table.column(name)):
+            raise InputError(f"The column {name!r} of {table.name} is empty. Name the text with --text.")
     return Columns(text, choices, label, id_)
 
 
@@ -117,12 +122,13 @@ def _named_choices(table: Table, free: list[str]) -> tuple[str, ...]:
     return found[0] if found else ()
 
 
-def _unnamed_choices(free: list[str], label: _Profile, has_context: bool) -> tuple[str, ...]:
-    """Without a header: labels that count three or more columns, with at most a context before those."""
-    count = len(label.values)
+def _unnamed_choices(free: list[str], label: str, profiles: dict[str, _Profile], has_context: bool) -> tuple[str, ...]:
+    """Without a header: labels that count three or more like columns, with at most a context before those."""
+    count = len(profiles[label].values)
     orders = (set(ascii_lowercase[:count]), {str(n) for n in range(count)}, {str(n + 1) for n in range(count)})
-    fits = count >= 3 and label.values in orders and len(free) - count in ((0,) if has_context else (0, 1))
-    return tuple(free[-count:]) if fits else ()
+    fits = count >= 3 and profiles[label].values in orders and len(free) - count in ((0,) if has_context else (0, 1))
+    options = tuple(free[-count:])
+    return options if fits and len({profiles[name].is_code for name in options}) == 1 else ()
 
 
 def _label(table: Table, free: list[str], choices: tuple[str, ...], profiles: dict[str, _Profile]) -> str:

@@ -57,6 +57,14 @@ def empty_texts(table: Table, split: Split) -> Iterator[str]:
         yield f"Warning: {table.where(rows[0])} has an empty text ({_rows(len(rows))} in all). Such rows are kept."
 
 
+def lone_classes(table: Table, labels: np.ndarray, names: tuple[str, ...]) -> Iterator[str]:
+    rows = np.flatnonzero(np.bincount(labels)[labels] == 1).tolist()
+    if rows:
+        more = f" The same goes for {listed([names[labels[row]] for row in rows[1:]], 5)}." if rows[1:] else ""
+        name = quoted(names[labels[rows[0]]])
+        yield f"Warning: {table.where(rows[0])} is the only row of the class {name}, so check its spelling.{more}"
+
+
 def warnings(task: Task) -> Iterator[str]:
     keys = {name: row_keys(split) for name, split in task.splits.items()}
     for earlier, later in combinations(keys, 2):
@@ -92,7 +100,7 @@ def _small_dev(task: Task) -> Iterator[str]:
         )
     elif info.kind == "classification" and info.metric not in ("accuracy", "log-loss") and counts.min() < SMALL_CLASS:
         rare = [label for label, count in zip(info.labels, counts, strict=True) if count < SMALL_CLASS]
-        yield f"Warning: dev has under {SMALL_CLASS} rows of {listed(rare, 5)}, too few to choose on by {info.metric}. {mend}"
+        yield f"Warning: dev has under {SMALL_CLASS} rows of {listed(rare, 5)}, too few to choose on. {mend}"
 
 
 def _rows(count: int) -> str:

@@ -102,7 +102,8 @@ def class_scheme(train: Labelled) -> LabelScheme:
     if len(by_key) == 1:
         raise InputError(
             f"{table.name} has a single class: every row from {table.place(0)} to {table.place(len(table) - 1)} has "
-            f"{listed(list(by_key.values()))} in the column {train.column!r}. Add rows of another class, or check --label."
+            f"{listed(list(by_key.values()))} in the column {train.column!r}. Add rows of another class, "
+            "or check --label."
         )
     if len(table) >= 20 and len(by_key) > 0.8 * len(table):
         raise InputError(
@@ -110,9 +111,25 @@ def class_scheme(train: Labelled) -> LabelScheme:
             "so they are no classes. Check --label, or give --choices if the labels are the texts of options."
         )
     keys = sorted(by_key)
-    if all(is_number(key) and key[-1].isdigit() for key in keys):
+    words = [key for key in keys if not (is_number(key) and key[-1].isdigit())]
+    if len(keys) - len(words) >= 2:
+        _check_strays(train, words, spellings)
+    if not words:
         keys.sort(key=lambda key: float(key.replace(",", ".")))
     return LabelScheme(tuple(by_key[key] for key in keys), "class")
+
+
+def _check_strays(train: Labelled, words: Sequence[str], spellings: Counter[str]) -> None:
+    """Among classes that are numbers, a word that stands once, NaN or a spreadsheet's error marks a missing label."""
+    counts: Counter[str] = Counter()
+    for cell, count in spellings.items():
+        counts[label_key(cell)] += count
+    strays = {word for word in words if counts[word] == 1 or word == "nan" or word.startswith("#")}
+    if cell := next((cell for cell in spellings if label_key(cell) in strays), ""):
+        raise InputError(
+            f"{train.table.where(train.cells.index(cell))}: the label {quoted(cell)} is no number, as the other "
+            "classes are. Correct it, or remove the row."
+        )
 
 
 def choice_scheme(known: Sequence[Labelled], width: int, columns: Sequence[str], base: int | None) -> LabelScheme:

@@ -116,6 +116,9 @@ def _interpret(
                     f"{cells.table.name} has a single class: every row from {cells.table.place(0)} on has "
                     f"{info.labels[labels[0]]!r}, so it can't tell good models from bad. Add rows of another class."
                 )
+            if name == "train" and info.kind == "classification":
+                for line in findings.lone_classes(cells.table, labels, info.labels):
+                    notify(line)
     return info, splits
 
 

@@ -3,6 +3,7 @@
 import ast
 import json
 import re
+import unicodedata
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ from dataclasses import dataclass
 from search_spaces.errors import InputError
 from tune_almen.data import limits
 from tune_almen.data.tables import Table, names
+from tune_almen.data.tables.grid import filled_width
 from tune_almen.data.tables.table import listed, quoted
 from tune_almen.data.tables.typed import cell_text
 from tune_almen.data.task import Split, TaskInfo
@@ -54,13 +56,15 @@ def match_columns(table: Table, columns: Columns, train_columns: Sequence[str], 
             [name for name in train_columns if name in inputs or name == columns.id],
             inputs,
         )
-        layout = next((layout for layout in layouts if len(layout) == len(table.columns)), None)
+        # Empty columns at the end are unused options, withheld labels, or the trace of a trailing separator.
+        widths = range(len(table.columns), filled_width(table.cells) - 1, -1)
+        layout = next((layout for width in widths for layout in layouts if len(layout) == width), None)
         if layout is None:
             raise InputError(
                 f"{table.name} has {len(table.columns)} columns and no header, but the train file had "
                 f"{listed(train_columns)}. Give it the same columns, with or without the label. {mend}".strip()
             )
-        found = dict(zip(layout, table.columns, strict=True))
+        found = dict(zip(layout, table.columns, strict=False))
     choices = list(columns.choices)
     while len(choices) > 2 and choices[-1] not in found:  # No row of this file needs the last options.
         choices.pop()
@@ -76,7 +80,7 @@ def read_rows(table: Table, columns: Columns) -> Split:
     """The rows without their labels. Without an id column, a row's id is its position, from 0."""
     ids = list(map(str, range(len(table)))) if columns.id is None else _stripped(table, columns.id)
     cells = [_stripped(table, name) for name in columns.text]
-    texts = list(zip(*cells, strict=True)) if cells else [()] * len(table)
+    texts: list[tuple[str, ...]] = list(zip(*cells, strict=True)) if cells else [()] * len(table)
     return Split(ids, texts, _options(table, columns.choices) if columns.choices else None, None)
 
 
@@ -112,7 +116,8 @@ def option_list(cell: str) -> list[str] | None:
 
 
 def _stripped(table: Table, name: str) -> list[str]:
-    return [cell.strip() for cell in table.column(name)]
+    # An accent typed on macOS can be a character of its own, which many tokenizers would read as another word.
+    return [unicodedata.normalize("NFC", cell.strip()) for cell in table.column(name)]
 
 
 def _options(table: Table, columns: tuple[str, ...]) -> list[tuple[str, ...]]:

@@ -29,15 +29,18 @@ def build_table(name: str, rows: Iterable[Row], header: bool | None, unit: str, 
     sample = [cells for _, cells in head]
     start = 0 if header is False else _title_rows(sample)
     if header is None:
-        header = _is_header(sample[start], sample[start + 1 :])
-    if not header:
-        places, columns = _gather(name, unit, chain(head, filled), usual_width(sample), None)
-        return Table(name, [str(n) for n in range(len(columns))], columns, places, unit, False, tuple(notes))
-
+        start = start or _set_off_title_rows(head)
+    has_header = _is_header(sample[start], sample[start + 1 :]) if header is None else header
+    if not has_header:
+        start = _set_off_title_rows(head)
     titles = [
-        f"{name}, {unit} {at}: skipped {quoted(' '.join(cells).strip())} above the header."
-        for at, cells in head[:start]
+        f"{name}, {unit} {at}: skipped the title {quoted(' '.join(cells).strip())}." for at, cells in head[:start]
     ]
+    if not has_header:
+        places, columns = _gather(name, unit, chain(head[start:], filled), usual_width(sample), None)
+        columns = columns[: filled_width(columns)] if header is None else columns
+        return Table(name, [str(n) for n in range(len(columns))], columns, places, unit, False, (*notes, *titles))
+
     first = sample[start]
     places, columns = _gather(name, unit, chain(head[start + 1 :], filled), len(first), first)
     kept = [n for n, cells in enumerate(columns) if tidy(first[n]) or not is_blank(cells)]
@@ -60,6 +63,11 @@ def is_blank(cells: list[str]) -> bool:
 
 def usual_width(sample: list[list[str]]) -> int:
     return Counter(map(len, sample)).most_common(1)[0][0]
+
+
+def filled_width(columns: list[list[str]]) -> int:
+    """The number of columns, less the empty ones at the end."""
+    return next((n for n in range(len(columns), 0, -1) if not is_blank(columns[n - 1])), 0)
 
 
 def is_number(cell: str) -> bool:
@@ -105,7 +113,7 @@ def _title_rows(sample: list[list[str]]) -> int:
     top = filled[: min(TITLE_ROWS + 1, len(sample) - 1)]
     for row, cells in enumerate(top):
         known = sum(map(is_known, cells))
-        if known >= 2:
+        if known >= 2 or (known and len(cells) >= 2 and _names_numbers(sample[row], sample[row + 1 :])):
             return row
         if known and len(cells) >= 2 and len(sample[row]) >= width:
             break
@@ -119,22 +127,45 @@ def _title_rows(sample: list[list[str]]) -> int:
     return 0
 
 
+def _set_off_title_rows(head: list[Row]) -> int:
+    """Without a header, only an empty row below it tells a title from a row that lacks cells."""
+    filled = [[cell for cell in cells if cell.strip()] for _, cells in head]
+    for row in range(min(TITLE_ROWS, len(head) - 1)):
+        if len(filled[row]) > 1 or usual_width(filled) < 2:
+            break
+        if head[row + 1][0] > head[row][0] + 1:
+            return row + 1
+    return 0
+
+
+def _below(first: list[str], body: list[list[str]]) -> list[tuple[str, list[str]]]:
+    """Each filled cell of a row, with the filled cells under it."""
+    return [
+        (cell, [cells[n] for cells in body if n < len(cells) and cells[n].strip()])
+        for n, cell in enumerate(first)
+        if cell.strip()
+    ]
+
+
+def _names_numbers(first: list[str], body: list[list[str]]) -> bool:
+    return any(below and not is_number(cell) and all(map(is_number, below)) for cell, below in _below(first, body))
+
+
 def _is_header(first: list[str], body: list[list[str]]) -> bool:
-    columns = [[cells[n] for cells in body if n < len(cells) and cells[n].strip()] for n in range(len(first))]
-    for cell, below in zip(first, columns, strict=True):
-        keys = Counter(map(text_key, below))
-        if text_key(cell) in keys or not cell.strip() or is_number(cell):
-            continue
-        if is_known(cell) or (below and all(map(is_number, below))):
-            return True
+    columns = _below(first, body)
+    if any(is_known(cell) and text_key(cell) not in map(text_key, below) for cell, below in columns):
+        return True
     # pandas names unnamed columns 0, 1, ..., after an empty cell if it writes the index.
-    numbered = first[1:] if not first[0].strip() else first
+    numbered = first if first[0].strip() else first[1:]
     if body and numbered == [str(n) for n in range(len(numbered))]:
-        return numbered is not first or not any(cell.strip().isdigit() for cell in body[0])
-    # What is left is text throughout. Names hold no digits where all the cells below them do, as ids such as q17 do.
-    return any(
-        len(below) >= 2 and cell.strip() and not _has_digit(cell) and all(map(_has_digit, below))
-        for cell, below in zip(first, columns, strict=True)
+        if numbered is first:
+            return all(is_number(cell) and not cell.strip().isdigit() for cell in body[0])
+        return body[0][0].strip() == "0"
+    if any(is_number(cell) or text_key(cell) in map(text_key, below) for cell, below in columns):
+        return False
+    # A name holds no digit where all the cells below it do, as ids such as q17 do.
+    return _names_numbers(first, body) or any(
+        len(below) >= 2 and not _has_digit(cell) and all(map(_has_digit, below)) for cell, below in columns
     )
 
 

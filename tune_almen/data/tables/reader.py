@@ -28,8 +28,8 @@ def read_table(source: Any, *, header: bool | None = True, name: str | None = No
     if has_splits(source):
         if len(source) > 1:
             raise InputError(
-                f"{name or 'The DatasetDict'} has the splits {listed(list(map(str, source)))}. Name one, as FOLDER/SPLIT "
-                "or NAME:CONFIG:SPLIT (CONFIG may be empty)."
+                f"{name or 'The DatasetDict'} has the splits {listed(list(map(str, source)))}. Name one, as "
+                "FOLDER/SPLIT or NAME:CONFIG:SPLIT (CONFIG may be empty)."
             )
         (source,) = source.values()
     if _is_dataset(source):

@@ -66,9 +66,9 @@ def _as_columns(document: dict[str, Any]) -> list[tuple[str, list[Any]]] | None:
 
 
 def _as_rows(name: str, document: dict[str, Any]) -> list[Any]:
-    if isinstance(document.get("columns"), list) and isinstance(rows := document.get("data"), list):
-        if all(isinstance(row, list) and len(row) == len(document["columns"]) for row in rows):
-            return [dict(zip(map(cell_text, document["columns"]), row, strict=True)) for row in rows]
+    is_split = isinstance(document.get("columns"), list) and isinstance(document.get("data"), list)
+    if is_split and all(isinstance(row, list) and len(row) == len(document["columns"]) for row in document["data"]):
+        return [dict(zip(map(cell_text, document["columns"]), row, strict=True)) for row in document["data"]]
     wrapped = [
         key for key, value in document.items() if isinstance(value, list) and value and isinstance(value[0], dict)
     ]

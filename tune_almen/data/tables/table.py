@@ -4,12 +4,14 @@ import re
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 
 from search_spaces.errors import InputError
 from tune_almen.data import limits
 
 _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f"))
-_NUMBER = re.compile(r"\+?(-?(?:0|[1-9][0-9]*))(?:,0|\.([0-9]*?)0*)?")
+_FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)} | {0x2212: ord("-")}
+_NUMBER = re.compile(r"[+-]?(?:0|[1-9][0-9]{0,17})(?:,0|\.[0-9]*)?(?:[eE][+-][0-9]{2})?")
 
 
 def tidy(text: str) -> str:
@@ -27,13 +29,16 @@ def text_key(text: str) -> str:
 def label_name(text: str) -> str:
     """A label as it is shown. `1.0` is `1`, but `007` is a code and `1.10` may be a section, so they stay."""
     text = tidy(text)
-    number = _NUMBER.fullmatch(text)
-    return number[1] if number and not number[2] else text
+    if _NUMBER.fullmatch(plain := text.translate(_FULL_WIDTH)):
+        number = Decimal(plain.replace(",", "."))
+        if number == int(number):
+            return str(int(number))
+    return text
 
 
 def label_key(text: str) -> str:
     """The form in which labels are compared: case and stray spaces don't count, and `1.0` is `1`."""
-    return label_name(text).casefold()
+    return label_name(text).translate(_FULL_WIDTH).casefold()
 
 
 def quoted(text: str) -> str:

@@ -53,11 +53,6 @@ def from_columns(
     names = [tidy(title) or str(position) for position, (title, _) in enumerate(flat)]
     check_names(name, names)
     cells = [[cell_text(value) for value in values] for _, values in flat]
-    filled = [row for row, texts in enumerate(zip(*cells, strict=True)) if any(map(str.strip, texts))]
-    if len(filled) < len(places) and len(cells) > 1:
-        # A blank row is no row in any format. In a single column it is an empty text, and stays.
-        places, cells = [places[row] for row in filled], [[texts[row] for row in filled] for texts in cells]
-        notes = [*notes, f"{name}: skipped rows in which every cell is empty."]
     return Table(name, names, cells, places, unit, True, tuple(notes))
 
 
