@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from search_spaces.errors import InputError
 from tune_almen.data import limits
 from tune_almen.data.tables import Table, names
-from tune_almen.data.tables.grid import filled_width
+from tune_almen.data.tables.grid import filled_width, is_blank
 from tune_almen.data.tables.table import listed, quoted
 from tune_almen.data.tables.typed import cell_text
 from tune_almen.data.task import Split, TaskInfo
@@ -48,6 +48,7 @@ def match_columns(table: Table, columns: Columns, train_columns: Sequence[str], 
         found = {name: column for name in columns.used if (column := table.find(name))}
         if columns.id is not None and columns.id not in found and (other := id_column(table)):
             found[columns.id] = other
+        _check_no_further_option(table, columns, train_columns)
     else:
         inputs = [name for name in train_columns if name in (*columns.text, *columns.choices)]
         layouts = (
@@ -57,8 +58,13 @@ def match_columns(table: Table, columns: Columns, train_columns: Sequence[str], 
             inputs,
         )
         # Empty columns at the end are unused options, withheld labels, or the trace of a trailing separator.
-        widths = range(len(table.columns), filled_width(table.cells) - 1, -1)
-        layout = next((layout for width in widths for layout in layouts if len(layout) == width), None)
+        filled = filled_width(table.cells)
+        fitting = [
+            layout
+            for layout in layouts
+            if filled <= len(layout) <= len(table.columns) and not set(layout[filled:]) & set(columns.text)
+        ]
+        layout = max(fitting, key=len, default=None)
         if layout is None:
             raise InputError(
                 f"{table.name} has {len(table.columns)} columns and no header, but the train file had "
@@ -74,6 +80,22 @@ def match_columns(table: Table, columns: Columns, train_columns: Sequence[str], 
         label=found.get(columns.label or ""),
         id=found.get(columns.id or ""),
     )
+
+
+def _check_no_further_option(table: Table, columns: Columns, train_columns: Sequence[str]) -> None:
+    """An `option_5` that train lacks would be passed over, and its rows given one of the other answers."""
+
+    def family(name: str) -> str | None:
+        match = names.OPTION.fullmatch(names.bare(name))
+        return match[1] if match and match[1] else None
+
+    families = {family(name) for name in columns.choices} - {None}
+    known = {names.bare(name) for name in (*train_columns, *columns.used)}
+    for name in table.columns:
+        if family(name) in families and names.bare(name) not in known and not is_blank(table.column(name)):
+            raise InputError(
+                f"{table.name} has the option column {name!r}, which train lacks. Remove it, or add it there."
+            )
 
 
 def read_rows(table: Table, columns: Columns) -> Split:

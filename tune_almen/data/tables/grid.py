@@ -44,9 +44,14 @@ def build_table(name: str, rows: Iterable[Row], header: bool | None, unit: str, 
     first = sample[start]
     places, columns = _gather(name, unit, chain(head[start + 1 :], filled), len(first), first)
     kept = [n for n, cells in enumerate(columns) if tidy(first[n]) or not is_blank(cells)]
-    names = [tidy(first[n]) or str(n) for n in kept]
+    names = [tidy(first[n]) or unnamed(n) for n in kept]
     check_names(f"{name}, {unit} {head[start][0]}", names)
     return Table(name, names, [columns[n] for n in kept], places, unit, True, (*notes, *titles))
+
+
+def unnamed(position: int) -> str:
+    """The name of a column whose header cell is empty, as pandas has it."""
+    return f"Unnamed: {position}"
 
 
 def check_names(where: str, names: list[str]) -> None:

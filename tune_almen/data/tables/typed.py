@@ -11,7 +11,7 @@ import numpy as np
 
 from search_spaces.errors import InputError
 from tune_almen.data.tables.decoding import check_bytes
-from tune_almen.data.tables.grid import check_names
+from tune_almen.data.tables.grid import check_names, unnamed
 from tune_almen.data.tables.table import Table, check_size, tidy
 
 
@@ -50,7 +50,7 @@ def from_columns(
     flat = [part for title, values in columns for part in _flatten(cell_text(title), values)]
     if places is None:
         places = range(1, len(flat[0][1]) + 1 if flat else 1)
-    names = [tidy(title) or str(position) for position, (title, _) in enumerate(flat)]
+    names = [tidy(title) or unnamed(position) for position, (title, _) in enumerate(flat)]
     check_names(name, names)
     cells = [[cell_text(value) for value in values] for _, values in flat]
     return Table(name, names, cells, places, unit, True, tuple(notes))
