@@ -18,6 +18,7 @@ def looks_like_json(text: str) -> bool:
 
 
 def read_json(name: str, text: str, header: bool | None, notes: Sequence[str]) -> Table:
+    check_size(name, text.count("\n{"))  # Before the rows of JSON Lines fill the memory.
     lines, values = _documents(name, text)
     if len(values) != 1:
         return _from_rows(name, values, lines, "line", header, notes)

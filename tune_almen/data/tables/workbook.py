@@ -31,9 +31,8 @@ def read_workbook(name: str, content: bytes, header: bool | None) -> Table:
     others = [other for other in sheets if other != title]
     notes = [f"{name}: read the largest sheet, {title!r}, and not {listed(others)}."] if others else []
     width = max(map(len, rows), default=0)
-    return build_table(
-        name, enumerate((cells + [""] * (width - len(cells)) for cells in rows), 1), header, "row", notes
-    )
+    padded = ((number, cells + [""] * (width - len(cells))) for number, cells in enumerate(rows, 1) if cells)
+    return build_table(name, padded, header, "row", notes)
 
 
 def _sheets(content: bytes) -> dict[str, list[list[str]]]:
