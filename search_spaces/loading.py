@@ -12,9 +12,15 @@ from pydantic import ValidationError
 
 from search_spaces.errors import InputError
 from search_spaces.options import OPTIONS
-from search_spaces.schema import Backbone, Data, Grid, Range, Resources, Search, Space, Training
+from search_spaces.schema import Backbone, Data, Grid, Range, Resources, Search, Section, Space, Training
 
-_SECTIONS = {"data": Data, "grid": Grid, "training": Training, "search": Search, "resources": Resources}
+_SECTIONS: dict[str, type[Section]] = {
+    "data": Data,
+    "grid": Grid,
+    "training": Training,
+    "search": Search,
+    "resources": Resources,
+}
 _PRESETS = resources.files("search_spaces") / "presets"
 
 

@@ -32,7 +32,7 @@ class Board:
     def add(
         self, trial: Trial, step: int, loss: float | None, rate: float | None, evaluation: Evaluation | None
     ) -> None:
-        scalars = {}
+        scalars: dict[str, float] = {}
         # A trial that resumes from a checkpoint repeats steps that are drawn already.
         if loss is not None and rate is not None and step > self._shown_until[trial.name]:
             scalars |= {"train/loss": loss, "train/learning_rate": rate}

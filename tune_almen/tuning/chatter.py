@@ -41,7 +41,7 @@ def chatter_to_log(run: Run, notify: Notify) -> Iterator[Notify]:
             notify(message)
 
     try:
-        with redirect_stdout(log), redirect_stderr(log):  # type: ignore[type-var]
+        with redirect_stdout(log), redirect_stderr(log):
             yield to_user
     finally:
         for handler, stream in zip(handlers, streams, strict=True):

@@ -23,7 +23,6 @@ from search_spaces.errors import InputError, WorkError
 
 _ENVIRONMENT = {
     "RAY_USAGE_STATS_ENABLED": "0",
-    "RAY_BACKEND_LOG_LEVEL": "warning",
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # Under `uv run`, Ray would upload the current folder.
     "TUNE_DISABLE_AUTO_INIT": "1",  # Tune would start Ray with its defaults.
 }

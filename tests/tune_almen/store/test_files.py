@@ -1,0 +1,25 @@
+import errno
+
+import pytest
+
+from tune_almen.store.files import inert, whole
+
+
+def test_a_failed_write_leaves_the_old_file_and_names_the_real_path(tmp_path):
+    path = tmp_path / "result.json"
+    path.write_text("old")
+    with pytest.raises(OSError, match=r"result\.json") as raised, whole(path) as partial:
+        partial.write_text("half of the n")
+        raise OSError(errno.ENOSPC, "full")
+    assert raised.value.errno == errno.ENOSPC
+    assert [(file.name, file.read_text()) for file in tmp_path.iterdir()] == [("result.json", "old")]
+
+
+@pytest.mark.parametrize("cell", ["=1+1", "+cmd", "-2+3", "@SUM(A1)", "\t=1", " =1"])
+def test_formulas_are_made_inert(cell):
+    assert inert(cell) == f"'{cell}"
+
+
+@pytest.mark.parametrize("cell", ["-1", "+0.5", "a=b", ""])
+def test_other_cells_stay(cell):
+    assert inert(cell) == cell

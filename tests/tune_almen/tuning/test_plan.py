@@ -1,0 +1,136 @@
+import json
+import shutil
+from collections import namedtuple
+
+import pytest
+
+from search_spaces.errors import InputError
+from tests.searches import flags
+from tune_almen.data import encoding
+from tune_almen.search import main, plan
+from tune_almen.tuning.defaults import default_backbones, default_dimensions
+from tune_almen.tuning.groups import backbone_slug
+
+
+@pytest.fixture
+def planned(base, tmp_path):
+    def planned(space=None, **options):
+        return plan(space, out=tmp_path / "run", notify=planned.said.append, **base | options)
+
+    planned.said = []
+    return planned
+
+
+def test_max_lengths_that_truncate_nothing_are_one_trial(planned, inline):
+    facts = planned(max_lengths=[6, 12, 20, 40], seeds=[1, 2])
+    assert (facts["grid_points"], facts["trials"]) == (24, 12)
+    assert facts["max_lengths"][0]["merged"] == [12, 20, 40]
+    assert not inline.folder.exists()
+    trials = inline(max_lengths=[6, 12, 20, 40], learning_rates=[3e-3]).trials()
+    assert [(trial.setting["max_length"], trial.merged_max_lengths) for trial in trials] == [
+        (40, [12, 20, 40]),
+        (6, []),
+    ]
+    assert "max lengths 12, 20, 40 truncate nothing in train and dev" in "\n".join(inline.said)
+
+
+def test_a_long_dev_row_keeps_lengths_apart_and_a_long_test_row_does_not(planned, base, tmp_path):
+    for split, trials in (("dev", 6), ("test", 3)):
+        longer = tmp_path / f"{split}.csv"
+        longer.write_text(base[split].read_text() + f"long,{'good ' * 25},positive\n")
+        assert planned(max_lengths=[20, 40], **{split: longer})["trials"] == trials
+
+
+def test_the_papers_grid_on_comve_a(official_data, tmp_path):
+    backbones = ["sentence-transformers/all-MiniLM-L6-v2"]
+    facts = plan("almen-a", data=official_data / "comve", backbones=backbones, out=tmp_path / "run", notify=print)
+    assert (facts["grid_points"], facts["trials"]) == (36, 12)
+    assert facts["rows"] == {"train": 10_000, "dev": 997, "test": 1_000}
+    assert facts["groups"][0]["rungs"] == [2, 6, 18]
+
+
+def test_backbones_with_one_tokenizer_tokenize_once(planned, base, tmp_path, monkeypatch):
+    twin, calls = shutil.copytree(base["backbones"][0], tmp_path / "twin"), []
+    monkeypatch.setattr(
+        "tune_almen.tuning.inputs.tokenize", lambda *a, **k: calls.append(1) or encoding.tokenize(*a, **k)
+    )
+    assert planned(backbones=[*base["backbones"], twin], seeds=[1, 2], max_lengths=[6, 8])["trials"] == 24
+    assert len(calls) == 3
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"max_lengths": [129]}, "129 is more than the 128 tokens"),
+        ({"warmup_steps": [30]}, "warm-up of 30 steps lasts as long"),
+        ({"seeds": list(range(4000))}, "12,000 grid points, and the limit is 10,000"),
+        ({"trials": 5}, "Add --searcher optuna"),
+        ({"template": ["{txt}"]}, "txt"),
+        ({"cpus_per_trial": 9999}, r"--cpus-per-trial 9999 was asked for, but this machine has \d+ CPUs"),
+        ({"backbones": ["./nowhere"]}, "./nowhere is not a folder"),
+    ],
+)
+def test_refusals(planned, options, message):
+    with pytest.raises(InputError, match=message):
+        planned(**options)
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda folder: (folder / "config.json").unlink(), "has no config.json"),
+        (lambda folder: (folder / "model.safetensors").write_bytes(b"cut short"), "broken"),
+        (lambda folder: [file.unlink() for file in folder.glob("tokenizer*")], "broken"),
+        (lambda folder: _edit(folder / "tokenizer.json", post_processor=None), "adds no special tokens"),
+        (lambda folder: _edit(folder / "config.json", vocab_size=10), "the model has only 10"),
+    ],
+)
+def test_a_broken_backbone_is_named(planned, base, tmp_path, damage, message):
+    broken = shutil.copytree(base["backbones"][0], tmp_path / "broken")
+    damage(broken)
+    with pytest.raises(InputError, match=message):
+        planned(backbones=[broken])
+
+
+def _edit(path, **changes):
+    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
+
+
+def test_a_dry_run_shows_the_plan_before_it_names_a_missing_backbone(base, tmp_path, capsys):
+    options = base | {"backbones": [*base["backbones"], tmp_path / "gone"]}
+    assert main(flags(**options, out=tmp_path / "run", dry_run=True)) == 2
+    out, err = capsys.readouterr()
+    assert "learning_rate: 0.003, 0.001, 0.01" in out
+    assert f"Error: The backbone {tmp_path / 'gone'}" in err
+
+
+def test_too_little_disk_is_refused(planned, monkeypatch):
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: namedtuple("usage", "free")(1000))
+    with pytest.raises(InputError, match=r"of disk at .* is free"):
+        planned()
+
+
+@pytest.mark.parametrize("options", [{"learning_rates": [1e-3]}, {"epochs": 1, "evals_per_epoch": 1}])
+def test_a_warning_when_asha_cannot_prune(planned, options):
+    planned()
+    assert not any("cannot prune" in line for line in planned.said)
+    planned(**options)
+    assert any("cannot prune" in line for line in planned.said)
+
+
+def test_the_estimate_grows_with_the_work(planned):
+    assert 0 < planned(estimate=True)["estimated_seconds"] < planned(estimate=True, epochs=3000)["estimated_seconds"]
+
+
+def test_defaults_suit_the_hardware_and_the_encoder():
+    assert all("base" in backbone.name for backbone in default_backbones(gpu=True))
+    assert not any("base" in backbone.name for backbone in default_backbones(gpu=False))
+    small, large = (default_dimensions(size, 128, None, gpu=False, optuna=False) for size in (384, 1024))
+    assert min(small["learning_rate"]) > max(large["learning_rate"])
+    assert small["max_length"] == (128,)
+
+
+def test_backbones_with_the_same_last_name_get_different_slugs():
+    assert backbone_slug("org/Bert", set()) == "Bert"
+    assert backbone_slug("other/bert", {"Bert"}).startswith("bert-")
+    assert backbone_slug("runs/my run/members/x y/model", set()) == "x-y"
