@@ -69,14 +69,14 @@ BEST = Combiner("best", "the best single member", _best_member_only, sum_logits)
 MAX = Combiner("max", "the largest sum of probabilities", _equal_weights, sum_probabilities)
 STACK = Combiner("stack", "a sum of logits, with weights fitted to log loss", stacked_weights, sum_logits)
 
-# The order is the preference on a near tie: from the simplest and steadiest to the most pliable.
+# The order is the preference on a near tie. `best` follows `stack`, since which member is best is itself a noisy fit.
 COMBINERS = {
     combiner.name: combiner
     for combiner in (
         Combiner("mean", "the mean of the logits", _equal_weights, sum_logits),
         MAX,
-        BEST,
         STACK,
+        BEST,
         Combiner("vote", "a majority vote", _equal_weights, count_votes),
         Combiner("most-confident", "the largest single probability", _equal_weights, largest_probability),
         Combiner("greedy", "a mean of probabilities, with members picked greedily", greedy_weights, sum_probabilities),

@@ -13,7 +13,7 @@ PAPER_SETTINGS = {"maxiter": 10_000, "tol": 1e-7}
 PATIENCE = 30
 """The search ends once this many generations have together gained less than `LEAST_GAIN`."""
 LEAST_GAIN = 1e-5
-CELLS_AT_ONCE = 500_000
+CELLS_AT_ONCE = 1_000_000
 """Candidates are scored in blocks of about this many logits, which bounds the memory and suits the cache."""
 
 Errors = Callable[[Array], Array]
@@ -84,28 +84,28 @@ def _from_counts(sample: Sample) -> Errors:
     if agreed.any():
         settled_right, settled_given, _ = class_counts(answers[0, agreed], sample.labels[agreed], classes)
 
-    contested = np.flatnonzero(~agreed)
-    contested = contested[np.argsort(sample.labels[contested], kind="stable")]
-    starts = np.searchsorted(sample.labels[contested], np.arange(classes + 1))
-    logits = sample.logits[:, contested].transpose(2, 0, 1)
+    logits = sample.logits[:, ~agreed].transpose(2, 0, 1)
     present = logits[:, 0] > -np.inf
     filled = np.where(present[:, None], logits, 0.0)
     leads = np.ascontiguousarray(filled - filled[0], dtype=np.float32)
     mask = np.where(present, 0, -np.inf).astype(np.float32)
+    # Sets of rows are kept as bits, which NumPy counts several times as fast as booleans.
+    has_label = np.packbits(sample.labels[~agreed] == np.arange(classes)[:, None], axis=1)[:, None]
+    all_rows = np.bitwise_or.reduce(has_label)
 
     def scores(weights: Array) -> Array:
         weights = weights.astype(np.float32)
-        sums = [mask[0], *(weights @ leads[label] + mask[label] for label in range(1, classes))]
-        top = sums[0]
-        for column in sums[1:]:
-            top = np.maximum(top, column)
-        right, given = np.empty((2, len(weights), classes), dtype=int)
-        unanswered = np.ones(top.shape, dtype=bool)
-        for label, column in enumerate(sums):
-            answered = unanswered & (column == top)
-            unanswered ^= answered
-            given[:, label] = answered.sum(axis=1, dtype=np.int32)
-            right[:, label] = answered[:, starts[label] : starts[label + 1]].sum(axis=1, dtype=np.int32)
+        answered = np.repeat(all_rows[None], len(weights), axis=1).repeat(classes, axis=0)
+        top = mask[0]
+        for label in range(1, classes):
+            lead = weights @ leads[label]
+            if not present[label].all():
+                lead += mask[label]
+            answered[label] = np.packbits(lead > top, axis=1)
+            answered[:label] &= ~answered[label]
+            if label < classes - 1:
+                top = np.maximum(top, lead)
+        right, given = (np.bitwise_count(rows).sum(axis=2, dtype=int).T for rows in (answered & has_label, answered))
         return sample.goal.from_counts(right + settled_right, given + settled_given, actual)
 
     return scores

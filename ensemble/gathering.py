@@ -50,7 +50,7 @@ def gather(runs: list[Run], outside: OutsideFiles, metric: str | None, positive:
     if len(set(names)) < len(names):
         raise InputError(f"Two members are called {max(names, key=names.count)}. Give --member another name.")
 
-    test = None
+    on_dev, test = line_up(entrants, "dev", rows["dev"], notify), None
     untested = [entrant.origin.name for entrant in entrants if "test" not in entrant.splits]
     if not untested:
         test_rows = rows.get("test") or _rows_of(entrants, "test")
@@ -63,7 +63,7 @@ def gather(runs: list[Run], outside: OutsideFiles, metric: str | None, positive:
     elif any("test" in entrant.splits or "test" in entrant.fingerprints for entrant in entrants):
         notify(f"Warning: {untested[0]} has no test logits, so there are no test scores or predictions.")
     origins = [entrant.origin for entrant in entrants]
-    return screened(Pool(task, origins, line_up(entrants, "dev", rows["dev"], notify), test, left_out), notify)
+    return screened(Pool(task, origins, on_dev, test, left_out), notify)
 
 
 def _rows_of(entrants: list[Entrant], split: str) -> Rows | None:

@@ -50,7 +50,7 @@ def read_member_file(source: Any, task: TaskInfo, rows: Rows | None) -> Reading:
         ids, by = [cell.strip() for cell in table.column(id_column)], f"by the ids in column {id_column}"
     gold = None
     if gold_column is not None:
-        gold = label_indexes(table, gold_column, task)
+        gold = _labels_or_indexes(table.column(gold_column), task)[0]
         gold = None if (gold < 0).any() else gold
     header = "" if table.has_header else " (no header)"
     description = f"{table.name}{header} was read as {values.description}, {by}"
@@ -64,9 +64,9 @@ def _with_header_settled(source: Any, rows: Rows | None) -> Table:
         return table
     if table.has_header and len(table) == len(rows.ids) - 1 and table.columns[0] in rows.ids:
         return read_table(source, header=False)
-    first_cells = [table.column(name)[0].strip() for name in table.columns]
-    is_extra = len(table) == len(rows.ids) + 1 and first_cells[0] not in rows.ids
-    if not table.has_header and is_extra and not is_scores(first_cells[:1]):
+    corner = table.column(table.columns[0])[0].strip()
+    is_extra = len(table) == len(rows.ids) + 1 and corner not in rows.ids
+    if not table.has_header and is_extra and not (corner and is_scores([corner])):
         return read_table(source, header=True)
     return table
 
@@ -81,20 +81,35 @@ def _read_values(table: Table, columns: list[str], task: TaskInfo) -> tuple[_Val
         return _from_scores(*found), gold
 
     answer = prediction or gold
-    if len(numeric) == 1 and answer is not None and first_named(table, CONFIDENCE_NAMES, numeric):
-        confidence = numbers(table, numeric[0])
-        if ((confidence >= 1 / len(task.labels)) & (confidence <= 1)).all():
-            logits = _from_labels(_answers(table, answer, task)[0], len(task.labels), confidence[:, None])
-            return _Values(logits, f"predicted labels ({answer}) with their probability ({numeric[0]})"), None
-    if len(numeric) == 1 and len(task.labels) == 2 and (prediction is None or label_named_by(numeric[0], task) >= 0):
-        return _one_column(table, numeric[0], task), gold
-    if prediction is not None or (answer is not None and not numeric):
-        assert answer is not None
-        return _one_column(table, answer, task), gold if prediction else None
+    if len(numeric) == 1:
+        (name,) = numeric
+        # Beside `label`, only these names say that it is a prediction. Else the right labels could become a member.
+        is_of_answer = prediction is not None or first_named(table, CONFIDENCE_NAMES, numeric) is not None
+        shares = numbers(table, name)
+        are_largest = ((shares >= 1 / len(task.labels)) & (shares <= 1)).all()
+        if answer is not None and is_of_answer and are_largest and label_named_by(name, task) < 0:
+            logits = _from_labels(_answers(table, answer, task)[0], len(task.labels), shares[:, None])
+            description = f"predicted labels ({answer}) with their probability ({name})"
+            return _Values(logits, description), gold if prediction else None
+        if len(task.labels) == 2 and (prediction is None or _is_ranked_by(table, prediction, shares, name, task)):
+            return _one_column(table, name, task), gold
+    if prediction is not None:
+        return _one_column(table, prediction, task), gold
+    if gold is not None and not numeric:
+        return _one_column(table, gold, task), None
     raise InputError(
         f"{table.name} has the columns {', '.join(columns) or '(only ids)'}, which do not fit the labels "
         f"{', '.join(task.labels)}. Give one column of predicted labels, or one of scores for each label, named after "
         "it or numbered. If dev lacks a class, list all with --classes."
+    )
+
+
+def _is_ranked_by(table: Table, prediction: str, scores: Array, name: str, task: TaskInfo) -> bool:
+    """Whether the predicted labels are a threshold on these scores, which might else be any number about the row."""
+    answers = _labels_or_indexes(table.column(prediction), task)[0]
+    is_positive = answers == (1 if task.positive is None else task.positive)
+    return label_named_by(name, task) >= 0 or bool(
+        (answers >= 0).all() and scores[is_positive].min(initial=np.inf) >= scores[~is_positive].max(initial=-np.inf)
     )
 
 

@@ -1,7 +1,7 @@
 """Members from other tools: what the user named, and how it becomes entrants."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
@@ -12,20 +12,20 @@ from ensemble.runs import in_label_order
 from search_spaces.errors import InputError
 from tune_almen.command import Notify
 from tune_almen.data.task import TaskInfo
-from tune_almen.store.ensembles import SPLITS, member_beside
+from tune_almen.store.ensembles import SPLITS, EnsembleFolder, member_beside
 
 USAGE = "Write --member NAME=DEV_FILE or --member NAME=DEV_FILE,TEST_FILE."
 
 
 @dataclass(frozen=True, eq=False)
 class OutsideFiles:
-    members: dict[str, tuple[Any, ...]]
+    members: dict[str, tuple[Any, ...]] = field(default_factory=dict)
     """For each name, a dev source and perhaps a test source."""
-    dev_labels: Any
-    test_labels: Any
-    label_column: str | None
-    classes: tuple[str, ...] | None
-    answers_file: str | None
+    dev_labels: Any = None
+    test_labels: Any = None
+    label_column: str | None = None
+    classes: tuple[str, ...] | None = None
+    answers_file: str | None = None
 
     @classmethod
     def of(
@@ -43,8 +43,8 @@ class OutsideFiles:
         for name, sources in pairs.items():
             if len(sources) not in (1, 2):
                 raise InputError(f"The member {name} has {len(sources)} sources. Give one for dev, and one for test.")
-        if answers_file is not None and (Path(answers_file).name != answers_file or "." not in answers_file[1:-1]):
-            raise InputError(f"--answers-file takes a bare file name, such as answers.csv, and not {answers_file!r}.")
+        if answers_file is not None and not EnsembleFolder.can_name_answers(answers_file):
+            raise InputError(f"--answers-file cannot be {answers_file!r}. Give a bare name, such as answers.csv.")
         names = None if classes is None else tuple(map(str, classes))
         return cls(pairs, dev_labels, test_labels, label_column, names, answers_file)
 

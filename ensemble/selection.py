@@ -98,8 +98,6 @@ class Choice:
 
 def choose(dev: Sample, methods: dict[str, Validated], seed: int) -> Choice:
     """Among near ties on the score, keep the near ties on log loss, and take the first in the order of `methods`."""
-    if all(np.count_nonzero(each.rule.weights) == 1 for each in methods.values()) and BEST.name in methods:
-        return Choice(BEST.name, BEST.name, list(methods))
     names = list(methods)
     merits = np.array([dev.goal.metric.sign * each.score for each in methods.values()])
     leader = int(merits.argmax())
@@ -116,4 +114,6 @@ def choose(dev: Sample, methods: dict[str, Validated], seed: int) -> Choice:
         for name, excess in excesses.items()
         if excess.mean() <= LOSS_ERRORS * excess.std() / np.sqrt(len(excess)) + 1e-9
     )
+    if BEST.name in methods and np.array_equal(methods[method].rule.weights, methods[BEST.name].rule.weights):
+        method = BEST.name  # The same model, by its plainest name.
     return Choice(method, names[leader], near_ties)

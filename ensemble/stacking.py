@@ -10,8 +10,8 @@ from tune_almen.metrics import Array
 
 SHRINKAGE = 4.0
 """The pull towards equal weights, for each member. It is fixed, so it fades as the rows grow in number."""
-NEGLIGIBLE = 0.005
-"""A member with less than this share of the largest weight is not worth its inference time."""
+NEGLIGIBLE = 0.02
+"""A member that moves the sum by less than this share of what the strongest does is not worth its inference time."""
 
 
 class Stack:
@@ -21,6 +21,7 @@ class Stack:
         self._sample = sample
         self._scales = np.array([1 / decision.temperature for decision in sample.decisions])
         self._features = with_bias(centred(sample.logits) * self._scales[:, None, None], sample.goal.shifted_class)
+        self._spreads = self._features[: sample.members].std(axis=(1, 2))
         self._bias = list(range(sample.members, len(self._features)))
         self._loss = LogLoss.of(sample.logits[0], sample.labels)
 
@@ -37,7 +38,8 @@ class Stack:
         trust = solution[: self._sample.members]
         if trust.max() <= 0:
             return np.eye(len(trust))[self._sample.best_member]
-        weights = np.where(trust >= NEGLIGIBLE * trust.max(), trust, 0.0) * self._scales
+        sway = trust * self._spreads
+        weights = np.where(sway >= NEGLIGIBLE * sway.max(), trust, 0.0) * self._scales
         return weights / weights.sum()
 
     def weights(self) -> Array:

@@ -112,6 +112,8 @@ def verdict(ensemble: Ensemble) -> list[str]:
         why = "It was asked for with --method."
     elif len(ensemble.members) == 1 or selection.max_members == 1:
         why = "There is nothing to combine it with."
+    elif ensemble.chosen not in selection.near_ties:
+        why = "The other members add nothing to it."
     elif selection.leader == ensemble.chosen:
         why = "No method has a better cross-validated score."
     else:

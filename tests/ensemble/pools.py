@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from ensemble.decision import Goal
+from ensemble.fit import fit
 from ensemble.sample import Sample
 from tune_almen.data.task import Split, TaskInfo
 from tune_almen.metrics import METRICS
@@ -82,3 +83,9 @@ def store_run(folder, task, logits, labels, *, word="row", test_labels=True, **r
 def simulated_run(folder, task=REVIEWS, skills=(1.8, 1.6, 1.5), rows=240, **record):
     logits, labels = simulate(skills, rows, len(task.labels), ragged=task.kind == "choice")
     return store_run(folder, task, logits, labels, **record)
+
+
+def quick_fit(*runs, **flags):
+    """A whole fit with the fewest folds, and the lines that it said."""
+    said = []
+    return fit(*runs, **{"folds": 2, "repeats": 1, "skip": ["de"], "notify": said.append, **flags}), "\n".join(said)

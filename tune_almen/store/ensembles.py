@@ -109,6 +109,15 @@ class EnsembleFolder:
         official = [self.path / Path(answers_file).name] if answers_file else []
         return [self.predictions_file, *map(self._rows_file, SPLITS), *official]
 
+    @classmethod
+    def can_name_answers(cls, name: str) -> bool:
+        here = cls(Path())
+        return (
+            name not in ("", "..")
+            and Path(name).name == name
+            and Path(name) not in [here.record_file, *here._results(None)]
+        )
+
     def _earlier_results(self) -> list[Path]:
         try:
             return self._results(read_json(self.record_file)["task"]["answers_file"])
