@@ -20,6 +20,8 @@ _POSITIONS_AFTER_PADDING = ("roberta", "xlm-roberta", "xlm-roberta-xl", "camembe
 _USUAL_LIMIT = 512
 # A tokenizer that states no limit reports 1e30.
 _NO_LIMIT = 10**9
+# By default transformers takes the checkpoint's own dtype, and may swap in kernels that it fetches from the Hub.
+_LOADING = {"dtype": torch.float32, "use_kernels": False}
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +53,7 @@ def load_backbone(
                 setattr(config, key, float(dropout))
     weights = {name: tensor.clone() for name, tensor in pretrained.weights.items()}
     with _quiet(), seeded(torch.device("cpu"), seed):
-        return pretrained.model_class.from_pretrained(None, config=config, state_dict=weights, dtype=torch.float32)
+        return pretrained.model_class.from_pretrained(None, config=config, state_dict=weights, **_LOADING)
 
 
 def load_saved(folder: Path) -> PreTrainedModel:
@@ -107,10 +109,10 @@ def _from_pretrained(source: str) -> tuple[PreTrainedModel, set[str]]:
             model, report = AutoModelForSequenceClassification.from_pretrained(
                 source,
                 config=AutoConfig.from_pretrained(source, trust_remote_code=False),
-                dtype=torch.float32,
                 trust_remote_code=False,
                 ignore_mismatched_sizes=True,
                 output_loading_info=True,
+                **_LOADING,
             )
     except (OSError, ValueError, RuntimeError, SafetensorError) as error:
         if is_out_of_memory(error):

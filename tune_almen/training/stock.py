@@ -9,12 +9,19 @@ from tune_almen.training.batches import DeviceTokens, length_groups
 # The price of one more call of the model, in padded tokens. A GPU spends a short batch launching kernels.
 _CPU_CALL = 96
 _GPU_CALL = 4096
+# Given a 2-D mask, these ask the device whether it masks anything, and the host waits. A 4-D one is used as it is.
+_TAKE_A_FINISHED_MASK = ("bert", "roberta", "xlm-roberta", "camembert", "electra", "albert")
 
 
 class StockForward:
     def __init__(self, model: PreTrainedModel) -> None:
         self._model = model
         self._pad_id = getattr(model.config, "pad_token_id", None) or 0
+        self._finish_mask = (
+            model.config.model_type in _TAKE_A_FINISHED_MASK
+            and model.config._attn_implementation == "sdpa"
+            and not getattr(model.config, "is_decoder", False)
+        )
 
     def __call__(self, tokens: DeviceTokens, sequences: np.ndarray) -> torch.Tensor:
         """The outputs of `sequences`, which are in ascending order of length."""
@@ -27,4 +34,7 @@ class StockForward:
         return torch.cat(outputs)
 
     def _outputs(self, inputs: dict[str, torch.Tensor]) -> torch.Tensor:
+        if self._finish_mask:
+            mask = inputs["attention_mask"].bool()
+            inputs = inputs | {"attention_mask": mask[:, None, None].expand(-1, 1, mask.shape[1], -1)}
         return self._model(**inputs, return_dict=True).logits

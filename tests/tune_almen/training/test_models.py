@@ -136,3 +136,8 @@ def test_the_length_limit(backbone, family):
     assert alone(model, random_rows([LIMIT]), 0).isfinite().all()
     tokenizer.model_max_length = 50
     assert length_limit(model.config, tokenizer) == 50
+
+
+def test_kernels_from_the_hub_are_off(backbone):
+    assert not load_backbone(backbone(), 2, 0).use_kernels
+    assert not models.load_saved(backbone(num_labels=2)).use_kernels
