@@ -3,7 +3,7 @@
 Each pool's dev and test rows are thrown together and split again at random, with dev keeping its size. Every method
 is fitted and one is chosen on the new dev rows, as `ensemble.fit` does, and all are scored on the rest.
 
-    python benchmarks/ensemble_quality.py --pool a=RUN[,RUN] --weak a=RUN[,RUN] --pool b=RUN ...
+    python -m benchmarks.ensemble_quality --pool a=RUN[,RUN] --weak a=RUN[,RUN] --pool b=RUN ...
 """
 
 import argparse

@@ -3,7 +3,7 @@
 The members are simulated, with errors as correlated as real ones. The command runs in a process of its own, so its
 time includes Python's start, the imports, reading, cross-validation, intervals and writing. SciPy's is the call alone.
 
-    python benchmarks/ensemble_speed.py
+    python -m benchmarks.ensemble_speed
 """
 
 import argparse

@@ -10,7 +10,7 @@ from tune_almen.data.labels import Labelled, LabelScheme, check_filled, class_sc
 from tune_almen.data.rows import id_column
 from tune_almen.data.tables import Table, label_key, read_table
 from tune_almen.data.tables.names import LABEL_TIERS, bare
-from tune_almen.data.tables.table import listed, quoted
+from tune_almen.data.tables.table import label_name, listed, quoted
 from tune_almen.data.task import TaskInfo
 from tune_almen.metrics import Array
 
@@ -98,12 +98,12 @@ def find_id_column(table: Table, known: str | None, expected: list[str] | None) 
         return named
     candidates = table.columns[1::-1] if is_saved_index(table, table.columns[0]) else table.columns[:1]
     if expected is not None:
-        wanted = set(expected)
+        wanted = set(map(label_name, expected))
         for name in [*candidates, *table.columns]:
-            if {cell.strip() for cell in table.column(name)} == wanted:
+            if set(map(label_name, table.column(name))) == wanted:
                 return name
     for name in candidates:
-        cells = {cell.strip() for cell in table.column(name)}
+        cells = set(map(label_name, table.column(name)))
         has_fractions = any(cell.lstrip("-").replace(",", ".").partition(".")[2][:1].isdigit() for cell in cells)
         is_numeric = all(cell[:1] in "-.0123456789" for cell in cells)
         is_prose = 2 * sum(" " in cell for cell in cells) > len(cells)

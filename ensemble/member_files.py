@@ -12,6 +12,7 @@ from ensemble.pool import Rows
 from ensemble.score_columns import is_scores, label_named_by, numbers, score_columns
 from search_spaces.errors import InputError
 from tune_almen.data.tables import Table, label_key, read_table
+from tune_almen.data.tables.table import label_name
 from tune_almen.data.task import TaskInfo
 from tune_almen.metrics import Array
 from tune_almen.store.members import Logits
@@ -47,7 +48,7 @@ def read_member_file(source: Any, task: TaskInfo, rows: Rows | None) -> Reading:
     if id_column is None:
         ids, by = _ids_by_order(len(table), table.name, rows), "in row order"
     else:
-        ids, by = [cell.strip() for cell in table.column(id_column)], f"by the ids in column {id_column}"
+        ids, by = _ids(table.column(id_column), rows), f"by the ids in column {id_column}"
     gold = None
     if gold_column is not None:
         gold = _labels_or_indexes(table.column(gold_column), task)[0]
@@ -55,6 +56,13 @@ def read_member_file(source: Any, task: TaskInfo, rows: Rows | None) -> Reading:
     header = "" if table.has_header else " (no header)"
     description = f"{table.name}{header} was read as {values.description}, {by}"
     return Reading(Logits(ids, gold, values.logits), description, values.is_labels_only, notes=table.notes)
+
+
+def _ids(cells: list[str], rows: Rows | None) -> list[str]:
+    """A tool that held the ids as floats has written 11 as 11.0."""
+    expected = [] if rows is None else rows.ids
+    spelling = {label_name(row_id): row_id for row_id in expected} | {row_id: row_id for row_id in expected}
+    return [spelling.get(cell.strip()) or spelling.get(label_name(cell), cell.strip()) for cell in cells]
 
 
 def _with_header_settled(source: Any, rows: Rows | None) -> Table:
@@ -165,12 +173,14 @@ def _from_one_score(scores: Array, task: TaskInfo, label: int) -> _Values:
 
 def _from_scores(scores: Array, order: str) -> _Values:
     """A blank cell has come as minus infinity, which stands for an option that the row lacks."""
-    filled = np.where(scores == -np.inf, 0, scores)
-    whole = filled[np.isfinite(filled).all(axis=1) & (scores > -np.inf).any(axis=1)]
-    rounding = 0.01 + 0.005 * scores.shape[1]
+    is_blank = scores == -np.inf
+    filled = np.where(is_blank, 0, scores)
     for total, kind in ((1, "probabilities"), (100, "percentages")):
-        if len(whole) and (whole >= 0).all() and (np.abs(whole.sum(axis=1) / total - 1) <= rounding).all():
-            return _Values(np.where(scores == -np.inf, -np.inf, _log(filled / total)), f"{kind} {order}")
+        adds_up = np.abs(np.abs(filled).sum(axis=1) / total - 1) <= 0.01 + 0.005 * scores.shape[1]
+        # A few faulty rows must not turn all the others into logits.
+        if not (filled < 0).any() and adds_up.mean() > 0.5:
+            blanks = np.where(adds_up, -np.inf, np.nan)[:, None]
+            return _Values(np.where(is_blank, blanks, _log(filled / total)), f"{kind} {order}")
     return _Values(scores, f"logits {order}")
 
 

@@ -83,7 +83,7 @@ def line_up(entrants: list[Entrant], split: str, rows: Rows, notify: Notify) -> 
     witnesses = witnesses or [index for index, entrant in enumerate(entrants) if not entrant.is_labels_only]
     if witnesses:
         absent = ~np.isfinite(stacked)[witnesses].any(axis=0) & (stacked == -np.inf)[witnesses].any(axis=0)
-        stacked[:, absent & ~absent.all(axis=1, keepdims=True)] = -np.inf
+        stacked[:, absent & ((~absent).sum(axis=1, keepdims=True) >= 2)] = -np.inf
     return Stacked(rows.ids, rows.labels, stacked)
 
 

@@ -45,7 +45,7 @@ def _faulty_rows(rows: Stacked) -> Array:
     usable = np.abs(rows.logits) < LARGEST_LOGIT
     present = usable.any(axis=0)
     is_right = np.where(present, usable, rows.logits == -np.inf)
-    return ~is_right.all(axis=-1) | ~present.any(axis=-1)
+    return ~is_right.all(axis=-1) | (present.sum(axis=-1) < 2)
 
 
 def _collapse(logits: Array, labels: Array, goal: Goal) -> str | None:

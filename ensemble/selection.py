@@ -12,8 +12,8 @@ from ensemble.sample import Sample
 from search_spaces.errors import InputError
 from tune_almen.metrics import Array
 
-SCORE_ERRORS = 2.0
-"""A method within this many paired standard errors of the best score is a near tie. The best of eight is lucky."""
+SCORE_ERRORS = 2.5
+"""A method within this many paired standard errors of the best is a near tie: a 5% test, over seven comparisons."""
 LOSS_ERRORS = 0.5
 """Likewise for the log loss, which settles near ties since it is far less noisy than a count of right answers."""
 

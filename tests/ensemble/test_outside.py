@@ -41,6 +41,7 @@ def probabilities(reading):
         ("id;neg;pos\n7;0,2;0,8\n3;0,7;0,3\n11;0,4;0,6\n", "probabilities"),
         ("id,neg,pos\n7,20%,80%\n3,70%,30%\n11,40%,60%\n", "probabilities"),
         ("id,neg,pos\n7,20,80\n3,70,30\n11,40,60\n", "percentages"),
+        ("7.0,.2,.8\n3.0,.7,.3\n11.0,.4,.6\n", "by the ids in column 0"),
         ("7,0.8\n3,0.3\n11,0.6\n", "the probability of 'pos'"),
         ("id,p_neg\n7,0.2\n3,0.7\n11,0.4\n", "the probability of 'neg'"),
         ("id,score\n7,1.3863\n3,-0.8473\n11,0.4055\n", "the logit of 'pos'"),
@@ -72,6 +73,12 @@ def test_predicted_labels(tmp_path, text, task):
     reading = read(tmp_path, text, task)
     assert reading.logits.ids == ROWS.ids and "predicted labels" in reading.description
     assert reading.logits.values.argmax(axis=1).tolist() == [1, 0, 1]
+
+
+def test_one_faulty_row_does_not_turn_probabilities_into_logits():
+    scores = np.array([[0.2, 0.8]] * 8 + [[0.3, 0.3], [-np.inf, 0.4]])
+    reading = read_member_file(scores, REVIEWS, None)
+    assert probabilities(reading)[[0, 8, 9], 1] == pytest.approx([0.8, 0.5, np.nan], nan_ok=True)
 
 
 def test_json_lines_with_a_list_for_each_rows_options(tmp_path):
