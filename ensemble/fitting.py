@@ -11,7 +11,6 @@ from ensemble.gathering import gather
 from ensemble.outside import OutsideFiles
 from ensemble.record import Ensemble, RunReference, Selection
 from ensemble.results import Results, fit_everything, separate_groups
-from ensemble.runs import is_cut_by_max_eval
 from ensemble.sample import Sample
 from ensemble.selection import Settings
 from search_spaces.errors import InputError
@@ -85,7 +84,7 @@ def fit(
         separate=results.separate(),
         task=pool.task,
         rows={split: len(rows.ids) for split, rows in pool.splits.items()},
-        test_is_subset=pool.test is not None and any(is_cut_by_max_eval(run, len(pool.test.ids)) for run in opened),
+        test_is_subset=pool.test is not None and any(run.is_subset("test") for run in opened),
         runs=[
             RunReference(path=folder.path_to(run), members_digest=digest, finished=run.finished)
             for run, digest in zip(opened, digests, strict=True)

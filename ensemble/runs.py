@@ -82,11 +82,6 @@ def _digest(dev: Logits) -> str:
     return hashlib.sha256(np.ascontiguousarray(dev.values, dtype="<f4").tobytes()).hexdigest()[:32]
 
 
-def is_cut_by_max_eval(run: Run, test_rows: int) -> bool:
-    limit = run.record.get("space", {}).get("data", {}).get("max_eval")
-    return limit is not None and test_rows >= limit
-
-
 def fitted_member(ensemble: Ensemble, origin: Origin) -> Member:
     """The member as it was at the fit, with its model, or a refusal."""
     folder = EnsembleFolder(ensemble.folder)

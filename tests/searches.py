@@ -80,6 +80,14 @@ def marked_processes(mark):
     return found
 
 
+def workers(process):
+    found = []
+    for child in psutil.Process(process.pid).children(recursive=True):
+        with suppress(psutil.Error):
+            found += [child] * " ".join(child.cmdline()).startswith(("ray::_Inner", "ray::_Worker"))
+    return found
+
+
 def recorded(folder):
     return Run.open(folder).trials() if (Path(folder) / "run.json").exists() else []
 

@@ -70,7 +70,7 @@ def test_the_files_give_the_reported_score(tmp_path):
 
 def test_a_cut_test_set_is_flagged(tmp_path):
     task = replace(QUIZ, answers_file="subtaskB_answers.csv")
-    fitted, said = quick_fit(simulated_run(tmp_path / "run", task, space={"data": {"max_eval": 120}}))
+    fitted, said = quick_fit(simulated_run(tmp_path / "run", task, subset_of={"test": 1000}))
     assert fitted.test_is_subset and "Warning: --max-eval cut the test set to 120 rows" in said
 
 

@@ -1,6 +1,6 @@
 """What the user is told about a task: how it was read, and what may spoil its scores."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from itertools import combinations
 
 import numpy as np
@@ -31,13 +31,12 @@ def describe_columns(info: TaskInfo, label_form: str) -> str:
     return f"Columns: {'; '.join(parts)}."
 
 
-def describe(task: Task, sizes: Mapping[str, int], held_out: bool) -> Iterator[str]:
-    """`sizes` are those of the splits before any subset was taken."""
+def describe(task: Task, held_out: bool) -> Iterator[str]:
     info, train, dev = task.info, task.train.labels, task.dev.labels
     assert train is not None and dev is not None
     parts = []
     for name, split in task.splits.items():
-        of = f" of {sizes[name]:,}" if len(split) < sizes[name] else ""
+        of = f" of {task.subset_of[name]:,}" if name in task.subset_of else ""
         remark = " (held out of train)" if held_out and name == "dev" else " (no labels)" * (split.labels is None)
         parts.append(f"{len(split):,}{of} {name}{remark}")
     yield f"Rows: {', '.join(parts)}."

@@ -65,8 +65,9 @@ def load_task(
     elif data.dev_share is not None:
         notify("Warning: --dev-share has no effect, since the task has a dev split.")
     loaded = _subsets(info, splits, data)
-    sizes = {name: len(split) for name, split in splits.items()}
-    for line in (*findings.describe(loaded, sizes, held_out), *findings.warnings(loaded)):
+    cut = {name: len(splits[name]) for name, split in loaded.splits.items() if len(split) < len(splits[name])}
+    loaded = replace(loaded, subset_of=cut)
+    for line in (*findings.describe(loaded, held_out), *findings.warnings(loaded)):
         notify(line)
     return loaded
 

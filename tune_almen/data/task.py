@@ -96,6 +96,8 @@ class Task:
     train: Split
     dev: Split
     test: Split | None
+    subset_of: dict[str, int] = field(default_factory=dict)
+    """For each split that is a subset, the rows of the whole."""
 
     @property
     def splits(self) -> dict[str, Split]:

@@ -77,12 +77,18 @@ class Run:
 
     def trials(self) -> list[Trial]:
         """The trials that have started, in the order in which they did."""
-        trials = [Trial.from_json(read_json(path)) for path in self.folder.glob("trials/[!.]*.json")]
+        trials = [self.trial(path.stem) for path in self.folder.glob("trials/[!.]*.json")]
         return sorted(trials, key=lambda trial: trial.order or 0)
 
     @property
     def finished(self) -> bool:
         return bool(self.record["finished"])
+
+    def is_subset(self, split: str) -> bool:
+        return split in self.record.get("subset_of", {})
+
+    def trial(self, name: str) -> Trial:
+        return Trial.from_json(read_json(self.folder / "trials" / f"{name}.json"))
 
     def split(self, name: str) -> Split | None:
         """The rows of "dev" or "test", with their texts."""

@@ -129,6 +129,12 @@ class FineTuner:
         if counters["scaler"]:
             self._scaler.load_state_dict(counters["scaler"])
 
+    def limit_micro_batch(self, rows: int) -> None:
+        """Compute each batch at most this many rows at a time. The gradient stays that of the whole batch."""
+        if rows < self._micro_batch:
+            self._micro_batch = rows
+            self.notes.append(f"Out of memory: each batch is now computed {rows} rows at a time.")
+
     def _batch(self) -> np.ndarray:
         size = self._recipe.batch_size
         epoch, index = divmod(self.step, steps_per_epoch(len(self._rows), size))
@@ -153,8 +159,7 @@ class FineTuner:
                     raise too_large("Training on one row at a time", self._device) from error
             # Outside the handler, whose traceback keeps the failed attempt's tensors alive.
             self._optimizer.zero_grad()
-            self._micro_batch = math.ceil(min(self._micro_batch, len(rows)) / 2)
-            self.notes.append(f"Out of memory: each batch is now computed {self._micro_batch} rows at a time.")
+            self.limit_micro_batch(math.ceil(min(self._micro_batch, len(rows)) / 2))
 
     def _gradient(self, rows: np.ndarray) -> torch.Tensor:
         class_weights = self._recipe.class_weights

@@ -56,6 +56,7 @@ def _data_record(task: Task) -> dict[str, Any]:
     return {
         "task": task.info.to_json(),
         "rows": {name: len(split) for name, split in task.splits.items()},
+        "subset_of": task.subset_of,
         "fingerprints": {name: split.fingerprint for name, split in task.splits.items()},
         "label_fingerprints": {name: split.label_fingerprint(task.info.labels) for name, split in task.splits.items()},
     }

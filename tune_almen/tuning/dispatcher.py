@@ -215,7 +215,8 @@ class Dispatcher:
         """Leave the records true, however the search ended."""
         for job in list(self.live.values()):
             if isinstance(job, TrainJob):
-                trial = self._trials[job.name]
-                # If it has ended, the search was interrupted while it recorded that.
-                self._end(trial, *((trial.status, trial.reason) if trial.ended else ("pending", "interrupted")))
+                # An interruption may have come between an evaluation and its decision, so only the record counts.
+                trial, stored = self._trials[job.name], self._run.trial(job.name)
+                trial.evaluations, trial.step = stored.evaluations, stored.step
+                self._end(trial, *((stored.status, stored.reason) if stored.ended else ("pending", "interrupted")))
         self.write_table(now=True)

@@ -145,4 +145,4 @@ def _check_room(hosts: list[Machine], gpus: float, footprints: dict[str, Footpri
 
 
 def gigabytes(size: float) -> str:
-    return f"{size / 1e9:.1f} GB" if size >= 1e8 else f"{size / 1e6:.0f} MB"
+    return f"{size / 1e9:.1f} GB" if size >= 1e8 else f"{math.ceil(size / 1e6)} MB"

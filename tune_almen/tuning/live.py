@@ -81,7 +81,7 @@ class LiveView:
         if left is not None and dispatcher.budget is not None:
             left = min(left, dispatcher.budget.end - time.time())
         text = f"{sum(trial.ended for trial in planned)}/{total} trials, {duration(time.monotonic() - self._began)}"
-        return f"{text}, about {duration(left)} left" if left else text
+        return f"{text}, about {duration(left)} left" if left and left >= 1 else text
 
     def _running(self, dispatcher: Dispatcher) -> list[str]:
         trials = [trial for trial in dispatcher.ledger.all() if trial.status == "running"]

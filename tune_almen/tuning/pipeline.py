@@ -143,8 +143,9 @@ def _work(request: Request, ledger: Ledger, writer: RunWriter, on_cluster: bool)
             if seconds > run.record["seconds"] + 30 or not dispatcher.live:
                 writer.update(seconds=seconds)
 
+        first = dispatcher.next_job()
         try:
-            if first := dispatcher.next_job():
+            if first:
                 stack.enter_context(view.showing())
                 tick()
                 if not on_cluster:

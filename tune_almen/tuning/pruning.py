@@ -41,9 +41,9 @@ class Pruner:
             return None
         if self._asha_stops(trial, latest):
             return f"ASHA stopped it at evaluation {latest.number} of {self._evaluations}"
-        last_two = [each for each in trial.evaluations if each.number >= self._rungs[0]][-2:]
+        recent = [each for each in trial.evaluations if each.number >= self._rungs[0]][-3:]
         # Fine-tuning often starts on a plateau, so a trial gets a quarter of its steps to leave it.
-        if len(last_two) == 2 and all(each.at_chance for each in last_two) and 4 * latest.number >= self._evaluations:
+        if len(recent) == 3 and all(each.at_chance for each in recent) and 4 * latest.number >= self._evaluations:
             return f"it stayed at chance up to evaluation {latest.number} of {self._evaluations}"
         return None
 

@@ -15,6 +15,7 @@ import torch
 from transformers import AutoTokenizer
 from transformers.utils import logging as transformers_logging
 
+from search_spaces.errors import InputError
 from tune_almen.command import DISK_FULL
 from tune_almen.metrics import at_chance, log_loss, metric_named
 from tune_almen.store.files import remove, whole
@@ -149,7 +150,11 @@ class _TrialRunner:
             device=self.device,
         )
         if self.workspace.checkpoint.exists():
-            self.tuner.load_checkpoint(self.workspace.checkpoint)
+            try:
+                self.tuner.load_checkpoint(self.workspace.checkpoint)
+            except InputError:
+                self.tuner.notes.append(f"{self.trial.name} starts again: its checkpoint is damaged or does not fit.")
+        self.tuner.limit_micro_batch(math.ceil(setting["batch_size"] / 2**self.job.halvings))
 
     def _evaluate(self, number: int) -> Evaluation:
         info, labels = self.inputs.info, self.inputs.known_labels("dev")

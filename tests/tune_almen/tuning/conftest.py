@@ -34,13 +34,16 @@ def inline(monkeypatch, base, tmp_path):
     """A real search whose jobs run in this process, which saves the seconds that Ray takes to start.
 
     `inline.jobs` lists the jobs, `inline.said` the messages, and `inline.hook` sees each report before the driver.
+    If the hook returns a cause, the worker counts as having died of it.
     """
 
     def run_jobs(dispatcher, job, shared, allocation, *, tick, **_):
         while job is not None:
             run.jobs.append(job)
             for report in reports(job, shared):
-                run.hook(job, report)
+                if death := run.hook(job, report):
+                    dispatcher.on_death(job, death, out_of_memory=death == "out of memory")
+                    break
                 if not dispatcher.on_report(job, report):
                     break
             tick()

@@ -19,12 +19,13 @@ NODE = {"memory": 8 * 2**30, "object_store_memory": 100 * 2**20}
 
 
 @pytest.fixture
-def cluster():
+def cluster(monkeypatch):
     """A head that runs no trials."""
     with guarded_ray(), short_temporary_folder() as folder:
+        monkeypatch.setenv("RAY_TMPDIR", str(folder))
         from ray.cluster_utils import Cluster
 
-        head = {"num_cpus": 0, "include_dashboard": False, "temp_dir": str(folder), **NODE}
+        head = {"num_cpus": 0, "include_dashboard": False, **NODE}
         cluster = Cluster(initialize_head=True, head_node_args=head)
         try:
             yield cluster

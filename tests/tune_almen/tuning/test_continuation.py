@@ -1,6 +1,7 @@
 import errno
 import json
 import shutil
+from itertools import count
 from pathlib import Path
 
 import pytest
@@ -15,6 +16,7 @@ from tune_almen.store.writer import exclusive
 from tune_almen.training.finetuner import FineTuner
 from tune_almen.tuning import drawing
 from tune_almen.tuning.jobs import TrainJob
+from tune_almen.tuning.pruning import Pruner
 
 RANGES = {
     "grid": {"learning_rate": {"low": 1e-4, "high": 1, "log": True}, "batch_size": {"low": 8, "high": 32}},
@@ -58,6 +60,47 @@ def test_a_search_interrupted_again_and_again_ends_as_an_undisturbed_one(inline,
     assert outcome(inline.folder) == expected
 
 
+@pytest.mark.parametrize("call", [6, 7, 8])
+def test_an_interruption_between_an_evaluation_and_its_decision(inline, tmp_path, monkeypatch, call):
+    options = {"learning_rates": [3e-3, 0.3, 1]}
+    expected, judge, calls = outcome(inline(out=tmp_path / "calm", **options).folder), Pruner.reason_to_stop, count(1)
+
+    def interrupted(self, trial):
+        if next(calls) == call:
+            raise KeyboardInterrupt
+        return judge(self, trial)
+
+    monkeypatch.setattr(Pruner, "reason_to_stop", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        inline(**options)
+    assert outcome(inline(**options).folder) == expected
+
+
+def test_a_damaged_checkpoint_costs_only_its_steps(inline, tmp_path):
+    expected = outcome(inline(out=tmp_path / "calm").folder)
+    interrupt_after(inline, 4)
+    with pytest.raises(KeyboardInterrupt):
+        inline(checkpoint_every=0.001)
+    (checkpoint,) = inline.folder.rglob("checkpoint.safetensors")
+    checkpoint.write_bytes(checkpoint.read_bytes()[:1000])
+    assert outcome(inline().folder) == expected
+    assert any("checkpoint is damaged" in line for line in inline.said)
+
+
+def test_a_worker_killed_for_memory_is_retried_with_smaller_micro_batches(inline, tmp_path):
+    calm = inline(out=tmp_path / "calm", learning_rates=[3e-3], dropout=[0.0]).members()[0]
+    inline.hook = lambda job, report: "out of memory" if len(inline.jobs) == 1 else None
+    (member,) = inline(learning_rates=[3e-3], dropout=[0.0]).members()
+    assert any("computed 4 rows at a time" in line for line in inline.said)
+    assert member.logits("dev").values == pytest.approx(calm.logits("dev").values, abs=0.02)
+
+
+def test_a_trial_whose_workers_keep_dying_fails(inline):
+    inline.hook = lambda job, report: "segmentation fault"
+    with pytest.raises(WorkError, match="its worker died 3 times: segmentation fault"):
+        inline(learning_rates=[3e-3])
+
+
 def test_a_trial_goes_on_from_a_checkpoint_inside_an_epoch(inline):
     interrupt_after(inline, 4)
     with pytest.raises(KeyboardInterrupt, match="same command continues"):
@@ -94,12 +137,12 @@ def test_more_values_run_only_the_new_trials_and_make_the_ensemble_stale(inline,
     run = inline(learning_rates=[1e-3])
     fit(run.folder)
     assert not run.ensemble_is_stale()
-    inline(learning_rates=[1e-3, 3e-3], max_lengths=[32, 64])
-    assert trained(inline) == ["bert-seed1-lr3e-3-len64"]
+    inline(learning_rates=[1e-3, 1e-2], max_lengths=[32, 64])
+    assert trained(inline) == ["bert-seed1-lr1e-2-len64"]
     assert run.ensemble_is_stale()
-    inline(learning_rates=[3e-3], seeds=[1, 2], backbones=[roberta, *base["backbones"]])
+    inline(learning_rates=[1e-2], seeds=[1, 2], backbones=[roberta, *base["backbones"]])
     assert sorted(trained(inline)) == [
-        f"{group}-lr3e-3-len32" for group in ("bert-seed2", "roberta-seed1", "roberta-seed2")
+        f"{group}-lr1e-2-len32" for group in ("bert-seed2", "roberta-seed1", "roberta-seed2")
     ]
     assert len(run.members()) == 4
     assert len(run.trials()) == 5

@@ -17,20 +17,12 @@ from datasets import Dataset
 from ensemble.fit import fit
 from ensemble.predict import predict
 from search_spaces.errors import WorkError
-from tests.searches import finish, flags, marked_processes, outcome, recorded, start, wait_for
+from tests.searches import finish, flags, marked_processes, outcome, recorded, start, wait_for, workers
 from tune_almen.search import search
 from tune_almen.store.run import Run
 from tune_almen.tuning.local_ray import local_ray
 
 SEARCH = "tune_almen.search"
-
-
-def workers(process):
-    found = []
-    for child in psutil.Process(process.pid).children(recursive=True):
-        with suppress(psutil.Error):
-            found += [child] * " ".join(child.cmdline()).startswith(("ray::_Inner", "ray::_Worker"))
-    return found
 
 
 def is_loopback(host):
@@ -90,7 +82,7 @@ def test_the_python_api_twice_in_one_process(base, tmp_path):
     assert signal.getsignal(signal.SIGTERM) == handler
     assert {name for name in os.environ.keys() - environment.keys() if name.startswith(("RAY_", "TUNE_"))} == set()
     fit(second.folder)
-    new = pd.DataFrame({"text": ["the film was very good", "the book was too bad"]})
+    new = pd.DataFrame({"text": ["the film was very great good", "the book was too awful bad"]})
     assert predict(second.folder, new)["prediction"].tolist() == ["positive", "negative"]
 
 

@@ -59,7 +59,7 @@ def test_rungs_are_rebuilt_from_the_records_of_trials_that_can_win(status, evalu
 
 
 def test_a_first_trial_that_stays_at_chance_is_stopped():
-    assert len(play(pruner(), "first", [0.5] * 10, at_chance=True).evaluations) == 3
+    assert len(play(pruner(), "first", [0.5] * 10, at_chance=True).evaluations) == 4
 
 
 def test_each_group_has_its_own_rungs_and_a_fully_trained_trial(inline, base, roberta):
@@ -106,10 +106,10 @@ def test_a_trial_that_diverges_late_does_not_win(inline, monkeypatch):
         return train(self, until_step, seconds)
 
     monkeypatch.setattr(FineTuner, "train", diverging)
-    run = inline(learning_rates=[3e-3, 1e-5])
+    run = inline(learning_rates=[3e-3, 1e-6], scheduler="none")
     (member,), lost = run.members(), next(trial for trial in run.trials() if trial.status == "diverged")
     assert max(each.score for each in lost.evaluations) > member.info.dev_score
-    assert member.info.setting["learning_rate"] == 1e-5
+    assert member.info.setting["learning_rate"] == 1e-6
 
 
 def test_a_group_whose_trials_all_diverge_fails_the_search(inline):

@@ -1,0 +1,29 @@
+"""Running and timing whole commands, each in a process of its own, so that imports and Ray's start count."""
+
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+from tune_almen.store.run import Run
+
+SMALL_BACKBONE = "sentence-transformers/all-MiniLM-L6-v2"
+
+
+def comve_flags(task: str) -> list[str]:
+    """The paper's space for "a" or "b". The files are downloaded unless TUNE_ALMEN_OFFICIAL_DATA holds them."""
+    folder = os.environ.get("TUNE_ALMEN_OFFICIAL_DATA")
+    return ["--space", f"almen-{task}", *(["--data", str(Path(folder) / "comve")] if folder else [])]
+
+
+def timed(module: str, *words: object) -> float:
+    began = time.perf_counter()
+    done = subprocess.run([sys.executable, "-m", module, *map(str, words)], capture_output=True, text=True)
+    if done.returncode:
+        raise SystemExit(f"{module} ended with status {done.returncode}:\n{done.stderr[-3000:]}")
+    return time.perf_counter() - began
+
+
+def timed_search(out: Path, *words: object) -> tuple[float, Run]:
+    return timed("tune_almen.search", *words, "--out", out), Run.open(out)

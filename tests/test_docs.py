@@ -1,0 +1,58 @@
+"""The commands, flags, spaces and links in the docs stay valid."""
+
+import argparse
+import importlib
+import re
+import shlex
+import tomllib
+
+import pytest
+
+from search_spaces.loading import load_space, preset_names
+from search_spaces.options import OPTIONS
+from tests.searches import ROOT
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+COMMAND = re.compile(r"python -m (tune_almen\.search|ensemble\.\w+)((?:\\\n|[^\n])*)")
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
+
+
+class Parsed(Exception):
+    pass
+
+
+@pytest.mark.parametrize(
+    ("module", "words"), [found for page in PAGES for block in blocks(page, r"\w*") for found in COMMAND.findall(block)]
+)
+def test_documented_commands_parse(module, words, monkeypatch):
+    def stop(command):
+        raise Parsed
+
+    command, parsed = importlib.import_module(module), shlex.split(words.replace("\\\n", " "), comments=True)
+    monkeypatch.setattr(command, "exit_status", stop)
+    with pytest.raises(Parsed):
+        command.main(parsed)
+    if module == "tune_almen.search":
+        flags: argparse.Namespace = command.build_parser().parse_args(parsed)
+        load_space(flags.space, **{name: getattr(flags, name) for name in OPTIONS})
+
+
+@pytest.mark.parametrize("toml", [block for page in PAGES for block in blocks(page, "toml")])
+def test_documented_spaces_load(toml):
+    assert load_space(tomllib.loads(toml))
+
+
+def test_the_reference_names_every_flag_and_preset_and_no_other_flag():
+    page = (ROOT / "docs" / "spaces.md").read_text(encoding="utf-8")
+    flags = {option.flag for option in OPTIONS.values()} | {"--space", "--out", "--dry-run", "--estimate", "--json"}
+    assert set(re.findall(r"`(--[a-z-]+)", page)) == flags
+    assert all(f"`{name}`" in page for name in preset_names())
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_to_files(page):
+    links = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text(encoding="utf-8"))
+    assert [link for link in links if not (page.parent / link).exists()] == []
