@@ -134,13 +134,13 @@ def test_a_kill_while_a_member_is_replaced_loses_nothing(inline, tmp_path, monke
 
 
 def test_more_values_run_only_the_new_trials_and_make_the_ensemble_stale(inline, base, roberta):
-    run = inline(learning_rates=[1e-3])
+    run = inline(learning_rates=[1e-3], scheduler="none")
     fit(run.folder)
     assert not run.ensemble_is_stale()
-    inline(learning_rates=[1e-3, 1e-2], max_lengths=[32, 64])
+    inline(learning_rates=[1e-3, 1e-2], max_lengths=[32, 64], scheduler="none")
     assert trained(inline) == ["bert-seed1-lr1e-2-len64"]
     assert run.ensemble_is_stale()
-    inline(learning_rates=[1e-2], seeds=[1, 2], backbones=[roberta, *base["backbones"]])
+    inline(learning_rates=[1e-2], seeds=[1, 2], backbones=[roberta, *base["backbones"]], scheduler="none")
     assert sorted(trained(inline)) == [
         f"{group}-lr1e-2-len32" for group in ("bert-seed2", "roberta-seed1", "roberta-seed2")
     ]

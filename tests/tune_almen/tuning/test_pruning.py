@@ -83,7 +83,7 @@ def test_without_a_scheduler_every_trial_completes(inline):
 
 
 def test_later_seeds_try_the_best_of_earlier_ones_first(inline):
-    trials = inline(seeds=[1, 2], learning_rates=[1e-5, 3e-3, 1e-4]).trials()
+    trials = inline(seeds=[1, 2], learning_rates=[1e-5, 3e-3, 1e-4], scheduler="none").trials()
     rates = [trial.setting["learning_rate"] for trial in trials]
     assert rates[:3] == [1e-4, 1e-5, 3e-3]
     assert rates[3] == 3e-3
