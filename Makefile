@@ -6,6 +6,7 @@ BIN := .venv/bin
 demo: setup
 	$(BIN)/python -m tune_almen.search --out runs/demo
 	$(BIN)/python -m ensemble.fit runs/demo
+	$(BIN)/python -m reports runs/demo
 
 test: setup
 	$(BIN)/python -m pytest

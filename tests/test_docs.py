@@ -13,7 +13,7 @@ from search_spaces.options import OPTIONS
 from tests.searches import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-COMMAND = re.compile(r"python -m (tune_almen\.search|ensemble\.\w+)((?:\\\n|[^\n])*)")
+COMMAND = re.compile(r"python -m (tune_almen\.search|ensemble\.\w+|reports)((?:\\\n|[^\n])*)")
 
 
 def blocks(page, language):
@@ -31,7 +31,10 @@ def test_documented_commands_parse(module, words, monkeypatch):
     def stop(command):
         raise Parsed
 
-    command, parsed = importlib.import_module(module), shlex.split(words.replace("\\\n", " "), comments=True)
+    command, parsed = (
+        importlib.import_module(module.replace("reports", "reports.__main__")),
+        shlex.split(words.replace("\\\n", " "), comments=True),
+    )
     monkeypatch.setattr(command, "exit_status", stop)
     with pytest.raises(Parsed):
         command.main(parsed)

@@ -17,6 +17,13 @@ def say(message: str) -> None:
     print(message, file=sys.stderr, flush=True)
 
 
+def duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{max(seconds, 0):.0f} s"
+    minutes = round(seconds / 60)
+    return f"{minutes} min" if minutes < 90 else f"{minutes // 60} h {minutes % 60} min"
+
+
 def exit_status(command: Callable[[], None]) -> int:
     """Run a command, and turn the failures that we expect into one message and an exit status."""
     try:

@@ -1,0 +1,98 @@
+"""The parts of a report. Each table and figure is also a set of files, in which users' text stays text."""
+
+import io
+import re
+import textwrap
+from dataclasses import dataclass
+
+from matplotlib.figure import Figure
+
+from ensemble.summary import Listing
+from tune_almen.store.ensembles import csv_text
+
+COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
+"""Okabe and Ito's, which colour-blind readers can tell apart."""
+
+STYLE = {
+    "font.size": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "text.parse_math": False,  # A label with two dollar signs is not a formula.
+    "svg.fonttype": "none",  # The reader's fonts then cover every script.
+    "svg.hashsalt": "tune-almen",
+}
+
+_LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
+_LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "[": "{[}", "*": "{*}"} | {c: f"\\{c}" for c in "&%$#_{}"}
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str
+    listing: Listing
+    note: str = ""
+
+    @property
+    def numeric(self) -> list[bool]:
+        """For each column, whether it holds figures, and so stands to the right."""
+        columns = zip(*self.listing.cells()[1:], strict=True)
+        return [all(re.fullmatch(r"([-+\d.,/ %e]|to)*", cell) for cell in column) for column in columns]
+
+    def files(self) -> dict[str, bytes]:
+        texts = {"csv": self._csv(), "md": self._markdown(), "tex": self._latex()}
+        return {f"{self.name}.{suffix}": text.encode() for suffix, text in texts.items()}
+
+    def _csv(self) -> str:
+        return csv_text(
+            {name: ["" if c == "-" else c for c in cells] for name, *cells in zip(*self.listing.cells(), strict=True)}
+        )
+
+    def _markdown(self) -> str:
+        def escaped(cell: str) -> str:
+            return re.sub(r"([\\`*_\[\]<>|&~$!])", r"\\\1", " ".join(cell.split()))
+
+        heading, *rows = ([escaped(cell) for cell in row] for row in self.listing.cells())
+        rule = ["--:" if right else "---" for right in self.numeric]
+        return "".join(f"| {' | '.join(row)} |\n" for row in [heading, rule, *rows])
+
+    def _latex(self) -> str:
+        heading, *rows = (
+            " & ".join(" ".join(cell.split()).translate(str.maketrans(_LATEX)) for cell in row) + r" \\"
+            for row in self.listing.cells()
+        )
+        columns = "".join("r" if right else "l" for right in self.numeric)
+        lines = [rf"\begin{{tabular}}{{{columns}}}", r"\hline", heading, r"\hline", *rows, r"\hline", r"\end{tabular}"]
+        return "\n".join(lines) + "\n"
+
+
+@dataclass(frozen=True)
+class Picture:
+    name: str
+    title: str
+    figure: Figure
+    note: str = ""
+
+    def files(self) -> dict[str, bytes]:
+        files = {}
+        for suffix, metadata in (("svg", {"Date": None, "Creator": None}), ("png", {})):
+            content = io.BytesIO()
+            self.figure.savefig(content, format=suffix, dpi=200, metadata=metadata)
+            files[f"{self.name}.{suffix}"] = content.getvalue()
+        return files
+
+
+Block = Table | Picture
+
+
+def new_figure(width: float, height: float) -> Figure:
+    return Figure(figsize=(width, height), layout="constrained")
+
+
+def short(text: str, most: int = 36) -> str:
+    """A label for a figure. Both ends stay, since names tend to differ at the end."""
+    text = "".join(character if character.isprintable() else " " for character in text)
+    return text if len(text) <= most else f"{text[: most // 2 - 1]}…{text[-most // 2 :]}"
+
+
+def wrapped(text: str, width: int) -> str:
+    return textwrap.fill(short(text, 2 * width), width)
