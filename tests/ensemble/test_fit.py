@@ -14,6 +14,7 @@ from ensemble.record import Ensemble
 from ensemble.summary import summary
 from search_spaces.errors import InputError
 from tests.ensemble.pools import QUIZ, RARE, REVIEWS, TOPICS, add_member, quick_fit, simulate, simulated_run, store_run
+from tune_almen.metrics import METRICS
 from tune_almen.store.ensembles import EnsembleFolder
 
 QUICK = ["--folds", "2", "--repeats", "1"]
@@ -243,3 +244,13 @@ def test_a_newer_or_damaged_record_is_refused(tmp_path, change, message):
     (tmp_path / "ensemble.json").write_text(json.dumps({"format_version": 1, **change}))
     with pytest.raises(InputError, match=message):
         Ensemble.open(tmp_path)
+
+
+@pytest.mark.parametrize("metric", ["macro-f1", "mcc", "roc-auc"])
+def test_multiple_choice_is_scored_over_the_options_positions(tmp_path, metric):
+    logits, labels = simulate([1.8, 1.5], 120, 3, ragged=True)
+    ensemble, _ = quick_fit(store_run(tmp_path, QUIZ, logits, labels), metric=metric, skip=[])
+    # The temperature rescales the probabilities that ROC AUC ranks.
+    mean = logits[:, 60:].mean(axis=0) / ensemble.methods["mean"].temperature
+    assert ensemble.methods["mean"].test == pytest.approx(METRICS[metric].score(mean, labels[60:]))
+    assert all(0 < method.cv <= 1 for method in ensemble.methods.values())

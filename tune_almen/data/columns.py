@@ -49,6 +49,8 @@ def infer_columns(table: Table, data: Data) -> Columns:
     if label is None:
         label = _label(table, free, choices, profiles)
         free.remove(label)
+    # `--label 1` may mean a position, and yet find a 1 in a first row of data.
+    if data.label in (None, *map(str, range(len(table.columns)))):
         _check_header(table, label)
     if not choices and not table.has_header and len(text or ()) < 2:
         choices = _unnamed_choices(free, label, profiles, has_context=text is not None)
@@ -122,13 +124,19 @@ def _named_choices(table: Table, free: list[str]) -> tuple[str, ...]:
     return found[0] if found else ()
 
 
-def _unnamed_choices(free: list[str], label: str, profiles: dict[str, _Profile], has_context: bool) -> tuple[str, ...]:
+def _unnamed_choices(
+    free: list[str], label: str, profiles: dict[str, _Profile], has_context: bool = False
+) -> tuple[str, ...]:
     """Without a header: labels that count three or more like columns, with at most a context before those."""
     count = len(profiles[label].values)
     orders = (set(ascii_lowercase[:count]), {str(n) for n in range(count)}, {str(n + 1) for n in range(count)})
     fits = count >= 3 and profiles[label].values in orders and len(free) - count in ((0,) if has_context else (0, 1))
     options = tuple(free[-count:])
-    return options if fits and len({profiles[name].is_code for name in options}) == 1 else ()
+    # Beside a pair of texts, a column of ids or genres would pass for a third option.
+    is_mixed = any(profiles[name].is_prose for name in options) and any(
+        profiles[name].is_code or profiles[name].is_category for name in options
+    )
+    return options if fits and not is_mixed else ()
 
 
 def _label(table: Table, free: list[str], choices: tuple[str, ...], profiles: dict[str, _Profile]) -> str:
@@ -140,6 +148,10 @@ def _label(table: Table, free: list[str], choices: tuple[str, ...], profiles: di
     candidates = [name for name in free if profiles[name].is_category and bare(name) not in names.TEXTS]
     if len(candidates) > 1:
         candidates = [name for name in candidates if len(profiles[name].values) > 1]
+    if len(candidates) > 1 and not table.has_header:
+        # Short options repeat as a label does, but they don't count the other columns.
+        others = {name: [other for other in free if other != name] for name in candidates}
+        candidates = [name for name in candidates if _unnamed_choices(others[name], name, profiles)] or candidates
     if not candidates and choices:
         options = frozenset().union(*(profiles[name].values for name in choices))
         candidates = [name for name in free if profiles[name].values <= options]
@@ -151,6 +163,17 @@ def _label(table: Table, free: list[str], choices: tuple[str, ...], profiles: di
     return candidates[0]
 
 
+def starts_with_data(table: Table, data: Data) -> bool:
+    """Whether the row that was read as the header is surely data: it has a label, and a text like those below it."""
+    flagged = (*(data.text or ()), *(data.choices or ()), data.label, data.id)
+    if any(name and not name.isdigit() for name in flagged) or any(map(names.is_known, table.columns)):
+        return False
+    profiles = {name: _profile(table, name) for name in table.columns}
+    texts = [name for name, profile in profiles.items() if profile.is_prose]
+    has_label = any(profile.is_category and label_key(name) in profile.values for name, profile in profiles.items())
+    return has_label and any(len(name.split()) > 2 or len(name) > 30 for name in texts)
+
+
 def _check_header(table: Table, label: str) -> None:
     """Taking a first row of data for the header would drop it."""
     if not table.has_header or names.is_known(label) or table.columns == [str(n) for n in range(len(table.columns))]:
@@ -158,7 +181,7 @@ def _check_header(table: Table, label: str) -> None:
     if is_number(label) or label_key(label) in map(label_key, set(table.column(label))):
         raise InputError(
             f"The first row of {table.name} ({listed(table.columns)}) looks like data, not a header. Add --no-header, "
-            "or name the label column with --label."
+            "or name the label column with --label, by a name that is no number."
         )
 
 
@@ -167,6 +190,8 @@ def _text(table: Table, free: list[str], profiles: dict[str, _Profile]) -> tuple
     for first, second in names.PAIRS:
         if first in by_name and second in by_name:
             return by_name[first], by_name[second]
+    if not table.has_header and len(free) > 2:
+        raise _unclear(table, "the text", free)  # The others may well be short options.
     named = [name for name in free if bare(name) in names.TEXTS]
     candidates = named or [name for name in free if profiles[name].is_prose]
     candidates = candidates or [name for name in free if not all(map(is_number, profiles[name].values))]
@@ -177,7 +202,7 @@ def _text(table: Table, free: list[str], profiles: dict[str, _Profile]) -> tuple
 
 def _context(table: Table, free: list[str], profiles: dict[str, _Profile]) -> tuple[str, ...]:
     by_name = {bare(name): name for name in free}
-    passages = [by_name[name] for name in ("context", "passage", "article") if name in by_name]
+    passages = [by_name[name] for name in names.PASSAGES if name in by_name]
     if len(passages) == 1 and "question" in by_name:
         return passages[0], by_name["question"]
     named = [name for name in free if bare(name) in names.CONTEXTS]

@@ -134,7 +134,8 @@ def option_list(cell: str) -> list[str] | None:
                 values = [ast.literal_eval(item) for item in re.findall(_QUOTED, cell)]
         except (ValueError, SyntaxError):
             return None
-    return [cell_text(value).strip() for value in values]
+    # CommonsenseQA and its like list objects, such as {"label": "A", "text": "bank"}.
+    return [cell_text(value.get("text", value) if isinstance(value, dict) else value).strip() for value in values]
 
 
 def _stripped(table: Table, name: str) -> list[str]:

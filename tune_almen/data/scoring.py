@@ -9,8 +9,6 @@ from tune_almen.data.task import TaskInfo
 from tune_almen.metrics import metric_named
 
 POSITIVE_NAMES = ("true", "yes", "y", "positive", "pos")
-CHOICE_METRICS = ("accuracy", "log-loss")
-"""The others take a label for a class, and an option's position is none."""
 
 
 def positive_class(info: TaskInfo, counts: np.ndarray, named: str | None) -> int | None:
@@ -42,10 +40,6 @@ def default_metric(info: TaskInfo, counts: np.ndarray, positive_is_named: bool) 
 
 def checked_metric(name: str, info: TaskInfo) -> str:
     metric = metric_named(name)
-    if info.kind == "choice" and metric.name not in CHOICE_METRICS:
-        raise InputError(
-            f"The metric {metric.name} needs classes, and this task {_shape(info)}. Use {' or '.join(CHOICE_METRICS)}."
-        )
     if metric.name == "f1" and info.positive is None:
         raise InputError(f"The metric f1 needs two classes, and this task {_shape(info)}. Use macro-f1.")
     return metric.name

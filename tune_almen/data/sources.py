@@ -7,6 +7,7 @@ from typing import Any
 from search_spaces.errors import InputError
 from search_spaces.schema import Data
 from tune_almen.command import Notify
+from tune_almen.data.columns import starts_with_data
 from tune_almen.data.tables import Table, read_table
 from tune_almen.data.tables.hub import open_dataset
 from tune_almen.data.tables.reader import has_splits
@@ -23,12 +24,17 @@ def read_sources(data: Data, in_memory: Mapping[str, Any], notify: Notify) -> di
     }
     if "train" not in given:
         raise InputError("There are no rows to train on. Give --train FILE, or a built-in task with --task.")
-    tables = {}
+    tables, header = {}, data.header
     for split, source in given.items():
         name = str(source) if isinstance(source, str | Path) else f"the {split} {type(source).__name__}"
         opened = open_dataset(source)
         if not has_splits(opened):
-            tables[split] = read_table(opened, header=data.header, name=name)
+            tables[split] = read_table(opened, header=header, name=name)
+            if split == "train" and header and isinstance(opened, str | Path) and starts_with_data(tables[split], data):
+                del tables[split]  # So that a large file is not held twice.
+                tables[split] = read_table(opened, header=False, name=name)
+                if not (header := tables[split].has_header):
+                    notify(f"The first row of {name} is data, so the files are read as with --no-header.")
             continue
         parts = {role: part for role, names in SPLIT_NAMES.items() for part in reversed(names) if part in opened}
         if len(opened) == 1:

@@ -50,18 +50,67 @@ def test_unclear_columns_are_listed_with_the_flags(load, write):
     assert load(train=path, text=["frage", "ANTWORT"]).info.text_columns == ("Frage", "Antwort")
 
 
-def test_a_first_row_of_data_is_not_lost_as_a_header(load, write):
-    path = write(reviews(["good", "bad"] * 15)[1:])
-    with pytest.raises(InputError, match="--no-header"):
-        load(train=path)
-    task = load(train=path, header=False)
+@pytest.mark.parametrize("flags", [{}, {"label": 1}])
+def test_a_first_row_of_data_is_not_lost_as_a_header(load, write, said, flags):
+    rows = reviews([1, 0] * 15)[1:]
+    task = load(train=write(rows), **flags)
     assert len(task.train) + len(task.dev) == 30
+    assert "read as with --no-header" in said[0]
+    with pytest.raises(InputError, match="Add --no-header"):
+        load(train=write([["Splendid", 1], *rows]), **flags)
 
 
-@pytest.mark.parametrize("flags", [{}, {"text": 0, "choices": [1, 2, 3, 4], "label": 5}])
+def test_a_header_that_shares_a_name_with_a_class_stays_a_header(load, write):
+    path = write(reviews(["spam", "ham"] * 15, header=("What they wrote", "spam")))
+    task = load(train=path, label="spam")
+    assert (task.info.header, len(task.train) + len(task.dev)) == (True, 30)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        lambda n: [n if n % 3 else "none", n + 1, n + 2, n + 3 if n % 7 else "all"],
+        lambda n: [f"{word}{'s' * (n % 3)}" for word in ("cat", "dog", "cow", "hen")],
+    ],
+)
+def test_short_options_without_a_header_are_options(load, write, options):
+    rows = [[f"What is number {n}?", *options(n), "ABCD"[n % 4]] for n in range(40)]
+    info = load(train=write(rows, "a.tsv")).info
+    assert (info.text_columns, info.choice_columns, info.label_column) == (("0",), ("1", "2", "3", "4"), "5")
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        lambda n: [f"What is number {n}?", f"a{n}", f"b{n}", f"c{n}", f"d{n}", "ABC"[n % 3]],
+        lambda n: [["news", "fiction"][n % 2], f"first text {n}", f"second text {n}", n % 3],
+    ],
+)
+def test_unnamed_columns_are_not_guessed_at(load, write, row):
+    with pytest.raises(InputError, match="Can't tell which column"):
+        load(train=write([row(n) for n in range(40)], "a.tsv"), header=False, label=len(row(0)) - 1)
+
+
+@pytest.mark.parametrize(
+    ("fields", "context"),
+    [
+        ({"question": {"stem": "Q", "choices": [{"label": "A", "text": "x"}, {"label": "B", "text": "y"}]}}, ("Q",)),
+        ({"question": "Q", "options": {"A": "x", "B": "y"}}, ("Q",)),
+        ({"startphrase": "He sat. She", "sent1": "He sat.", "ending0": "x", "ending1": "y"}, ("He sat. She",)),
+        ({"ctx_a": "He sat.", "ctx": "He sat. She", "endings": ["x", "y"]}, ("He sat. She",)),
+        ({"premise": "He sat.", "question": "cause", "choice1": "x", "choice2": "y"}, ("He sat.", "cause")),
+    ],
+)
+def test_published_layouts_of_multiple_choice(load, write, fields, context):
+    path = write("".join(json.dumps({**fields, "label": label}) + "\n" for label in "ABAB"), "a.jsonl")
+    train = load(train=path, dev=path).train
+    assert (train.texts[0], train.choices[0], train.labels.tolist()) == (context, ("x", "y"), [0, 1, 0, 1])
+
+
+@pytest.mark.parametrize("flags", [{}, {"header": False}, {"text": 0, "choices": [1, 2, 3, 4], "label": 5}])
 def test_a_headerless_four_option_tsv(load, write, flags):
     rows = quiz("ABCD" * 8, options=4)[1:]
-    task = load(train=write(rows, "a.tsv"), test=write([row[:-1] for row in rows[:2]], "b.tsv"), header=False, **flags)
+    task = load(train=write(rows, "a.tsv"), test=write([row[:-1] for row in rows[:2]], "b.tsv"), **flags)
     assert task.info.labels == ("A", "B", "C", "D")
     assert (task.test.texts[1], task.test.choices[1], task.test.labels) == (("question 1?",), tuple(rows[1][1:5]), None)
     assert all(label == int(id_) % 4 for id_, label in zip(task.train.ids, task.train.labels, strict=True))
@@ -183,7 +232,7 @@ def test_the_majority_baseline_is_printed(load, write, said):
     ("rows", "flags", "message"),
     [
         (reviews("abc" * 5), {"metric": "f1"}, "Use macro-f1"),
-        (quiz("ABC" * 5), {"metric": "mcc"}, "Use accuracy or log-loss"),
+        (quiz("AB" * 5, options=2), {"metric": "f1"}, "is multiple choice. Use macro-f1"),
         (GOOD, {"positive": "c"}, "the classes are 'a', 'b'"),
         (GOOD, {"label_base": 0}, "is for multiple choice"),
         (GOOD, {"text": "label", "label": "label"}, "named twice"),

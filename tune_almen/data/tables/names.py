@@ -10,7 +10,12 @@ LABEL_TIERS = (
 )
 """A name in an earlier tier wins over any in a later one."""
 TEXTS = ("text", "sentence", "review", "reviewtext", "comment", "content", "body", "message", "tweet", "utterance")
-CONTEXTS = ("context", "question", "prompt", "premise", "stem", "goal", "falsesent", "text", "sentence")
+CONTEXTS = (
+    *("context", "question", "prompt", "premise", "stem", "goal", "text", "sentence"),
+    *("falsesent", "startphrase", "ctx", "questionstem"),  # ComVE, SWAG, HellaSwag and CommonsenseQA.
+)
+PASSAGES = ("context", "passage", "article", "premise")
+"""Beside a question, one of these is the first part of the context."""
 PAIRS = (
     ("premise", "hypothesis"),
     ("sentence1", "sentence2"),
@@ -24,9 +29,10 @@ PAIRS = (
     ("question", "passage"),
     ("query", "passage"),
     ("claim", "evidence"),
+    ("1string", "2string"),
 )
-OPTION_LISTS = ("choices", "options", "endings", "candidates", "choicestext")
-OPTION = re.compile(r"(option|opt|choice|answer|ans|ending|candidate|solution|sol|alternative|)([a-z]|[0-9]{1,3})")
+OPTION_LISTS = ("choices", "options", "endings", "candidates", "choicestext", "questionchoices")
+OPTION = re.compile(r"(options?|opt|choices?|answer|ans|ending|candidate|solution|sol|alternative|)([a-z]|[0-9]{1,3})")
 """One of a family of columns, such as `option_a`: the family's name, and the position."""
 
 _KNOWN = frozenset((*IDS, *TEXTS, *CONTEXTS, *OPTION_LISTS, "prediction", "pred", "predicted", "index", "sent0")).union(
