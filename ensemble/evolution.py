@@ -13,6 +13,8 @@ PAPER_SETTINGS = {"maxiter": 10_000, "tol": 1e-7}
 PATIENCE = 30
 """The search ends once this many generations have together gained less than `LEAST_GAIN`."""
 LEAST_GAIN = 1e-5
+LEAST_SMOOTH_GAIN = 1e-3
+"""The same for ROC AUC and log loss, which go on creeping by far less than their standard error."""
 CELLS_AT_ONCE = 1_000_000
 """Candidates are scored in blocks of about this many logits, which bounds the memory and suits the cache."""
 
@@ -26,11 +28,12 @@ def evolved_weights(sample: Sample, seed: int) -> Array:
         return np.ones(1)
     errors = population_errors(sample)
     rivals = np.array([np.full(members, 0.5), np.eye(members)[sample.best_member]])
+    least_gain = LEAST_SMOOTH_GAIN if sample.goal.metric.from_counts is None else LEAST_GAIN
     recent: deque[float] = deque(maxlen=PATIENCE + 1)
 
     def has_stalled(intermediate_result: OptimizeResult) -> bool:
         recent.append(intermediate_result.fun)
-        return len(recent) > PATIENCE and recent[0] - recent[-1] < LEAST_GAIN
+        return len(recent) > PATIENCE and recent[0] - recent[-1] < least_gain
 
     found = differential_evolution(
         lambda population: errors(population.T),
