@@ -102,6 +102,9 @@ def find_id_column(table: Table, known: str | None, expected: list[str] | None) 
         for name in [*candidates, *table.columns]:
             if set(map(label_name, table.column(name))) == wanted:
                 return name
+        # Row numbers that pandas or a GLUE script wrote, and that are not the ids, only give the order.
+        if bare(table.columns[0]) in ("unnamed0", "index") and is_saved_index(table, table.columns[0]):
+            candidates = candidates[:1] if len(table.columns) > 2 else []
     for name in candidates:
         cells = set(map(label_name, table.column(name)))
         has_fractions = any(cell.lstrip("-").replace(",", ".").partition(".")[2][:1].isdigit() for cell in cells)

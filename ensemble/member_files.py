@@ -9,7 +9,7 @@ import numpy as np
 
 from ensemble.label_files import GOLD_NAMES, find_id_column, first_named, is_saved_index, label_indexes
 from ensemble.pool import Rows
-from ensemble.score_columns import is_scores, label_named_by, numbers, score_columns
+from ensemble.score_columns import is_scores, label_named_by, numbers, ranked_scores, score_columns, split_at_spaces
 from search_spaces.errors import InputError
 from tune_almen.data.tables import Table, label_key, read_table
 from tune_almen.data.tables.table import label_name
@@ -17,7 +17,10 @@ from tune_almen.data.task import TaskInfo
 from tune_almen.metrics import Array
 from tune_almen.store.members import Logits
 
-PREDICTION_NAMES = ("prediction", "predictions", "pred", "predicted", "predictedlabel", "predlabel", "ypred")
+PREDICTION_NAMES = (
+    *("prediction", "predictions", "pred", "preds", "predict", "predicted", "ypred", "yhat"),
+    *(f"{start}{end}" for start in ("prediction", "predicted", "pred") for end in ("label", "class", "answer")),
+)
 CONFIDENCE_NAMES = ("score", "confidence")
 BARE_LABEL_CONFIDENCE = 0.9
 
@@ -42,6 +45,8 @@ def read_member_file(source: Any, task: TaskInfo, rows: Rows | None) -> Reading:
     if isinstance(source, np.ndarray) or (isinstance(source, Path) and source.suffix.lower() == ".npy"):
         return _read_array(source, task, rows)
     table = _with_header_settled(source, rows)
+    if len(table.columns) == 1 and not table.has_header:
+        table = split_at_spaces(table)
     id_column = find_id_column(table, task.id_column, None if rows is None else rows.ids)
     columns = [name for name in table.columns if name != id_column and not is_saved_index(table, name)]
     values, gold_column = _read_values(table, columns, task)
@@ -85,9 +90,11 @@ def _read_values(table: Table, columns: list[str], task: TaskInfo) -> tuple[_Val
     if len(columns) == 1 and not table.column(columns[0])[0].startswith("["):
         return _one_column(table, columns[0], task), None
     numeric = [name for name in columns if name not in (prediction, gold) and is_scores(table.column(name))]
-    if found := score_columns(table, numeric, task):
+    if found := ranked_scores(table, columns, task) or score_columns(table, numeric, task):
         return _from_scores(*found), gold
 
+    if prediction is None and gold is not None:
+        _check_sole_labels(table, gold, [name for name in columns if name not in numeric], task)
     answer = prediction or gold
     if len(numeric) == 1:
         (name,) = numeric
@@ -110,6 +117,15 @@ def _read_values(table: Table, columns: list[str], task: TaskInfo) -> tuple[_Val
         f"{', '.join(task.labels)}. Give one column of predicted labels, or one of scores for each label, named after "
         "it or numbered. If dev lacks a class, list all with --classes."
     )
+
+
+def _check_sole_labels(table: Table, gold: str, columns: list[str], task: TaskInfo) -> None:
+    """Beside another column of labels, `label` may hold the right ones, and those must never become a member."""
+    for name in columns:
+        if name != gold and (_labels_or_indexes(table.column(name), task)[0] >= 0).mean() > 0.5:
+            raise InputError(
+                f"{table.name} has labels in both {gold} and {name}. Rename the member's own column to prediction."
+            )
 
 
 def _is_ranked_by(table: Table, prediction: str, scores: Array, name: str, task: TaskInfo) -> bool:

@@ -87,6 +87,8 @@ def read_members(outside: OutsideFiles, task: TaskInfo, rows: dict[str, Rows], n
             for line in (*reading.notes, f"{name} on {split}: {reading.description}."):
                 notify(line)
             rows.setdefault(split, Rows(reading.logits.ids, None, name))
+        if _is_flawless(readings["dev"], rows["dev"]):
+            notify(f"Warning: {name} is right on every dev row. Check that its file holds predictions, not the labels.")
         if len({reading.is_labels_only for reading in readings.values()}) > 1:
             raise InputError(
                 f"The member {name} has scores in one file and bare labels in the other, so what is fitted on dev "
@@ -99,6 +101,12 @@ def read_members(outside: OutsideFiles, task: TaskInfo, rows: dict[str, Rows], n
             readings["dev"].is_labels_only,
         )
     return [entrants[name] for name in outside.members]
+
+
+def _is_flawless(reading: Reading, rows: Rows) -> bool:
+    assert rows.labels is not None
+    answers = dict(zip(reading.logits.ids, reading.logits.values.argmax(axis=1).tolist(), strict=True))
+    return [answers.get(row_id) for row_id in rows.ids] == rows.labels.tolist()
 
 
 def _is_array(source: Any) -> bool:

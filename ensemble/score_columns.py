@@ -1,10 +1,12 @@
 """Finding the columns that hold a score for each label, and turning their cells into numbers."""
 
 import re
+from dataclasses import replace
 
 import numpy as np
 
 from search_spaces.errors import InputError
+from tune_almen.data.rows import option_list
 from tune_almen.data.tables import Table, label_key
 from tune_almen.data.task import TaskInfo
 from tune_almen.metrics import Array
@@ -59,7 +61,7 @@ def _checked(table: Table, row: int, name: str, cell: str) -> float:
 def _named_label(column: str, task: TaskInfo) -> tuple[str, int]:
     """For "prob_spam": its kind, "prob_", and the index of the label, or -1."""
     places = {label_key(label): index for index, label in enumerate(task.labels)}
-    matches = (pattern.fullmatch(column.strip()) for pattern in _DECORATED)
+    matches = (pattern.fullmatch(column.strip().lstrip(".")) for pattern in _DECORATED)
     for kind, label in [("", column), *((match["kind"], match["label"]) for match in matches if match)]:
         if label_key(label) in places:
             return kind.lower(), places[label_key(label)]
@@ -68,6 +70,35 @@ def _named_label(column: str, task: TaskInfo) -> tuple[str, int]:
 
 def label_named_by(column: str, task: TaskInfo) -> int:
     return _named_label(column, task)[1]
+
+
+def split_at_spaces(table: Table) -> Table:
+    """`numpy.savetxt` separates by spaces, which the table reader takes for text."""
+    rows = [cell.split() for cell in table.cells[0]]
+    if len(set(map(len, rows))) > 1 or not all(is_scores([cell]) and cell[0] != "[" for cell in rows[0]):
+        return table
+    cells = [list(column) for column in zip(*rows, strict=True)]
+    return replace(table, columns=[str(n) for n in range(len(cells))], cells=cells)
+
+
+def ranked_scores(table: Table, columns: list[str], task: TaskInfo) -> tuple[Array, str] | None:
+    """A list of scores beside a list of labels, which a zero-shot pipeline sorts anew in each row."""
+    keys = list(map(label_key, task.labels))
+    lists = [name for name in columns if table.column(name)[0].startswith("[")]
+    naming = [name for name in lists if label_key(name) in ("labels", "classes")]
+    scoring = [name for name in lists if label_key(name) in ("scores", "probabilities")]
+    if not naming or not scoring:
+        return None
+    scores = _lists(table, scoring[0], len(keys))
+    for row, cell in enumerate(table.column(naming[0])):
+        if sorted(order := _keys(cell)) != sorted(keys):
+            raise InputError(f"{table.where(row)} lists other labels than {', '.join(task.labels)}. List each once.")
+        scores[row] = scores[row, [order.index(key) for key in keys]]
+    return scores, f"listed in column {scoring[0]} in the order of column {naming[0]}"
+
+
+def _keys(cell: str) -> list[str]:
+    return [label_key(label) for label in option_list(cell) or ()]
 
 
 def score_columns(table: Table, columns: list[str], task: TaskInfo) -> tuple[Array, str] | None:

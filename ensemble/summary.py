@@ -117,7 +117,10 @@ def verdict(ensemble: Ensemble) -> list[str]:
     elif selection.leader == ensemble.chosen:
         why = "No method has a better cross-validated score."
     else:
-        why = f"Its cross-validated score is a near tie with that of {selection.leader}, and it is simpler or steadier."
+        why = (
+            f"Its cross-validated score is a near tie with that of {selection.leader}, and it is steadier or has the "
+            "lower log loss."
+        )
     models = f"{count} model{'' if count == 1 else 's'}"
     lines = [f"Chosen: {ensemble.chosen}, {COMBINERS[ensemble.chosen].summary} ({models}). {why}"]
     if result.threshold is not None and goal.positive is not None:

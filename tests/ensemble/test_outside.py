@@ -50,6 +50,14 @@ def probabilities(reading):
         ("id,label,score\n7,LABEL_1,.8\n3,LABEL_0,.7\n11,LABEL_1,.6\n", "with their probability"),
         ('id,probs\n7,"[0.2, 0.8]"\n3,"[0.7, 0.3]"\n11,"[0.4, 0.6]"\n', "listed in column probs"),
         ("neg,pos\n0.2,0.8\n0.7,0.3\n0.4,0.6\n", "in row order"),
+        (",0,1\n0,.2,.8\n1,.7,.3\n2,.4,.6\n", "in row order"),
+        ("2.0e-01 8.0e-01\n7.0e-01 3.0e-01\n4.0e-01 6.0e-01\n", "in row order"),
+        ("id,.pred_class,.pred_pos,.pred_neg\n7,pos,.8,.2\n3,neg,.3,.7\n11,pos,.6,.4\n", "by name"),
+        (
+            '{"labels": ["pos", "neg"], "scores": [0.8, 0.2]}\n{"labels": ["neg", "pos"], "scores": [0.7, 0.3]}\n'
+            '{"labels": ["pos", "neg"], "scores": [0.6, 0.4]}\n',
+            "in the order of column labels",
+        ),
     ],
 )
 def test_every_form_of_scores_gives_the_same_probabilities(tmp_path, text, how):
@@ -65,6 +73,8 @@ def test_every_form_of_scores_gives_the_same_probabilities(tmp_path, text, how):
         ("key,guess\n7, POS\n3,Neg\n11,pos\n", REVIEWS),
         ("id,text,prediction\n7,so good,pos\n3,so bad,neg\n11,a fine one,pos\n", REVIEWS),
         ("id,label\n7,1\n3,0\n11,1\n", REVIEWS),
+        ("id,label,predicted_class\n7,neg,pos\n3,neg,neg\n11,neg,pos\n", REVIEWS),
+        ("index\tprediction\n0\tpos\n1\tneg\n2\tpos\n", REVIEWS),
         ("7,1.0\n3,0.0\n11,1.0\n", DIGITS),
         ("7,B\n3,A\n11,B\n", QUIZ),
     ],
@@ -209,3 +219,17 @@ def test_official_answers_files_are_members(official_data, tmp_path):
     assert fitted.rows == {"dev": 997, "test": 1000} and fitted.result.test == 1
     with pytest.raises(InputError, match="dev rows of swapped"):
         quick_fit(members={"swapped": test}, dev_labels=dev, out=tmp_path)
+
+
+@pytest.mark.parametrize("columns", ["id,label,llm_output,note", "id,label,answer,score"])
+def test_the_right_labels_beside_a_members_own_never_become_the_member(tmp_path, columns):
+    last = "0.9" if columns.endswith("score") else "none given"
+    with pytest.raises(InputError, match="Rename the member's own column to prediction"):
+        read(tmp_path, f"{columns}\n7,pos,neg,{last}\n3,neg,neg,{last}\n11,pos,pos,{last}\n")
+
+
+def test_a_member_that_is_the_right_labels_is_warned_of(tmp_path):
+    gold = pd.DataFrame({"id": range(40), "label": ["neg", "pos"] * 20})
+    fair = gold.assign(label=["pos", *gold.label[1:]])
+    _, said = quick_fit(dev_labels=gold, members={"copy": gold[::-1], "fair": fair}, out=tmp_path)
+    assert "copy is right on every dev row" in said and "fair is right" not in said
