@@ -5,7 +5,7 @@ import json
 import re
 import unicodedata
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from search_spaces.errors import InputError
@@ -71,6 +71,7 @@ def match_columns(table: Table, columns: Columns, train_columns: Sequence[str], 
                 f"{listed(train_columns)}. Give it the same columns, with or without the label. {mend}".strip()
             )
         found = dict(zip(layout, table.columns, strict=False))
+        _check_not_swapped(table, columns, found, train_columns, mend)
     choices = list(columns.choices)
     while len(choices) > 2 and choices[-1] not in found:  # No row of this file needs the last options.
         choices.pop()
@@ -80,6 +81,25 @@ def match_columns(table: Table, columns: Columns, train_columns: Sequence[str], 
         label=found.get(columns.label or ""),
         id=found.get(columns.id or ""),
     )
+
+
+def _check_not_swapped(
+    table: Table, columns: Columns, found: Mapping[str, str], train_columns: Sequence[str], mend: str
+) -> None:
+    """`id, text` is as wide as `text, label`, and the models would label its ids without a word."""
+
+    def has_phrases(name: str) -> bool:
+        cells = table.column(found[name])[:200] if name in found else []
+        # Class names can be phrases too, but they repeat.
+        return 2 * len({cell for cell in cells if len(cell.split()) > 2}) > len(cells)
+
+    if not columns.choices and not any(map(has_phrases, columns.text)):
+        for job, name in (("id", columns.id), ("label", columns.label)):
+            if name is not None and has_phrases(name):
+                raise InputError(
+                    f"{table.name} has no header, and its column {found[name]} holds texts where train's layout "
+                    f"({listed(train_columns)}) has the {job}. Give it the columns in that order. {mend}".strip()
+                )
 
 
 def _check_no_further_option(table: Table, columns: Columns, train_columns: Sequence[str]) -> None:

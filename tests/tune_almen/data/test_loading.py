@@ -285,3 +285,17 @@ def test_a_dataframe_gives_the_task_of_its_file(load, write):
     from_file, from_frame = load(train=path), load(tables={"train": pd.read_csv(path, dtype={"label": float})})
     assert (from_frame.info, from_frame.dev.fingerprint) == (from_file.info, from_file.dev.fingerprint)
     assert names_of(from_frame, from_frame.dev) == names_of(from_file, from_file.dev)
+
+
+@pytest.mark.parametrize(("has_ids", "job"), [(False, "label"), (True, "id")])
+def test_a_headerless_test_file_in_another_layout_is_refused(load, write, has_ids, job):
+    rows = [[f"r{n}", f"review number {n}", n % 2] for n in range(30)]
+    train = [row if has_ids else row[1:] for row in rows]
+    test = [row[1:] if has_ids else row[:2] for row in rows]
+    with pytest.raises(InputError, match=rf"holds texts where train's layout .* has the {job}"):
+        load(train=write(train), test=write(test, "test.csv"))
+
+
+def test_short_texts_may_have_long_class_names(load, write):
+    rows = [[f"word{n}", ["is a noun", "is a verb"][n % 2]] for n in range(30)]
+    assert load(train=write(rows), header=False, text=0, label=1).info.labels == ("is a noun", "is a verb")
