@@ -39,6 +39,8 @@ def load_space(source: str | Path | Mapping[str, Any] | Space | None = None, **o
     for name in given:
         if name not in OPTIONS:
             raise InputError(f"There is no option {name!r}.{_suggestion(name, OPTIONS)}")
+    if {"epochs", "steps"} <= given.keys():
+        raise InputError("--epochs and --steps both set the length of a trial. Give one of them.")
     try:
         _check_shape(stated)
         space = Space.model_validate(_overridden(stated, given))
@@ -138,7 +140,7 @@ def _explain_unknown_key(place: list[str]) -> str:
     elif parents[-1] in Grid.model_fields:
         valid = list(Range.model_fields)
     else:
-        valid = list({**_SECTIONS, "backbones": Backbone}[parents[0]].model_fields)
+        valid = list(_SECTIONS.get(parents[0], Backbone).model_fields)
     homes = {field: f"under [{name}]" for name, section in _SECTIONS.items() for field in section.model_fields}
     homes |= dict.fromkeys(Space.model_fields, "at the top, before any [section]")
     nearest = difflib.get_close_matches(key.lower(), [*valid, *homes], n=1, cutoff=0.7)

@@ -16,7 +16,10 @@ class Section(BaseModel):
 
 
 def _as_list(value: Any) -> Any:
-    return value if isinstance(value, list | tuple) else [value]
+    """From Python, values may also come as a range, or as a NumPy array or number."""
+    plain = value.tolist() if hasattr(value, "tolist") else value
+    values = plain if isinstance(plain, list | tuple | range) else [plain]
+    return [each.tolist() if hasattr(each, "tolist") else each for each in values]
 
 
 def _as_text(value: Any) -> Any:

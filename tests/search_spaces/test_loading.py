@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 from search_spaces.errors import InputError
@@ -103,3 +104,8 @@ def test_a_wrong_file_is_explained(tmp_path, toml, message):
 def test_a_wrong_option_is_explained(arguments, message):
     with pytest.raises(InputError, match=message):
         load_space(**arguments)
+
+
+def test_values_may_be_ranges_and_numpy_arrays():
+    space = load_space(seeds=range(3), learning_rates=np.array([1e-5, 1e-4]), batch_size=list(2 ** np.arange(3, 5)))
+    assert (space.seeds, space.grid.learning_rate, space.grid.batch_size) == ((0, 1, 2), (1e-5, 1e-4), (8, 16))
