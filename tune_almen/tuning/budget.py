@@ -3,7 +3,7 @@
 import math
 import time
 
-from tune_almen.tuning.jobs import Timing
+from tune_almen.tuning.jobs import Share, Timing
 
 
 class Budget:
@@ -13,7 +13,7 @@ class Budget:
     """
 
     def __init__(self, began: float, seconds: float, at_once: int) -> None:
-        self.end = began + seconds - min(1.5, seconds / 10)  # Stopping Ray takes about that long.
+        self.end = began + seconds - min(3, seconds / 10)  # Stopping Ray and Python can take that long.
         self._planned_end = self.end - min(0.04 * seconds, 60)
         self._at_once = at_once
 
@@ -26,6 +26,7 @@ class Budget:
         needed = 2 * own.load + 10 * own.step + 2 * own.dev + own.test if own else 0
         return self._usable(unscored) > needed
 
-    def deadline(self, groups_without_member: int, unscored: list[Timing]) -> float:
-        waves = max(1, math.ceil(groups_without_member / self._at_once))
-        return time.time() + self._usable(unscored) / waves
+    def share(self, stages: list[int], unscored: list[Timing]) -> Share:
+        """`stages` counts the groups without a member. Those of one stage cannot start before the stage ahead ends."""
+        waves = sum(math.ceil(groups / self._at_once) for groups in stages)
+        return Share(time.time() + self._usable(unscored), max(1, waves))

@@ -54,10 +54,8 @@ class Dispatcher:
         for group in self._plan.groups:
             if group not in trainable and not running[group.name] and self._awaits_scoring(group):
                 return self._launch(ScoreJob(group.name, group.options.backbone.tokenizer_digest))
-        if self.budget:  # In turns, and cheap backbones first, so that the time they leave goes to the dear ones.
-            trainable.sort(
-                key=lambda g: (self._has_member(g), self._turns[g.name], g.seed_index, g.options.backbone.cost)
-            )
+        if self.budget:
+            trainable.sort(key=self._place_in_turn)
         else:  # Seed by seed, so that later ones learn the order; dear backbones first, so that workers end together.
             trainable.sort(key=lambda g: (g.seed_index, running[g.name], -g.options.backbone.cost))
         for group in trainable:
@@ -65,6 +63,11 @@ class Dispatcher:
                 return self._launch(self._train_job(group, trial))
         # A group that turned out to have nothing left may now await scoring.
         return self.next_job() if trainable else None
+
+    def _place_in_turn(self, group: Group) -> tuple[int, ...]:
+        """The turns go on across commands. Cheap backbones go first, so that the time they leave goes to dear ones."""
+        ended = sum(trial.ended for trial in self.ledger.planned(group))
+        return self._has_member(group), self._turns[group.name], ended, group.seed_index, group.options.backbone.cost
 
     def _has_member(self, group: Group) -> bool:
         return self._run.member(group.name) is not None
@@ -103,11 +106,20 @@ class Dispatcher:
         member = self._run.member(group.name)
         return member is not None and not member.has_logits("test")
 
+    def _stages_without_member(self, starting: Group) -> list[int]:
+        """How many groups without a member can start now, and how many wait for their first seed's."""
+        if self._has_member(starting):
+            return []
+        lacking = [group for group in self._plan.groups if not self._has_member(group)]
+        held = sum(group.follows and not self._has_best_setting(self.ledger.leader(group)) for group in lacking)
+        return [len(lacking) - held, held]
+
     def _train_job(self, group: Group, trial: Trial) -> TrainJob:
-        deadline = None
-        if self.budget:
-            waiting = 0 if self._has_member(group) else sum(not self._has_member(each) for each in self._plan.groups)
-            deadline = self.budget.deadline(waiting, self._unscored_besides(group))
+        share = (
+            self.budget.share(self._stages_without_member(group), self._unscored_besides(group))
+            if self.budget
+            else None
+        )
         if trial.order is None:
             trial.order, self._next_order = self._next_order, self._next_order + 1
         trial.status, trial.reason = "running", ""
@@ -118,7 +130,7 @@ class Dispatcher:
         backbone = group.options.backbone
         folder, halvings = self._folders[backbone.name], self._halvings[backbone.name]
         return TrainJob(
-            copy.deepcopy(trial), folder, backbone.tokenizer_digest, group.options.separate, deadline, halvings
+            copy.deepcopy(trial), folder, backbone.tokenizer_digest, group.options.separate, share, halvings
         )
 
     def _launch(self, job: Job) -> Job:
@@ -170,8 +182,9 @@ class Dispatcher:
     def _is_last_hope(self, trial: Trial) -> bool:
         """A group must end with a fully trained candidate, even if its other trials stayed at chance or diverged."""
         group = self._groups[trial.group]
-        others = [other for other in self.ledger.planned(group) if other is not trial]
-        return not self.ledger.undrawn(group) and all(o.ended and o.status != "completed" for o in others)
+        if self.ledger.undrawn(group) or any(other.status == "completed" for other in self.ledger.of(group)):
+            return False
+        return all(other.ended for other in self.ledger.planned(group) if other is not trial)
 
     def on_death(self, job: Job, cause: str, out_of_memory: bool) -> None:
         """A worker died. Its job is tried again, from the last checkpoint."""

@@ -1,5 +1,6 @@
 """What the driver asks of a worker, and what the worker answers."""
 
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -22,6 +23,19 @@ class Shared:
 
 
 @dataclass(frozen=True)
+class Share:
+    """One of `parts` equal parts of the time up to `end`, which is as `time.time` gives it."""
+
+    end: float
+    parts: int
+
+    def deadline(self) -> float:
+        """Asked when the work begins, so that starting Ray and its workers is not charged to the first trials."""
+        now = time.time()
+        return now + (self.end - now) / self.parts
+
+
+@dataclass(frozen=True)
 class TrainJob:
     """Train a trial, from its checkpoint if it has one."""
 
@@ -29,8 +43,8 @@ class TrainJob:
     backbone_folder: Path
     tokenizer_digest: str
     separate: Setting
-    deadline: float | None = None
-    """The time, as `time.time` gives it, by which the trial must be evaluated and could be scored on test."""
+    share: Share | None = None
+    """Under a budget, the time within which the trial must be evaluated and could be scored on test."""
     halvings: int = 0
     """How often to halve the micro-batch at the start, after workers that died for lack of memory."""
 

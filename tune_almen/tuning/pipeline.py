@@ -167,12 +167,11 @@ def _conclude(ledger: Ledger, writer: RunWriter, unscorable: dict[str, str], not
     problems, finished = [], all(ledger.is_over(group) for group in plan.groups)
     for group in plan.groups:
         member = run.member(group.name)
-        lost = [trial for trial in ledger.all() if trial.group == group.name and not trial.can_win]
+        lost = sorted((trial for trial in ledger.of(group) if not trial.can_win), key=lambda trial: trial.order or 0)
         failed = [trial for trial in lost if trial.status == "failed"]
         if member is None and lost:
             first = (failed or lost)[0]
-            mend = "" if failed else " Lower --learning-rates."
-            problems.append(f"{group.name} has no usable result: {first.name} {first.status}: {first.reason}.{mend}")
+            problems.append(f"{group.name} has no usable result: {first.name} {first.status}: {first.reason}")
         elif member is None:
             cause = (
                 "its first seed has none"

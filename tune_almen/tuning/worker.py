@@ -94,9 +94,9 @@ class _TrialRunner:
         self.best = max((merit(e.score, e.loss, self.metric) for e in self.trial.evaluations), default=-math.inf)
 
     def reports(self) -> Iterator[Report]:
-        began = time.monotonic()
+        began, deadline = time.monotonic(), self.job.share.deadline() if self.job.share else math.inf
         self._load()
-        tuner, deadline = self.tuner, self.job.deadline or math.inf
+        tuner = self.tuner
         load_seconds, last_checkpoint = time.monotonic() - began, time.monotonic()
         # Evaluations on record stand. They do not affect training, so a resumed trial passes over them.
         recorded = max((each.step for each in self.trial.evaluations if each.number), default=0)
@@ -161,7 +161,7 @@ class _TrialRunner:
         logits = _full_width(self.tuner.logits(self.dev), len(info.labels))
         expected = len(self.dev.lengths) * info.outputs
         if np.isfinite(logits).sum() != expected:
-            raise Diverged(f"the dev logits are not finite at step {self.tuner.step}")
+            raise Diverged(f"The dev logits were not finite at step {self.tuner.step}. Try a lower learning rate.")
         score, loss = self.metric.score(logits, labels, info.positive), float(log_loss(logits, labels))
         own, member = merit(score, loss, self.metric), self.shared.run.member(self.trial.group)
         to_beat = merit(member.info.dev_score, member.info.dev_loss, self.metric) if member else -math.inf

@@ -113,5 +113,7 @@ def test_a_trial_that_diverges_late_does_not_win(inline, monkeypatch):
 
 
 def test_a_group_whose_trials_all_diverge_fails_the_search(inline):
-    with pytest.raises(WorkError, match=r"bert-seed1 has no usable result.*diverged.*not finite"):
+    with pytest.raises(
+        WorkError, match=r"bert-seed1 has no usable result.*diverged.*not finite.*lower learning rate\.\n"
+    ):
         inline(learning_rates=[1e30], max_grad_norm=0)
