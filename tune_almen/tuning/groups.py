@@ -50,6 +50,17 @@ class Options:
         longest = self.inputs.longest(self.backbone.tokenizer_digest, setting)
         return tuple(sorted({**setting, "max_length": min(setting["max_length"], longest)}.items()))
 
+    def holds(self, setting: Setting) -> bool:
+        """Whether a setting, perhaps an earlier command's, is one of these or gives the same trial as one."""
+
+        def has(name: str) -> bool:
+            values, value = self.dimensions[name], setting[name]
+            return values.low <= value <= values.high if isinstance(values, Range) else value in values
+
+        alike = (self.identity({**setting, "max_length": length}) for length in self.extremes("max_length"))
+        others = all(has(name) for name in self.dimensions if name != "max_length")
+        return others and (has("max_length") or self.identity(setting) in alike)
+
     def merged_max_lengths(self, setting: Setting) -> list[int]:
         if isinstance(self.dimensions["max_length"], Range):
             return []

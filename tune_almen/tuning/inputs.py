@@ -26,6 +26,7 @@ class Inputs:
     """Of dev and test."""
     labels: dict[str, np.ndarray | None]
     _tokenized: dict[tuple[str, str, str], dict[str, Tokenized]] = field(default_factory=dict)
+    _longest: dict[tuple[str, str, str], int] = field(default_factory=dict)
     _epoch_rows: dict[str, int] = field(default_factory=dict)
 
     @classmethod
@@ -40,14 +41,14 @@ class Inputs:
                 name: tokenize(split, task.info, tokenizer, cleaning=cleaning, template=template)
                 for name, split in task.splits.items()
             }
+            self._longest[key] = max(self._tokenized[key][name].longest for name in ("train", "dev"))
 
     def splits(self, tokenizer_digest: str, setting: Setting) -> dict[str, Tokenized]:
         return self._tokenized[tokenizer_digest, setting["cleaning"], setting["template"]]
 
     def longest(self, tokenizer_digest: str, setting: Setting) -> int:
         """Max lengths from this one up give the same trial. Test rows take no part in a trial."""
-        splits = self.splits(tokenizer_digest, setting)
-        return max(splits["train"].longest, splits["dev"].longest)
+        return self._longest[tokenizer_digest, setting["cleaning"], setting["template"]]
 
     def known_labels(self, split: str) -> np.ndarray:
         labels = self.labels[split]

@@ -35,7 +35,7 @@ class Ledger:
         if group.follows:
             return []
         if not self._grid:
-            return [t for t in recorded if all(t.setting[k] in options.extremes(k) for k in ("cleaning", "template"))]
+            return [trial for trial in recorded if options.holds(trial.setting)]
         known = {options.identity(trial.setting): trial for trial in recorded}
         return [known.get(options.identity(point)) or self._add(group, point) for point in options.points]
 
@@ -109,7 +109,8 @@ class Ledger:
         found: dict[tuple[Any, ...], list[tuple[float, Setting]]] = defaultdict(list)
         for other in self.plan.groups:
             if other.options is group.options and other.seed_index < before:
-                for trial in self.planned(other):
+                # The first seed's member may come from a setting that only an earlier command asked for.
+                for trial in self.of(other) if group.follows else self.planned(other):
                     best = trial.best(self.metric)
                     if best is not None and trial.can_win:
                         value = merit(best.score, best.loss, self.metric)

@@ -2,10 +2,10 @@
 
 import itertools
 import shutil
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Container
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from search_spaces.errors import InputError
 from search_spaces.schema import Backbone, Range, Space
@@ -16,6 +16,9 @@ from tune_almen.tuning.defaults import OPTUNA_TRIALS, Dimensions, default_backbo
 from tune_almen.tuning.groups import Group, Options, backbone_slug, grid_size, group_name
 from tune_almen.tuning.hardware import Allocation, Footprint, Machine, allocate, gigabytes, gpus_per_trial
 from tune_almen.tuning.inputs import Inputs
+
+if TYPE_CHECKING:
+    from tune_almen.tuning.backbones import CheckedBackbone
 
 MAX_GRID_POINTS = 10_000
 
@@ -90,8 +93,13 @@ def make_plan(
         except InputError as error:
             problems[backbone.name] = str(error)
             continue
-        slugs.setdefault(backbone.name, backbone_slug(backbone.name, set(slugs.values())))
-        dimensions = resolved[backbone.name] = dimensions_of(backbone, checked.hidden_size, checked.length_limit)
+        name = _name_in_run(checked, run, resolved)
+        if name != backbone.name:
+            status(f"{backbone.name} has the weights of the run's backbone {name}, and counts as that one.")
+            resolved = {name if key == backbone.name else key: value for key, value in resolved.items()}
+            checked = replace(checked, name=name)
+        slugs.setdefault(name, backbone_slug(name, set(slugs.values())))
+        dimensions = resolved[name] = dimensions_of(backbone, checked.hidden_size, checked.length_limit)
         for separate in _separate_settings(space, dimensions):
             options = Options(
                 checked, dimensions | {k: (v,) for k, v in separate.items()}, separate, inputs, space.search
@@ -113,6 +121,13 @@ def make_plan(
     allocation = allocate(machines, space.resources, footprints, useful)
     space = space.model_copy(update={"backbones": backbones, "metric": task.info.metric})
     return Plan(space, task, inputs, groups, slugs, allocation, gpu_defaults, problems)
+
+
+def _name_in_run(backbone: "CheckedBackbone", run: Run | None, taken: Container[str]) -> str:
+    """The same weights under another path are the backbone that the run knows, or all its trials would run again."""
+    stored = run.record["backbones"] if run else {}
+    same = (name for name in stored if stored[name]["weights_digest"] == backbone.weights_digest and name not in taken)
+    return backbone.name if backbone.name in stored else next(same, backbone.name)
 
 
 def check_disk(plan: Plan, folder: Path, run: Run | None) -> None:
@@ -155,6 +170,9 @@ def _check_grids(space: Space, task: Task, grids: list[Dimensions]) -> None:
         assert isinstance(templates, tuple)
         for template in filter(None, templates):
             check_template(template, task.info)
+        for name in space.search.separate:
+            if name not in dimensions:
+                raise InputError(f"--separate names {name}, which has no values. Give some, or leave it out.")
         for name in ("sampling", "class_weights"):
             if task.info.kind == "choice" and dimensions[name] != ("none",):
                 raise InputError(f"{name} balances classes, and a multiple-choice task has none. Set it to none.")

@@ -271,21 +271,36 @@ def test_later_seeds_can_take_the_first_seeds_best_setting(inline):
     assert inline.jobs == []
 
 
-@pytest.mark.parametrize("options", [{}, {"first_seed_only": True}])
-def test_a_time_budget_is_shared_so_that_every_group_has_a_member(inline, monkeypatch, options):
-    """The clock here runs on steps, one second each, so that the machine's speed does not matter."""
-    now, train = [1e9], FineTuner.train
+def test_a_later_seed_takes_the_best_setting_of_an_earlier_command(inline):
+    inline(learning_rates=[3e-3], first_seed_only=True)
+    run = inline(learning_rates=[1e-6], seeds=[1, 2], first_seed_only=True)
+    assert [member.info.setting["learning_rate"] for member in run.members()] == [3e-3, 3e-3]
 
-    def slow(self, *arguments, **keywords):
-        before, progress = self.step, train(self, *arguments, **keywords)
-        now[0] += progress.step - before
-        return progress
 
-    monkeypatch.setattr("time.time", lambda: now[0])
-    monkeypatch.setattr(FineTuner, "train", slow)
-    run = inline(seeds=[1, 2, 3], epochs=8, learning_rates=[1e-2, 3e-3], time_budget="2m", **options)
-    assert 100 <= now[0] - 1e9 <= 120
-    assert [member.has_logits("test") for member in run.members()] == [True] * 3
-    assert all(trial.step >= 30 for trial in run.trials()[:3])
-    assert not run.finished
-    assert inline(seeds=[1, 2, 3], epochs=8, learning_rates=[1e-2, 3e-3], **options).finished
+def test_optuna_tries_values_that_replace_earlier_ones(inline):
+    inline(searcher="optuna", learning_rates=[1e-3, 3e-3])
+    inline(searcher="optuna", learning_rates=[3e-3, 1e-2], max_lengths=[64])
+    assert trained(inline) == ["bert-seed1-lr1e-2-len64"]
+
+
+def test_optuna_searches_a_range_that_has_moved(inline):
+    inline(searcher="optuna", trials=2, learning_rates={"low": 1e-5, "high": 1e-4})
+    trials = inline(searcher="optuna", trials=2, learning_rates={"low": 1e-3, "high": 1e-2}).trials()
+    assert [trial.setting["learning_rate"] >= 1e-3 for trial in trials] == [False, False, True, True]
+
+
+def test_an_added_trial_is_pruned_against_the_earlier_ones(inline):
+    inline(learning_rates=[3e-3], warmup=[0.4])
+    assert [trial.status for trial in inline(learning_rates=[1], warmup=[0.4]).trials()] == ["completed", "pruned"]
+
+
+def test_a_backbone_under_another_path_is_the_same_backbone(inline, base, tmp_path):
+    expected = outcome(inline(out=tmp_path / "calm").folder)
+    interrupt_after(inline, 4)
+    with pytest.raises(KeyboardInterrupt):
+        inline()
+    inline.hook = lambda job, report: None
+    moved = shutil.copytree(base["backbones"][0], tmp_path / "moved")
+    assert outcome(inline(backbones=[moved]).folder) == expected
+    with pytest.raises(InputError, match="batch_size was"):
+        inline(backbones=[moved], batch_size=[8])

@@ -22,16 +22,16 @@ def planned(base, tmp_path):
 
 
 def test_max_lengths_that_truncate_nothing_are_one_trial(planned, inline):
-    facts = planned(max_lengths=[6, 12, 20, 40], seeds=[1, 2])
+    facts = planned(max_lengths=[6, 16, 20, 40], seeds=[1, 2])
     assert (facts["grid_points"], facts["trials"]) == (24, 12)
-    assert facts["max_lengths"][0]["merged"] == [12, 20, 40]
+    assert facts["max_lengths"][0]["merged"] == [16, 20, 40]
     assert not inline.folder.exists()
-    trials = inline(max_lengths=[6, 12, 20, 40], learning_rates=[3e-3]).trials()
+    trials = inline(max_lengths=[6, 16, 20, 40], learning_rates=[3e-3]).trials()
     assert [(trial.setting["max_length"], trial.merged_max_lengths) for trial in trials] == [
-        (40, [12, 20, 40]),
+        (40, [16, 20, 40]),
         (6, []),
     ]
-    assert "max lengths 12, 20, 40 truncate nothing in train and dev" in "\n".join(inline.said)
+    assert "max lengths 16, 20, 40 truncate nothing in train and dev" in "\n".join(inline.said)
 
 
 def test_a_long_dev_row_keeps_lengths_apart_and_a_long_test_row_does_not(planned, base, tmp_path):
@@ -64,6 +64,8 @@ def test_backbones_with_one_tokenizer_tokenize_once(planned, base, tmp_path, mon
         ({"max_lengths": [129]}, "129 is more than the 128 tokens"),
         ({"warmup_steps": [30]}, "warm-up of 30 steps lasts as long"),
         ({"seeds": list(range(4000))}, "12,000 grid points, and the limit is 10,000"),
+        ({"steps": 20}, "--epochs and --steps both"),
+        ({"separate": ["warmup_steps"]}, "--separate names warmup_steps, which has no values"),
         ({"trials": 5}, "Add --searcher optuna"),
         ({"template": ["{txt}"]}, "txt"),
         ({"cpus_per_trial": 9999}, r"--cpus-per-trial 9999 was asked for, but this machine has \d+ CPUs"),
