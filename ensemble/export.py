@@ -10,6 +10,7 @@ from ensemble.card import model_card
 from ensemble.record import Ensemble
 from ensemble.runs import check_unchanged, fitted_member, warn_if_stale
 from search_spaces.errors import InputError
+from search_spaces.paths import user_path
 from tune_almen.command import Notify, exit_status, say
 from tune_almen.store.ensembles import EnsembleFolder, check_folder_can_be_made
 from tune_almen.store.files import whole, write_json, write_text
@@ -20,7 +21,7 @@ __all__ = ["export", "main"]
 
 def export(ensemble: str | Path | Run | Ensemble, out: str | Path, *, notify: Notify = say) -> Ensemble:
     """Write the export into `out`, a new or empty folder. `predict` takes that folder, or the value returned."""
-    fitted, out = Ensemble.open(ensemble), Path(out).expanduser().resolve()
+    fitted, out = Ensemble.open(ensemble), user_path(out).resolve()
     check_folder_can_be_made(out)
     if out.exists() and any(out.iterdir()):
         raise InputError(f"{out} is not empty. Give --out a new or empty folder.")

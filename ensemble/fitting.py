@@ -14,6 +14,7 @@ from ensemble.results import Results, fit_everything, separate_groups
 from ensemble.sample import Sample
 from ensemble.selection import Settings
 from search_spaces.errors import InputError
+from search_spaces.paths import user_path
 from tune_almen.command import Notify, say
 from tune_almen.store.ensembles import AnsweredRows, EnsembleFolder
 from tune_almen.store.run import Run
@@ -52,7 +53,7 @@ def fit(
     # Taken first, so that a member which a live search replaces during the fit shows the ensemble as stale.
     digests = [run.members_digest() for run in opened]
     pool = gather(opened, outside, metric, positive, notify)
-    folder = EnsembleFolder(opened[0].ensemble_folder if out is None else Path(out).expanduser())
+    folder = EnsembleFolder(opened[0].ensemble_folder if out is None else user_path(out))
     folder.check_writable(pool.task.answers_file, outside.paths())
     for run in opened:
         if not run.finished:

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from search_spaces.errors import InputError
+from search_spaces.paths import user_path
 from tune_almen.store.ensembles import check_folder_can_be_made, csv_text
 from tune_almen.store.files import whole
 
@@ -78,7 +79,7 @@ def check_destination(path: Path, source: Any, *, any_format: bool) -> None:
         raise InputError(f"{path} is a folder. Give --out a file name, such as predictions.csv.")
     if not any_format and path.suffix.lower() not in WRITERS:
         raise InputError(f"The name {path.name} gives no format. End it with one of {', '.join(WRITERS)}.")
-    given = Path(source).expanduser() if isinstance(source, str | Path) else None
+    given = user_path(source) if isinstance(source, str | Path) else None
     if given is not None and given.exists() and path.exists() and path.samefile(given):
         raise InputError(f"--out {path} would overwrite the input. Give it another name.")
     check_folder_can_be_made(path.parent)

@@ -10,6 +10,7 @@ from ensemble.pool import Entrant, Rows
 from ensemble.record import Origin
 from ensemble.runs import in_label_order
 from search_spaces.errors import InputError
+from search_spaces.paths import user_path
 from tune_almen.command import Notify
 from tune_almen.data.task import TaskInfo
 from tune_almen.store.ensembles import SPLITS, EnsembleFolder, member_beside
@@ -50,7 +51,7 @@ class OutsideFiles:
 
     def paths(self) -> list[Path]:
         sources = [self.dev_labels, self.test_labels, *(each for pair in self.members.values() for each in pair)]
-        return [Path(source).expanduser() for source in sources if isinstance(source, str | Path)]
+        return [user_path(source) for source in sources if isinstance(source, str | Path)]
 
 
 def parse_member_flags(flags: list[str]) -> dict[str, tuple[str, ...]]:
@@ -70,7 +71,7 @@ def parse_member_flags(flags: list[str]) -> dict[str, tuple[str, ...]]:
 def _split_files(files: str) -> tuple[str, ...]:
     """File names may hold commas themselves, so prefer a cut that leaves files that exist."""
     cuts = [(files,), *((files[:at], files[at + 1 :]) for at, character in enumerate(files) if character == ",")]
-    existing = (cut for cut in cuts if all(Path(file).expanduser().is_file() for file in cut))
+    existing = (cut for cut in cuts if all(user_path(file).is_file() for file in cut))
     return next(existing, tuple(files.split(",")))
 
 
@@ -114,7 +115,7 @@ def _is_array(source: Any) -> bool:
 
 
 def _read(source: Any, split: str, name: str, task: TaskInfo, rows: Rows | None) -> Reading:
-    path = Path(source).expanduser() if isinstance(source, str | Path) else None
+    path = user_path(source) if isinstance(source, str | Path) else None
     member = None if path is None else member_beside(path)
     if path is None or member is None:
         return read_member_file(source if path is None else path, task, rows)

@@ -12,6 +12,7 @@ from ensemble.columns import prediction_columns
 from ensemble.output import WRITERS, Columns, check_destination, check_fits, write_predictions
 from ensemble.record import Ensemble
 from ensemble.runs import fitted_member, warn_if_stale
+from search_spaces.paths import user_path
 from tune_almen.command import Notify, exit_status, say
 from tune_almen.data.inputs import read_inputs
 from tune_almen.data.tables import Table
@@ -46,7 +47,7 @@ def predict(
     for member in fitted.needed:
         fitted_member(fitted, member)
     warn_if_stale(fitted, notify)
-    path = None if out is None else Path(out).expanduser()
+    path = None if out is None else user_path(out)
     if path is not None:
         check_destination(path, source, any_format=answers)
     table, rows = read_inputs(source, fitted.task, text=text, choices=choices, id=id, header=header)

@@ -18,6 +18,7 @@ from reports.overlap import overlap_blocks
 from reports.published import published_blocks
 from reports.search_blocks import search_blocks
 from reports.subject import Subject
+from search_spaces.paths import user_path
 from tune_almen.command import duration
 from tune_almen.metrics import metric_named
 from tune_almen.store.ensembles import check_folder_can_be_made
@@ -30,7 +31,7 @@ def report(place: str | Path, *, out: str | Path | None = None) -> Path:
     Returns the path of the page.
     """
     subject = Subject.open(place)
-    folder = subject.folder if out is None else Path(out).expanduser()
+    folder = subject.folder if out is None else user_path(out)
     check_folder_can_be_made(folder)
     with matplotlib.rc_context(STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # Only the PNG files depend on matplotlib's font.

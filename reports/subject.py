@@ -6,6 +6,7 @@ from pathlib import Path
 
 from ensemble.record import Ensemble
 from search_spaces.errors import InputError
+from search_spaces.paths import user_path
 from tune_almen.data.task import Split, TaskInfo
 from tune_almen.metrics import Metric, metric_named
 from tune_almen.store.ensembles import AnsweredRows, EnsembleFolder
@@ -26,7 +27,7 @@ class Subject:
 
     @classmethod
     def open(cls, place: str | Path) -> "Subject":
-        folder = Path(place).expanduser()
+        folder = user_path(place)
         runs = [Run.open(folder)] if (folder / "run.json").exists() else []
         if runs and not EnsembleFolder(runs[0].ensemble_folder).record_file.exists():
             return cls(folder, runs, None, runs[0].trials(), "dev", None, stale=False)

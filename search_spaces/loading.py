@@ -12,6 +12,7 @@ from pydantic import ValidationError
 
 from search_spaces.errors import InputError
 from search_spaces.options import OPTIONS
+from search_spaces.paths import user_path
 from search_spaces.schema import Backbone, Data, Grid, Range, Resources, Search, Section, Space, Training
 
 _SECTIONS: dict[str, type[Section]] = {
@@ -59,7 +60,7 @@ def _read(source: str | Path | Mapping[str, Any] | Space | None) -> dict[str, An
         return source.model_dump(mode="json", exclude_none=True)
     if source in preset_names():
         return tomllib.loads((_PRESETS / f"{source}.toml").read_text(encoding="utf-8"))
-    path = Path(source).expanduser()
+    path = user_path(source)
     if not path.is_file():
         raise InputError(f"{source} is neither a TOML file nor a preset.{_suggestion(str(source), preset_names())}")
     try:

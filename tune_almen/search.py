@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from search_spaces.errors import InputError
 from search_spaces.loading import load_space, preset_names
 from search_spaces.options import OPTIONS
+from search_spaces.paths import user_path
 from search_spaces.schema import Space
 from tune_almen.command import Notify, exit_status, say
 
@@ -69,7 +70,7 @@ def _request(source: SpaceSource, out: str | Path | None, notify: Notify, option
         out = Path("runs") / (Path(str(named)).name.split(".")[0] or "run")
     from tune_almen.tuning.pipeline import Request
 
-    return Request(space, Path(out).expanduser(), tables, notify, began)
+    return Request(space, user_path(out), tables, notify, began)
 
 
 def _refuse_problems(facts: dict[str, Any]) -> None:

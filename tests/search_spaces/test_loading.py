@@ -95,6 +95,7 @@ def test_a_wrong_file_is_explained(tmp_path, toml, message):
     ("arguments", "message"),
     [
         ({"source": "almen_a"}, "Did you mean 'almen-a'"),
+        ({"source": "~nobody-at-all/space.toml"}, "neither a TOML file nor a preset"),
         ({"epochs": 0}, r"^--epochs: it should be greater than 0 \(given: 0\)"),
         ({"learning_rates": [-1.0]}, "^--learning-rates: "),
         ({"time_budget": "soon"}, "^--time-budget: write a duration"),

@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from search_spaces.errors import InputError
+from search_spaces.paths import user_path
 from tune_almen.command import Notify
 from tune_almen.data import releases
 from tune_almen.data.downloads import Release, download, find_file
@@ -25,7 +26,7 @@ class BuiltIn:
 
 
 def _folder(folder: str | None, release: Release, notify: Notify) -> Path:
-    return download(release, notify) if folder is None else Path(folder).expanduser()
+    return download(release, notify) if folder is None else user_path(folder)
 
 
 def _demo(folder: str | None, notify: Notify) -> Tables:

@@ -8,6 +8,7 @@ from pathlib import Path, PurePosixPath
 from urllib.parse import quote
 
 from search_spaces.errors import InputError, WorkError
+from search_spaces.paths import user_path
 from tune_almen.command import DISK_FULL, Notify
 
 HOST = "https://raw.githubusercontent.com"
@@ -32,7 +33,7 @@ def download(release: Release, notify: Notify) -> Path:
     """The folder in the user's cache that holds the release's files. Missing and damaged ones are fetched."""
     import pooch
 
-    cache = Path(os.environ.get(CACHE_VARIABLE) or pooch.os_cache("tune-almen")).expanduser()
+    cache = user_path(os.environ.get(CACHE_VARIABLE) or pooch.os_cache("tune-almen"))
     folder = cache / f"{PurePosixPath(release.repository).name}-{release.commit[:12]}"
     logger = pooch.get_logger()
     level = logger.level

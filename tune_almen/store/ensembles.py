@@ -15,6 +15,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from search_spaces.errors import InputError
+from search_spaces.paths import user_path
 from tune_almen.store.files import PARTIAL_PREFIX, inert, read_json, remove, whole, write_json, write_text
 from tune_almen.store.members import Member, label_column
 from tune_almen.store.run import Run
@@ -42,7 +43,7 @@ class EnsembleFolder:
     @classmethod
     def find(cls, place: str | Path) -> "EnsembleFolder":
         """The ensemble of a run, or the one in a folder that `fit` or `export` wrote."""
-        place = Path(place).expanduser()
+        place = user_path(place)
         if place.is_file() and place == cls(place.parent).record_file:
             return cls(place.parent)
         if (place / "run.json").is_file():

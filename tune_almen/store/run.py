@@ -9,6 +9,7 @@ from typing import Any
 import pyarrow.parquet as pq
 
 from search_spaces.errors import InputError
+from search_spaces.paths import user_path
 from tune_almen.data.task import Split, TaskInfo
 from tune_almen.store.files import read_json
 from tune_almen.store.members import Member, label_indexes
@@ -25,7 +26,7 @@ class Run:
 
     @classmethod
     def open(cls, folder: str | Path) -> "Run":
-        folder = Path(folder).expanduser()
+        folder = user_path(folder)
         if not (folder / "run.json").is_file():
             problem = "has no run.json" if folder.exists() else "does not exist"
             raise InputError(f"{folder} {problem}, so it is not a run. Name the --out folder of a search.")
@@ -38,6 +39,9 @@ class Run:
                 f"{folder} has format version {version}, and this tune-almen reads up to {FORMAT_VERSION}. "
                 "Upgrade tune-almen to open it."
             )
+        for key in ("task", "space", "fingerprints", "finished"):
+            if key not in record:
+                raise InputError(f"{folder / 'run.json'} is damaged (it lacks {key!r}). Restore it from a copy.")
         return cls(folder, record)
 
     @property

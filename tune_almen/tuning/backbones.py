@@ -15,6 +15,7 @@ from transformers import AutoConfig, AutoModelForSequenceClassification, AutoTok
 from transformers.utils import cached_file
 
 from search_spaces.errors import InputError
+from search_spaces.paths import user_path
 from tune_almen.training.models import length_limit, load_backbone
 
 _WEIGHT_FILES = (
@@ -48,7 +49,7 @@ class CheckedBackbone:
 
 def check_backbone(name: str, outputs: int, *, download_weights: bool) -> CheckedBackbone:
     """Raise InputError, naming the backbone and the cause, unless it can be fine-tuned."""
-    local = Path(name).expanduser()
+    local = user_path(name)
     if not local.is_dir() and (local.exists() or name.startswith((".", "/", "~")) or name.count("/") > 1):
         raise InputError(
             f"The backbone {name} is not a folder. Give a folder that save_pretrained wrote, or a Hub name."

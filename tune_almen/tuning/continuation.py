@@ -12,7 +12,7 @@ from tune_almen.store.run import Run
 from tune_almen.tuning.plan import Plan
 
 _LIBRARIES = ("tune-almen", "torch", "transformers", "ray", "optuna", "numpy")
-_FIXED_SEARCH_KEYS = ("scheduler", "reduction_factor", "searcher", "separate")
+_FIXED_SEARCH_KEYS = ("scheduler", "reduction_factor", "searcher", "separate", "keep_weights")
 # Any values of these may be tried next. Another key that loses a value was more likely changed than extended.
 _FREE_GRID_KEYS = ("learning_rate", "max_length")
 

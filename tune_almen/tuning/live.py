@@ -12,12 +12,11 @@ from rich.live import Live
 from rich.table import Table
 from rich.text import Text
 
-from tune_almen.command import Notify
+from tune_almen.command import Notify, duration
 from tune_almen.store.trials import Trial
 from tune_almen.tuning.dispatcher import Dispatcher
 from tune_almen.tuning.forecast import seconds_left
 from tune_almen.tuning.jobs import ScoreJob
-from tune_almen.tuning.summary import duration
 
 _REFRESH_SECONDS = 0.5
 _HEARTBEAT_SECONDS = 60.0

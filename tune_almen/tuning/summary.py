@@ -7,19 +7,13 @@ from dataclasses import asdict
 from typing import Any
 
 from search_spaces.schema import Range
+from tune_almen.command import duration
 from tune_almen.metrics import metric_named
 from tune_almen.store.run import Run
 from tune_almen.tuning.groups import Options
 from tune_almen.tuning.hardware import gigabytes
 from tune_almen.tuning.ledger import Ledger
 from tune_almen.tuning.plan import Plan
-
-
-def duration(seconds: float) -> str:
-    if seconds < 90:
-        return f"{max(seconds, 0):.0f} s"
-    minutes = round(seconds / 60)
-    return f"{minutes} min" if minutes < 90 else f"{minutes // 60} h {minutes % 60} min"
 
 
 def _value(value: Any) -> str:

@@ -160,6 +160,7 @@ def test_other_data_or_settings_are_refused_and_nothing_changes(inline, base, tm
         ({"batch_size": [8]}, r"batch_size was \[16\], and is now \[8\]"),
         ({"metric": "mcc"}, "metric was accuracy, and is now mcc"),
         ({"scheduler": "none"}, "scheduler was asha, and is now none"),
+        ({"no_weights": True}, "keep_weights was True, and is now False"),
         ({"max_train": 100}, "train data had 160 rows, and now has 100"),
         ({"train": tmp_path / "texts.csv"}, "train data has other texts"),
         ({"dev": tmp_path / "labels.csv"}, "dev data has other labels"),
@@ -192,6 +193,13 @@ def test_a_newer_format_is_refused(inline):
     for command in (inline, lambda: fit(inline.folder)):
         with pytest.raises(InputError, match=r"format version 999.*Upgrade"):
             command()
+
+
+def test_a_damaged_record_is_refused(inline):
+    inline.folder.mkdir()
+    (inline.folder / "run.json").write_text(json.dumps({"format_version": 1}))
+    with pytest.raises(InputError, match=r"run\.json is damaged \(it lacks 'task'\)"):
+        inline()
 
 
 def test_an_unfinished_run_fits_and_resumes_after_a_move(inline, tmp_path):

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from search_spaces.errors import InputError
+from search_spaces.paths import user_path
 
 _HUB_NAME = re.compile(r"(\w[\w.-]*(?:/\w[\w.-]*)?)(?::([\w.-]*))?(?::([\w.-]+))?")
 _FILE_SUFFIX = re.compile(r"\.(csv|tsv|tab|txt|json|jsonl|ndjson|parquet|xlsx?|gz|zip|npy)$", re.IGNORECASE)
@@ -14,7 +15,7 @@ def open_dataset(source: Any) -> Any:
     """The Dataset or DatasetDict that a folder or a Hub name stands for. Any other source is returned as it is."""
     if not isinstance(source, str | Path):
         return source
-    path = Path(source).expanduser()
+    path = user_path(source)
     try:
         is_folder, exists = path.is_dir(), path.exists()
     except OSError as error:

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from search_spaces.errors import InputError
+from search_spaces.paths import user_path
 from tune_almen.data.tables.decoding import decode, read_bytes
 from tune_almen.data.tables.delimited import read_delimited
 from tune_almen.data.tables.hub import open_dataset
@@ -24,7 +25,7 @@ def read_table(source: Any, *, header: bool | None = True, name: str | None = No
         name = name or str(source)
     source = open_dataset(source)
     if isinstance(source, str | Path):
-        return _read_file(name or str(source), Path(source).expanduser(), header)
+        return _read_file(name or str(source), user_path(source), header)
     if has_splits(source):
         if len(source) > 1:
             raise InputError(
