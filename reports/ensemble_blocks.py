@@ -28,7 +28,9 @@ def _weights(ensemble: Ensemble) -> Picture:
     weights = sorted(((ensemble.result.weights[each.name], each.name) for each in ensemble.needed), reverse=True)
     figure = new_figure(7, 0.7 + 0.24 * len(weights))
     axes = figure.add_subplot()
-    axes.bar_label(axes.barh(range(len(weights)), [weight for weight, _ in weights], color=COLOURS[0]), fmt=" %.3f")
+    axes.bar_label(
+        axes.barh(range(len(weights)), [weight for weight, _ in weights], color=COLOURS[0]), fmt="%.3f", padding=3
+    )
     axes.set_yticks(range(len(weights)), [short(name, 44) for _, name in weights])
     axes.set(xlabel="weight", xlim=(0, 1.15 * weights[0][0]), ylim=(len(weights) - 0.4, -0.6))
     unused = len(ensemble.members) - len(weights)
@@ -40,7 +42,10 @@ def _sizes(ensemble: Ensemble) -> Picture:
     metric, sizes = metric_named(ensemble.metric), ensemble.sizes
     figure = new_figure(6, 2.8)
     axes = figure.add_subplot()
-    series = {"cross-validated on dev": [each.cv for each in sizes], "test": [each.test for each in sizes]}
+    series: dict[str, list[float | None]] = {
+        "cross-validated on dev": [each.cv for each in sizes],
+        "test": [each.test for each in sizes],
+    }
     for colour, (label, scores) in zip(COLOURS, series.items(), strict=False):
         if points := [score * (100 if metric.higher_is_better else 1) for score in scores if score is not None]:
             axes.plot([each.size for each in sizes], points, "o-", color=colour, markersize=4, label=label)

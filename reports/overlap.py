@@ -13,20 +13,29 @@ from reports.blocks import COLOURS, Block, Picture, Table, new_figure, short, wr
 from tune_almen.metrics import metric_named
 from tune_almen.store.ensembles import AnsweredRows
 
+Point = tuple[float, float]
 Region = tuple[bool, ...]
 """For each model, whether it is right."""
 
 _MOST_SETS = 10
 _MOST_REGIONS = 15
 # Each circle's centre and the place of its name, and the place of each region's text.
-_CIRCLES = {
+_CIRCLES: dict[int, list[tuple[Point, Point]]] = {
     2: [((-0.55, 0), (-0.9, 1.2)), ((0.55, 0), (0.9, 1.2))],
     3: [((-0.55, 0.32), (-1.0, 1.55)), ((0.55, 0.32), (1.0, 1.55)), ((0, -0.63), (0, -1.87))],
 }
-_PLACES = {
+_PLACES: dict[int, dict[str, Point]] = {
     2: {"10": (-1, 0), "01": (1, 0), "11": (0, 0), "00": (1.6, -1)},
-    3: {"100": (-1, 0.6), "010": (1, 0.6), "001": (0, -1.15), "110": (0, 0.72), "101": (-0.62, -0.36)}
-    | {"011": (0.62, -0.36), "111": (0, 0), "000": (1.5, -1.3)},
+    3: {
+        "100": (-1, 0.6),
+        "010": (1, 0.6),
+        "001": (0, -1.15),
+        "110": (0, 0.72),
+        "101": (-0.62, -0.36),
+        "011": (0.62, -0.36),
+        "111": (0, 0),
+        "000": (1.5, -1.3),
+    },
 }
 
 
@@ -39,8 +48,8 @@ def overlap_blocks(ensemble: Ensemble, answered: AnsweredRows, split: str) -> It
         return
     regions = count_regions(answered, names, ensemble.chosen)
     note = (
-        f"Each backbone is shown by its best member on dev. a|b: exactly these models are right on a {split} rows, "
-        "and the ensemble is right on b of them."
+        f"Each backbone is shown by its best member on dev. In a|b, a counts the {split} rows on which exactly "
+        "these models are right, and b those of them on which the ensemble is."
     )
     if len(best) > len(names):
         note += f" Only the best {len(names)} of {len(best)} are shown."

@@ -20,9 +20,19 @@ class Paper:
 
 
 def _comve(scores: str) -> Paper:
-    systems = ("RoBERTa-large", "DeBERTa-large", "ELECTRA-large", "ALMEn", "Humans", "CN-HIT-IT.NLP", "ECNU")
+    systems: tuple[str, ...] = (
+        "RoBERTa-large",
+        "DeBERTa-large",
+        "ELECTRA-large",
+        "ALMEn",
+        "Humans",
+        "CN-HIT-IT.NLP",
+        "ECNU",
+    )
     systems += ("IIE-NLP-NUT", "Solomon", "QiaoNing", "JUST")
-    results = {system: (score,) for system, score in zip(systems, scores.split(), strict=False)}
+    results: dict[str, tuple[str, ...]] = {
+        system: (score,) for system, score in zip(systems, scores.split(), strict=False)
+    }
     return Paper("Huy, Phuong and Bach, arXiv 2204.03324", ("test",), "accuracy", results)
 
 

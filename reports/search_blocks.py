@@ -120,7 +120,7 @@ def _grid(panels: dict[str, list[Trial]], metric: Metric) -> Picture:
         for trial in trials:
             for length in trial.merged_max_lengths or [trial.setting["max_length"]]:
                 cells[trial.setting["learning_rate"], length].append(trial)
-        rates, lengths = (sorted({key[side] for key in cells}) for side in (0, 1))
+        rates, lengths = sorted({rate for rate, _ in cells}), sorted({length for _, length in cells})
         if max(len(rates), len(lengths)) > _MOST_CELLS_A_SIDE:
             _scatter(axes, trials, metric)
         else:
