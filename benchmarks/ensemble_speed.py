@@ -45,7 +45,7 @@ def write_run(folder: Path, logits: np.ndarray, labels: np.ndarray) -> None:
     parts = {"dev": slice(rows), "test": slice(rows, None)}
     splits = {name: Split(ids, [(name,)] * rows, [("a", "b")] * rows, labels[part]) for name, part in parts.items()}
     fingerprints = {name: split.fingerprint for name, split in splits.items()}
-    RunWriter(folder, {"task": TASK.to_json(), "fingerprints": fingerprints, "finished": True}, splits)
+    RunWriter(folder, {"task": TASK.to_json(), "fingerprints": fingerprints, "finished": True, "space": {}}, splits)
     for index, values in enumerate(logits):
         info = MemberInfo(f"m{index}", "simulated", index, "trial", {}, 1, 0.0, 0.0, TASK, fingerprints)
         member = Member(folder / "members" / info.name, info)

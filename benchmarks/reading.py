@@ -1,6 +1,6 @@
 """Time and peak memory of reading and checking a user's file, at growing sizes.
 
-python benchmarks/reading.py [--rows 100000 1000000] [--formats csv jsonl parquet]
+python -m benchmarks.reading [--rows 100000 1000000] [--formats csv jsonl parquet]
 
 Each size is loaded in a fresh process: reading, inference, checks, the dev hold-out and the warnings. The exit status
 is 1 if a load of up to a million rows needs 2 GB, or if a row of the largest file costs twice one of the smallest.

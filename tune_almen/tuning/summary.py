@@ -16,6 +16,10 @@ from tune_almen.tuning.ledger import Ledger
 from tune_almen.tuning.plan import Plan
 
 
+def _counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"
+
+
 def _value(value: Any) -> str:
     if isinstance(value, str):
         return value if value.replace("+", "").isalpha() else repr(value)
@@ -72,10 +76,10 @@ def plan_text(plan: Plan, facts: dict[str, Any]) -> str:
     """`facts` is the plan's JSON."""
     space, training, allocation = plan.space, plan.space.training, plan.allocation
     rows = facts["rows"]
-    length = f"{training.steps} steps" if training.steps else f"{training.epochs} epochs"
+    length = f"{training.steps} steps" if training.steps else _counted(training.epochs, "epoch")
     lines = [
         f"Task      {facts['task']}: {rows['train']} train, {rows['dev']} dev and {rows['test']} test rows",
-        f"Training  {length}, {training.evaluation_count} evaluations; AdamW "
+        f"Training  {length}, {_counted(training.evaluation_count, 'evaluation')}; AdamW "
         f"(epsilon {_value(training.adam_epsilon)}), linear schedule, clipping at {training.max_grad_norm:g}",
         f"Seeds     {_values(space.seeds)}",
     ]
@@ -95,13 +99,13 @@ def plan_text(plan: Plan, facts: dict[str, Any]) -> str:
             for line in _length_lines(each)
         ]
     done = f"; {facts['trials_done']} are done already" if facts["trials_done"] else ""
-    lines.append(f"Trials    {facts['trials']}, from {facts['grid_points']} grid points{done}")
+    lines.append(f"Trials    {facts['trials']}, from {_counted(facts['grid_points'], 'grid point')}{done}")
     rungs = " or ".join(dict.fromkeys(_values(tuple(options.rungs)) for options in plan.options if options.rungs))
     if rungs:
         lines.append(f"Rungs     at evaluations {rungs}; about 1 trial in {space.search.reduction_factor} passes each")
     gpus = f" and {allocation.gpus:g} GPU" if allocation.gpus else ""
     memory = f" (more would not fit in memory, at {gigabytes(allocation.memory)} each)" * allocation.limited_by_memory
-    lines.append(f"At once   {allocation.at_once}, with {allocation.cpus} CPU{gpus} each{memory}")
+    lines.append(f"At once   {allocation.at_once}, with {_counted(allocation.cpus, 'CPU')}{gpus} each{memory}")
     lines.append(f"Disk      up to {gigabytes(facts['disk_bytes'])}")
     if facts.get("estimated_seconds") is not None:
         lines.append(f"Estimate  about {duration(facts['estimated_seconds'])}")
