@@ -6,18 +6,17 @@ what it runs on, even when the dashboard and usage statistics are off. `guarded_
 
 import logging
 import os
-import shutil
 import signal
 import socket
+import subprocess
+import sys
 import tempfile
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 from unittest import mock
-
-import psutil
 
 from search_spaces.errors import InputError, WorkError
 
@@ -51,13 +50,17 @@ def guarded_ray(loopback: bool = True) -> Iterator[None]:
 
 @contextmanager
 def short_temporary_folder() -> Iterator[Path]:
+    """A folder for Ray. It goes, with any Ray processes that were started in it, even if this process is killed."""
     root = tempfile.gettempdir()
     usable = len(os.fsencode(root)) <= _LONGEST_TEMPORARY_ROOT and root.isascii() and " " not in root
     folder = Path(tempfile.mkdtemp(prefix="ray-", dir=root if usable or os.name == "nt" else "/tmp"))
-    try:
-        yield folder
-    finally:
-        shutil.rmtree(folder, ignore_errors=True)
+    command = [sys.executable, "-P", str(Path(__file__).with_name("reaper.py")), str(os.getpid()), str(folder)]
+    # In a session of its own, so that a signal to the whole group spares it.
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, start_new_session=True) as reaper:
+        try:
+            yield folder
+        finally:
+            reaper.communicate(b".")
 
 
 @contextmanager
@@ -66,7 +69,6 @@ def local_ray(cpus: int, gpus: int = 0, object_bytes: int = 0) -> Iterator[None]
     with guarded_ray(), short_temporary_folder() as folder:
         import ray
 
-        before = set(psutil.Process().children(recursive=True))
         try:
             _init(
                 address="local",  # Without it, Ray joins whichever cluster was started last.
@@ -78,11 +80,7 @@ def local_ray(cpus: int, gpus: int = 0, object_bytes: int = 0) -> Iterator[None]
             )
             yield
         finally:
-            started = set(psutil.Process().children(recursive=True)) - before
             ray.shutdown()
-            for process in started:
-                with suppress(psutil.Error):
-                    process.kill()
 
 
 @contextmanager

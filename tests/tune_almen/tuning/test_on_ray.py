@@ -25,6 +25,11 @@ from tune_almen.tuning.local_ray import local_ray
 SEARCH = "tune_almen.search"
 
 
+def is_alive(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+
+
 def is_loopback(host):
     address = ipaddress.ip_address(host)
     return (getattr(address, "ipv4_mapped", None) or address).is_loopback
@@ -105,10 +110,12 @@ def test_real_kills_change_no_decision_and_leave_no_process(base, inline, tmp_pa
     stops = [(os.kill, signal.SIGKILL, -9), (os.kill, signal.SIGTERM, 130), (os.killpg, signal.SIGINT, 130)]
     for moment, (send, number, status) in zip(moments, stops, strict=False):
         process, mark = run_until(moment)
+        ray_processes = psutil.Process(process.pid).children(recursive=True)
         send(process.pid, number)
+        wait_for(lambda left=ray_processes: not any(map(is_alive, left)), seconds=30, pause=0.1)
         _, err = finish(process, status)
         assert ("The same command continues" in err) == (status == 130)
-        wait_for(lambda mark=mark: not marked_processes(mark), seconds=90, pause=0.2)
+        wait_for(lambda mark=mark: not marked_processes(mark), seconds=30, pause=0.2)
     process, _ = run_until(moments[-1])
     workers(process)[0].kill()
     assert "died, and it is tried again" in finish(process)[1]
