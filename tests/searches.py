@@ -3,6 +3,7 @@
 import csv
 import os
 import random
+import signal
 import subprocess
 import sys
 import time
@@ -49,6 +50,8 @@ def flags(**options):
 def start(module, *words, env=None, **popen):
     environment = {**os.environ, "PYTHONPATH": str(ROOT), **(env or {})}
     command = [sys.executable, "-m", module, *map(str, words)]
+    # A shell's background job ignores SIGINT, and its children would inherit that.
+    popen["preexec_fn"] = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
     return subprocess.Popen(
         command, env=environment, text=True, stdout=subprocess.PIPE, stderr=subprocess.PIPE, **popen
     )
