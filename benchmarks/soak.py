@@ -1,6 +1,6 @@
 """Stop a search at seeded random moments, again and again, and compare its end with an undisturbed search's.
 
-The stops are `kill -9`, SIGTERM and Ctrl-C. One in four is a `kill -9` aimed at the moment when a member is replaced.
+The stops are `kill -9`, SIGTERM and Ctrl-C. One in four is a `kill -9` at the moment when a member is replaced.
 The script also follows a worker's memory over 50 trials.
 
     python -m benchmarks.soak [--kills 20] [--seed 0]
@@ -31,15 +31,7 @@ def evaluations(folder: Path) -> int:
     return sum(len(trial.evaluations) for trial in recorded(folder))
 
 
-def await_moment(folder: Path, process: subprocess.Popen[str], draw: random.Random, replacing: bool) -> str:
-    if replacing:
-        # The old member lies aside for about a millisecond, so this loop does not sleep.
-        aside, deadline = folder / "work" / "replaced", time.monotonic() + 40
-        while process.poll() is None and time.monotonic() < deadline:
-            with suppress(OSError):
-                if any(aside.iterdir()):
-                    return "while a member was replaced"
-        return "after a member's replacement was missed"
+def await_moment(folder: Path, process: subprocess.Popen[str], draw: random.Random) -> str:
     if draw.random() < 0.2:
         time.sleep(draw.uniform(1, 10))
         return "during the start"
@@ -61,15 +53,19 @@ def kill_and_resume(scratch: Path, options: dict[str, object], kills: int, seed:
     words = flags(**options, out=folder, checkpoint_every=0.1)
     for kill in range(kills):
         mark = uuid.uuid4().hex
-        process = start(SEARCH, *words, env={"TEST_MARK": mark}, start_new_session=True)
-        replacing = kill % 4 == 3
-        send, number = STOPS[0] if replacing else draw.choice(STOPS)
-        moment = await_moment(folder, process, draw, replacing)
-        if process.poll() is not None:
-            raise SystemExit(f"The search ended before stop {kill + 1}:\n{process.communicate()[1]}")
-        send(process.pid, number)
+        if kill % 4 == 3:
+            process = start("tests.dying_search", *words, env={"TEST_MARK": mark, "DIE_AFTER": draw.choice("12")})
+            send, number, moment = os.kill, signal.SIGKILL, "while a member was replaced"
+            process.wait()
+        else:
+            process = start(SEARCH, *words, env={"TEST_MARK": mark}, start_new_session=True)
+            (send, number), moment = draw.choice(STOPS), await_moment(folder, process, draw)
+            with suppress(ProcessLookupError):
+                send(process.pid, number)
         stopped = time.monotonic()
-        process.communicate(timeout=120)
+        errors = process.communicate(timeout=120)[1]
+        if process.returncode not in (130, -number):
+            raise SystemExit(f"Stop {kill + 1} ended with status {process.returncode}:\n{errors}")
         wait_for(lambda mark=mark: not marked_processes(mark), seconds=120, pause=0.1)
         print(
             f"{kill + 1}. {number.name} to the {'group' if send is os.killpg else 'driver'} {moment}: status "

@@ -92,7 +92,7 @@ def test_the_python_api_twice_in_one_process(base, tmp_path):
 
 
 def test_real_kills_change_no_decision_and_leave_no_process(base, inline, tmp_path):
-    options = {"seeds": [1, 2], "learning_rates": [1e-3, 3e-3, 1e-2, 0.3], "epochs": 8}
+    options = {"seeds": [1, 2, 3], "learning_rates": [1e-4, 1e-2, 3e-2, 0.3], "epochs": 12}
     expected = outcome(inline(out=tmp_path / "calm", **options).folder)
     folder, draw = tmp_path / "run", random.Random(0)
     total = sum(len(trial[3]) for trial in expected[0])
@@ -107,6 +107,9 @@ def test_real_kills_change_no_decision_and_leave_no_process(base, inline, tmp_pa
         wait_for(lambda: sum(len(trial.evaluations) for trial in recorded(folder)) > max(now, evaluations), process)
         return process, mark
 
+    finish(start("tests.dying_search", *flags(**base | options, out=folder), env={"DIE_AFTER": "1"}), status=-9)
+    assert not (folder / "members" / "bert-seed1").exists()
+    assert len(Run.open(folder).members()) == 1
     stops = [(os.kill, signal.SIGKILL, -9), (os.kill, signal.SIGTERM, 130), (os.killpg, signal.SIGINT, 130)]
     for moment, (send, number, status) in zip(moments, stops, strict=False):
         process, mark = run_until(moment)
