@@ -42,12 +42,9 @@ def await_moment(folder: Path, process: subprocess.Popen[str], draw: random.Rand
 
 
 def kill_and_resume(scratch: Path, options: dict[str, object], kills: int, seed: int) -> None:
-    # Rising rates make most trials replace their group's member.
-    options = options | {
-        "seeds": list(range(2 + kills // 3)),
-        "learning_rates": [1e-4, 1e-3, 3e-3, 1e-2, 0.3],
-        "epochs": 6,
-    }
+    # A first seed tries these rates in rising order, so that each backbone's member is replaced more than once.
+    backbones = [tiny_backbone(scratch / f"bert{n}", initializer_range=0.1 + n / 1000) for n in range(2 + kills // 4)]
+    options = options | {"backbones": backbones, "learning_rates": [1e-4, 1e-3, 3e-3, 1e-2, 0.3], "epochs": 6}
     finish(start(SEARCH, *flags(**options, out=scratch / "calm")))
     folder, draw = scratch / "disturbed", random.Random(seed)
     words = flags(**options, out=folder, checkpoint_every=0.1)
@@ -101,8 +98,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
         options = {**write_splits(scratch), "max_lengths": [32], "max_concurrent": 1, "cpus_per_trial": 1}
-        tiny = {"backbones": [tiny_backbone(scratch / "bert")]}
-        kill_and_resume(scratch, options | tiny, arguments.kills, arguments.seed)
+        kill_and_resume(scratch, options, arguments.kills, arguments.seed)
         worker_memory(scratch, options, arguments.backbone)
 
 

@@ -29,4 +29,12 @@ def greedy_weights(sample: Sample, seed: int) -> Array:
         picks = picks + (np.arange(sample.members) == merits.argmax())
         if merits.max() > best_merit:
             best_merit, best_picks = merits.max(), picks
-    return best_picks
+    if not goal.fits_threshold:
+        return best_picks
+
+    def with_own_threshold(weights: Array) -> tuple[float, float]:
+        combined = sum_probabilities(sample.logits, weights / weights.sum())
+        return goal.merit(sample.decide(combined).answers(combined), labels)
+
+    # The shared threshold can hide that the best member, at its own, beats them all.
+    return max(best_picks, np.eye(sample.members)[sample.best_member], key=with_own_threshold)

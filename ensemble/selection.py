@@ -16,6 +16,8 @@ SCORE_ERRORS = 2.5
 """A method within this many paired standard errors of the best is a near tie: a 5% test, over seven comparisons."""
 LOSS_ERRORS = 0.5
 """Likewise for the log loss, which settles near ties since it is far less noisy than a count of right answers."""
+ONE_MODEL_ERRORS = 2.0
+"""Several models that score below the best one alone must beat its log loss by this many, to be worth running."""
 
 
 @dataclass(frozen=True)
@@ -107,13 +109,15 @@ def choose(dev: Sample, methods: dict[str, Validated], seed: int) -> Choice:
     errors = (draws - draws[leader]).std(axis=1)
     near_ties = [names[index] for index in np.flatnonzero(merits[leader] - merits <= SCORE_ERRORS * errors + 1e-12)]
 
-    lowest = min((methods[name].row_losses for name in near_ties), key=np.mean)
-    excesses = {name: methods[name].row_losses - lowest for name in near_ties}
-    method = next(
-        name
-        for name, excess in excesses.items()
-        if excess.mean() <= LOSS_ERRORS * excess.std() / np.sqrt(len(excess)) + 1e-9
-    )
-    if BEST.name in methods and np.array_equal(methods[method].rule.weights, methods[BEST.name].rule.weights):
-        method = BEST.name  # The same model, by its plainest name.
+    def loss_is_near(name: str, other: str, errors: float) -> bool:
+        excess = methods[name].row_losses - methods[other].row_losses
+        return bool(excess.mean() <= errors * excess.std() / np.sqrt(len(excess)) + 1e-9)
+
+    lowest = min(near_ties, key=lambda name: methods[name].row_losses.mean())
+    method = next(name for name in near_ties if loss_is_near(name, lowest, LOSS_ERRORS))
+    if BEST.name in methods:
+        same_model = np.array_equal(methods[method].rule.weights, methods[BEST.name].rule.weights)
+        scores_higher = merits[names.index(BEST.name)] > merits[names.index(method)]
+        if same_model or (scores_higher and loss_is_near(BEST.name, method, ONE_MODEL_ERRORS)):
+            method = BEST.name
     return Choice(method, names[leader], near_ties)

@@ -4,12 +4,15 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from ensemble.decision import row_losses
 from ensemble.regression import NO_BOUND, LogLoss, centred, with_bias
 from ensemble.sample import Sample
 from tune_almen.metrics import Array
 
 SHRINKAGE = 4.0
-"""The pull towards equal weights, for each member. It is fixed, so it fades as the rows grow in number."""
+"""The pull towards equal weights, for each pair of like members. It is fixed, so it fades as the rows grow."""
+LIKE_ERRORS = 2.0
+"""Members count as alike while their own log losses are within about this many paired standard errors."""
 NEGLIGIBLE = 0.02
 """A member that moves the sum by less than this share of what the strongest does is not worth its inference time."""
 
@@ -24,11 +27,13 @@ class Stack:
         self._spreads = self._features[: sample.members].std(axis=(1, 2))
         self._bias = list(range(sample.members, len(self._features)))
         self._loss = LogLoss.of(sample.logits[0], sample.labels)
+        self._likeness = _likeness(sample)
 
     def _solve(self, members: list[int], start: Array) -> Array:
         count, used = len(members), members + self._bias
         penalty = np.zeros((len(used), len(used)))
-        penalty[:count, :count] = SHRINKAGE * (count * np.eye(count) - 1)
+        likeness = self._likeness[np.ix_(members, members)]
+        penalty[:count, :count] = SHRINKAGE * (np.diag(likeness.sum(axis=1)) - likeness)
         lower = np.array([0.0] * count + [NO_BOUND] * len(self._bias))
         solution = np.zeros(len(self._features))
         solution[used] = self._loss.minimise(self._features[used], start[used], lower, penalty)
@@ -67,6 +72,15 @@ class Stack:
         promise = (gradient[used] @ explained - gradient) / np.sqrt(np.maximum(novelty, 0) + 1e-6)
         promise[used] = -np.inf
         return int(promise.argmax())
+
+
+def _likeness(sample: Sample) -> Array:
+    """For each pair, from 1 to 0. Equal trust is a fair guess only for members that the rows cannot rank."""
+    pairs = zip(sample.decisions, sample.logits, strict=True)
+    losses = np.array([row_losses(decision.answers(logits), sample.labels) for decision, logits in pairs])
+    means, covariance = losses.mean(axis=1), np.atleast_2d(np.cov(losses, bias=True)) / losses.shape[1]
+    variances = np.maximum(np.add.outer(np.diag(covariance), np.diag(covariance)) - 2 * covariance, 1e-18)
+    return np.exp(-(np.subtract.outer(means, means) ** 2) / (2 * LIKE_ERRORS**2 * variances))
 
 
 def stacked_weights(sample: Sample, seed: int) -> Array:

@@ -118,8 +118,8 @@ def verdict(ensemble: Ensemble) -> list[str]:
         why = "No method has a better cross-validated score."
     else:
         why = (
-            f"Its cross-validated score is a near tie with that of {selection.leader}, and it is steadier or has the "
-            "lower log loss."
+            f"Its cross-validated score is a near tie with that of {selection.leader}, and it is simpler, steadier or "
+            "lower in log loss."
         )
     models = f"{count} model{'' if count == 1 else 's'}"
     lines = [f"Chosen: {ensemble.chosen}, {COMBINERS[ensemble.chosen].summary} ({models}). {why}"]

@@ -100,6 +100,20 @@ def test_stack_trusts_skill_whatever_the_scale():
     np.testing.assert_allclose(scaled.weights * scales / (scaled.weights @ scales), plain.weights, atol=1e-3)
 
 
+def test_stack_is_not_pulled_towards_a_member_that_only_adds_noise():
+    logits, labels = simulate([1.8], 1000)
+    blurred = logits[0] + np.random.default_rng(1).normal(scale=2 * logits.std(), size=(2, 1000, 2))
+    assert COMBINERS["stack"].fit(sample_of(np.stack([logits[0], *blurred]), labels)).weights[0] > 0.95
+
+
+def test_greedy_with_a_threshold_is_no_worse_than_the_best_member():
+    logits, labels = simulate([2.5, 0.8, 0.8], 600, shares=[0.88, 0.12])
+    logits[0, :, 1] += 6
+    sample = sample_of(logits, labels, "f1")
+    greedy, best = (sample.goal.score(COMBINERS[n].fit(sample).answers(logits), labels) for n in ("greedy", "best"))
+    assert greedy >= best
+
+
 def test_stack_shares_weight_between_twins():
     logits, labels = simulate([1.5], 200)
     assert COMBINERS["stack"].fit(sample_of(logits[[0, 0]], labels)).weights == pytest.approx([0.5, 0.5], abs=1e-3)

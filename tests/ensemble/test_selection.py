@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -55,6 +57,15 @@ def test_equal_members_get_the_plain_mean_though_another_method_leads():
 def test_weak_members_rule_out_the_unweighted_methods():
     choice = chosen_for(*simulate([2.0, 1.9, 0.3, 0.3, 0.3], 1000))
     assert choice.method == "stack" and "mean" not in choice.near_ties
+
+
+@pytest.mark.parametrize(("loss_gain", "expected"), [(0.003, "best"), (0.03, "stack")])
+def test_models_that_score_below_the_best_one_must_clearly_lower_its_log_loss(loss_gain, expected):
+    dev = sample_of(*simulate([1.6, 1.5], 400))
+    methods = validate_methods(dev, Settings((COMBINERS["stack"], BEST), repeats=1))
+    losses = methods["best"].row_losses - loss_gain + np.resize([0.04, -0.04], 400)  # A standard error of 0.002.
+    methods["stack"] = replace(methods["stack"], score=methods["best"].score - 0.001, row_losses=losses)
+    assert choose(dev, methods, 0).method == expected
 
 
 @pytest.mark.parametrize("skills", [[1.5], [2.5, 0.1]])
