@@ -19,9 +19,9 @@ from ensemble.gathering import gather
 from ensemble.outside import OutsideFiles
 from ensemble.sample import Sample
 from ensemble.selection import Settings, choose, validate_methods
-from ensemble.summary import Listing
 from search_spaces.errors import InputError
 from tune_almen.command import exit_status, say
+from tune_almen.listing import Listing
 from tune_almen.store.run import Run
 
 NAMES = [*COMBINERS, "chosen"]

@@ -1,6 +1,6 @@
 """What ASHA saves and loses against `--scheduler none`: the paper's grids and 10 epochs, on a subset of ComVE A.
 
-python -m benchmarks.pruning
+Flags that this command does not know go to both searches.
 """
 
 import argparse
@@ -17,9 +17,9 @@ def main() -> None:
     parser.add_argument("--seeds", nargs="+", default=[1, 2])
     parser.add_argument("--max-train", default=128)
     parser.add_argument("--max-eval", default=200)
-    flags = parser.parse_args()
+    flags, others = parser.parse_known_args()
     words = [*comve_flags("a"), "--backbones", *flags.backbones, "--seeds", *flags.seeds, "--evals-per-epoch", 1]
-    words += ["--max-train", flags.max_train, "--max-eval", flags.max_eval, "--no-weights"]
+    words += ["--max-train", flags.max_train, "--max-eval", flags.max_eval, "--no-weights", *others]
     steps, scores = {}, {}
     with tempfile.TemporaryDirectory() as folder:
         for scheduler in ("asha", "none"):

@@ -17,7 +17,7 @@ import torch
 import transformers
 
 from benchmarks.peer import Collator, PeerModel, examples, training_arguments
-from benchmarks.step_workloads import TASKS, Workload, take
+from benchmarks.step_workloads import TASKS, Workload
 from tune_almen.training.devices import autocast, compute_dtype
 from tune_almen.training.finetuner import FineTuner, epoch_order
 from tune_almen.training.recipe import Recipe
@@ -40,7 +40,6 @@ CONTENDERS = {
     "trainer-padded": Contender(pad_to_max=True),
     "ours-stock": Contender("stock"),
     "ours-packed": Contender("packed"),
-    "ours-compiled": Contender("compiled"),
 }
 
 
@@ -52,7 +51,7 @@ class Job:
     training: list[np.ndarray]
     """For each turn its batches, as (steps, batch size) rows of train. The first turn is the warm-up."""
     scoring: list[np.ndarray]
-    """For each later turn, rows of dev."""
+    """For each later turn, rows of dev. On a GPU they come twice, and the first time is the warm-up."""
 
     @property
     def stops(self) -> list[int]:
@@ -107,13 +106,13 @@ def compete(job: Job, referee: Connection) -> None:
         else:
             score = _trainer(job, turns, Path(scratch)) if HAS_TRAINER else _plain_loop(job, turns)
         for rows in job.scoring:
-            dev = take(job.work.dev, rows)
+            dev = job.work.dev.take(rows)
             prepared = examples(dev) if job.contender.forward is None else dev
             with turns.one():
                 score(prepared)
     referee.recv()
     resident = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    referee.send(resident if job.device == "cpu" else torch.cuda.max_memory_allocated())
+    referee.send(resident if job.device == "cpu" else torch.cuda.max_memory_reserved())
 
 
 def _ours(job: Job, turns: Turns, forward: str) -> Callable[[Any], Any]:
@@ -136,7 +135,7 @@ def _peer(job: Job) -> tuple[PeerModel, Collator, list[dict[str, Any]]]:
     return (
         model,
         Collator(model.scorer.config.pad_token_id, shape.options, pad_to),
-        examples(take(job.work.train, job.rows)),
+        examples(job.work.train.take(job.rows)),
     )
 
 

@@ -10,7 +10,6 @@ import torch
 from transformers import AutoConfig, AutoModel, AutoTokenizer
 from transformers.trainer_pt_utils import get_length_grouped_indices
 
-from tune_almen.training.batches import offsets
 from tune_almen.training.encoded import Encoded
 from tune_almen.training.finetuner import epoch_order
 
@@ -122,17 +121,3 @@ def typical_batches(work: Workload, steps: int, *, by_length: bool) -> np.ndarra
     batches = order[: len(order) - len(order) % work.batch_size].reshape(-1, work.batch_size)
     ranked = batches[np.argsort(widths[batches].max(axis=1), kind="stable")]
     return ranked[((np.arange(steps) + 0.5) * len(ranked) / steps).astype(np.int64)]
-
-
-def take(data: Encoded, rows: np.ndarray) -> Encoded:
-    options = np.diff(data.row_starts)[rows]
-    sequences = np.repeat(data.row_starts[rows], options) + offsets(options)
-    lengths = data.lengths[sequences]
-    places = np.repeat(data.sequence_starts[sequences], lengths) + offsets(lengths)
-    return Encoded(
-        data.token_ids[places],
-        None if data.type_ids is None else data.type_ids[places],
-        np.cumsum([0, *lengths]),
-        np.cumsum([0, *options]),
-        None if data.labels is None else data.labels[rows],
-    )

@@ -20,7 +20,7 @@ import transformers
 
 from benchmarks import step_workloads as workloads
 from benchmarks.step_contenders import CONTENDERS, HAS_TRAINER, Contender, Job, compete
-from benchmarks.step_workloads import Workload, take
+from benchmarks.step_workloads import Workload
 from tune_almen.training.devices import compute_dtype
 from tune_almen.training.scoring import best_device
 
@@ -49,6 +49,10 @@ class Result:
     peak_bytes: int
 
 
+def passes(device: str) -> int:
+    return 1 if device == "cpu" else 2
+
+
 def plan(work: Workload, contender: Contender, flags: argparse.Namespace) -> Job:
     batches = workloads.typical_batches(work, flags.steps, by_length=contender.by_length)
     training = [batches[turn :: flags.turns] for turn in range(flags.turns)]
@@ -59,9 +63,9 @@ def plan(work: Workload, contender: Contender, flags: argparse.Namespace) -> Job
     scoring = np.array_split(dev, min(flags.turns, max(1, len(dev) // (2 * work.batch_size))))
     if contender.pad_to_max:
         training, scoring = training[:1], [dev[: work.batch_size * len(training[0])]]
-    # A GPU and the compiler pay once for each new shape.
-    warm_up = batches if flags.device != "cpu" or contender.forward == "compiled" else batches[len(batches) // 2][None]
-    return Job(work, contender, flags.device, [warm_up, *training], scoring)
+    # A GPU pays once for each new shape.
+    warm_up = batches if flags.device != "cpu" else batches[len(batches) // 2][None]
+    return Job(work, contender, flags.device, [warm_up, *training], scoring * passes(flags.device))
 
 
 def race(work: Workload, flags: argparse.Namespace) -> list[Result]:
@@ -93,9 +97,10 @@ def race(work: Workload, flags: argparse.Namespace) -> list[Result]:
     results = []
     for name, job in jobs.items():
         timed = plan(work, Contender(), flags) if job.contender.pad_to_max else job
-        train, dev = take(work.train, _rows(timed.training[1:])), take(work.dev, _rows(timed.scoring))
+        train, dev = work.train.take(_rows(timed.training[1:])), work.dev.take(_rows(timed.scoring))
         train_seconds = sum(training[name][1:]) * len(train) / len(_rows(job.training[1:]))
-        dev_seconds = sum(scoring[name]) * len(dev) / len(_rows(job.scoring))
+        last_pass = slice(-len(job.scoring) // passes(flags.device), None)
+        dev_seconds = sum(scoring[name][last_pass]) * len(dev) / len(_rows(job.scoring[last_pass]))
         # The backward pass is twice the forward pass.
         trained = Speed(len(train.token_ids) / train_seconds, 3 * work.flops(train) / train_seconds)
         scored = Speed(len(dev.token_ids) / dev_seconds, work.flops(dev) / dev_seconds)
@@ -108,11 +113,11 @@ def _rows(turns: list[np.ndarray]) -> np.ndarray:
 
 
 def product_rate(device: str) -> float:
-    """FLOP/s of a large matrix product, in the precision of training: the best of five."""
+    """FLOP/s of a large matrix product, in the precision of training: the best of twenty."""
     size = 2048 if device == "cpu" else 8192
     matrix = torch.randn(size, size, device=device, dtype=compute_dtype("auto", torch.device(device)))
     seconds = []
-    for _ in range(5):
+    for _ in range(20):
         started = time.perf_counter()
         (matrix @ matrix)[0, 0].item()
         seconds.append(time.perf_counter() - started)
@@ -136,7 +141,7 @@ def parse_flags() -> argparse.Namespace:
     parser.add_argument("--tasks", nargs="+", choices=workloads.TASKS, default=list(workloads.TASKS))
     parser.add_argument("--contenders", nargs="+", choices=CONTENDERS, default=list(CONTENDERS)[:4])
     parser.add_argument("--device", choices=["cpu", "cuda"], default=best_device())
-    parser.add_argument("--steps", type=int, help="timed steps (default: 4 on a CPU, 80 on a GPU)")
+    parser.add_argument("--steps", type=int, help="timed steps (default: 4 on a CPU, 40 on a GPU)")
     parser.add_argument("--turns", type=int, default=4, help="the turns that the steps are shared over")
     parser.add_argument("--eval-rows", type=int, help="dev rows to score (default: 128 on a CPU, 960 on a GPU)")
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write the results here")
@@ -148,7 +153,7 @@ def parse_flags() -> argparse.Namespace:
     if not flags.random and not HAS_TRAINER:
         parser.error("Trainer needs accelerate: pip install -e '.[bench]'")
     flags.contenders = list(dict.fromkeys([*flags.contenders, PEER]))
-    flags.steps = flags.steps or (4 if flags.device == "cpu" else 80)
+    flags.steps = flags.steps or (4 if flags.device == "cpu" else 40)
     flags.eval_rows = flags.eval_rows or (128 if flags.device == "cpu" else 960)
     if min(flags.steps, flags.turns, flags.eval_rows, flags.layers) < 1:
         parser.error("--steps, --turns, --eval-rows and --layers must be 1 or more")

@@ -5,7 +5,8 @@ import re
 from pathlib import Path
 
 from ensemble.record import Ensemble
-from ensemble.summary import Listing, methods_listing, verdict
+from ensemble.summary import methods_listing, verdict
+from tune_almen.listing import Listing
 from tune_almen.store.ensembles import EnsembleFolder
 from tune_almen.store.members import Member
 

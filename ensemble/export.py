@@ -12,8 +12,8 @@ from ensemble.runs import check_unchanged, fitted_member, warn_if_stale
 from search_spaces.errors import InputError
 from search_spaces.paths import user_path
 from tune_almen.command import Notify, exit_status, say
-from tune_almen.store.ensembles import EnsembleFolder, check_folder_can_be_made
-from tune_almen.store.files import whole, write_json, write_text
+from tune_almen.store.ensembles import EnsembleFolder
+from tune_almen.store.files import check_folder_can_be_made, whole, write_json, write_text
 from tune_almen.store.run import Run
 
 __all__ = ["export", "main"]

@@ -10,8 +10,8 @@ import pyarrow.parquet as pq
 
 from search_spaces.errors import InputError
 from search_spaces.paths import user_path
-from tune_almen.store.ensembles import check_folder_can_be_made, csv_text
-from tune_almen.store.files import whole
+from tune_almen.store.ensembles import csv_text
+from tune_almen.store.files import check_folder_can_be_made, whole
 
 Columns = dict[str, Sequence[Any]]
 

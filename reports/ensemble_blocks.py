@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from matplotlib.ticker import MaxNLocator
 
 from ensemble.record import Ensemble
-from ensemble.summary import Listing, members_listing, methods_listing, separate_listing, sizes_listing
+from ensemble.summary import members_listing, methods_listing, separate_listing, sizes_listing
 from reports.blocks import COLOURS, Block, Picture, Table, new_figure, short
+from tune_almen.listing import Listing
 from tune_almen.metrics import metric_named
 
 

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from ensemble.record import Ensemble
-from ensemble.summary import Listing
 from reports.blocks import COLOURS, Block, Picture, Table, new_figure, short
 from tune_almen.data.task import Split, TaskInfo
+from tune_almen.listing import Listing
 from tune_almen.store.ensembles import AnsweredRows
 
 _MOST_CLASSES = 20

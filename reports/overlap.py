@@ -8,8 +8,8 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Circle
 
 from ensemble.record import Ensemble
-from ensemble.summary import Listing
 from reports.blocks import COLOURS, Block, Picture, Table, new_figure, short, wrapped
+from tune_almen.listing import Listing
 from tune_almen.metrics import metric_named
 from tune_almen.store.ensembles import AnsweredRows
 

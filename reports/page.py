@@ -21,7 +21,7 @@ from reports.subject import Subject
 from search_spaces.paths import user_path
 from tune_almen.command import duration
 from tune_almen.metrics import metric_named
-from tune_almen.store.ensembles import check_folder_can_be_made
+from tune_almen.store.files import check_folder_can_be_made
 from tune_almen.store.report_files import write_report
 
 

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from ensemble.record import Ensemble, Figures
-from ensemble.summary import Listing
 from reports.blocks import Table
+from tune_almen.listing import Listing
 from tune_almen.metrics import metric_named
 
 

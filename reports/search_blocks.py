@@ -13,9 +13,9 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
-from ensemble.summary import Listing
 from reports.blocks import COLOURS, Block, Picture, Table, new_figure, short, wrapped
 from reports.subject import Subject
+from tune_almen.listing import Listing
 from tune_almen.metrics import Metric
 from tune_almen.store.trials import Trial
 

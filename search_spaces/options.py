@@ -61,6 +61,8 @@ _OPTIONS = (
     Option("--dropout", "grid.dropout", "the dropout rate", "X", float, several=True),
     Option("--layer-decay", "grid.layer_decay", "a layer's rate as a share of the next one's", "X", float,
            several=True),
+    Option("--frozen-layers", "grid.frozen_layers", "how many of the lowest layers are not trained", "N", int,
+           several=True),
     Option("--sampling", "grid.sampling", "none, under or over", "NAME", several=True),
     Option("--class-weights", "grid.class_weights", "none or balanced", "NAME", several=True),
     Option("--cleaning", "grid.cleaning", "none, all, or steps joined by +", "STEPS", several=True),
@@ -75,7 +77,7 @@ _OPTIONS = (
     Option("--under-ratio", "training.under_ratio", "rows kept of a class, per row of the smallest", "X", float),
     Option("--over-ratio", "training.over_ratio", "the size of small classes, as a share of the largest", "X", float),
     Option("--precision", "training.precision", "auto, bf16, fp16 or fp32", "NAME"),
-    Option("--forward", "training.forward", "auto, stock, packed or compiled", "NAME"),
+    Option("--forward", "training.forward", "auto, packed (no CUDA graphs) or stock", "NAME"),
 
     Option("--scheduler", "search.scheduler", "asha, or none to stop no trial early", "NAME"),
     Option("--reduction-factor", "search.reduction_factor", "about one trial in N passes each rung", "N", int),

@@ -91,6 +91,7 @@ class Grid(Section):
     warmup_steps: Numbers[Annotated[int, Field(ge=0)]] | None = None
     dropout: Numbers[Annotated[float, Field(ge=0, lt=1)]] | None = None
     layer_decay: Numbers[Annotated[float, Field(gt=0, le=1)]] | None = None
+    frozen_layers: Numbers[Annotated[int, Field(ge=0, strict=True)]] | None = None
     sampling: Values[Literal["none", "under", "over"]] | None = None
     class_weights: Values[Literal["none", "balanced"]] | None = None
     cleaning: Values[Annotated[str, AfterValidator(_canonical_cleaning)]] | None = None
@@ -117,7 +118,7 @@ class Grid(Section):
         return {name: values for name in Grid.model_fields if (values := getattr(self, name)) is not None}
 
 
-WHOLE_NUMBERS = ("max_length", "batch_size", "warmup_steps")
+WHOLE_NUMBERS = ("max_length", "batch_size", "warmup_steps", "frozen_layers")
 
 
 class Backbone(Grid):
@@ -163,7 +164,7 @@ class Training(Section):
     under_ratio: Annotated[float, Field(gt=0)] = 1.0
     over_ratio: Annotated[float, Field(gt=0)] = 1.0
     precision: Literal["auto", "bf16", "fp16", "fp32"] = "auto"
-    forward: Literal["auto", "stock", "packed", "compiled"] = "auto"
+    forward: Literal["auto", "stock", "packed"] = "auto"
 
     @property
     def evaluation_count(self) -> int:

@@ -12,7 +12,6 @@ import numpy as np
 import pytest
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 
-from ensemble.summary import Listing
 from reports.__main__ import main
 from reports.blocks import STYLE, Picture, Table
 from reports.mistakes import precision_recall_curve
@@ -23,6 +22,7 @@ from reports.subject import Subject
 from search_spaces.errors import InputError
 from tests.ensemble.pools import quick_fit, simulate
 from tests.searches import ROOT
+from tune_almen.listing import Listing
 from tune_almen.store.ensembles import AnsweredRows
 
 HOSTILE = "=<script>alert(1)</script> $a_b$ | 100% & \\end{x}"

@@ -16,7 +16,17 @@ import pyarrow.parquet as pq
 
 from search_spaces.errors import InputError
 from search_spaces.paths import user_path
-from tune_almen.store.files import PARTIAL_PREFIX, inert, read_json, remove, whole, write_json, write_text
+from tune_almen.store.files import (
+    PARTIAL_PREFIX,
+    check_folder_can_be_made,
+    inert,
+    read_json,
+    read_record,
+    remove,
+    whole,
+    write_json,
+    write_text,
+)
 from tune_almen.store.members import Member, label_column
 from tune_almen.store.run import Run
 
@@ -72,16 +82,7 @@ class EnsembleFolder:
         return self.path / f"{split}_answers.parquet"
 
     def record(self) -> dict[str, Any]:
-        record = read_json(self.record_file)
-        version = record.get("format_version") if isinstance(record, dict) else None
-        if not isinstance(version, int):
-            raise InputError(f"{self.record_file} was not written by tune-almen. Name another folder.")
-        if version > FORMAT_VERSION:
-            raise InputError(
-                f"{self.record_file} has format version {version}, and this tune-almen reads up to {FORMAT_VERSION}. "
-                "Upgrade tune-almen to open it."
-            )
-        return record
+        return read_record(self.record_file, FORMAT_VERSION)
 
     def answered(self, split: str) -> AnsweredRows | None:
         if not self._rows_file(split).exists():
@@ -179,12 +180,6 @@ def member_beside(logits_file: Path) -> Member | None:
     folder = logits_file.parent
     is_stored = logits_file.name in [f"{split}.parquet" for split in SPLITS] and (folder / "member.json").is_file()
     return Member.open(folder) if is_stored else None
-
-
-def check_folder_can_be_made(folder: Path) -> None:
-    nearest = next(place for place in (folder, *folder.absolute().parents) if place.exists())
-    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
-        raise InputError(f"Nothing can be written in {nearest}, since it is no writable folder. Give another --out.")
 
 
 def csv_text(columns: dict[str, Sequence[Any]], *, header: bool = True, delimiter: str = ",") -> str:

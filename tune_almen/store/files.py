@@ -61,6 +61,31 @@ def read_json(path: Path) -> Any:
         raise InputError(f"{path} is damaged ({error}). Restore it from a copy, or search into a new folder.") from None
 
 
+def read_record(path: Path, newest_format: int) -> dict[str, Any]:
+    """A JSON object that states its format version."""
+    record = read_json(path)
+    version = record.get("format_version") if isinstance(record, dict) else None
+    if not isinstance(version, int):
+        raise InputError(f"{path} was not written by tune-almen. Name another folder.")
+    if version > newest_format:
+        raise InputError(
+            f"{path} has format version {version}, and this tune-almen reads up to {newest_format}. "
+            "Upgrade tune-almen to open it."
+        )
+    return record
+
+
+def nearest_existing(path: Path) -> Path:
+    """The path itself, or else the nearest folder above it."""
+    return next(place for place in (path, *path.absolute().parents) if place.exists())
+
+
+def check_folder_can_be_made(folder: Path) -> None:
+    nearest = nearest_existing(folder)
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
+        raise InputError(f"{folder} cannot be written, since {nearest} is no writable folder. Give another --out.")
+
+
 def inert(cell: str) -> str:
     """Put an apostrophe before a CSV cell that a spreadsheet would run as a formula. Plain numbers stay as they are."""
     runs = cell.startswith(("\t", "\r")) or cell.lstrip().startswith(("=", "+", "-", "@"))

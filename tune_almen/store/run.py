@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 from search_spaces.errors import InputError
 from search_spaces.paths import user_path
 from tune_almen.data.task import Split, TaskInfo
-from tune_almen.store.files import read_json
+from tune_almen.store.files import read_json, read_record
 from tune_almen.store.members import Member, label_indexes
 from tune_almen.store.trials import Trial
 
@@ -30,15 +30,7 @@ class Run:
         if not (folder / "run.json").is_file():
             problem = "has no run.json" if folder.exists() else "does not exist"
             raise InputError(f"{folder} {problem}, so it is not a run. Name the --out folder of a search.")
-        record = read_json(folder / "run.json")
-        version = record.get("format_version") if isinstance(record, dict) else None
-        if not isinstance(version, int):
-            raise InputError(f"{folder / 'run.json'} was not written by tune-almen. Name another folder.")
-        if version > FORMAT_VERSION:
-            raise InputError(
-                f"{folder} has format version {version}, and this tune-almen reads up to {FORMAT_VERSION}. "
-                "Upgrade tune-almen to open it."
-            )
+        record = read_record(folder / "run.json", FORMAT_VERSION)
         for key in ("task", "space", "fingerprints", "finished"):
             if key not in record:
                 raise InputError(f"{folder / 'run.json'} is damaged (it lacks {key!r}). Restore it from a copy.")

@@ -4,7 +4,6 @@ Only the driver changes records and members. A worker writes under `work/trials/
 logits. Each change is ordered so that, after a kill at any point, `RunWriter.recover` can finish or undo it.
 """
 
-import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -19,7 +18,7 @@ from filelock import FileLock, Timeout
 from search_spaces.errors import InputError
 from tune_almen.data.task import Split
 from tune_almen.metrics import metric_named
-from tune_almen.store.files import PARTIAL_PREFIX, remove, whole, write_json, write_text
+from tune_almen.store.files import PARTIAL_PREFIX, check_folder_can_be_made, remove, whole, write_json, write_text
 from tune_almen.store.members import Member, label_column
 from tune_almen.store.run import FORMAT_VERSION, Run
 from tune_almen.store.trials import Trial, merit, trials_csv
@@ -58,9 +57,7 @@ def existing_run(folder: Path) -> Run | None:
                 f"{folder} is not a run, and holds other files ({min(others)}). Give --out a new or empty folder."
             )
         return None
-    parent = next(parent for parent in folder.absolute().parents if parent.exists())
-    if not parent.is_dir() or not os.access(parent, os.W_OK):
-        raise InputError(f"{folder} cannot be made, since {parent} is no writable folder. Give --out another place.")
+    check_folder_can_be_made(folder)
     return None
 
 

@@ -17,6 +17,7 @@ class DeviceTokens:
         self.data = data
         self.device = device
         self.lengths = data.lengths
+        self.longest = int(self.lengths.max(initial=0))
         self._ids = _resident(data.token_ids, device)
         self._types = None if data.type_ids is None else _resident(data.type_ids, device)
 
@@ -41,11 +42,6 @@ class DeviceTokens:
 def _resident(array: np.ndarray, device: torch.device) -> torch.Tensor:
     # Arrays from Ray's object store are read-only, which torch warns of.
     return torch.from_numpy(array if array.flags.writeable else array.copy()).to(device)
-
-
-def offsets(counts: np.ndarray) -> np.ndarray:
-    """Count from 0 within each run: [2, 3] gives [0, 1, 0, 1, 2]."""
-    return np.arange(counts.sum()) - np.repeat(np.cumsum(counts) - counts, counts)
 
 
 def length_groups(lengths: np.ndarray, cost: Callable[[np.ndarray], np.ndarray], overhead: float) -> list[slice]:

@@ -19,8 +19,9 @@ def state_tensors(model: torch.nn.Module, optimizer: torch.optim.Optimizer) -> d
     """The live tensors that training changes, by name."""
     tensors = {}
     for name, parameter in model.named_parameters():
-        tensors[f"weights/{name}"] = parameter.detach()
-        tensors |= {f"{key}/{name}": value for key, value in optimizer.state[parameter].items()}
+        if parameter.requires_grad:
+            tensors[f"weights/{name}"] = parameter.detach()
+            tensors |= {f"{key}/{name}": value for key, value in optimizer.state[parameter].items()}
     return tensors
 
 
@@ -48,10 +49,10 @@ def read_checkpoint(path: Path, tensors: dict[str, torch.Tensor]) -> dict[str, A
 
 @contextmanager
 def os_errors(path: Path) -> Iterator[None]:
-    """safetensors reports a failed write, a full disk too, as its own error with the errno in the text."""
+    """safetensors and tokenizers report a failed write, a full disk too, with the errno in the text alone."""
     try:
         yield
-    except SafetensorError as error:
+    except Exception as error:
         if found := re.search(r"(?:os error|code:) (\d+)", str(error)):
             raise OSError(int(found[1]), os.strerror(int(found[1])), str(path)) from error
         raise

@@ -27,3 +27,24 @@ class Encoded:
     def lengths(self) -> np.ndarray:
         """The number of tokens in each sequence."""
         return np.diff(self.sequence_starts)
+
+    def sequences_of(self, rows: np.ndarray) -> np.ndarray:
+        options = self.row_starts[rows + 1] - self.row_starts[rows]
+        return np.repeat(self.row_starts[rows], options) + offsets(options)
+
+    def take(self, rows: np.ndarray) -> "Encoded":
+        sequences = self.sequences_of(rows)
+        lengths = self.lengths[sequences]
+        places = np.repeat(self.sequence_starts[sequences], lengths) + offsets(lengths)
+        return Encoded(
+            self.token_ids[places],
+            None if self.type_ids is None else self.type_ids[places],
+            np.cumsum([0, *lengths]),
+            np.cumsum([0, *np.diff(self.row_starts)[rows]]),
+            None if self.labels is None else self.labels[rows],
+        )
+
+
+def offsets(counts: np.ndarray) -> np.ndarray:
+    """Count from 0 within each run: [2, 3] gives [0, 1, 0, 1, 2]."""
+    return np.arange(counts.sum()) - np.repeat(np.cumsum(counts) - counts, counts)

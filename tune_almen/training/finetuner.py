@@ -8,13 +8,16 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from tune_almen.training.batches import DeviceTokens, offsets
+from tune_almen.training.batches import DeviceTokens
 from tune_almen.training.checkpoints import os_errors, read_checkpoint, state_tensors, write_checkpoint
 from tune_almen.training.devices import autocast, compute_dtype, is_out_of_memory, must_fit, seeded, too_large, upload
-from tune_almen.training.encoded import Encoded
-from tune_almen.training.forward import choose_forward, resolve_mode
-from tune_almen.training.models import load_backbone
+from tune_almen.training.encoded import Encoded, offsets
+from tune_almen.training.forward import choose_forward
+from tune_almen.training.freezing import begin_training, check_frozen_layers, freeze, separate_layers
+from tune_almen.training.models import file_stamps, load_backbone
 from tune_almen.training.optimizer import build_optimizer, rate_at
+from tune_almen.training.packed.encoder import PackedForward
+from tune_almen.training.packed.remembering import RememberingForward
 from tune_almen.training.recipe import Recipe, steps_per_epoch
 from tune_almen.training.scoring import Scorer
 from tune_almen.training.vocabulary import train_used_rows_only, whole_vocabulary
@@ -76,7 +79,9 @@ class FineTuner:
             self._model.to(self._device)
             self._tokens = DeviceTokens(train, self._device)
             self._forward = choose_forward(self._model, recipe.forward, self._device, self.notes)
-            if resolve_mode(recipe.forward, self._device) == "packed":
+            if recipe.frozen_layers:
+                self._freeze(backbone, recipe.frozen_layers)
+            elif recipe.forward != "stock":
                 train_used_rows_only(self._model, train.token_ids)
             self._optimizer = build_optimizer(self._model, recipe)
         self._parameters = list(self._model.parameters())
@@ -90,12 +95,12 @@ class FineTuner:
         between_checks = 1 if self._device.type == "cpu" else _GPU_STEPS_BETWEEN_CHECKS
         # The sums of the losses and of the gradients' norms. Neither turns finite again once it is not.
         sums = torch.zeros(2, device=self._device)
-        self._model.train()
+        begin_training(self._model)
         while True:
             rate = rate_at(self._recipe, self.step)
             rows = self._batch()
             sums += torch.stack([self._fit_gradient(rows), self._update(rate)])
-            tokens += int(self._tokens.lengths[self._sequences(rows)].sum())
+            tokens += int(self._tokens.lengths[self._tokens.data.sequences_of(rows)].sum())
             self.step += 1
             last = self.step >= until_step or time.monotonic() >= deadline
             if last or self.step % between_checks == 0:
@@ -135,16 +140,18 @@ class FineTuner:
             self._micro_batch = rows
             self.notes.append(f"Out of memory: each batch is now computed {rows} rows at a time.")
 
+    def _freeze(self, backbone: str, layers: int) -> None:
+        check_frozen_layers(layers, separate_layers(self._model), backbone)
+        freeze(self._model, layers)
+        if isinstance(self._forward, PackedForward) and self._device.type == "cpu":
+            self._forward = RememberingForward(self._forward, layers, (backbone, file_stamps(backbone), self._dtype))
+
     def _batch(self) -> np.ndarray:
         size = self._recipe.batch_size
         epoch, index = divmod(self.step, steps_per_epoch(len(self._rows), size))
         if self._shuffled is None or self._shuffled[0] != epoch:
             self._shuffled = epoch, epoch_order(self._rows, self._recipe.seed, epoch)
         return self._shuffled[1][index * size : (index + 1) * size]
-
-    def _sequences(self, rows: np.ndarray) -> np.ndarray:
-        options = self._options[rows]
-        return np.repeat(self._tokens.data.row_starts[rows], options) + offsets(options)
 
     def _fit_gradient(self, rows: np.ndarray) -> torch.Tensor:
         """Compute the batch's gradient in micro-batches that fit in memory, and return its loss."""
@@ -175,7 +182,7 @@ class FineTuner:
         return total
 
     def _losses(self, rows: np.ndarray) -> torch.Tensor:
-        sequences = self._sequences(rows)
+        sequences = self._tokens.data.sequences_of(rows)
         order = np.argsort(self._tokens.lengths[sequences], kind="stable")
         with autocast(self._device, self._dtype):
             scores = self._forward(self._tokens, sequences[order]).float()

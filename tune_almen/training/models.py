@@ -39,7 +39,7 @@ def load_backbone(
 
     The output layer is always drawn anew from `seed`, as is any other part of the head that the checkpoint lacks.
     """
-    pretrained = _read_pretrained(source, _file_stamps(source))
+    pretrained = _read_pretrained(source, file_stamps(source))
     config = copy.deepcopy(pretrained.config)
     names = labels if labels is not None and outputs > 1 else tuple(f"LABEL_{index}" for index in range(outputs))
     if len(names) != outputs:
@@ -76,7 +76,7 @@ def length_limit(config: PretrainedConfig, tokenizer: Any) -> int:
     return int(min(stated, default=_USUAL_LIMIT))
 
 
-def _file_stamps(source: str) -> tuple[tuple[str, int, int, int], ...]:
+def file_stamps(source: str) -> tuple[tuple[str, int, int, int], ...]:
     """Something that changes when a local backbone's files do."""
     folder = Path(source)
     if not folder.is_dir():

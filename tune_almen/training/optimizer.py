@@ -1,5 +1,6 @@
 """AdamW's parameter groups and schedule."""
 
+import itertools
 import re
 
 import torch
@@ -38,6 +39,8 @@ def build_optimizer(model: PreTrainedModel, recipe: Recipe) -> torch.optim.AdamW
     parameters = dict(model.named_parameters())
     groups: dict[tuple[float, float], list[torch.nn.Parameter]] = {}
     for name, depth in depths(list(parameters)).items():
+        if not parameters[name].requires_grad:
+            continue
         # Biases and the weights of norms are the vectors.
         decay = recipe.weight_decay if parameters[name].ndim > 1 else 0.0
         groups.setdefault((recipe.layer_decay**depth, decay), []).append(parameters[name])
@@ -48,7 +51,7 @@ def build_optimizer(model: PreTrainedModel, recipe: Recipe) -> torch.optim.AdamW
         fused=True,
     )
     # AdamW would allocate these in the middle of its first step, where running out of memory can't be retried.
-    for parameter in parameters.values():
+    for parameter in itertools.chain(*groups.values()):
         optimizer.state[parameter] = {
             "step": torch.zeros((), device=parameter.device),
             "exp_avg": torch.zeros_like(parameter),

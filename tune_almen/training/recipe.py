@@ -3,6 +3,9 @@
 import math
 from dataclasses import dataclass
 
+MOST_REMEMBERED_BYTES = 4 * 10**9
+"""How much of the frozen layers' outputs a process keeps."""
+
 
 @dataclass(frozen=True)
 class Recipe:
@@ -25,7 +28,9 @@ class Recipe:
     precision: str = "auto"
     """"auto" (on CUDA bf16, or else fp16; float32 on a CPU), "bf16", "fp16" or "fp32"."""
     forward: str = "auto"
-    """"auto" ("packed" on a CPU, "stock" on a GPU), "stock", "packed" or "compiled"."""
+    """"stock", "packed", or "auto", which is "packed" and on CUDA replays its training steps as graphs."""
+    frozen_layers: int = 0
+    """So many of the lowest layers are not trained. Unless it is 0, neither are the embeddings."""
 
 
 def steps_per_epoch(rows: int, batch_size: int) -> int:

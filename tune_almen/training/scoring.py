@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from tune_almen.training.batches import DeviceTokens, offsets
+from tune_almen.training.batches import DeviceTokens
 from tune_almen.training.devices import autocast, compute_dtype, is_out_of_memory, must_fit, too_large
-from tune_almen.training.encoded import Encoded
+from tune_almen.training.encoded import Encoded, offsets
 from tune_almen.training.forward import Forward, choose_forward
 from tune_almen.training.models import load_saved
 

@@ -16,6 +16,7 @@ from transformers.utils import cached_file
 
 from search_spaces.errors import InputError
 from search_spaces.paths import user_path
+from tune_almen.training.freezing import separate_layers
 from tune_almen.training.models import length_limit, load_backbone
 
 _WEIGHT_FILES = (
@@ -39,6 +40,7 @@ class CheckedBackbone:
     parameters: int
     hidden_size: int
     layers: int
+    separate_layers: int
     length_limit: int
 
     @property
@@ -96,6 +98,7 @@ def _load(name: str, source: str, outputs: int, download_weights: bool) -> Check
         parameters=sum(parameter.numel() for parameter in model.parameters()),
         hidden_size=config.hidden_size,
         layers=config.num_hidden_layers,
+        separate_layers=separate_layers(model),
         length_limit=length_limit(config, tokenizer),
     )
 

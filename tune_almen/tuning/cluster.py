@@ -7,7 +7,7 @@ import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from search_spaces.errors import InputError
-from tune_almen.store.files import PARTIAL_PREFIX
+from tune_almen.store.files import PARTIAL_PREFIX, nearest_existing
 from tune_almen.tuning.hardware import Machine
 
 _PROBE_SECONDS = 120
@@ -44,8 +44,7 @@ def check_nodes(machines: list[Machine], run_folder: Path) -> None:
             )
         return None
 
-    nearest = next(folder for folder in (run_folder, *run_folder.parents) if folder.exists())
-    with tempfile.NamedTemporaryFile(dir=nearest, prefix=PARTIAL_PREFIX) as marker:
+    with tempfile.NamedTemporaryFile(dir=nearest_existing(run_folder), prefix=PARTIAL_PREFIX) as marker:
         remote = ray.remote(num_cpus=0)(probe)
         answers = [
             remote.options(scheduling_strategy=NodeAffinitySchedulingStrategy(m.node_id, soft=False)).remote(

@@ -5,8 +5,9 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
 from tune_almen.store.trials import Trial
-from tune_almen.training.encoded import Encoded
 from tune_almen.training.recipe import steps_per_epoch
 from tune_almen.tuning.groups import Group
 from tune_almen.tuning.inputs import Inputs, Setting
@@ -102,7 +103,7 @@ def _time_steps(folder: Path, inputs: Inputs, digest: str, setting: Setting, thr
             began = time.monotonic()
             tokens = tuner.train(tuner.step + 1).tokens
             rates.append((time.monotonic() - began) / tokens)
-        sample = _first_rows(encoded["dev"], _TIMED_ROWS)
+        sample = encoded["dev"].take(np.arange(min(_TIMED_ROWS, len(encoded["dev"]))))
         began = time.monotonic()
         tuner.logits(sample)
         scoring = (time.monotonic() - began) / len(sample.token_ids)
@@ -112,11 +113,3 @@ def _time_steps(folder: Path, inputs: Inputs, digest: str, setting: Setting, thr
     step_tokens = sizes["train"] / len(encoded["train"]) * len(rows) / steps_per_epoch(len(rows), recipe.batch_size)
     test = load + scoring * sizes["test"] if "test" in sizes else 0.0
     return Timing(load, statistics.median(rates) * step_tokens, scoring * sizes["dev"], test)
-
-
-def _first_rows(data: Encoded, rows: int) -> Encoded:
-    row_starts = data.row_starts[: rows + 1]
-    sequence_starts = data.sequence_starts[: row_starts[-1] + 1]
-    tokens = slice(sequence_starts[-1])
-    type_ids = None if data.type_ids is None else data.type_ids[tokens]
-    return Encoded(data.token_ids[tokens], type_ids, sequence_starts, row_starts, None)

@@ -10,7 +10,7 @@ from functools import cached_property
 from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
 
-from search_spaces.schema import Range, Search
+from search_spaces.schema import WHOLE_NUMBERS, Range, Search
 from tune_almen.tuning.defaults import OPTUNA_TRIALS, Dimensions, likely_rates
 from tune_almen.tuning.inputs import Inputs, Setting
 
@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from tune_almen.tuning.backbones import CheckedBackbone
 
 _SHORT_NAMES = {"learning_rate": "lr", "max_length": "len", "batch_size": "bs", "weight_decay": "wd"}
+# A setting has these keys only if its space states them.
+_UNSTATED: Setting = {"frozen_layers": 0}
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +47,7 @@ class Options:
 
     def identity(self, setting: Setting) -> tuple[Any, ...]:
         """Equal for settings that give one and the same trial."""
+        setting = _UNSTATED | setting
         if any(setting[name] not in self.extremes(name) for name in ("cleaning", "template")):
             return tuple(sorted(setting.items()))
         longest = self.inputs.longest(self.backbone.tokenizer_digest, setting)
@@ -53,12 +56,14 @@ class Options:
     def holds(self, setting: Setting) -> bool:
         """Whether a setting, perhaps an earlier command's, is one of these or gives the same trial as one."""
 
+        dimensions = {name: (value,) for name, value in _UNSTATED.items()} | self.dimensions
+
         def has(name: str) -> bool:
-            values, value = self.dimensions[name], setting[name]
+            values, value = dimensions[name], (_UNSTATED | setting)[name]
             return values.low <= value <= values.high if isinstance(values, Range) else value in values
 
         alike = (self.identity({**setting, "max_length": length}) for length in self.extremes("max_length"))
-        others = all(has(name) for name in self.dimensions if name != "max_length")
+        others = all(has(name) for name in dimensions if name != "max_length")
         return others and (has("max_length") or self.identity(setting) in alike)
 
     def merged_max_lengths(self, setting: Setting) -> list[int]:
@@ -79,7 +84,7 @@ class Options:
                 setting[name] = values[0]
             else:
                 middle = math.sqrt(values.low * values.high) if values.log else (values.low + values.high) / 2
-                setting[name] = round(middle) if name in ("batch_size", "warmup_steps") else float(f"{middle:.3g}")
+                setting[name] = round(middle) if name in WHOLE_NUMBERS else float(f"{middle:.3g}")
         rates = self.dimensions["learning_rate"]
         likely = likely_rates(self.backbone.hidden_size)[0]
         rate = min(max(likely, rates.low), rates.high) if isinstance(rates, Range) else min(rates, key=self._oddness)

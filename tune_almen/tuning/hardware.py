@@ -32,10 +32,12 @@ class Footprint:
     state: int
     """Weights, gradients and the optimizer's moments, which no smaller micro-batch reduces."""
     activations: int
+    remembered: int = 0
+    """The outputs of frozen layers, which are kept on a CPU."""
 
     def on_host(self, gpu: bool) -> int:
         # A quarter of the state is the pretrained weights, which the worker keeps. The rest is Python and torch.
-        return 700 * 2**20 + (self.state // 2 if gpu else self.state * 5 // 4 + self.activations)
+        return 700 * 2**20 + (self.state // 2 if gpu else self.state * 5 // 4 + self.activations + self.remembered)
 
     @property
     def on_gpu(self) -> int:

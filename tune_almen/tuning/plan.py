@@ -11,7 +11,9 @@ from search_spaces.errors import InputError
 from search_spaces.schema import Backbone, Range, Space
 from tune_almen.data.encoding import check_template
 from tune_almen.data.task import Task
+from tune_almen.store.files import nearest_existing
 from tune_almen.store.run import Run
+from tune_almen.training.recipe import MOST_REMEMBERED_BYTES
 from tune_almen.tuning.defaults import OPTUNA_TRIALS, Dimensions, default_backbones, default_dimensions, layered
 from tune_almen.tuning.groups import Group, Options, backbone_slug, grid_size, group_name
 from tune_almen.tuning.hardware import Allocation, Footprint, Machine, allocate, gigabytes, gpus_per_trial
@@ -131,9 +133,8 @@ def _name_in_run(backbone: "CheckedBackbone", run: Run | None, taken: Container[
 
 
 def check_disk(plan: Plan, folder: Path, run: Run | None) -> None:
-    nearest = next(each for each in (folder, *folder.parents) if each.exists())
     reusable = sum(file.stat().st_size for file in run.work_folder.rglob("*") if file.is_file()) if run else 0
-    free, needed = shutil.disk_usage(nearest).free + reusable, plan.disk_needed(run)
+    free, needed = shutil.disk_usage(nearest_existing(folder)).free + reusable, plan.disk_needed(run)
     if needed > free:
         raise InputError(
             f"The search needs up to {gigabytes(needed)} of disk at {folder}, and {gigabytes(free)} is free. "
@@ -185,6 +186,10 @@ def _check_limits(options: Options) -> None:
             f"The max length {longest} is more than the {backbone.length_limit} tokens that {backbone.name} takes. "
             "Lower --max-lengths."
         )
+    if "frozen_layers" in options.dimensions:
+        from tune_almen.training.freezing import check_frozen_layers
+
+        check_frozen_layers(int(max(options.extremes("frozen_layers"))), backbone.separate_layers, backbone.name)
     if options.warmup_share >= 1:
         raise InputError(
             f"The warm-up of {max(options.extremes('warmup_steps')):g} steps lasts as long as a whole trial. "
@@ -194,9 +199,17 @@ def _check_limits(options: Options) -> None:
 
 def _footprint(options: Options) -> Footprint:
     backbone, setting = options.backbone, options.likeliest
-    train = options.inputs.splits(backbone.tokenizer_digest, setting)["train"].cut(setting["max_length"])
+    splits = options.inputs.splits(backbone.tokenizer_digest, setting)
+    train = splits["train"].cut(setting["max_length"])
     lengths = train.lengths.astype(float)
     # For each token and layer, training keeps some 20 hidden states, and three attention rows a head of 64 units.
     floats = backbone.layers * backbone.hidden_size * (20 * lengths + 3 * lengths**2 / 64).sum() / len(train)
     rows = min(max(options.extremes("batch_size")), len(train))
-    return Footprint(state=16 * backbone.parameters, activations=int(1.5 * 4 * floats * rows))
+    frozen = options.extremes("frozen_layers") if "frozen_layers" in options.dimensions else (0,)
+    trained = 1 - min(frozen) / backbone.layers
+    tokens = lengths.sum() + len(splits["dev"].cut(setting["max_length"]).token_ids)
+    return Footprint(
+        state=int((4 + 12 * trained) * backbone.parameters),
+        activations=int(1.5 * 4 * floats * rows * trained),
+        remembered=int(min(4 * backbone.hidden_size * tokens, MOST_REMEMBERED_BYTES)) if max(frozen) else 0,
+    )

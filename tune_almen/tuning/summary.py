@@ -8,6 +8,7 @@ from typing import Any
 
 from search_spaces.schema import Range
 from tune_almen.command import duration
+from tune_almen.listing import Listing
 from tune_almen.metrics import metric_named
 from tune_almen.store.run import Run
 from tune_almen.tuning.groups import Options
@@ -165,15 +166,20 @@ def result_json(run: Run) -> dict[str, Any]:
 
 def result_text(result: dict[str, Any]) -> str:
     metric = metric_named(result["metric"])
-    table = [("member", "learning rate", "max length", "step", f"dev {metric.title}")]
-    for member in result["members"]:
-        rate, length = _value(member["setting"]["learning_rate"]), str(member["setting"]["max_length"])
-        table.append((member["name"], rate, length, str(member["step"]), metric.show(member["dev_score"])))
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    lines = ["  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in table]
+    rows = [
+        {
+            "member": member["name"],
+            "learning rate": _value(member["setting"]["learning_rate"]),
+            "max length": str(member["setting"]["max_length"]),
+            "step": str(member["step"]),
+            f"dev {metric.title}": metric.show(member["dev_score"]),
+        }
+        for member in result["members"]
+    ]
     counts = ", ".join(f"{count} {status}" for status, count in result["statuses"].items())
     steps = f"{result['steps']} of their {result['steps_unpruned']} steps"
-    lines += ["", f"Trials: {counts}. They took {steps}, in {duration(result['seconds'])}."]
+    lines = [Listing("Members", rows).text(), ""] if rows else []
+    lines.append(f"Trials: {counts}. They took {steps}, in {duration(result['seconds'])}.")
     if not result["finished"]:
         lines.append("The search is not finished. The same command continues it.")
     if result["ensemble_is_stale"]:

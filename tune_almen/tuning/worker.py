@@ -22,6 +22,7 @@ from tune_almen.store.files import remove, whole
 from tune_almen.store.members import Logits, Member, MemberInfo
 from tune_almen.store.trials import Evaluation, merit
 from tune_almen.store.writer import Workspace
+from tune_almen.training.checkpoints import os_errors
 from tune_almen.training.finetuner import Diverged, FineTuner
 from tune_almen.training.recipe import evaluation_steps
 from tune_almen.training.scoring import score_saved
@@ -47,18 +48,13 @@ def reports(job: Job, shared: Shared) -> Iterator[Report]:
             report = Report(0, diverged=str(error) or "the loss is not finite")
         except Exception as error:
             traceback.print_exc()
-            report = Report(0, failure=f"{type(error).__name__}: {error}", disk_full=_is_disk_full(error))
+            disk_full = isinstance(error, OSError) and error.errno in DISK_FULL
+            report = Report(0, failure=f"{type(error).__name__}: {error}", disk_full=disk_full)
         if shared.use_gpu and device == "cpu":
             report = replace(
                 report, notes=(*report.notes, "Warning: torch finds no GPU in a worker, which uses its CPU.")
             )
         yield replace(report, seconds=time.monotonic() - began)
-
-
-def _is_disk_full(error: Exception) -> bool:
-    # safetensors and tokenizers report an operating system's error in words only.
-    worded = any(f"os error {code})" in str(error) for code in DISK_FULL)
-    return worded or (isinstance(error, OSError) and error.errno in DISK_FULL)
 
 
 @functools.lru_cache(maxsize=4)
@@ -194,4 +190,5 @@ class _TrialRunner:
             candidate.write_logits("dev", logits)
             if self.shared.needs_weights:
                 self.tuner.save_model(candidate.model_folder)
-                _tokenizer(self.job.backbone_folder).save_pretrained(candidate.model_folder)
+                with os_errors(candidate.model_folder):
+                    _tokenizer(self.job.backbone_folder).save_pretrained(candidate.model_folder)

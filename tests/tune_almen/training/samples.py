@@ -8,6 +8,8 @@ from tune_almen.training.finetuner import FineTuner
 from tune_almen.training.recipe import Recipe
 
 KEYWORD = 4
+# Adam magnifies the rounding noise of gradients that should be zero, unless its epsilon is large.
+COMPARABLE = {"dropout": 0, "adam_epsilon": 1e-3}
 
 
 def random_rows(lengths, options=None, *, classes=2, pairs=False, ids=(10, 60), seed=0):
@@ -50,3 +52,17 @@ def alone(model, data, sequence):
 
 def row_logits(model, data, row):
     return torch.cat([alone(model, data, sequence) for sequence in range(*data.row_starts[row : row + 2])])
+
+
+def gradients(model, outputs):
+    model.zero_grad()
+    weights = torch.linspace(-1, 2, outputs.numel(), device=outputs.device).view_as(outputs)
+    (outputs * weights).sum().backward()
+    return {name: parameter.grad.clone() for name, parameter in model.named_parameters()}
+
+
+def with_no_zero_weights(model):
+    generator = torch.Generator().manual_seed(0)
+    for parameter in model.parameters():
+        parameter.data += 0.05 * torch.randn(parameter.shape, generator=generator)
+    return model

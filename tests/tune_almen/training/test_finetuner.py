@@ -1,4 +1,3 @@
-import functools
 import math
 
 import numpy as np
@@ -8,14 +7,10 @@ from transformers import AutoModelForSequenceClassification, get_linear_schedule
 
 from search_spaces.errors import InputError
 from tests.tiny_models import FAMILIES
-from tests.tune_almen.training.samples import keyword_rows, random_rows, row_logits, tuner
-from tune_almen.training.compiled import fixed_size
+from tests.tune_almen.training.samples import COMPARABLE, keyword_rows, random_rows, row_logits, tuner
 from tune_almen.training.finetuner import Diverged, epoch_order
 from tune_almen.training.models import load_backbone
 from tune_almen.training.optimizer import depths
-
-# Adam magnifies the rounding noise of gradients that should be zero, unless its epsilon is large.
-COMPARABLE = {"dropout": 0, "adam_epsilon": 1e-3}
 
 
 def saved_weights(trial, folder):
@@ -155,25 +150,3 @@ def test_mixed_precision_stays_close_to_float32(backbone, family, forward, preci
 def test_an_unknown_setting_is_refused(backbone, setting):
     with pytest.raises(InputError, match="Unknown"):
         tuner(backbone(), keyword_rows(), **{setting: "fast"})
-
-
-def test_compiled_steps_give_the_stock_results_over_few_shapes(backbone, monkeypatch):
-    graphs = []
-
-    def backend(graph, inputs, **options):
-        graphs.append(graph)
-        return graph.forward
-
-    monkeypatch.setattr(torch, "compile", functools.partial(torch.compile, backend=backend, fullgraph=True))
-    data = random_rows([3, 5, 7, 9, 11, 13, 15, 2, 4, 6, 30, 27] * 2 + [8] * 5)
-    compiled, stock = (
-        tuner(backbone(), data, batch_size=6, forward=way, **COMPARABLE) for way in ("compiled", "stock")
-    )
-    assert compiled.train(8).loss == pytest.approx(stock.train(8).loss, abs=1e-5)
-    np.testing.assert_allclose(compiled.logits(data), stock.logits(data), atol=1e-5)
-    assert 1 <= len(graphs) <= 2
-
-
-def test_the_fixed_sizes():
-    assert sorted({fixed_size(size) for size in range(1, 65)}) == [1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64]
-    assert all(fixed_size(size) >= size for size in range(1, 600))

@@ -5,12 +5,13 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from tests.tiny_models import LIMIT, tiny_backbone
-from tests.tune_almen.training.samples import alone, keyword_rows, random_rows, tuner
+from tests.tune_almen.training.samples import alone, gradients, keyword_rows, random_rows, tuner, with_no_zero_weights
 from tune_almen.training.batches import DeviceTokens
 from tune_almen.training.forward import choose_forward
 from tune_almen.training.models import load_backbone
 from tune_almen.training.packed import encoder
 from tune_almen.training.packed.families import FAMILIES
+from tune_almen.training.packed.graphs import filled_batch
 from tune_almen.training.packed.kernels import BulkDropout
 
 CPU = torch.device("cpu")
@@ -23,19 +24,6 @@ VARIANTS = [
     ("deberta-v2", {"share_att_key": False, "position_buckets": -1, "max_relative_positions": 20}),
     ("deberta-v2", {"norm_rel_ebd": "none", "type_vocab_size": 2, "embedding_size": 16}),
 ]
-
-
-def gradients(model, outputs):
-    weights = torch.linspace(-1, 2, outputs.numel()).view_as(outputs)
-    names, parameters = zip(*model.named_parameters(), strict=True)
-    return dict(zip(names, torch.autograd.grad((outputs * weights).sum(), parameters), strict=True))
-
-
-def with_no_zero_weights(model):
-    generator = torch.Generator().manual_seed(0)
-    for parameter in model.parameters():
-        parameter.data += 0.05 * torch.randn(parameter.shape, generator=generator)
-    return model
 
 
 @pytest.mark.parametrize(("family", "changes"), VARIANTS, ids=str)
@@ -53,11 +41,26 @@ def test_logits_and_gradients_are_the_stock_models(backbone, family, changes):
         # The ids include the padding token, which a text can spell out.
         data = random_rows(lengths, pairs=pairs and stock.config.type_vocab_size > 1, ids=(0, 30))
         expected = torch.stack([alone(stock, data, sequence) for sequence in range(len(lengths))])
-        outputs = packed(DeviceTokens(data, CPU), np.arange(len(lengths)))
-        torch.testing.assert_close(outputs, expected, atol=1e-5, rtol=1e-4)
-        torch.testing.assert_close(gradients(model, outputs), gradients(stock, expected), atol=2e-5, rtol=1e-3)
+        expected_gradients = gradients(stock, expected)
+        tokens, sequences = DeviceTokens(data, CPU), np.arange(len(lengths))
+        filled, _ = filled_batch(packed, tokens, sequences)
+        for outputs in (packed(tokens, sequences), packed.outputs(filled)[: len(lengths)]):
+            torch.testing.assert_close(outputs, expected, atol=1e-5, rtol=1e-4)
+            torch.testing.assert_close(gradients(model, outputs), expected_gradients, atol=2e-5, rtol=1e-3)
 
     check()
+
+
+@pytest.mark.parametrize(("longest", "most_shapes"), [(1, 1), (2, 2), (33, 8), (LIMIT, 20)])
+def test_filled_batches_come_in_few_shapes_that_fix_their_tensors(backbone, longest, most_shapes):
+    packed, rng = encoder.PackedForward(load_backbone(backbone(), 2, 0)), np.random.default_rng(0)
+    tokens = DeviceTokens(random_rows(rng.lognormal(3, 0.5, 999).clip(1, longest).astype(int)), CPU)
+    sizes = {}
+    for _ in range(100):
+        batch, shape = filled_batch(packed, tokens, rng.choice(999, 32))
+        own = [tensor.shape for tensor in batch.tensors]
+        assert sizes.setdefault(shape, own) == own
+    assert len(sizes) <= most_shapes
 
 
 @pytest.mark.parametrize("family", FAMILIES)

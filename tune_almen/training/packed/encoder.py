@@ -1,20 +1,38 @@
 """The packed forward pass, and its check against the stock model."""
 
+from dataclasses import dataclass
+
 import numpy as np
 import torch
 from torch import Tensor
 from transformers import PreTrainedModel
 
-from tune_almen.training.batches import DeviceTokens, offsets
+from tune_almen.training.batches import DeviceTokens
 from tune_almen.training.devices import is_out_of_memory, upload
-from tune_almen.training.encoded import Encoded
+from tune_almen.training.encoded import Encoded, offsets
 from tune_almen.training.packed.families import FAMILIES, Layer, Unsupported
+from tune_almen.training.packed.kernels import attend
 from tune_almen.training.packed.layout import Layout
 from tune_almen.training.packed.relative import position_scores
 from tune_almen.training.stock import StockForward
 
 _PROBE_LENGTHS = (2, 7, 12)
 _TOLERANCE = 1e-4
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """All that the host works out for a batch."""
+
+    inputs: dict[str, Tensor]
+    """The arguments of the stock embeddings module, as one long sequence."""
+    layout: Layout
+    distances: tuple[slice, Tensor] | None
+
+    @property
+    def tensors(self) -> list[Tensor]:
+        """Those that differ between batches of one shape."""
+        return [*self.inputs.values(), *self.layout.tensors]
 
 
 class PackedForward:
@@ -29,27 +47,43 @@ class PackedForward:
 
     def __call__(self, tokens: DeviceTokens, sequences: np.ndarray) -> Tensor:
         """The outputs of `sequences`, which are in ascending order of length."""
-        lengths = tokens.lengths[sequences]
-        layout = Layout(lengths, self._heads, tokens.device)
-        distances = self._parts.distances.in_use(int(lengths[-1])) if self._parts.distances else None
-        hidden = self._embed(tokens, sequences)
-        for number, layer in enumerate(self._parts.layers, start=1):
-            hidden = _run_layer(layer, hidden, layout, distances, firsts_only=number == len(self._parts.layers))
-        return self._parts.head(hidden[:, None])
+        return self.outputs(self.batch(tokens, tokens.data.sequence_starts[sequences], tokens.lengths[sequences]))
 
-    def _embed(self, tokens: DeviceTokens, sequences: np.ndarray) -> Tensor:
-        lengths = tokens.lengths[sequences]
+    def batch(self, tokens: DeviceTokens, starts: np.ndarray, lengths: np.ndarray, width: int | None = None) -> Batch:
+        """`starts` are places in the flat arrays. `lengths` and `width` are as for a Layout."""
         within = offsets(lengths)
-        places = np.repeat(tokens.data.sequence_starts[sequences], lengths) + within
+        places = np.repeat(starts, lengths) + within
         positions = within
         if (padding := self._parts.positions_after) is not None:
             counted = tokens.data.token_ids[places] != padding
             before = np.cumsum(counted) - counted
             positions = (before - before[np.arange(len(within)) - within] + 1) * counted + padding
         on_device = upload(np.stack([places, positions])[:, None], tokens.device)
-        inputs = tokens.take(on_device[0])
+        inputs = tokens.take(on_device[0]) | {"position_ids": on_device[1]}
         inputs.setdefault("token_type_ids", torch.zeros_like(on_device[0]))
-        return self._parts.embed(self._embeddings(**inputs, position_ids=on_device[1]).squeeze(0))
+        layout = Layout(lengths, self._heads, tokens.device, width)
+        distances = self._parts.distances.in_use(layout.groups[-1].width) if self._parts.distances else None
+        return Batch(inputs, layout, distances)
+
+    def outputs(self, batch: Batch) -> Tensor:
+        """Work for the device alone, which a CUDA graph can hold."""
+        return self.upper(batch, 0, self.lower(batch, 0))
+
+    def lower(self, batch: Batch, layers: int) -> Tensor:
+        """The tokens' states after so many layers."""
+        return self._through(range(layers), batch, self._parts.embed(self._embeddings(**batch.inputs).squeeze(0)))
+
+    def upper(self, batch: Batch, layers: int, hidden: Tensor) -> Tensor:
+        """The outputs, from what `lower` gave."""
+        return self._parts.head(self._through(range(layers, len(self._parts.layers)), batch, hidden)[:, None])
+
+    def _through(self, numbers: range, batch: Batch, hidden: Tensor) -> Tensor:
+        layers, distances = self._parts.layers, None
+        if numbers and self._parts.distances and batch.distances:
+            distances = self._parts.distances.embeddings(batch.distances[0]), batch.distances[1]
+        for number in numbers:
+            hidden = _run_layer(layers[number], hidden, batch.layout, distances, firsts_only=number == len(layers) - 1)
+        return hidden
 
 
 def _run_layer(
@@ -60,7 +94,7 @@ def _run_layer(
         hidden = hidden.index_select(0, layout.first_tokens)
     queries = (layout.pad_firsts if firsts_only else layout.pad)(layer.query(hidden))
     # DeBERTa adds up three scores, and scales each down for that.
-    scale = (keys[0].shape[2] * (1 if distances is None else 3)) ** -0.5
+    scale = (keys[0].shape[3] * (1 if distances is None else 3)) ** -0.5
     tables = []
     if distances is not None and layer.position_projections is not None:
         embeddings, rows = distances
@@ -69,8 +103,7 @@ def _run_layer(
     contexts = []
     for group, query, key, value in zip(layout.groups, queries, keys, values, strict=True):
         bias = position_scores(query, key, *tables) + group.key_mask if tables else group.key_mask
-        attention = torch.baddbmm(bias, query, key.mT, alpha=scale).softmax(2)
-        contexts.append(torch.bmm(layer.attention_dropout(attention), value))
+        contexts.append(attend(query, key, value, bias, scale, layer.attention_dropout))
     return layer.finish((layout.unpad_firsts if firsts_only else layout.unpad)(contexts), hidden)
 
 

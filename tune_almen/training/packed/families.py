@@ -22,7 +22,7 @@ class Layer:
     query: Transform
     key: Transform
     value: Transform
-    attention_dropout: Transform
+    attention_dropout: torch.nn.Dropout
     finish: Callable[[Tensor, Tensor], Tensor]
     """From the attention's result and the layer's input to the layer's output."""
     position_projections: Callable[[Tensor], tuple[Tensor, Tensor]] | None = None

@@ -1,16 +1,35 @@
-"""Faster modules with the meaning of the stock ones. None has weights, so saved models are unaffected."""
+"""Faster operations with the meaning of the stock ones. None has weights, so saved models are unaffected."""
 
 import numpy as np
 import torch
+from torch import Tensor
+from torch.nn import functional
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from transformers.activations import NewGELUActivation
 
 _LEVELS = 2**16
+# cuDNN's attention is left out, since it builds a plan for each new shape.
+_GPU_ATTENTION = [SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
+
+
+def attend(query: Tensor, key: Tensor, value: Tensor, bias: Tensor, scale: float, dropout: torch.nn.Dropout) -> Tensor:
+    """Each tensor's first dimensions are heads and sequences."""
+    tensors = (query, key, value, bias)
+    if query.device.type == "cuda":
+        query, key, value, bias = (each.transpose(0, 1) for each in tensors)
+        with sdpa_kernel(_GPU_ATTENTION):
+            rate = dropout.p if dropout.training else 0.0
+            return functional.scaled_dot_product_attention(query, key, value, bias, rate, scale=scale).transpose(0, 1)
+    # A CPU's fused kernel has no dropout.
+    query, key, value, bias = (each.flatten(0, 1) for each in tensors)
+    attention = torch.baddbmm(bias, query, key.mT, alpha=scale).softmax(2)
+    return torch.bmm(dropout(attention), value).view(tensors[0].shape)
 
 
 class BulkDropout(torch.nn.Dropout):
     """torch draws a CPU mask one number at a time. This takes 16 bits a cell from a bulk generator seeded by torch."""
 
-    def forward(self, input: torch.Tensor) -> torch.Tensor:
+    def forward(self, input: Tensor) -> Tensor:
         dropped = round(self.p * _LEVELS)
         if not self.training or input.device.type != "cpu" or not 0 < dropped < _LEVELS:
             return super().forward(input)

@@ -23,52 +23,61 @@ class Group:
     count: int
     width: int
     key_mask: torch.Tensor
-    """(heads * count, 1, width): 0 at a token and -inf at padding."""
+    """(heads or 1, count, 1, width): 0 at a token and -inf at padding."""
 
 
 class Layout:
-    def __init__(self, lengths: np.ndarray, heads: int, device: torch.device) -> None:
-        """`lengths` are in ascending order."""
+    def __init__(self, lengths: np.ndarray, heads: int, device: torch.device, width: int | None = None) -> None:
+        """`lengths` are in ascending order, unless a `width` is given: then they make one group, padded to it."""
         starts = np.cumsum(lengths) - lengths
         overhead = _CPU_GROUP if device.type == "cpu" else _GPU_GROUP
+        parts = [slice(0, len(lengths))] if width else length_groups(lengths, lambda n: n * (n + _COPYING), overhead)
         self.heads = heads
+        # A token moves in so many slots. A CPU multiplies each head's part fastest in one piece, and a GPU moves
+        # whole tokens fastest.
+        self._pieces = pieces = 1 if device.type == "cuda" else heads
         self.first_tokens = upload(starts, device)
         self.groups: list[Group] = []
         sources, reals = [], []
-        for part in length_groups(lengths, lambda width: width * (width + _COPYING), overhead):
-            columns = np.arange(lengths[part][-1])
-            real = np.tile(columns < lengths[part, None], (heads, 1, 1))
-            # A slot is one head's part of one token. Padding repeats its sequence's first token.
-            sources.append(((starts[part, None] + columns * real) * heads + np.arange(heads)[:, None, None]).ravel())
+        for part in parts:
+            columns = np.arange(width or lengths[part][-1])
+            real = np.tile(columns < lengths[part, None], (pieces, 1, 1))
+            # Padding repeats its sequence's first token.
+            sources.append(((starts[part, None] + columns * real) * pieces + np.arange(pieces)[:, None, None]).ravel())
             reals.append(real.ravel())
-            mask = np.where(real, np.float32(0), np.float32(-math.inf)).reshape(-1, 1, len(columns))
+            mask = np.where(real, np.float32(0), np.float32(-math.inf))[:, :, None]
             self.groups.append(Group(part.stop - part.start, len(columns), upload(mask, device)))
         source, real = np.concatenate(sources), np.concatenate(reals)
-        target = np.empty(lengths.sum() * heads, dtype=np.int64)
+        target = np.empty(lengths.sum() * pieces, dtype=np.int64)
         target[source[real]] = np.flatnonzero(real)
         self._sizes = [len(slots) for slots in sources]
         self._source = upload(source, device)
         self._target = upload(target, device)
         self._padding = upload(np.flatnonzero(~real), device)
 
+    @property
+    def tensors(self) -> list[torch.Tensor]:
+        return [self.first_tokens, self._source, self._target, self._padding, *(each.key_mask for each in self.groups)]
+
     def pad(self, packed: torch.Tensor) -> list[torch.Tensor]:
-        """From (tokens, size) to one (heads * count, width, size / heads) for each group."""
-        head_size = packed.shape[1] // self.heads
-        slots = _Move.apply(packed.reshape(-1, head_size), self._source, self._target, None)
-        parts = slots.split(self._sizes)
-        return [part.view(-1, group.width, head_size) for part, group in zip(parts, self.groups, strict=True)]
+        """From (tokens, size) to one (heads, count, width, size / heads) for each group."""
+        slots = _Move.apply(packed.reshape(len(self._target), -1), self._source, self._target, None)
+        parts = slots.split(self._sizes) if len(self.groups) > 1 else [slots]
+        shapes = [(self._pieces, group.count, group.width, self.heads // self._pieces, -1) for group in self.groups]
+        return [part.view(shape).movedim(3, 1).flatten(0, 1) for part, shape in zip(parts, shapes, strict=True)]
 
     def unpad(self, padded: list[torch.Tensor]) -> torch.Tensor:
-        slots = torch.cat([part.flatten(0, 1) for part in padded])
-        return _Move.apply(slots, self._target, self._source, self._padding).view(-1, self.heads * slots.shape[1])
+        parts = [part.unflatten(0, (self._pieces, -1)).movedim(1, 3).flatten(3).flatten(0, 2) for part in padded]
+        slots = torch.cat(parts) if len(parts) > 1 else parts[0]
+        return _Move.apply(slots, self._target, self._source, self._padding).view(-1, self._pieces * slots.shape[1])
 
     def pad_firsts(self, firsts: torch.Tensor) -> list[torch.Tensor]:
         """`pad` for one token a sequence."""
         parts = firsts.unflatten(1, (self.heads, -1)).split([group.count for group in self.groups])
-        return [part.transpose(0, 1).flatten(0, 1)[:, None] for part in parts]
+        return [part.transpose(0, 1)[:, :, None] for part in parts]
 
     def unpad_firsts(self, padded: list[torch.Tensor]) -> torch.Tensor:
-        return torch.cat([part.view(self.heads, -1, part.shape[2]).transpose(0, 1).flatten(1) for part in padded])
+        return torch.cat([part.transpose(0, 1).flatten(1) for part in padded])
 
 
 class _Move(torch.autograd.Function):
