@@ -1,6 +1,8 @@
 """`python -m tune_almen.search`, and its Python twins `search` and `plan`."""
 
 import argparse
+import atexit
+import gc
 import json
 import os
 import sys
@@ -124,4 +126,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 if __name__ == "__main__":
+    # Importing torch and Ray makes a million lasting objects. Looking through them for garbage takes seconds.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     sys.exit(main())

@@ -1,5 +1,6 @@
 """Running a dispatcher's jobs as Ray Tune trials."""
 
+import functools
 import gc
 import logging
 import os
@@ -42,6 +43,17 @@ class _Abort(BaseException):
     """Carries an error of ours out through Tune, which would take it for the failure of one trial."""
 
 
+@functools.cache
+def _import_reports() -> Callable[[Job, Shared], Iterator[Report]]:
+    """The imports make lasting objects only. Looking through them for garbage would delay the start and each trial."""
+    gc.disable()
+    from tune_almen.tuning.worker import reports
+
+    gc.freeze()
+    gc.enable()
+    return reports
+
+
 class _Worker(tune.Trainable):
     """With the class API a worker stands still between reports, so no step is taken that the driver has not allowed."""
 
@@ -56,9 +68,7 @@ class _Worker(tune.Trainable):
 
     def step(self) -> dict[str, Any]:
         if self._reports is None:
-            from tune_almen.tuning.worker import reports
-
-            self._reports = reports(self.config["job"], self._shared)
+            self._reports = _import_reports()(self.config["job"], self._shared)
         return {"report": next(self._reports)}
 
 
