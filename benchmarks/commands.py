@@ -11,10 +11,16 @@ from tune_almen.store.run import Run
 SMALL_BACKBONE = "sentence-transformers/all-MiniLM-L6-v2"
 
 
+def official_folder(name: str) -> str | None:
+    """Where TUNE_ALMEN_OFFICIAL_DATA holds "comve" or "counterfactual". With None, the files are downloaded."""
+    root = os.environ.get("TUNE_ALMEN_OFFICIAL_DATA")
+    return str(Path(root) / name) if root else None
+
+
 def comve_flags(task: str) -> list[str]:
-    """The paper's space for "a" or "b". The files are downloaded unless TUNE_ALMEN_OFFICIAL_DATA holds them."""
-    folder = os.environ.get("TUNE_ALMEN_OFFICIAL_DATA")
-    return ["--space", f"almen-{task}", *(["--data", str(Path(folder) / "comve")] if folder else [])]
+    """The paper's space for "a" or "b"."""
+    folder = official_folder("comve")
+    return ["--space", f"almen-{task}", *(["--data", folder] if folder else [])]
 
 
 def timed(module: str, *words: object) -> float:

@@ -69,15 +69,15 @@ class Workload:
         return float(2 * (config.num_hidden_layers * lengths * keys_and_values + queries * each_query).sum())
 
 
-def official_workloads(models: list[str], tasks: list[str], folder: Path | None) -> Iterator[Workload]:
+def official_workloads(models: list[str], tasks: list[str]) -> Iterator[Workload]:
     # Imported here, since --random must run without pydantic and datasets.
+    from benchmarks.commands import official_folder
     from search_spaces.schema import Data
     from tune_almen.data.encoding import tokenize
     from tune_almen.data.loading import load_task
 
     for name in tasks:
-        place = None if folder is None else str(folder / name.partition("-")[0])
-        task = load_task(name, Data(folder=place), notify=lambda message: None)
+        task = load_task(name, Data(folder=official_folder(name.partition("-")[0])), notify=lambda message: None)
         for model in models:
             tokenizer = AutoTokenizer.from_pretrained(BACKBONES[model])
             splits = (task.train, task.dev)

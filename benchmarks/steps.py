@@ -8,7 +8,6 @@ turn and is extrapolated. The official data is read from TUNE_ALMEN_OFFICIAL_DAT
 import argparse
 import json
 import multiprocessing
-import os
 import tempfile
 import time
 from dataclasses import asdict, dataclass
@@ -174,8 +173,7 @@ def main() -> None:
         if flags.random:
             works = workloads.random_workloads(flags.models, flags.tasks, Path(scratch), flags.layers)
         else:
-            folder = os.environ.get("TUNE_ALMEN_OFFICIAL_DATA")
-            works = workloads.official_workloads(flags.models, flags.tasks, Path(folder) if folder else None)
+            works = workloads.official_workloads(flags.models, flags.tasks)
         for work in works:
             results = race(work, flags)
             peer = next(result for result in results if result.contender == PEER)

@@ -148,6 +148,15 @@ def test_more_values_run_only_the_new_trials_and_make_the_ensemble_stale(inline,
     assert len(run.trials()) == 5
 
 
+@pytest.mark.parametrize("searcher", ["grid", "optuna"])
+def test_a_run_that_froze_nothing_is_extended_with_frozen_layers(inline, searcher):
+    inline(learning_rates=[3e-3], searcher=searcher)
+    run = inline(learning_rates=[3e-3], searcher=searcher, frozen_layers=[0, 1])
+    assert trained(inline) == ["bert-seed1-lr3e-3-len32-frozen_layers1"]
+    whole, frozen = run.trials()
+    assert frozen.evaluations[0].loss != whole.evaluations[0].loss
+
+
 def test_other_data_or_settings_are_refused_and_nothing_changes(inline, base, tmp_path):
     own = shutil.copytree(base["backbones"][0], tmp_path / "bert")
     first = {"backbones": [own], "learning_rates": [3e-3]}
