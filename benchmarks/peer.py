@@ -76,6 +76,10 @@ class Collator:
         return batch
 
 
+def scoring_rows(device: str) -> int:
+    return 32 if device == "cpu" else 128
+
+
 def training_arguments(folder: Path, recipe: Recipe, device: str = "cpu", **changes: Any) -> TrainingArguments:
     """The recipe in Trainer's words, with fused AdamW and our precision. Nothing is logged, scored or saved."""
     dtype = compute_dtype(recipe.precision, torch.device(device))
@@ -84,7 +88,7 @@ def training_arguments(folder: Path, recipe: Recipe, device: str = "cpu", **chan
         "seed": recipe.seed,
         "learning_rate": recipe.learning_rate,
         "per_device_train_batch_size": recipe.batch_size,
-        "per_device_eval_batch_size": recipe.batch_size,
+        "per_device_eval_batch_size": scoring_rows(device),
         "max_steps": recipe.total_steps,
         "warmup_steps": recipe.warmup_steps,
         "weight_decay": recipe.weight_decay,

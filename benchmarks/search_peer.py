@@ -81,7 +81,7 @@ class Peer:
         arguments = {"do_eval": True, "eval_strategy": "steps", "eval_steps": every, "label_names": ["labels"]}
         trainer = SearchingTrainer(
             model_init=lambda: PeerModel(backbone, 1),
-            args=training_arguments(scratch, self.recipe, per_device_eval_batch_size=32, **arguments | changes),
+            args=training_arguments(scratch, self.recipe, **arguments | changes),
             data_collator=Collator(self.tokenizer.pad_token_id, len(self.task.info.labels), pad_to),
             train_dataset=rows[lengths[0]][0],
             eval_dataset=rows[lengths[0]][1],

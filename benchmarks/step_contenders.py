@@ -16,7 +16,7 @@ import numpy as np
 import torch
 import transformers
 
-from benchmarks.peer import Collator, PeerModel, examples, training_arguments
+from benchmarks.peer import Collator, PeerModel, examples, scoring_rows, training_arguments
 from benchmarks.step_workloads import TASKS, Workload
 from tune_almen.training.devices import autocast, compute_dtype
 from tune_almen.training.finetuner import FineTuner, epoch_order
@@ -172,7 +172,8 @@ def _plain_loop(job: Job, turns: Turns) -> Callable[[Any], Any]:
     @torch.no_grad()
     def score(dev: list[dict[str, Any]]) -> torch.Tensor:
         model.eval()
-        return torch.cat([run(dev[start : start + size])["logits"] for start in range(0, len(dev), size)]).cpu()
+        rows = scoring_rows(job.device)
+        return torch.cat([run(dev[start : start + rows])["logits"] for start in range(0, len(dev), rows)]).cpu()
 
     for first, stop in zip([0, *job.stops], job.stops, strict=False):
         with turns.one():

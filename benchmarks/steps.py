@@ -18,6 +18,7 @@ import torch
 import transformers
 
 from benchmarks import step_workloads as workloads
+from benchmarks.peer import scoring_rows
 from benchmarks.step_contenders import CONTENDERS, HAS_TRAINER, Contender, Job, compete
 from benchmarks.step_workloads import Workload
 from tune_almen.training.devices import compute_dtype
@@ -29,6 +30,7 @@ COLUMNS = (
     *("Training, tokens/s", "Ratio", "Useful FLOP/s"),
     *("Scoring, tokens/s", "Ratio", "Useful FLOP/s"),
     *("Peak memory, MiB", "Ratio"),
+    "Warm-up, s",
 )
 
 
@@ -46,6 +48,8 @@ class Result:
     training: Speed
     scoring: Speed
     peak_bytes: int
+    warm_up_seconds: float
+    """On a GPU, of the timed batches' first pass, in which graphs are recorded."""
 
 
 def passes(device: str) -> int:
@@ -59,7 +63,7 @@ def plan(work: Workload, contender: Contender, flags: argparse.Namespace) -> Job
     if contender.by_length:
         dev = dev[np.argsort(workloads.row_widths(work.dev)[dev], kind="stable")]
     # Two batches or more in a turn, to spread what a call costs the peer.
-    scoring = np.array_split(dev, min(flags.turns, max(1, len(dev) // (2 * work.batch_size))))
+    scoring = np.array_split(dev, min(flags.turns, max(1, len(dev) // (2 * scoring_rows(flags.device)))))
     if contender.pad_to_max:
         training, scoring = training[:1], [dev[: work.batch_size * len(training[0])]]
     # A GPU pays once for each new shape.
@@ -103,7 +107,7 @@ def race(work: Workload, flags: argparse.Namespace) -> list[Result]:
         # The backward pass is twice the forward pass.
         trained = Speed(len(train.token_ids) / train_seconds, 3 * work.flops(train) / train_seconds)
         scored = Speed(len(dev.token_ids) / dev_seconds, work.flops(dev) / dev_seconds)
-        results.append(Result(work.model, work.task, name, trained, scored, int(peaks[name][0])))
+        results.append(Result(work.model, work.task, name, trained, scored, int(peaks[name][0]), training[name][0]))
     return results
 
 
@@ -129,7 +133,7 @@ def table_row(result: Result, peer: Result, rate: float) -> str:
         ratio = own.tokens_per_second / theirs.tokens_per_second
         cells += [f"{own.tokens_per_second:,.0f}", f"{ratio:.2f}", f"{own.flops_per_second / rate:.0%}"]
     cells += [f"{result.peak_bytes / 2**20:,.0f}", f"{result.peak_bytes / peer.peak_bytes:.2f}"]
-    return f"| {' | '.join(cells)} |"
+    return f"| {' | '.join(cells)} | {result.warm_up_seconds:.1f} |"
 
 
 def parse_flags() -> argparse.Namespace:
@@ -142,7 +146,7 @@ def parse_flags() -> argparse.Namespace:
     parser.add_argument("--device", choices=["cpu", "cuda"], default=best_device())
     parser.add_argument("--steps", type=int, help="timed steps (default: 4 on a CPU, 40 on a GPU)")
     parser.add_argument("--turns", type=int, default=4, help="the turns that the steps are shared over")
-    parser.add_argument("--eval-rows", type=int, help="dev rows to score (default: 128 on a CPU, 960 on a GPU)")
+    parser.add_argument("--eval-rows", type=int, help="dev rows to score (default: 128 on a CPU, 1000 on a GPU)")
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write the results here")
     flags = parser.parse_args()
     known = list(workloads.PAPER if flags.random else workloads.BACKBONES)
@@ -153,7 +157,7 @@ def parse_flags() -> argparse.Namespace:
         parser.error("Trainer needs accelerate: pip install -e '.[bench]'")
     flags.contenders = list(dict.fromkeys([*flags.contenders, PEER]))
     flags.steps = flags.steps or (4 if flags.device == "cpu" else 40)
-    flags.eval_rows = flags.eval_rows or (128 if flags.device == "cpu" else 960)
+    flags.eval_rows = flags.eval_rows or (128 if flags.device == "cpu" else 1000)
     if min(flags.steps, flags.turns, flags.eval_rows, flags.layers) < 1:
         parser.error("--steps, --turns, --eval-rows and --layers must be 1 or more")
     flags.turns = min(flags.turns, flags.steps)

@@ -10,6 +10,9 @@ from tune_almen.store.files import inert
 
 Status = Literal["pending", "running", "completed", "pruned", "diverged", "failed"]
 
+OPTIONAL_KEYS = {"frozen_layers": 0}
+"""Keys of the grid that a stored run may lack, and the values that it then had."""
+
 
 @dataclass(frozen=True)
 class Evaluation:
@@ -49,7 +52,9 @@ class Trial:
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Trial":
-        return cls(**{**stored, "evaluations": [Evaluation(**each) for each in stored["evaluations"]]})
+        evaluations = [Evaluation(**each) for each in stored["evaluations"]]
+        absent = {key: value for key, value in OPTIONAL_KEYS.items() if key not in stored["setting"]}
+        return cls(**stored | {"setting": stored["setting"] | absent, "evaluations": evaluations})
 
     @property
     def ended(self) -> bool:

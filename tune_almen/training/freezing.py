@@ -7,15 +7,19 @@ from tune_almen.training.optimizer import depths
 
 
 def separate_layers(model: PreTrainedModel) -> int:
-    """How many layers have weights of their own. ALBERT has one."""
-    return max(depths([name for name, _ in model.named_parameters()]).values()) - 1
+    """How many layers can be frozen one by one: 0 if they share weights, as ALBERT's do, or can't be told apart."""
+    layers = max(depths([name for name, _ in model.named_parameters()]).values()) - 1
+    return layers if layers == model.config.num_hidden_layers and not model.config.is_encoder_decoder else 0
 
 
 def check_frozen_layers(count: int, layers: int, backbone: str) -> None:
     if count and count >= layers:
-        mend = f"Give --frozen-layers {layers - 1} or fewer." if layers > 1 else "Give it frozen_layers = 0."
-        reason = f"has {layers} layers" if layers > 1 else "has one set of weights for all its layers"
-        raise InputError(f"Cannot freeze {count} layers: {backbone} {reason}, and one must be left to train. {mend}")
+        reason = (
+            f"has {layers} layers, and one must be left to train. Give --frozen-layers {layers - 1} or fewer"
+            if layers
+            else "has layers that share their weights or cannot be told apart. Give it frozen_layers = 0"
+        )
+        raise InputError(f"Cannot freeze {count} layers: {backbone} {reason}.")
 
 
 def freeze(model: PreTrainedModel, count: int) -> None:

@@ -9,7 +9,7 @@ from transformers import PreTrainedModel
 from tune_almen.training.recipe import Recipe
 
 _LAYER_NUMBER = re.compile(r"\.(?:layer|layers|h|block)\.(\d+)\.")
-_BELOW_THE_LAYERS = re.compile(r"embed|\.encoder\.LayerNorm\.")
+_BELOW_THE_LAYERS = re.compile(r"embed|\.encoder\.(LayerNorm|conv|relative_attention_bias)\.|\.(wte|wpe|shared)\.")
 _SHARED_LAYERS = ".albert_layer_groups."
 
 

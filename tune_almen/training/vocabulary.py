@@ -38,9 +38,9 @@ class UsedRows(torch.nn.Module):
 
     @property
     def weight(self) -> torch.Tensor:
-        """The whole table."""
-        used = (self.slots != self._unused).nonzero()[:, 0]
-        return (self.pretrained * self.rows[-1].detach()).index_copy_(0, used, self.rows[:-1])
+        """The whole table. It is built on the host, since a GPU may have no room for it."""
+        used, rows = (self.slots.cpu() != self._unused).nonzero()[:, 0], self.rows.detach().cpu()
+        return (self.pretrained.cpu() * rows[-1]).index_copy_(0, used, rows[:-1])
 
 
 def train_used_rows_only(model: PreTrainedModel, token_ids: np.ndarray) -> None:
@@ -62,7 +62,7 @@ def whole_vocabulary(model: PreTrainedModel) -> Iterator[None]:
     replaced = {name: module for name, module in model.named_modules() if isinstance(module, UsedRows)}
     try:
         for name, module in replaced.items():
-            model.set_submodule(name, torch.nn.Embedding.from_pretrained(module.weight.detach()))
+            model.set_submodule(name, torch.nn.Embedding.from_pretrained(module.weight))
         yield
     finally:
         for name, module in replaced.items():

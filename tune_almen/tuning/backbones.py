@@ -16,7 +16,7 @@ from transformers.utils import cached_file
 
 from search_spaces.errors import InputError
 from search_spaces.paths import user_path
-from tune_almen.training.freezing import separate_layers
+from tune_almen.training.freezing import check_frozen_layers, separate_layers
 from tune_almen.training.models import length_limit, load_backbone
 
 _WEIGHT_FILES = (
@@ -47,6 +47,9 @@ class CheckedBackbone:
     def cost(self) -> int:
         """In proportion to the work of one token."""
         return self.layers * self.hidden_size**2
+
+    def check_frozen_layers(self, count: int) -> None:
+        check_frozen_layers(count, self.separate_layers, self.name)
 
 
 def check_backbone(name: str, outputs: int, *, download_weights: bool) -> CheckedBackbone:

@@ -9,6 +9,7 @@ from search_spaces.errors import InputError
 from search_spaces.schema import Space
 from tune_almen.data.task import Task
 from tune_almen.store.run import Run
+from tune_almen.store.trials import OPTIONAL_KEYS
 from tune_almen.tuning.plan import Plan
 
 _LIBRARIES = ("tune-almen", "torch", "transformers", "ray", "optuna", "numpy")
@@ -74,11 +75,11 @@ def check_same_task(run: Run, space: Space, task: Task) -> None:
             differences.append(f"the {split} data has other texts or ids")
         elif old["label_fingerprints"].get(split) != new["label_fingerprints"].get(split):
             differences.append(f"the {split} data has other labels, or another order of rows")
-    stored = Space.model_validate({name: old["space"][name] for name in ("training", "search")})
-    training_keys = [key for key in type(space.training).model_fields if key != "forward"]
+    training = old["space"]["training"] | {"forward": space.training.forward}  # It may change freely.
+    stored = Space.model_validate({"training": training, "search": old["space"]["search"]})
     for before, now, keys in (
         (run.task, task.info, ("name", "kind", "labels", "metric", "positive")),
-        (stored.training, space.training, training_keys),
+        (stored.training, space.training, tuple(type(space.training).model_fields)),
         (stored.search, space.search, _FIXED_SEARCH_KEYS),
     ):
         pairs = {key: (getattr(before, key), getattr(now, key)) for key in keys}
@@ -96,7 +97,7 @@ def check_same_backbones(run: Run, plan: Plan) -> None:
             continue
         if now["weights_digest"] not in (None, before["weights_digest"]):
             differences.append(f"the backbone {name} has other weights")
-        for key, values in before["grid"].items():
+        for key, values in ({key: [value] for key, value in OPTIONAL_KEYS.items()} | before["grid"]).items():
             if key not in _FREE_GRID_KEYS and not _covers(now["grid"].get(key, []), values):
                 differences.append(f"{key} was {values}, and is now {now['grid'].get(key)} (to add a value, give both)")
     _refuse(run, list(dict.fromkeys(differences)))

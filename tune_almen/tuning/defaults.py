@@ -20,6 +20,7 @@ FIXED: Dimensions = {
     "warmup": (0.1,),
     "dropout": (0.1,),
     "layer_decay": (1.0,),
+    "frozen_layers": (0,),
     "sampling": ("none",),
     "class_weights": ("none",),
     "cleaning": ("none",),

@@ -18,6 +18,8 @@ from tune_almen.tuning.ledger import Ledger
 _START_SECONDS = 20.0
 _TIMED_STEPS = 4
 _TIMED_ROWS = 64
+# A GPU's host runs ahead of it, so steps are timed in stretches. The fastest is likely to have recorded no graph.
+_GPU_STRETCH = 10
 
 
 def _expected_share(group: Group, done: float, first: bool) -> float:
@@ -97,11 +99,11 @@ def _time_steps(folder: Path, inputs: Inputs, digest: str, setting: Setting, thr
         began = time.monotonic()
         tuner = FineTuner(str(folder), recipe, encoded["train"], rows, inputs.info.outputs, device=device)
         load = time.monotonic() - began
-        tuner.train(1)  # The first step also allocates the optimizer's state.
+        tuner.train(1)  # The first step also sets the libraries up.
         rates = []
         for _ in range(_TIMED_STEPS):
             began = time.monotonic()
-            tokens = tuner.train(tuner.step + 1).tokens
+            tokens = tuner.train(tuner.step + (1 if device == "cpu" else _GPU_STRETCH)).tokens
             rates.append((time.monotonic() - began) / tokens)
         sample = encoded["dev"].take(np.arange(min(_TIMED_ROWS, len(encoded["dev"]))))
         began = time.monotonic()
@@ -112,4 +114,6 @@ def _time_steps(folder: Path, inputs: Inputs, digest: str, setting: Setting, thr
     sizes = {name: len(split.token_ids) for name, split in encoded.items()}
     step_tokens = sizes["train"] / len(encoded["train"]) * len(rows) / steps_per_epoch(len(rows), recipe.batch_size)
     test = load + scoring * sizes["test"] if "test" in sizes else 0.0
-    return Timing(load, statistics.median(rates) * step_tokens, scoring * sizes["dev"], test)
+    return Timing(
+        load, (statistics.median(rates) if device == "cpu" else min(rates)) * step_tokens, scoring * sizes["dev"], test
+    )

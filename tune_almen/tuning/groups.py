@@ -18,8 +18,6 @@ if TYPE_CHECKING:
     from tune_almen.tuning.backbones import CheckedBackbone
 
 _SHORT_NAMES = {"learning_rate": "lr", "max_length": "len", "batch_size": "bs", "weight_decay": "wd"}
-# A setting has these keys only if its space states them.
-_UNSTATED: Setting = {"frozen_layers": 0}
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +45,6 @@ class Options:
 
     def identity(self, setting: Setting) -> tuple[Any, ...]:
         """Equal for settings that give one and the same trial."""
-        setting = _UNSTATED | setting
         if any(setting[name] not in self.extremes(name) for name in ("cleaning", "template")):
             return tuple(sorted(setting.items()))
         longest = self.inputs.longest(self.backbone.tokenizer_digest, setting)
@@ -56,14 +53,12 @@ class Options:
     def holds(self, setting: Setting) -> bool:
         """Whether a setting, perhaps an earlier command's, is one of these or gives the same trial as one."""
 
-        dimensions = {name: (value,) for name, value in _UNSTATED.items()} | self.dimensions
-
         def has(name: str) -> bool:
-            values, value = dimensions[name], (_UNSTATED | setting)[name]
+            values, value = self.dimensions[name], setting[name]
             return values.low <= value <= values.high if isinstance(values, Range) else value in values
 
         alike = (self.identity({**setting, "max_length": length}) for length in self.extremes("max_length"))
-        others = all(has(name) for name in dimensions if name != "max_length")
+        others = all(has(name) for name in self.dimensions if name != "max_length")
         return others and (has("max_length") or self.identity(setting) in alike)
 
     def merged_max_lengths(self, setting: Setting) -> list[int]:

@@ -29,15 +29,21 @@ class Machine:
 class Footprint:
     """The bytes that one trial needs."""
 
-    state: int
-    """Weights, gradients and the optimizer's moments, which no smaller micro-batch reduces."""
+    weights: int
     activations: int
+    trained: float = 1.0
+    """The share of the weights that is not frozen."""
     remembered: int = 0
     """The outputs of frozen layers, which are kept on a CPU."""
 
+    @property
+    def state(self) -> int:
+        """Weights, gradients and the optimizer's moments, which no smaller micro-batch reduces."""
+        return int(self.weights * (1 + 3 * self.trained))
+
     def on_host(self, gpu: bool) -> int:
-        # A quarter of the state is the pretrained weights, which the worker keeps. The rest is Python and torch.
-        return 700 * 2**20 + (self.state // 2 if gpu else self.state * 5 // 4 + self.activations + self.remembered)
+        # Beside Python and torch, the worker keeps the pretrained weights.
+        return 700 * 2**20 + self.weights + (self.weights if gpu else self.state + self.activations + self.remembered)
 
     @property
     def on_gpu(self) -> int:

@@ -84,7 +84,7 @@ class Inputs:
             max_grad_norm=self.training.max_grad_norm,
             dropout=setting["dropout"],
             layer_decay=setting["layer_decay"],
-            frozen_layers=setting.get("frozen_layers", 0),
+            frozen_layers=setting["frozen_layers"],
             class_weights=class_weights,
             precision=self.training.precision,
             forward=self.training.forward,

@@ -116,7 +116,8 @@ def make_plan(
         for options in all_options
     ]
     backbones = tuple(Backbone.model_validate({"name": name, **dimensions}) for name, dimensions in resolved.items())
-    footprints = {options.backbone.name: _footprint(options) for options in all_options} or {"": Footprint(0, 0)}
+    sizes = [(options.backbone.name, _footprint(options)) for options in all_options] or [("", Footprint(0, 0))]
+    footprints = dict(sorted(sizes, key=lambda each: each[1].on_host(gpu) + gpu * each[1].on_gpu))  # The largest stays.
     trials = max(1, sum(group.trial_count for group in groups))
     # Trials that start together cannot prune one another, so on CPUs further cores become threads.
     useful = trials if gpu else min(trials, max(4, 2 * len(groups)))
@@ -186,10 +187,7 @@ def _check_limits(options: Options) -> None:
             f"The max length {longest} is more than the {backbone.length_limit} tokens that {backbone.name} takes. "
             "Lower --max-lengths."
         )
-    if "frozen_layers" in options.dimensions:
-        from tune_almen.training.freezing import check_frozen_layers
-
-        check_frozen_layers(int(max(options.extremes("frozen_layers"))), backbone.separate_layers, backbone.name)
+    backbone.check_frozen_layers(int(max(options.extremes("frozen_layers"))))
     if options.warmup_share >= 1:
         raise InputError(
             f"The warm-up of {max(options.extremes('warmup_steps')):g} steps lasts as long as a whole trial. "
@@ -205,11 +203,12 @@ def _footprint(options: Options) -> Footprint:
     # For each token and layer, training keeps some 20 hidden states, and three attention rows a head of 64 units.
     floats = backbone.layers * backbone.hidden_size * (20 * lengths + 3 * lengths**2 / 64).sum() / len(train)
     rows = min(max(options.extremes("batch_size")), len(train))
-    frozen = options.extremes("frozen_layers") if "frozen_layers" in options.dimensions else (0,)
+    frozen = options.extremes("frozen_layers")
     trained = 1 - min(frozen) / backbone.layers
     tokens = lengths.sum() + len(splits["dev"].cut(setting["max_length"]).token_ids)
     return Footprint(
-        state=int((4 + 12 * trained) * backbone.parameters),
+        weights=4 * backbone.parameters,
         activations=int(1.5 * 4 * floats * rows * trained),
+        trained=trained,
         remembered=int(min(4 * backbone.hidden_size * tokens, MOST_REMEMBERED_BYTES)) if max(frozen) else 0,
     )

@@ -18,16 +18,18 @@ def count_frozen_tokens(trial):
     return seen
 
 
-@pytest.mark.parametrize("family", LAYERED)
-def test_only_the_upper_layers_change_and_the_member_is_a_stock_model(backbone, tmp_path, family):
+@pytest.mark.parametrize(
+    ("family", "changes"), [*((family, {}) for family in LAYERED), ("deberta-v2", {"conv_kernel_size": 3})], ids=str
+)
+def test_only_the_upper_layers_change_and_the_member_is_a_stock_model(backbone, tmp_path, family, changes):
     data = keyword_rows()
-    trial = tuner(backbone(family, num_hidden_layers=3), data, frozen_layers=2, dropout=0.3)
+    trial = tuner(backbone(family, num_hidden_layers=3, **changes), data, frozen_layers=2, dropout=0.3)
     trial.save_model(tmp_path / "before")
     trial.train(8)
     trial.save_model(tmp_path / "after")
     before, after = (load_file(tmp_path / name / "model.safetensors") for name in ("before", "after"))
     changed = {name for name in before if not torch.equal(before[name], after[name])}
-    assert not [name for name in changed if any(part in name for part in ("embeddings", ".0.", ".1."))]
+    assert not [name for name in changed if any(part in name for part in ("embeddings", "conv", ".0.", ".1."))]
     assert {name for name in before if ".2." in name and name.endswith("weight")} <= changed
     # Dropout in the frozen layers would have left its mark on what is remembered of these rows.
     np.testing.assert_allclose(trial.logits(data), score_saved(tmp_path / "after", data, forward="stock"), atol=1e-5)

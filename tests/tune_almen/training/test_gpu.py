@@ -121,6 +121,12 @@ def test_a_model_that_makes_the_host_wait_trains_without_graphs(backbone):
     assert ["no CUDA graphs" in note for note in waiting.notes] == [True]
 
 
+def test_large_batches_record_no_graph(backbone):
+    trial = tuner(backbone(), random_rows([LIMIT] * 64), batch_size=64, device="cuda")
+    assert trial.train(2).tokens == 2 * 64 * LIMIT
+    assert not trial._forward._recordings
+
+
 def test_a_huge_rate_diverges(backbone):
     with pytest.raises(Diverged, match="lower learning rate"):
         tuner(backbone(), keyword_rows(), learning_rate=1e30, device="cuda").train(8)

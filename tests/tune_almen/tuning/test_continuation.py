@@ -1,5 +1,6 @@
 import errno
 import json
+import re
 import shutil
 from itertools import count
 from pathlib import Path
@@ -149,11 +150,15 @@ def test_more_values_run_only_the_new_trials_and_make_the_ensemble_stale(inline,
 
 
 @pytest.mark.parametrize("searcher", ["grid", "optuna"])
-def test_a_run_that_froze_nothing_is_extended_with_frozen_layers(inline, searcher):
-    inline(learning_rates=[3e-3], searcher=searcher)
-    run = inline(learning_rates=[3e-3], searcher=searcher, frozen_layers=[0, 1])
-    assert trained(inline) == ["bert-seed1-lr3e-3-len32-frozen_layers1"]
-    whole, frozen = run.trials()
+def test_a_run_stored_without_frozen_layers_froze_none(inline, searcher):
+    options = {"learning_rates": [3e-3], "searcher": searcher, "first_seed_only": True}
+    for path in inline(**options).folder.rglob("*.json"):
+        path.write_text(re.sub(r'"frozen_layers": (0|\[\s*0\s*\]),', "", path.read_text()))
+        assert "frozen_layers" not in path.read_text()
+    with pytest.raises(InputError, match=r"frozen_layers was \[0\], and is now \[1\]"):
+        inline(**options, frozen_layers=[1])
+    whole, frozen, follower = inline(**options, frozen_layers=[0, 1], seeds=[1, 2]).trials()
+    assert trained(inline) == ["bert-seed1-lr3e-3-len32-frozen_layers1", follower.name]
     assert frozen.evaluations[0].loss != whole.evaluations[0].loss
 
 

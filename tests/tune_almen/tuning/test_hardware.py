@@ -7,7 +7,7 @@ from search_spaces.schema import Resources
 from tune_almen.tuning.hardware import Footprint, Machine, allocate, usable_cpus, usable_memory
 
 GB = 10**9
-SMALL, LARGE = Footprint(GB // 2, 0), Footprint(6 * GB, GB)
+SMALL, LARGE = Footprint(GB // 8, 0), Footprint(6 * GB // 4, GB)
 
 
 def shares(machines, footprint=SMALL, useful=100, **asked):

@@ -8,6 +8,7 @@ from search_spaces.errors import InputError
 from tests.searches import flags
 from tune_almen.data import encoding
 from tune_almen.search import main, plan
+from tune_almen.tuning import plan as planning
 from tune_almen.tuning.defaults import default_backbones, default_dimensions
 from tune_almen.tuning.groups import backbone_slug
 
@@ -105,6 +106,14 @@ def test_a_dry_run_shows_the_plan_before_it_names_a_missing_backbone(base, tmp_p
     out, err = capsys.readouterr()
     assert "learning_rate: 0.003, 0.001, 0.01" in out
     assert f"Error: The backbone {tmp_path / 'gone'}" in err
+
+
+def test_memory_is_reserved_for_the_dearest_of_a_backbones_groups(planned, monkeypatch):
+    seen, allocate = [], planning.allocate
+    monkeypatch.setattr(planning, "allocate", lambda *given: seen.extend(given[2].values()) or allocate(*given))
+    for values in ([0, 1], [1, 0], [1]):
+        planned(frozen_layers=values, separate=["frozen_layers"])
+    assert [footprint.trained for footprint in seen] == [1, 1, 0.5]
 
 
 def test_too_little_disk_is_refused(planned, monkeypatch):

@@ -23,6 +23,8 @@ from tune_almen.training.packed.encoder import Batch, PackedForward
 _NARROWEST = 32
 _SEQUENCES_STEP = 8
 _TOKENS_STEP = 128
+# Batches of more tokens keep the device busy without a graph, and would only pay for the filling.
+_MOST_TOKENS = 6000
 
 Shape = tuple[int, int, int]
 """Sequences, tokens and the width of attention."""
@@ -75,13 +77,12 @@ class GraphedForward:
         self._recordable: bool | None = None
 
     def __call__(self, tokens: DeviceTokens, sequences: np.ndarray) -> Tensor:
-        # Scoring has batches that are large enough to keep the device busy.
-        if not self._model.training or self._recordable is False:
+        if self._model.training and self._recordable is None:
+            small = len(sequences) * tokens.lengths.mean() <= _MOST_TOKENS
+            self._recordable = bool(small) and self._rehearse(filled_batch(self._packed, tokens, sequences)[0])
+        if not (self._model.training and self._recordable):
             return self._packed(tokens, sequences)
         batch, shape = filled_batch(self._packed, tokens, sequences)
-        if self._recordable is None:
-            self._recordable = self._rehearse(batch)
-            return self(tokens, sequences)
         if shape not in self._recordings:
             self._recordings[shape] = self._record(batch)
         recording = self._recordings[shape]
@@ -135,7 +136,8 @@ class GraphedForward:
                 ):
                     outputs.backward(gradient)
         except BaseException:
-            self._recordings.clear()  # If memory ran out, the smaller batches that follow need theirs.
+            # If memory ran out, the smaller batches that follow need what the graphs hold, and no fillers.
+            self._recordable, self._recordings, self._gradients = False, {}, {}
             raise
         return _Recording(batch, forward, outputs.detach(), backward, gradient)
 

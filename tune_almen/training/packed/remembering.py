@@ -21,7 +21,7 @@ class _Memory:
 
 @functools.lru_cache(maxsize=1)
 def _memory(source: Hashable, layers: int) -> _Memory:
-    """It outlives a trial, and goes when one with other frozen layers begins."""
+    """It outlives a trial, until another one freezes other layers."""
     return _Memory()
 
 
