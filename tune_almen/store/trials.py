@@ -54,7 +54,7 @@ class Trial:
     def from_json(cls, stored: dict[str, Any]) -> "Trial":
         evaluations = [Evaluation(**each) for each in stored["evaluations"]]
         absent = {key: value for key, value in OPTIONAL_KEYS.items() if key not in stored["setting"]}
-        return cls(**stored | {"setting": stored["setting"] | absent, "evaluations": evaluations})
+        return cls(**{**stored, "setting": stored["setting"] | absent, "evaluations": evaluations})
 
     @property
     def ended(self) -> bool:
