@@ -16,7 +16,7 @@ def main() -> None:
     parser.add_argument("--backbones", nargs="+", default=[SMALL_BACKBONE])
     parser.add_argument("--seeds", nargs="+", default=[1, 2])
     parser.add_argument("--max-train", default=128)
-    parser.add_argument("--max-eval", default=200)
+    parser.add_argument("--max-eval", default=400)
     flags, others = parser.parse_known_args()
     words = [*comve_flags("a"), "--backbones", *flags.backbones, "--seeds", *flags.seeds, "--evals-per-epoch", 1]
     words += ["--max-train", flags.max_train, "--max-eval", flags.max_eval, "--no-weights", *others]
