@@ -25,6 +25,8 @@ STYLE: dict[Any, Any] = {
 
 _LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
 _LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "[": "{[}", "*": "{*}"} | {c: f"\\{c}" for c in "&%$#_{}"}
+_LONGEST_UNWRAPPED = 60
+"""LaTeX never breaks a line in an `l` column, so longer texts would run off the page."""
 
 
 @dataclass(frozen=True)
@@ -57,11 +59,18 @@ class Table:
         return "".join(f"| {' | '.join(row)} |\n" for row in [heading, rule, *rows])
 
     def _latex(self) -> str:
-        heading, *rows = (
-            " & ".join(" ".join(cell.split()).translate(str.maketrans(_LATEX)) for cell in row) + r" \\"
-            for row in self.listing.cells()
+        def escaped(cell: str) -> str:
+            # TeX stops at a control character, and sets two hyphens as a dash.
+            words = re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", cell).split()
+            return re.sub("-(?=-)", "-{}", " ".join(words).translate(str.maketrans(_LATEX)))
+
+        cells = self.listing.cells()
+        heading, *rows = (" & ".join(map(escaped, row)) + r" \\" for row in cells)
+        long = [max(map(len, column)) > _LONGEST_UNWRAPPED for column in zip(*cells, strict=True)]
+        paragraph = rf"p{{{0.5 / max(1, sum(long)):.2f}\linewidth}}"
+        columns = "".join(
+            paragraph if wraps else "r" if right else "l" for wraps, right in zip(long, self.numeric, strict=True)
         )
-        columns = "".join("r" if right else "l" for right in self.numeric)
         lines = [rf"\begin{{tabular}}{{{columns}}}", r"\hline", heading, r"\hline", *rows, r"\hline", r"\end{tabular}"]
         return "\n".join(lines) + "\n"
 

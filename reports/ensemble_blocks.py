@@ -53,6 +53,5 @@ def _sizes(ensemble: Ensemble) -> Picture:
     axes.set(xlabel="models", ylabel=metric.title)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     figure.legend(loc="outside upper center", ncols=2, frameon=False)
-    return Picture(
-        "size", "Score against ensemble size", figure, "Choose a size by the dev line, never by the test line."
-    )
+    note = "The method is stack at every size. Choose a size by the dev line, never by the test line."
+    return Picture("size", "Score against ensemble size", figure, note)

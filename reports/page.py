@@ -87,7 +87,9 @@ def _headline(subject: Subject) -> Iterator[tuple[str, str, str]]:
                 metric.show(result.test),
                 "95% interval {} to {}".format(*map(metric.show, result.test_interval)),
             )
-        if gain is not None:
+        if gain is not None and [member.name for member in ensemble.needed] == [gain.over]:
+            yield "Against the best member", "the same", "that member alone was chosen"
+        elif gain is not None:
             difference, low, high = (
                 "+" * (value >= 0) + metric.show(value) for value in (gain.difference, *gain.interval)
             )
@@ -106,6 +108,8 @@ def _cautions(subject: Subject) -> Iterator[str]:
         yield "There is no ensemble yet. Fit one with python -m ensemble.fit, and write the report again."
     elif subject.split == "dev":
         yield "There are no test scores, so answers are examined on dev, where the ensemble looks better than it is."
+    if subject.ensemble is not None and len(subject.runs) < len(subject.ensemble.runs):
+        yield "A run of this ensemble was not found, so its search, and any subset that it used, are not shown."
     if subject.stale:
         yield "The ensemble is stale: members have changed since it was fitted. Fit it again."
     if subsets := _subsets(subject):

@@ -13,7 +13,9 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
+from ensemble.decision import Goal
 from reports.blocks import COLOURS, Block, Picture, Table, new_figure, short, wrapped
+from reports.settings import settings_table, show_rate, show_value, varied_keys
 from reports.subject import Subject
 from tune_almen.listing import Listing
 from tune_almen.metrics import Metric
@@ -42,28 +44,15 @@ def search_blocks(subject: Subject) -> Iterator[Block]:
     if members := [member.info for run in subject.runs for member in run.members()]:
         scores: dict[str, list[float]] = defaultdict(list)
         for info in members:
-            scores[" ".join([names[info.backbone], *map(str, info.separate.values())])].append(info.dev_score)
+            scores[" ".join([names[info.backbone], *map(show_value, info.separate.values())])].append(info.dev_score)
         if any(len(each) > 1 for each in scores.values()):
             yield _seeds(scores, subject.search_metric)
-        rows = [
-            {
-                "member": info.name,
-                "learning rate": _rate(info.setting["learning_rate"]),
-                "max length": str(info.setting["max_length"]),
-                "batch size": str(info.setting["batch_size"]),
-                "step": str(info.step),
-                "dev": subject.search_metric.show(info.dev_score),
-            }
-            for info in members
-        ]
-        yield Table("settings", Listing("Each group's best setting", rows))
+        tuned = Goal.of(subject.runs[0].task).fits_threshold
+        note = "The search's scores answer the largest logit. The ensemble's tables call them untuned." * tuned
+        yield settings_table(members, subject.trials, subject.search_metric, note)
     if lost := [trial for trial in subject.trials if not trial.can_win]:
         rows = [{"trial": trial.name, "status": trial.status, "cause": trial.reason} for trial in lost]
         yield Table("failures", Listing("Failures", rows))
-
-
-def _rate(rate: float) -> str:
-    return np.format_float_scientific(rate, precision=2, trim="-", exp_digits=1).replace(".e", "e")
 
 
 def _points(metric: Metric, score: float) -> float:
@@ -107,9 +96,8 @@ def _curves(panels: dict[str, list[Trial]], rungs: dict[str, list[int]], metric:
     ]
     if keys:
         figure.legend(handles=keys, loc="outside lower center", ncols=len(keys), frameon=False)
-    return Picture(
-        "curves", "Learning curves", figure, "One line a trial, marked where it ended. Dashed lines are ASHA's rungs."
-    )
+    note = "One line a trial, marked where it ended." + " Dashed lines are ASHA's rungs." * any(rungs.values())
+    return Picture("curves", "Learning curves", figure, note)
 
 
 def _grid(panels: dict[str, list[Trial]], metric: Metric) -> Picture:
@@ -128,9 +116,13 @@ def _grid(panels: dict[str, list[Trial]], metric: Metric) -> Picture:
         axes.set_title(short(name, 50))
     note = (
         f"The best dev {metric.title} of each setting, averaged over groups. p: every trial was pruned, so the score "
-        "is from early in training. d: a trial diverged. f: one failed. Hatched cells truncate nothing, and were "
-        "merged into the largest length. Where there are too many values for cells, each trial is a point."
+        "is from early in training. d: a trial diverged. f: one failed. u: one is unfinished. Hatched cells "
+        "truncate nothing, and were merged into the largest length. Where there are too many values for cells, each "
+        "trial is a point."
     )
+    varied = dict.fromkeys(key for trials in panels.values() for key in varied_keys(t.setting for t in trials))
+    if others := [key.replace("_", " ") for key in varied if key not in ("learning_rate", "max_length")]:
+        note += f" The search also varied {', '.join(others)}: within a group, a cell takes the best of their values."
     return Picture("grid", "Learning rate by max length", figure, note)
 
 
@@ -156,13 +148,14 @@ def _heat_map(
         colour = colormaps["Blues"](0.08 + 0.45 * scale(merits[row, column])) if known[row, column] else "#f4f4f4"
         axes.bar(column, 1, 1, row - 0.5, color=colour, edgecolor="white", hatch="//" if merged else None)
         marks = "p" * (statuses == {"pruned"}) + "d" * ("diverged" in statuses) + "f" * ("failed" in statuses)
+        marks += "u" * any(not trial.ended for trial in trials)
         text = metric.show(scores[row, column]) if known[row, column] else ""
         if not merged:
             axes.text(
                 column, row, f"{text} {marks}".strip(), ha="center", va="center", fontsize=min(8.5, 60 / len(lengths))
             )
     axes.set_xticks(range(len(lengths)), list(map(str, lengths)))
-    axes.set_yticks(range(len(rates)), list(map(_rate, rates)))
+    axes.set_yticks(range(len(rates)), list(map(show_rate, rates)))
     axes.set(
         xlabel="max length", ylabel="learning rate", xlim=(-0.5, len(lengths) - 0.5), ylim=(-0.5, len(rates) - 0.5)
     )

@@ -88,6 +88,47 @@ def test_an_unfinished_run_without_an_ensemble_shows_its_failures(run):
     assert all(words in text for words in ("not finished", "no ensemble yet", "the loss is not finite"))
 
 
+def block_named(run, name):
+    return next(block for part in sections(Subject.open(run)).values() for block in part if block.name == name)
+
+
+def test_other_keys_are_named_only_where_they_vary(run):
+    assert "also varied" not in block_named(run, "grid").note
+    assert "frozen layers" not in block_named(run, "settings").listing.rows[0]
+    path = run / "trials" / "bert-seed1-lr1e+0-len32.json"
+    trial = json.loads(path.read_text())
+    trial["setting"] |= {"frozen_layers": 1, "dropout": 0.3, "cleaning": ["lower", "emoji"]}
+    path.write_text(json.dumps(trial))
+    assert "also varied frozen layers, dropout, cleaning:" in block_named(run, "grid").note
+    row = block_named(run, "settings").listing.rows[0]  # The stored members have no frozen_layers.
+    assert (row["frozen layers"], row["dropout"], row["cleaning"], row["learning rate"]) == ("0", "0.1", "none", "2e-2")
+    assert "sampling" not in row
+
+
+def test_a_running_trials_cell_is_not_taken_for_a_final_score(run):
+    path = run / "trials" / "bert-seed1-lr2e-2-len32.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"status": "running"}))
+    texts = [text.get_text() for text in block_named(run, "grid").figure.axes[0].texts]
+    assert [text.endswith("u") for text in texts] == [True, False]
+
+
+def test_the_searchs_untuned_scores_are_told_from_the_ensembles(run):
+    assert block_named(run, "settings").note == ""
+    record = json.loads((run / "run.json").read_text())
+    record["task"]["metric"] = "f1"
+    (run / "run.json").write_text(json.dumps(record))
+    assert "untuned" in block_named(run, "settings").note
+
+
+def test_the_best_member_is_not_compared_with_itself_and_a_lost_run_is_named(run, tmp_path):
+    quick_fit(run, method="best", out=tmp_path / "kept")
+    shutil.rmtree(run)
+    text = Page(report(tmp_path / "kept")).text
+    assert "that member alone was chosen" in text
+    assert "+0.0" not in text
+    assert "A run of this ensemble was not found" in text
+
+
 def test_a_stale_ensemble_is_flagged(run):
     shutil.rmtree(run / "members" / "bert-seed2")
     assert "The ensemble is stale" in Page(report(run)).text
@@ -119,6 +160,12 @@ def test_markdown_and_latex_are_escaped():
     files = Table("t", Listing("", [{"text": "a_b | <i>\n50% & \\x", "n": "1.5"}])).files()
     assert files["t.md"].decode().splitlines()[1:] == ["| --- | --: |", r"| a\_b \| \<i\> 50% \& \\x | 1.5 |"]
     assert r"a\_b \textbar{} \textless{}i\textgreater{} 50\% \& \textbackslash{}x & 1.5 \\" in files["t.tex"].decode()
+
+
+def test_latex_wraps_long_texts_and_has_no_control_characters():
+    tex = Table("t", Listing("", [{"id": "a--b\x00c\x7f", "text": "word " * 30, "n": "1"}])).files()["t.tex"].decode()
+    assert tex.startswith(r"\begin{tabular}{lp{0.50\linewidth}r}")
+    assert "a-{}-b c & word" in tex
 
 
 @pytest.mark.parametrize("members", [3, 30])
