@@ -2,7 +2,6 @@
 
 import io
 import re
-import textwrap
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,6 +17,7 @@ STYLE: dict[Any, Any] = {
     "font.size": 9,
     "axes.spines.top": False,
     "axes.spines.right": False,
+    "hatch.color": "#5b616b",  # White hatching is lost on a pale cell.
     "text.parse_math": False,  # A label with two dollar signs is not a formula.
     "svg.fonttype": "none",  # The reader's fonts then cover every script.
     "svg.hashsalt": "tune-almen",
@@ -96,13 +96,3 @@ Block = Table | Picture
 
 def new_figure(width: float, height: float) -> Figure:
     return Figure(figsize=(width, height), layout="constrained")
-
-
-def short(text: str, most: int = 36) -> str:
-    """A label for a figure. Both ends stay, since names tend to differ at the end."""
-    text = "".join(character if character.isprintable() else " " for character in text)
-    return text if len(text) <= most else f"{text[: most // 2 - 1]}…{text[-most // 2 :]}"
-
-
-def wrapped(text: str, width: int) -> str:
-    return textwrap.fill(short(text, 2 * width), width)

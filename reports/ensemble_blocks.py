@@ -6,7 +6,8 @@ from matplotlib.ticker import MaxNLocator
 
 from ensemble.record import Ensemble
 from ensemble.summary import members_listing, methods_listing, separate_listing, sizes_listing
-from reports.blocks import COLOURS, Block, Picture, Table, new_figure, short
+from reports.blocks import COLOURS, Block, Picture, Table, new_figure
+from reports.labels import short_names
 from tune_almen.listing import Listing
 from tune_almen.metrics import metric_named
 
@@ -32,11 +33,14 @@ def _weights(ensemble: Ensemble) -> Picture:
     axes.bar_label(
         axes.barh(range(len(weights)), [weight for weight, _ in weights], color=COLOURS[0]), fmt="%.3f", padding=3
     )
-    axes.set_yticks(range(len(weights)), [short(name, 44) for _, name in weights])
+    axes.set_yticks(range(len(weights)), short_names((name for _, name in weights), 44))
+    axes.xaxis.set_major_locator(MaxNLocator(5))
     axes.set(xlabel="weight", xlim=(0, 1.15 * weights[0][0]), ylim=(len(weights) - 0.4, -0.6))
     unused = len(ensemble.members) - len(weights)
     note = f"{unused} of the {len(ensemble.members)} members have no weight." if unused else ""
-    return Picture("weights", f"The weights of {ensemble.chosen}", figure, note)
+    if len(weights) > 1:
+        note += " A weight is not a rank: in a sum of logits, a member whose logits are small needs a large one."
+    return Picture("weights", f"The weights of {ensemble.chosen}", figure, note.strip())
 
 
 def _sizes(ensemble: Ensemble) -> Picture:

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from ensemble.record import Ensemble
-from reports.blocks import COLOURS, Block, Picture, Table, new_figure, short
+from reports.blocks import COLOURS, Block, Picture, Table, new_figure
+from reports.labels import short_names
 from tune_almen.data.task import Split, TaskInfo
 from tune_almen.listing import Listing
 from tune_almen.store.ensembles import AnsweredRows
@@ -64,7 +65,7 @@ def _confusion(names: tuple[str, ...], labels: np.ndarray, predictions: np.ndarr
     for (row, column), count in np.ndenumerate(counts):
         colour = "white" if shares[row, column] > 0.6 else "black"
         axes.text(column, row, str(count), ha="center", va="center", color=colour, fontsize=8)
-    ticks = [short(names[label], 20) for label in shown]
+    ticks = short_names((names[label] for label in shown), 20)
     axes.set_xticks(range(len(shown)), ticks, rotation=90 if max(map(len, ticks)) > 4 else 0)
     axes.set_yticks(range(len(shown)), ticks)
     axes.set(xlabel="predicted", ylabel="label", ylim=(len(shown) - 0.5, -0.5), aspect="equal")

@@ -8,7 +8,8 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Circle
 
 from ensemble.record import Ensemble
-from reports.blocks import COLOURS, Block, Picture, Table, new_figure, short, wrapped
+from reports.blocks import COLOURS, Block, Picture, Table, new_figure
+from reports.labels import short_names, two_line_names
 from tune_almen.listing import Listing
 from tune_almen.metrics import metric_named
 from tune_almen.store.ensembles import AnsweredRows
@@ -83,9 +84,9 @@ def _venn(names: list[str], regions: dict[Region, tuple[int, int]]) -> Figure:
     figure = new_figure(5.5, 1.25 * (high - low))
     axes = figure.add_subplot(xlim=(-2.2, 2.2), ylim=(low, high), aspect="equal")
     axes.set_axis_off()
-    for name, colour, (centre, place) in zip(names, COLOURS, _CIRCLES[len(names)], strict=False):
+    for name, colour, (centre, place) in zip(two_line_names(names, 24), COLOURS, _CIRCLES[len(names)], strict=False):
         axes.add_patch(Circle(centre, 1, facecolor=(colour, 0.18), edgecolor=colour))
-        axes.text(*place, wrapped(name, 24), color=colour, ha="center", va="center", weight="bold")
+        axes.text(*place, name, color=colour, ha="center", va="center", weight="bold")
     for key, place in _PLACES[len(names)].items():
         count, kept = regions.get(tuple(digit == "1" for digit in key), (0, 0))
         axes.text(*place, f"{'' if '1' in key else 'none: '}{count}|{kept}", ha="center", va="center")
@@ -106,7 +107,7 @@ def _upset(names: list[str], regions: dict[Region, tuple[int, int]]) -> Figure:
         dots.scatter(
             [column] * len(names), range(len(names)), c=["#222222" if right else "#e3e5e8" for right in region]
         )
-    dots.set_yticks(range(len(names)), list(map(short, names)))
+    dots.set_yticks(range(len(names)), short_names(names, 36))
     dots.set_ylim(len(names) - 0.5, -0.5)
     dots.spines[:].set_visible(False)
     return figure

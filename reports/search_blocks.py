@@ -14,7 +14,8 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from ensemble.decision import Goal
-from reports.blocks import COLOURS, Block, Picture, Table, new_figure, short, wrapped
+from reports.blocks import COLOURS, Block, Picture, Table, new_figure
+from reports.labels import short_names, two_line_names
 from reports.settings import settings_table, show_rate, show_value, varied_keys
 from reports.subject import Subject
 from tune_almen.listing import Listing
@@ -36,7 +37,8 @@ def search_blocks(subject: Subject) -> Iterator[Block]:
     for trial in subject.trials:
         by_backbone[trial.backbone].append(trial)
     names = {name: stored["slug"] for run in subject.runs for name, stored in run.record["backbones"].items()}
-    panels = {names[backbone]: trials for backbone, trials in by_backbone.items()}
+    titles = short_names((names[backbone] for backbone in by_backbone), 50)
+    panels = dict(zip(titles, by_backbone.values(), strict=True))
     if any(trial.evaluations for trial in subject.trials):
         rungs = {group: each for run in subject.runs for group, each in run.record["rungs"].items()}
         yield _curves(panels, rungs, subject.search_metric)
@@ -87,7 +89,7 @@ def _curves(panels: dict[str, list[Trial]], rungs: dict[str, list[int]], metric:
                     linewidth=1,
                     zorder=order,
                 )
-        axes.set(title=short(name, 50), xlabel="evaluation", ylabel=f"dev {metric.title}")
+        axes.set(title=name, xlabel="evaluation", ylabel=f"dev {metric.title}")
         axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     keys = [
         Line2D([], [], color=colour, marker=marker, label=end)
@@ -113,7 +115,7 @@ def _grid(panels: dict[str, list[Trial]], metric: Metric) -> Picture:
             _scatter(axes, trials, metric)
         else:
             _heat_map(axes, cells, rates, lengths, metric)
-        axes.set_title(short(name, 50))
+        axes.set_title(name)
     note = (
         f"The best dev {metric.title} of each setting, averaged over groups. p: every trial was pruned, so the score "
         "is from early in training. d: a trial diverged. f: one failed. u: one is unfinished. Hatched cells "
@@ -175,6 +177,6 @@ def _seeds(scores: dict[str, list[float]], metric: Metric) -> Picture:
     for row, each in enumerate(scores.values()):
         points = [_points(metric, score) for score in each]
         axes.plot(points, [row] * len(points), "o-", color=COLOURS[0], alpha=0.7, linewidth=0.8)
-    axes.set_yticks(range(len(scores)), [wrapped(name, 34) for name in scores])
+    axes.set_yticks(range(len(scores)), two_line_names(scores, 34))
     axes.set(xlabel=f"dev {metric.title}", ylim=(len(scores) - 0.5, -0.5))
     return Picture("seeds", "The spread over seeds", figure, "One point a member.")
