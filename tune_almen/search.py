@@ -126,7 +126,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 if __name__ == "__main__":
-    # Importing torch and Ray makes a million lasting objects. Looking through them for garbage takes seconds.
+    # Importing torch and Ray makes many lasting objects. Looking through them for garbage takes seconds.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
     sys.exit(main())

@@ -114,6 +114,5 @@ def _time_steps(folder: Path, inputs: Inputs, digest: str, setting: Setting, thr
     sizes = {name: len(split.token_ids) for name, split in encoded.items()}
     step_tokens = sizes["train"] / len(encoded["train"]) * len(rows) / steps_per_epoch(len(rows), recipe.batch_size)
     test = load + scoring * sizes["test"] if "test" in sizes else 0.0
-    return Timing(
-        load, (statistics.median(rates) if device == "cpu" else min(rates)) * step_tokens, scoring * sizes["dev"], test
-    )
+    rate = statistics.median(rates) if device == "cpu" else min(rates)
+    return Timing(load, rate * step_tokens, scoring * sizes["dev"], test)
