@@ -172,7 +172,7 @@ def test_a_header_is_detected(write, content, has_header, rows):
         ("a.csv", "text,label\ncafé,1\n".encode() + b"caf\xe9,0\n", r"line 3 is not valid UTF-8"),
         ("a.jsonl", '{"text": "a"}\n{"text": "b"\n{"text": "c"}\n', r"line 2 is not valid JSON"),
         ("a.jsonl", '{"text": "a"}\n7\n', r"line 2 is not an object"),
-        ("a.csv.gz", gzip.compress(b"text,label\n" * 99)[:-9], r"damaged gzip"),
+        ("a.csv.gz", gzip.compress(b"text,label\n" * 99, mtime=0)[:-9], r"damaged gzip"),
         ("a.parquet", saved("to_parquet")[:-20], r"damaged Parquet"),
         ("a.xlsx", saved("to_excel", engine="openpyxl")[:-50], r"no readable xlsx"),
         ("a.xls", b"\xd0\xcf\x11\xe0" + bytes(60), r"Save it as plain xlsx"),
