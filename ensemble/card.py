@@ -1,12 +1,11 @@
 """The model card of an export."""
 
 import json
-import re
 from pathlib import Path
 
 from ensemble.record import Ensemble
 from ensemble.summary import methods_listing, verdict
-from tune_almen.listing import Listing
+from tune_almen.listing import Listing, markdown_text
 from tune_almen.store.ensembles import EnsembleFolder
 from tune_almen.store.members import Member
 
@@ -27,15 +26,15 @@ def model_card(ensemble: Ensemble, folder: EnsembleFolder, members: dict[str, Me
     rows = " and ".join(f"{count:,} {split}" for split, count in ensemble.rows.items())
     first = ensemble.needed[0].name
     sections = [
-        f"# An ensemble for the task {_escaped(task.name)}",
-        _escaped(f"Made with tune-almen. It {job} ({', '.join(task.labels)}), from the columns {columns}."),
+        f"# An ensemble for the task {markdown_text(task.name)}",
+        markdown_text(f"Made with tune-almen. It {job} ({', '.join(task.labels)}), from the columns {columns}."),
         "```sh\npython -m ensemble.predict THIS_FOLDER new.csv --out predictions.csv\n```",
         "## Results",
-        *map(_escaped, verdict(ensemble)),
+        *map(markdown_text, verdict(ensemble)),
         f"The metric is {ensemble.metric}, on {rows} rows.{subset}",
-        _markdown(methods_listing(ensemble)),
+        methods_listing(ensemble).markdown(),
         "## Members",
-        _markdown(Listing("", [_member_row(ensemble, name, member) for name, member in members.items()])),
+        Listing("", [_member_row(ensemble, name, member) for name, member in members.items()]).markdown(),
         f"The combined logits are divided by {result.temperature:.4g}"
         + (f", and {result.bias:.4g} is added to the positive class's," if result.bias else "")
         + " to give calibrated probabilities. `ensemble.json` has the exact figures.",
@@ -83,13 +82,3 @@ tokenizer = AutoTokenizer.from_pretrained(folder)
 model = AutoModelForSequenceClassification.from_pretrained(folder)
 {usage.format(texts=texts, max_length=member.info.setting["max_length"])}
 ```"""
-
-
-def _markdown(listing: Listing) -> str:
-    heading, *rows = [[_escaped(cell) for cell in row] for row in listing.cells()]
-    return "\n".join(f"| {' | '.join(row)} |" for row in [heading, ["---"] * len(heading), *rows])
-
-
-def _escaped(text: str) -> str:
-    plain = re.sub(r"([\\`*_\[\]|~])", r"\\\1", " ".join(text.split()))
-    return plain.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")

@@ -1,11 +1,9 @@
 """An ensemble's results as tables and sentences, for the terminal and the model card."""
 
-from typing import Any
-
 from ensemble.combiners import COMBINERS
 from ensemble.decision import Goal
 from ensemble.record import Ensemble, Figures, Scores
-from tune_almen.listing import Listing
+from tune_almen.listing import Listing, counted, show_setting
 from tune_almen.metrics import METRICS, metric_named
 
 _points = METRICS["f1"].show
@@ -71,7 +69,7 @@ def separate_listing(ensemble: Ensemble) -> Listing:
 
     rows = [
         {
-            "setting": ", ".join(f"{key} = {_value(value)}" for key, value in each.setting.items()),
+            "setting": show_setting(each.setting),
             "models": str(len(each.members)),
             "one model (mean)": show(each.one_model),
             "max ensemble": show(each.max.untuned),
@@ -81,10 +79,6 @@ def separate_listing(ensemble: Ensemble) -> Listing:
     ]
     measure = goal.metric.title if first.f1 is None else "P / R / F1"
     return Listing(f"One model against the max ensemble: {split} {measure}", rows)
-
-
-def _value(value: Any) -> str:
-    return " + ".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
 
 
 def verdict(ensemble: Ensemble) -> list[str]:
@@ -104,7 +98,7 @@ def verdict(ensemble: Ensemble) -> list[str]:
             f"Its cross-validated score is a near tie with that of {selection.leader}, and it is simpler, steadier or "
             "lower in log loss."
         )
-    models = f"{count} model{'' if count == 1 else 's'}"
+    models = counted(count, "model")
     lines = [f"Chosen: {ensemble.chosen}, {COMBINERS[ensemble.chosen].summary} ({models}). {why}"]
     if result.threshold is not None and goal.positive is not None:
         lines.append(
@@ -116,10 +110,7 @@ def verdict(ensemble: Ensemble) -> list[str]:
         lines.append(f"Test {metric.title}: {metric.show(result.test)}, 95% interval {low} to {high}.")
     if ensemble.gain is not None and [member.name for member in ensemble.needed] != [ensemble.gain.over]:
         gain = ensemble.gain
-        difference, low, high = (
-            f"{100 * value:+.1f}" if metric.higher_is_better else f"{value:+.4f}"
-            for value in (gain.difference, *gain.interval)
-        )
+        difference, low, high = map(metric.show_difference, (gain.difference, *gain.interval))
         unit = "points" if metric.higher_is_better else f"in {metric.title} (lower is better)"
         doubt = " That could be chance." if gain.interval[0] <= 0 <= gain.interval[1] else ""
         lines.append(

@@ -7,7 +7,7 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from tune_almen.listing import Listing
+from tune_almen.listing import Listing, markdown_text
 from tune_almen.store.ensembles import csv_text
 
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
@@ -35,12 +35,6 @@ class Table:
     listing: Listing
     note: str = ""
 
-    @property
-    def numeric(self) -> list[bool]:
-        """For each column, whether it holds figures, and so stands to the right."""
-        columns = zip(*self.listing.cells()[1:], strict=True)
-        return [all(re.fullmatch(r"([-+\d.,/ %e]|to)*", cell) for cell in column) for column in columns]
-
     def files(self) -> dict[str, bytes]:
         texts = {"csv": self._csv(), "md": self._markdown(), "tex": self._latex()}
         return {f"{self.name}.{suffix}": text.encode() for suffix, text in texts.items()}
@@ -51,12 +45,7 @@ class Table:
         )
 
     def _markdown(self) -> str:
-        def escaped(cell: str) -> str:
-            return re.sub(r"([\\`*_\[\]<>|&~$!])", r"\\\1", " ".join(cell.split()))
-
-        heading, *rows = ([escaped(cell) for cell in row] for row in self.listing.cells())
-        rule = ["--:" if right else "---" for right in self.numeric]
-        return "".join(f"| {' | '.join(row)} |\n" for row in [heading, rule, *rows])
+        return "\n\n".join(filter(None, [self.listing.markdown(), markdown_text(self.note)])) + "\n"
 
     def _latex(self) -> str:
         def escaped(cell: str) -> str:
@@ -69,10 +58,11 @@ class Table:
         long = [max(map(len, column)) > _LONGEST_UNWRAPPED for column in zip(*cells, strict=True)]
         paragraph = rf"p{{{0.5 / max(1, sum(long)):.2f}\linewidth}}"
         columns = "".join(
-            paragraph if wraps else "r" if right else "l" for wraps, right in zip(long, self.numeric, strict=True)
+            paragraph if wraps else "r" if right else "l"
+            for wraps, right in zip(long, self.listing.numeric, strict=True)
         )
         lines = [rf"\begin{{tabular}}{{{columns}}}", r"\hline", heading, r"\hline", *rows, r"\hline", r"\end{tabular}"]
-        return "\n".join(lines) + "\n"
+        return "\n".join(lines + [f"% {escaped(self.note)}"] * bool(self.note)) + "\n"
 
 
 @dataclass(frozen=True)

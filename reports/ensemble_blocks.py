@@ -52,7 +52,7 @@ def _sizes(ensemble: Ensemble) -> Picture:
         "test": [each.test for each in sizes],
     }
     for colour, (label, scores) in zip(COLOURS, series.items(), strict=False):
-        if points := [score * (100 if metric.higher_is_better else 1) for score in scores if score is not None]:
+        if points := [metric.points(score) for score in scores if score is not None]:
             axes.plot([each.size for each in sizes], points, "o-", color=colour, markersize=4, label=label)
     axes.set(xlabel="models", ylabel=metric.title)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))

@@ -90,9 +90,7 @@ def _headline(subject: Subject) -> Iterator[tuple[str, str, str]]:
         if gain is not None and [member.name for member in ensemble.needed] == [gain.over]:
             yield "Against the best member", "the same", "that member alone was chosen"
         elif gain is not None:
-            difference, low, high = (
-                "+" * (value >= 0) + metric.show(value) for value in (gain.difference, *gain.interval)
-            )
+            difference, low, high = map(metric.show_difference, (gain.difference, *gain.interval))
             yield "Against the best member", difference, f"95% interval {low} to {high}"
     if subject.runs:
         seconds = sum(run.record["seconds"] for run in subject.runs)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from ensemble.record import Ensemble, Figures
 from reports.blocks import Table
-from tune_almen.listing import Listing
+from tune_almen.listing import Listing, show_setting
 from tune_almen.metrics import metric_named
 
 
@@ -19,26 +19,43 @@ class Paper:
     """Test scores in points, to the digits that were published."""
 
 
-def _comve(scores: str) -> Paper:
-    systems: tuple[str, ...] = (
-        "RoBERTa-large",
-        "DeBERTa-large",
-        "ELECTRA-large",
-        "ALMEn",
-        "Humans",
-        "CN-HIT-IT.NLP",
-        "ECNU",
-    )
-    systems += ("IIE-NLP-NUT", "Solomon", "QiaoNing", "JUST")
-    results: dict[str, tuple[str, ...]] = {
-        system: (score,) for system, score in zip(systems, scores.split(), strict=False)
-    }
-    return Paper("Huy, Phuong and Bach, arXiv 2204.03324", ("test",), "accuracy", results)
-
-
+_ALMEN = "Huy, Phuong and Bach, arXiv 2204.03324"
 PAPERS = {
-    "comve-a": _comve("95.9 96.7 92.6 97.9 99.1 97.0 96.7 96.4 96.0 95.9 89.1"),
-    "comve-b": _comve("92.4 94.2 92.8 95.4 97.8 94.8 95.0 94.3 94.0 90.8"),
+    "comve-a": Paper(
+        _ALMEN,
+        ("test",),
+        "accuracy",
+        {
+            "RoBERTa-large": ("95.9",),
+            "DeBERTa-large": ("96.7",),
+            "ELECTRA-large": ("92.6",),
+            "ALMEn": ("97.9",),
+            "Humans": ("99.1",),
+            "CN-HIT-IT.NLP": ("97.0",),
+            "ECNU": ("96.7",),
+            "IIE-NLP-NUT": ("96.4",),
+            "Solomon": ("96.0",),
+            "QiaoNing": ("95.9",),
+            "JUST": ("89.1",),
+        },
+    ),
+    "comve-b": Paper(
+        _ALMEN,
+        ("test",),
+        "accuracy",
+        {
+            "RoBERTa-large": ("92.4",),
+            "DeBERTa-large": ("94.2",),
+            "ELECTRA-large": ("92.8",),
+            "ALMEn": ("95.4",),
+            "Humans": ("97.8",),
+            "CN-HIT-IT.NLP": ("94.8",),
+            "ECNU": ("95.0",),
+            "IIE-NLP-NUT": ("94.3",),
+            "Solomon": ("94.0",),
+            "QiaoNing": ("90.8",),
+        },
+    ),
     "counterfactual": Paper(
         'Li, Wu, Wang and Ding, "Lee at SemEval-2020 Task 5", and the task\'s results',
         ("precision", "recall", "f1"),
@@ -74,7 +91,7 @@ def published_blocks(ensemble: Ensemble, subsets: list[str]) -> Iterator[Table]:
         (f"Best member, {best.name}", own, scores(best)),
     ]
     for each in ensemble.separate:
-        setting = ", ".join(f"{key} {value}" for key, value in each.setting.items())
+        setting = show_setting(each.setting)
         rows += [
             (f"One model, {setting}", own, scores(each.one_model)),
             (f"Max ensemble, {setting}", own, scores(each.max.untuned)),

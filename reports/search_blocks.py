@@ -16,9 +16,9 @@ from matplotlib.ticker import MaxNLocator
 from ensemble.decision import Goal
 from reports.blocks import COLOURS, Block, Picture, Table, new_figure
 from reports.labels import short_names, two_line_names
-from reports.settings import settings_table, show_rate, show_value, varied_keys
+from reports.settings import settings_table, varied_keys
 from reports.subject import Subject
-from tune_almen.listing import Listing
+from tune_almen.listing import Listing, show_rate, show_value
 from tune_almen.metrics import Metric
 from tune_almen.store.trials import Trial
 
@@ -57,10 +57,6 @@ def search_blocks(subject: Subject) -> Iterator[Block]:
         yield Table("failures", Listing("Failures", rows))
 
 
-def _points(metric: Metric, score: float) -> float:
-    return 100 * score if metric.higher_is_better else score
-
-
 def _panels(count: int, height: float) -> tuple[Figure, list[Axes]]:
     columns = min(count, 2)
     rows = math.ceil(count / columns)
@@ -75,7 +71,7 @@ def _curves(panels: dict[str, list[Trial]], rungs: dict[str, list[int]], metric:
         for rung in {rung for trial in trials for rung in rungs.get(trial.group, [])}:
             axes.axvline(rung, color="#c9ccd1", linestyle="--", linewidth=0.8, zorder=0)
         for trial in trials:
-            if points := [(each.number, _points(metric, each.score)) for each in trial.evaluations if each.number]:
+            if points := [(each.number, metric.points(each.score)) for each in trial.evaluations if each.number]:
                 end = trial.status if trial.ended else "unfinished"
                 colour, marker = _ENDS[end]
                 shown.add(end)
@@ -167,7 +163,7 @@ def _scatter(axes: Axes, trials: list[Trial], metric: Metric) -> None:
     for trial in trials:
         if best := trial.best(metric):
             colour, marker = _ENDS[trial.status if trial.ended else "unfinished"]
-            axes.plot(math.log10(trial.setting["learning_rate"]), _points(metric, best.score), marker, color=colour)
+            axes.plot(math.log10(trial.setting["learning_rate"]), metric.points(best.score), marker, color=colour)
     axes.set(xlabel="learning rate (log 10)", ylabel=f"best dev {metric.title}")
 
 
@@ -175,7 +171,7 @@ def _seeds(scores: dict[str, list[float]], metric: Metric) -> Picture:
     figure = new_figure(7, 0.8 + 0.42 * len(scores))
     axes = figure.add_subplot()
     for row, each in enumerate(scores.values()):
-        points = [_points(metric, score) for score in each]
+        points = [metric.points(score) for score in each]
         axes.plot(points, [row] * len(points), "o-", color=COLOURS[0], alpha=0.7, linewidth=0.8)
     axes.set_yticks(range(len(scores)), two_line_names(scores, 34))
     axes.set(xlabel=f"dev {metric.title}", ylim=(len(scores) - 0.5, -0.5))

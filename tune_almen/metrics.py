@@ -103,11 +103,17 @@ class Metric:
         """A score times this is larger when it is better."""
         return 1 if self.higher_is_better else -1
 
+    def points(self, score: float) -> float:
+        """A score as people read it: in points (87.5), or a loss as it is (0.3125)."""
+        return 100 * score if self.higher_is_better else score
+
     def show(self, score: float | None) -> str:
-        """A score for people: in points (87.5), or a loss as it is (0.3125)."""
         if score is None:
             return "-"
-        return f"{100 * score:.1f}" if self.higher_is_better else f"{score:.4f}"
+        return f"{self.points(score):.{1 if self.higher_is_better else 4}f}"
+
+    def show_difference(self, difference: float) -> str:
+        return "+" * (difference >= 0) + self.show(difference)
 
 
 METRICS = {

@@ -97,7 +97,7 @@ def test_other_keys_are_named_only_where_they_vary(run):
     assert "frozen layers" not in block_named(run, "settings").listing.rows[0]
     path = run / "trials" / "bert-seed1-lr1e+0-len32.json"
     trial = json.loads(path.read_text())
-    trial["setting"] |= {"frozen_layers": 1, "dropout": 0.3, "cleaning": ["lower", "emoji"]}
+    trial["setting"] |= {"frozen_layers": 1, "dropout": 0.3, "cleaning": "emoji+lowercase"}
     path.write_text(json.dumps(trial))
     assert "also varied frozen layers, dropout, cleaning:" in block_named(run, "grid").note
     row = block_named(run, "settings").listing.rows[0]  # The stored members have no frozen_layers.
@@ -158,8 +158,14 @@ def test_users_text_stays_text_and_dev_stands_in_for_unlabelled_test(tmp_path):
 
 def test_markdown_and_latex_are_escaped():
     files = Table("t", Listing("", [{"text": "a_b | <i>\n50% & \\x", "n": "1.5"}])).files()
-    assert files["t.md"].decode().splitlines()[1:] == ["| --- | --: |", r"| a\_b \| \<i\> 50% \& \\x | 1.5 |"]
+    assert files["t.md"].decode().splitlines()[1:] == ["| --- | --: |", r"| a\_b \| &lt;i&gt; 50% &amp; \\x | 1.5 |"]
     assert r"a\_b \textbar{} \textless{}i\textgreater{} 50\% \& \textbackslash{}x & 1.5 \\" in files["t.tex"].decode()
+
+
+def test_a_tables_note_goes_with_it():
+    files = Table("t", Listing("", [{"n": "1"}]), "Only 5%\nof *all* rows.").files()
+    assert files["t.md"].decode().endswith("| 1 |\n\nOnly 5% of \\*all\\* rows.\n")
+    assert files["t.tex"].decode().endswith("\\end{tabular}\n% Only 5\\% of {*}all{*} rows.\n")
 
 
 def test_latex_wraps_long_texts_and_has_no_control_characters():

@@ -9,6 +9,7 @@ from tune_almen.data.splitting import row_keys
 from tune_almen.data.tables import Table
 from tune_almen.data.tables.table import listed, quoted
 from tune_almen.data.task import Split, Task, TaskInfo
+from tune_almen.listing import counted
 from tune_almen.metrics import metric_named, prior_logits
 
 SMALL_DEV = 100
@@ -53,7 +54,7 @@ def describe(task: Task, held_out: bool) -> Iterator[str]:
 
 def empty_texts(table: Table, split: Split) -> Iterator[str]:
     if split.choices is None and (rows := [row for row, texts in enumerate(split.texts) if "" in texts]):
-        yield f"Warning: {table.where(rows[0])} has an empty text ({_rows(len(rows))} in all). Such rows are kept."
+        yield f"Warning: {table.where(rows[0])} has an empty text ({counted(len(rows), 'row')} in all). Such rows are kept."
 
 
 def lone_classes(table: Table, labels: np.ndarray, names: tuple[str, ...]) -> Iterator[str]:
@@ -70,7 +71,7 @@ def warnings(task: Task) -> Iterator[str]:
         shared = set(keys[later]).intersection(keys[earlier])
         if rows := [row for row, key in enumerate(keys[later]) if key in shared]:
             yield (
-                f"Warning: {later} shares the text of {_rows(len(rows))} with {earlier} (first: {later} id "
+                f"Warning: {later} shares the text of {counted(len(rows), 'row')} with {earlier} (first: {later} id "
                 f"{quoted(task.splits[later].ids[rows[0]])}), which flatters the {later} score."
             )
     yield from _contradictions(task, keys["train"])
@@ -84,7 +85,7 @@ def _contradictions(task: Task, keys: list[str]) -> Iterator[str]:
     labels = task.train.labels.tolist()
     if rows := [row for row, key in enumerate(keys) if labels[first.setdefault(key, row)] != labels[row]]:
         ids = listed([task.train.ids[first[keys[rows[0]]]], task.train.ids[rows[0]]])
-        yield f"Warning: train repeats a text with another label in {_rows(len(rows))} (first: ids {ids})."
+        yield f"Warning: train repeats a text with another label in {counted(len(rows), 'row')} (first: ids {ids})."
 
 
 def _small_dev(task: Task) -> Iterator[str]:
@@ -94,13 +95,9 @@ def _small_dev(task: Task) -> Iterator[str]:
     counts = np.bincount(dev.labels, minlength=len(info.labels))
     if len(dev) < SMALL_DEV:
         yield (
-            f"Warning: dev has only {_rows(len(dev))}, too few to choose on: chance alone moves accuracy by up to "
+            f"Warning: dev has only {counted(len(dev), 'row')}, too few to choose on: chance alone moves accuracy by up to "
             f"{50 / len(dev) ** 0.5:.0f} points (one standard error). {mend}"
         )
     elif info.kind == "classification" and info.metric not in ("accuracy", "log-loss") and counts.min() < SMALL_CLASS:
         rare = [label for label, count in zip(info.labels, counts, strict=True) if count < SMALL_CLASS]
         yield f"Warning: dev has under {SMALL_CLASS} rows of {listed(rare, 5)}, too few to choose on. {mend}"
-
-
-def _rows(count: int) -> str:
-    return "1 row" if count == 1 else f"{count:,} rows"

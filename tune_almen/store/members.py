@@ -11,6 +11,7 @@ import pyarrow.parquet as pq
 from search_spaces.errors import InputError
 from tune_almen.data.task import TaskInfo
 from tune_almen.store.files import read_json, whole, write_json
+from tune_almen.store.trials import whole_setting
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +54,8 @@ class Member:
     def open(cls, folder: Path) -> "Member":
         stored = read_json(folder / "member.json")
         fields = {name: stored[name] for name in MemberInfo.__dataclass_fields__}
-        return cls(folder, MemberInfo(**{**fields, "task": TaskInfo.from_json(stored["task"])}))
+        fields |= {"task": TaskInfo.from_json(stored["task"]), "setting": whole_setting(stored["setting"])}
+        return cls(folder, MemberInfo(**fields))
 
     def write_info(self) -> None:
         task = self.info.task

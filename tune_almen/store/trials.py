@@ -14,6 +14,10 @@ OPTIONAL_KEYS = {"frozen_layers": 0}
 """Keys of the grid that a stored run may lack, and the values that it then had."""
 
 
+def whole_setting(stored: dict[str, Any]) -> dict[str, Any]:
+    return stored | {key: value for key, value in OPTIONAL_KEYS.items() if key not in stored}
+
+
 @dataclass(frozen=True)
 class Evaluation:
     number: int
@@ -53,8 +57,7 @@ class Trial:
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Trial":
         evaluations = [Evaluation(**each) for each in stored["evaluations"]]
-        absent = {key: value for key, value in OPTIONAL_KEYS.items() if key not in stored["setting"]}
-        return cls(**{**stored, "setting": stored["setting"] | absent, "evaluations": evaluations})
+        return cls(**{**stored, "setting": whole_setting(stored["setting"]), "evaluations": evaluations})
 
     @property
     def ended(self) -> bool:

@@ -25,7 +25,7 @@ from tune_almen.tuning.jobs import Shared
 from tune_almen.tuning.ledger import Ledger
 from tune_almen.tuning.local_ray import cluster_ray, local_ray
 from tune_almen.tuning.plan import Plan, check_disk, make_plan
-from tune_almen.tuning.summary import plan_json, plan_text, plan_warnings
+from tune_almen.tuning.plan_summary import plan_json, plan_text, plan_warnings
 
 
 @dataclass(frozen=True)

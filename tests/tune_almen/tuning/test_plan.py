@@ -116,6 +116,18 @@ def test_memory_is_reserved_for_the_dearest_of_a_backbones_groups(planned, monke
     assert [footprint.trained for footprint in seen] == [1, 1, 0.5]
 
 
+def test_the_plan_shows_the_spaces_description_and_its_rates_as_given(inline):
+    inline(space={"description": "Two rates"}, learning_rates=[1.5e-4, 1e-4], epochs=1)
+    said = "\n".join(inline.said)
+    assert "Space     Two rates" in said
+    assert "learning_rate: 1.5e-4, 1e-4" in said
+
+
+def test_frozen_layers_need_no_room_in_checkpoints(planned):
+    whole, half = (planned(frozen_layers=[count], max_concurrent=1)["disk_bytes"] for count in (0, 1))
+    assert half / whole == pytest.approx((1 + 2 + 3) / (1 + 2 + 6), abs=1e-4)
+
+
 def test_too_little_disk_is_refused(planned, monkeypatch):
     monkeypatch.setattr(shutil, "disk_usage", lambda _: namedtuple("usage", "free")(1000))
     with pytest.raises(InputError, match=r"of disk at .* is free"):

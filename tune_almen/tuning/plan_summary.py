@@ -1,15 +1,12 @@
-"""The plan before a search and the table after it, in words and as JSON."""
+"""The plan that is shown before a search, in words and as JSON."""
 
-import shlex
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
 from search_spaces.schema import Range
 from tune_almen.command import duration
-from tune_almen.listing import Listing
-from tune_almen.metrics import metric_named
+from tune_almen.listing import counted, show_value
 from tune_almen.store.run import Run
 from tune_almen.tuning.groups import Options
 from tune_almen.tuning.hardware import gigabytes
@@ -17,14 +14,9 @@ from tune_almen.tuning.ledger import Ledger
 from tune_almen.tuning.plan import Plan
 
 
-def _counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'s' * (count != 1)}"
-
-
 def _value(value: Any) -> str:
-    if isinstance(value, str):
-        return value if value.replace("+", "").isalpha() else repr(value)
-    return f"{value:.3g}".replace("e-0", "e-").replace("0.0001", "1e-4") if isinstance(value, float) else str(value)
+    is_phrase = isinstance(value, str) and not value.replace("+", "").isalpha()
+    return repr(value) if is_phrase else show_value(value)
 
 
 def _values(values: tuple[Any, ...] | Range) -> str:
@@ -77,10 +69,11 @@ def plan_text(plan: Plan, facts: dict[str, Any]) -> str:
     """`facts` is the plan's JSON."""
     space, training, allocation = plan.space, plan.space.training, plan.allocation
     rows = facts["rows"]
-    length = f"{training.steps} steps" if training.steps else _counted(training.epochs, "epoch")
-    lines = [
+    length = f"{training.steps} steps" if training.steps else counted(training.epochs, "epoch")
+    lines = [f"Space     {space.description}"] if space.description else []
+    lines += [
         f"Task      {facts['task']}: {rows['train']} train, {rows['dev']} dev and {rows['test']} test rows",
-        f"Training  {length}, {_counted(training.evaluation_count, 'evaluation')}; AdamW "
+        f"Training  {length}, {counted(training.evaluation_count, 'evaluation')}; AdamW "
         f"(epsilon {_value(training.adam_epsilon)}), linear schedule, clipping at {training.max_grad_norm:g}",
         f"Seeds     {_values(space.seeds)}",
     ]
@@ -100,13 +93,13 @@ def plan_text(plan: Plan, facts: dict[str, Any]) -> str:
             for line in _length_lines(each)
         ]
     done = f"; {facts['trials_done']} are done already" if facts["trials_done"] else ""
-    lines.append(f"Trials    {facts['trials']}, from {_counted(facts['grid_points'], 'grid point')}{done}")
+    lines.append(f"Trials    {facts['trials']}, from {counted(facts['grid_points'], 'grid point')}{done}")
     rungs = " or ".join(dict.fromkeys(_values(tuple(options.rungs)) for options in plan.options if options.rungs))
     if rungs:
         lines.append(f"Rungs     at evaluations {rungs}; about 1 trial in {space.search.reduction_factor} passes each")
     gpus = f" and {allocation.gpus:g} GPU" if allocation.gpus else ""
     memory = f" (more would not fit in memory, at {gigabytes(allocation.memory)} each)" * allocation.limited_by_memory
-    lines.append(f"At once   {allocation.at_once}, with {_counted(allocation.cpus, 'CPU')}{gpus} each{memory}")
+    lines.append(f"At once   {allocation.at_once}, with {counted(allocation.cpus, 'CPU')}{gpus} each{memory}")
     lines.append(f"Disk      up to {gigabytes(facts['disk_bytes'])}")
     if facts.get("estimated_seconds") is not None:
         lines.append(f"Estimate  about {duration(facts['estimated_seconds'])}")
@@ -146,45 +139,3 @@ def plan_warnings(plan: Plan, facts: dict[str, Any]) -> Iterator[str]:
                 "Warning: ASHA cannot prune anything, since no evaluation lies between the warm-up and the last one. "
                 "Raise --evals-per-epoch or --epochs."
             )
-
-
-def result_json(run: Run) -> dict[str, Any]:
-    keys = ("name", "backbone", "seed", "trial", "setting", "step", "dev_score")
-    trials = run.trials()
-    return {
-        "run": str(run.folder),
-        "finished": run.finished,
-        "metric": run.task.metric,
-        "seconds": run.record["seconds"],
-        "statuses": dict(Counter(trial.status for trial in trials)),
-        "steps": sum(trial.step for trial in trials),
-        "steps_unpruned": sum(trial.total_steps for trial in trials),
-        "members": [{key: getattr(member.info, key) for key in keys} for member in run.members()],
-        "ensemble_is_stale": run.ensemble_is_stale(),
-    }
-
-
-def result_text(result: dict[str, Any]) -> str:
-    metric = metric_named(result["metric"])
-    rows = [
-        {
-            "member": member["name"],
-            "learning rate": _value(member["setting"]["learning_rate"]),
-            "max length": str(member["setting"]["max_length"]),
-            "step": str(member["step"]),
-            f"dev {metric.title}": metric.show(member["dev_score"]),
-        }
-        for member in result["members"]
-    ]
-    counts = ", ".join(f"{count} {status}" for status, count in result["statuses"].items())
-    steps = f"{result['steps']} of their {result['steps_unpruned']} steps"
-    lines = [Listing("Members", rows).text(), ""] if rows else []
-    lines.append(f"Trials: {counts}. They took {steps}, in {duration(result['seconds'])}.")
-    if not result["finished"]:
-        lines.append("The search is not finished. The same command continues it.")
-    if result["ensemble_is_stale"]:
-        lines.append("The run's ensemble is stale: its members have changed since it was fitted.")
-    folder = shlex.quote(result["run"])
-    return "\n".join(
-        [*lines, f"Curves: tensorboard --logdir {folder}/tensorboard", f"Next:   python -m ensemble.fit {folder}"]
-    )
