@@ -10,8 +10,8 @@ import pyarrow.parquet as pq
 
 from search_spaces.errors import InputError
 from search_spaces.paths import user_path
-from tune_almen.store.ensembles import csv_text
 from tune_almen.store.files import check_folder_can_be_made, whole
+from tune_almen.store.spreadsheets import csv_text
 
 Columns = dict[str, Sequence[Any]]
 

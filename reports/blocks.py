@@ -8,7 +8,7 @@ from typing import Any
 from matplotlib.figure import Figure
 
 from tune_almen.listing import Listing, markdown_text
-from tune_almen.store.ensembles import csv_text
+from tune_almen.store.spreadsheets import csv_text
 
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
 """Okabe and Ito's, which colour-blind readers can tell apart."""

@@ -1,7 +1,5 @@
 """The folder that `ensemble.fit` writes, and an export, which is such a folder with its own members."""
 
-import csv
-import io
 import os
 import shutil
 from collections.abc import Iterable, Sequence
@@ -19,7 +17,6 @@ from search_spaces.paths import user_path
 from tune_almen.store.files import (
     PARTIAL_PREFIX,
     check_folder_can_be_made,
-    inert,
     read_json,
     read_record,
     remove,
@@ -29,6 +26,7 @@ from tune_almen.store.files import (
 )
 from tune_almen.store.members import Member, label_column
 from tune_almen.store.run import Run
+from tune_almen.store.spreadsheets import csv_text
 
 FORMAT_VERSION = 1
 SPLITS = ("dev", "test")
@@ -180,21 +178,6 @@ def member_beside(logits_file: Path) -> Member | None:
     folder = logits_file.parent
     is_stored = logits_file.name in [f"{split}.parquet" for split in SPLITS] and (folder / "member.json").is_file()
     return Member.open(folder) if is_stored else None
-
-
-def csv_text(columns: dict[str, Sequence[Any]], *, header: bool = True, delimiter: str = ",") -> str:
-    """Columns as CSV in which no text can run as a formula."""
-    rows = zip(*columns.values(), strict=True)
-    line = io.StringIO()
-    # The writer quotes a bare carriage return only if its own line ends have one.
-    writer = csv.writer(line, delimiter=delimiter, lineterminator="\r\n")
-    lines = []
-    for row in [list(columns), *rows] if header else rows:
-        writer.writerow(inert(cell) if isinstance(cell, str) else cell for cell in row)
-        lines.append(line.getvalue()[:-2] + "\n")
-        line.seek(0)
-        line.truncate()
-    return "".join(lines)
 
 
 def answers_text(predictions: dict[str, Sequence[Any]]) -> str:

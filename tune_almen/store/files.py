@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import shutil
 import uuid
 from collections.abc import Iterator
@@ -84,9 +83,3 @@ def check_folder_can_be_made(folder: Path) -> None:
     nearest = nearest_existing(folder)
     if not nearest.is_dir() or not os.access(nearest, os.W_OK):
         raise InputError(f"{folder} cannot be written, since {nearest} is no writable folder. Give another --out.")
-
-
-def inert(cell: str) -> str:
-    """Put an apostrophe before a CSV cell that a spreadsheet would run as a formula. Plain numbers stay as they are."""
-    runs = cell.startswith(("\t", "\r")) or cell.lstrip().startswith(("=", "+", "-", "@"))
-    return f"'{cell}" if runs and not re.fullmatch(r"[+-]\d+(\.\d+)?([eE][+-]?\d+)?", cell) else cell

@@ -1,12 +1,10 @@
 """The record of a trial: all that a resumed search, and `trials.csv`, are rebuilt from."""
 
-import csv
-import io
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from tune_almen.metrics import Metric
-from tune_almen.store.files import inert
+from tune_almen.store.spreadsheets import csv_text
 
 Status = Literal["pending", "running", "completed", "pruned", "diverged", "failed"]
 
@@ -75,9 +73,7 @@ def trials_csv(trials: list[Trial], metric: Metric) -> str:
     settings = list(dict.fromkeys(key for trial in trials for key in trial.setting))
     first = ["trial", "backbone", "seed", "learning_rate", "max_length", "status", "best_score", "best_step", "seconds"]
     rest = ["best_loss", "steps", "total_steps", "group", "order", "merged_max_lengths", "reason"]
-    text = io.StringIO()
-    writer = csv.DictWriter(text, list(dict.fromkeys(first + rest + settings)), lineterminator="\n")
-    writer.writeheader()
+    rows = []
     for trial in trials:
         best = trial.best(metric)
         row = {
@@ -97,5 +93,5 @@ def trials_csv(trials: list[Trial], metric: Metric) -> str:
             "merged_max_lengths": " ".join(map(str, trial.merged_max_lengths)),
             "reason": trial.reason,
         }
-        writer.writerow({key: inert(value) if isinstance(value, str) else value for key, value in row.items()})
-    return text.getvalue()
+        rows.append(row)
+    return csv_text({name: [row.get(name) for row in rows] for name in first + rest + settings})

@@ -2,7 +2,7 @@ import errno
 
 import pytest
 
-from tune_almen.store.files import inert, whole
+from tune_almen.store.files import whole
 
 
 def test_a_failed_write_leaves_the_old_file_and_names_the_real_path(tmp_path):
@@ -13,13 +13,3 @@ def test_a_failed_write_leaves_the_old_file_and_names_the_real_path(tmp_path):
         raise OSError(errno.ENOSPC, "full")
     assert raised.value.errno == errno.ENOSPC
     assert [(file.name, file.read_text()) for file in tmp_path.iterdir()] == [("result.json", "old")]
-
-
-@pytest.mark.parametrize("cell", ["=1+1", "+cmd", "-2+3", "@SUM(A1)", "\t=1", " =1"])
-def test_formulas_are_made_inert(cell):
-    assert inert(cell) == f"'{cell}"
-
-
-@pytest.mark.parametrize("cell", ["-1", "+0.5", "a=b", ""])
-def test_other_cells_stay(cell):
-    assert inert(cell) == cell

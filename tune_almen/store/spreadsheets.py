@@ -1,0 +1,28 @@
+"""CSV in which users' text stays text."""
+
+import csv
+import io
+import re
+from collections.abc import Sequence
+from typing import Any
+
+
+def inert(cell: str) -> str:
+    """Put an apostrophe before a CSV cell that a spreadsheet would run as a formula. Plain numbers stay as they are."""
+    runs = cell.startswith(("\t", "\r")) or cell.lstrip().startswith(("=", "+", "-", "@"))
+    return f"'{cell}" if runs and not re.fullmatch(r"[+-]\d+(\.\d+)?([eE][+-]?\d+)?", cell) else cell
+
+
+def csv_text(columns: dict[str, Sequence[Any]], *, header: bool = True, delimiter: str = ",") -> str:
+    """Columns as CSV in which no text can run as a formula."""
+    rows = zip(*columns.values(), strict=True)
+    line = io.StringIO()
+    # The writer quotes a bare carriage return only if its own line ends have one.
+    writer = csv.writer(line, delimiter=delimiter, lineterminator="\r\n")
+    lines = []
+    for row in [list(columns), *rows] if header else rows:
+        writer.writerow(inert(cell) if isinstance(cell, str) else cell for cell in row)
+        lines.append(line.getvalue()[:-2] + "\n")
+        line.seek(0)
+        line.truncate()
+    return "".join(lines)
