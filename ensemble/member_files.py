@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ensemble.label_files import GOLD_NAMES, find_id_column, first_named, is_saved_index, label_indexes
+from ensemble.member_values import Values, from_labels, from_one_score, from_scores
 from ensemble.pool import Rows
 from ensemble.score_columns import is_scores, label_named_by, numbers, ranked_scores, score_columns, split_at_spaces
 from search_spaces.errors import InputError
@@ -22,7 +23,6 @@ PREDICTION_NAMES = (
     *(f"{start}{end}" for start in ("prediction", "predicted", "pred") for end in ("label", "class", "answer")),
 )
 CONFIDENCE_NAMES = ("score", "confidence")
-BARE_LABEL_CONFIDENCE = 0.9
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,13 +32,6 @@ class Reading:
     is_labels_only: bool = False
     fingerprint: str | None = None
     notes: tuple[str, ...] = ()
-
-
-@dataclass(frozen=True, eq=False)
-class _Values:
-    logits: Array
-    description: str
-    is_labels_only: bool = False
 
 
 def read_member_file(source: Any, task: TaskInfo, rows: Rows | None) -> Reading:
@@ -84,14 +77,14 @@ def _with_header_settled(source: Any, rows: Rows | None) -> Table:
     return table
 
 
-def _read_values(table: Table, columns: list[str], task: TaskInfo) -> tuple[_Values, str | None]:
+def _read_values(table: Table, columns: list[str], task: TaskInfo) -> tuple[Values, str | None]:
     """The member's answers, and the column of right labels if the file has one too."""
     prediction, gold = first_named(table, PREDICTION_NAMES, columns), first_named(table, GOLD_NAMES, columns)
     if len(columns) == 1 and not table.column(columns[0])[0].startswith("["):
         return _one_column(table, columns[0], task), None
     numeric = [name for name in columns if name not in (prediction, gold) and is_scores(table.column(name))]
     if found := ranked_scores(table, columns, task) or score_columns(table, numeric, task):
-        return _from_scores(*found), gold
+        return from_scores(*found), gold
 
     if prediction is None and gold is not None:
         _check_sole_labels(table, gold, [name for name in columns if name not in numeric], task)
@@ -103,9 +96,9 @@ def _read_values(table: Table, columns: list[str], task: TaskInfo) -> tuple[_Val
         shares = numbers(table, name)
         are_largest = ((shares >= 1 / len(task.labels)) & (shares <= 1)).all()
         if answer is not None and is_of_answer and are_largest and label_named_by(name, task) < 0:
-            logits = _from_labels(_answers(table, answer, task)[0], len(task.labels), shares[:, None])
+            logits = from_labels(_answers(table, answer, task)[0], len(task.labels), shares[:, None])
             description = f"predicted labels ({answer}) with their probability ({name})"
-            return _Values(logits, description), gold if prediction else None
+            return Values(logits, description), gold if prediction else None
         if len(task.labels) == 2 and (prediction is None or _is_ranked_by(table, prediction, shares, name, task)):
             return _one_column(table, name, task), gold
     if prediction is not None:
@@ -137,14 +130,14 @@ def _is_ranked_by(table: Table, prediction: str, scores: Array, name: str, task:
     )
 
 
-def _one_column(table: Table, name: str, task: TaskInfo) -> _Values:
+def _one_column(table: Table, name: str, task: TaskInfo) -> Values:
     cells = table.column(name)
     # A stray 2 among labels 0 and 1 is a fault to report, and no sign that the column holds logits.
     has_fractions = not all(re.fullmatch(r"(-?\d+)?", label_key(cell)) for cell in cells)
     if len(task.labels) == 2 and (label_indexes(table, name, task) < 0).any() and is_scores(cells) and has_fractions:
-        return _from_one_score(numbers(table, name), task, label_named_by(name, task) if table.has_header else -1)
+        return from_one_score(numbers(table, name), task, label_named_by(name, task) if table.has_header else -1)
     answers, description = _answers(table, name, task)
-    return _Values(_from_labels(answers, len(task.labels)), description, is_labels_only=True)
+    return Values(from_labels(answers, len(task.labels)), description, is_labels_only=True)
 
 
 def _answers(table: Table, name: str, task: TaskInfo) -> tuple[Array, str]:
@@ -170,42 +163,6 @@ def _labels_or_indexes(cells: list[str], task: TaskInfo) -> tuple[Array, str]:
     return answers, "predicted labels"
 
 
-def _from_labels(answers: Array, classes: int, confidence: Array | float = BARE_LABEL_CONFIDENCE) -> Array:
-    is_answer = answers[:, None] == np.arange(classes)
-    # The small lead keeps the stated answer when its probability is no more than the others'.
-    return _log(np.where(is_answer, confidence, (1 - confidence) / (classes - 1))) + 1e-9 * is_answer
-
-
-def _from_one_score(scores: Array, task: TaskInfo, label: int) -> _Values:
-    if label < 0:
-        label = 1 if task.positive is None else task.positive
-    known = scores[~np.isnan(scores)]
-    if ((known >= 0) & (known <= 1)).all():
-        pair, kind = _log(np.column_stack([1 - scores, scores])), "probability"
-    else:
-        pair, kind = np.column_stack([-scores / 2, scores / 2]), "logit"
-    return _Values(pair if label == 1 else pair[:, ::-1], f"the {kind} of {task.labels[label]!r}")
-
-
-def _from_scores(scores: Array, order: str) -> _Values:
-    """A blank cell has come as minus infinity, which stands for an option that the row lacks."""
-    is_blank = scores == -np.inf
-    filled = np.where(is_blank, 0, scores)
-    for total, kind in ((1, "probabilities"), (100, "percentages")):
-        adds_up = np.abs(np.abs(filled).sum(axis=1) / total - 1) <= 0.01 + 0.005 * scores.shape[1]
-        # A few faulty rows must not turn all the others into logits.
-        if not (filled < 0).any() and adds_up.mean() > 0.5:
-            blanks = np.where(adds_up, -np.inf, np.nan)[:, None]
-            return _Values(np.where(is_blank, blanks, _log(filled / total)), f"{kind} {order}")
-    return _Values(scores, f"logits {order}")
-
-
-def _log(probabilities: Array) -> Array:
-    """A zero was most likely rounded, so it counts as half of the smallest probability that is not."""
-    floor = np.min(probabilities[probabilities > 0], initial=1e-3) / 2
-    return np.log(np.maximum(probabilities, max(float(floor), 1e-300)))
-
-
 def _read_array(source: Path | Array, task: TaskInfo, rows: Rows | None) -> Reading:
     name, classes = str(source) if isinstance(source, Path) else "the array", len(task.labels)
     try:
@@ -217,14 +174,14 @@ def _read_array(source: Path | Array, task: TaskInfo, rows: Rows | None) -> Read
         raise InputError(f"{name} is not a table of numbers. Save an array of rows by {classes} classes.")
     ids = _ids_by_order(len(array), name, rows)
     if array.shape[1:] == (classes,) and array.dtype.kind != "U":
-        values = _from_scores(array.astype(float), f"in the order {', '.join(task.labels)}")
+        values = from_scores(array.astype(float), f"in the order {', '.join(task.labels)}")
     elif array.size == len(array):
         cells = (array.astype(int) if array.dtype.kind == "b" else array).ravel()
         answers, description = _labels_or_indexes([str(cell) for cell in cells.tolist()], task)
         if (answers >= 0).all():
-            values = _Values(_from_labels(answers, classes), description, is_labels_only=True)
+            values = Values(from_labels(answers, classes), description, is_labels_only=True)
         elif classes == 2 and array.dtype.kind == "f":
-            values = _from_one_score(cells.astype(float), task, -1)
+            values = from_one_score(cells.astype(float), task, -1)
         else:
             raise InputError(f"{name} holds {cells[answers.argmin()]}, none of the labels {', '.join(task.labels)}.")
     else:

@@ -1,9 +1,8 @@
 """Reading a space from a preset or a TOML file, and laying flags over it."""
 
 import copy
-import difflib
 import tomllib
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from importlib import resources
 from pathlib import Path
 from typing import Any
@@ -11,17 +10,11 @@ from typing import Any
 from pydantic import ValidationError
 
 from search_spaces.errors import InputError
+from search_spaces.explaining import explain, suggestion
 from search_spaces.options import OPTIONS
 from search_spaces.paths import user_path
-from search_spaces.schema import Backbone, Data, Grid, Range, Resources, Search, Section, Space, Training
+from search_spaces.schema import SECTIONS, Space
 
-_SECTIONS: dict[str, type[Section]] = {
-    "data": Data,
-    "grid": Grid,
-    "training": Training,
-    "search": Search,
-    "resources": Resources,
-}
 _PRESETS = resources.files("search_spaces") / "presets"
 
 
@@ -39,7 +32,7 @@ def load_space(source: str | Path | Mapping[str, Any] | Space | None = None, **o
     given = {name: value for name, value in options.items() if value is not None}
     for name in given:
         if name not in OPTIONS:
-            raise InputError(f"There is no option {name!r}.{_suggestion(name, OPTIONS)}")
+            raise InputError(f"There is no option {name!r}.{suggestion(name, OPTIONS)}")
     if {"epochs", "steps"} <= given.keys():
         raise InputError("--epochs and --steps both set the length of a trial. Give one of them.")
     try:
@@ -47,7 +40,7 @@ def load_space(source: str | Path | Mapping[str, Any] | Space | None = None, **o
         space = Space.model_validate(_overridden(stated, given))
     except ValidationError as error:
         flags = {OPTIONS[name].path: OPTIONS[name].flag for name in given}
-        raise InputError(_explain(error, origin, flags)) from None
+        raise InputError(explain(error, origin, flags)) from None
     if space.task is not None and space.data.train is not None:
         raise InputError(f"Both the task {space.task!r} and a train file are given. Use --task or --train, not both.")
     return space
@@ -62,7 +55,7 @@ def _read(source: str | Path | Mapping[str, Any] | Space | None) -> dict[str, An
         return tomllib.loads((_PRESETS / f"{source}.toml").read_text(encoding="utf-8"))
     path = user_path(source)
     if not path.is_file():
-        raise InputError(f"{source} is neither a TOML file nor a preset.{_suggestion(str(source), preset_names())}")
+        raise InputError(f"{source} is neither a TOML file nor a preset.{suggestion(str(source), preset_names())}")
     try:
         stated = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except (OSError, ValueError) as error:
@@ -93,11 +86,11 @@ def _backbone_tables(backbones: Any) -> list[dict[str, Any]]:
 
 def _check_shape(stated: dict[str, Any]) -> None:
     """Options are written into the sections, so each must be a table. The schema words the refusal."""
-    Space.model_validate({name: stated[name] for name in _SECTIONS if not isinstance(stated.get(name, {}), dict)})
+    Space.model_validate({name: stated[name] for name in SECTIONS if not isinstance(stated.get(name, {}), dict)})
 
 
 def _overridden(stated: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
-    space = {**{name: {} for name in _SECTIONS}, **stated}
+    space = {**{name: {} for name in SECTIONS}, **stated}
     backbones = _backbone_tables(space.get("backbones", []))
     if "backbones" in given:
         known = {str(each.get("name")): each for each in backbones}
@@ -126,39 +119,3 @@ def _keep_warmup_share(grids: list[dict[str, Any]], steps: Any) -> None:
     for grid in grids:
         if isinstance(grid.get("warmup_steps"), int):
             grid["warmup"] = round(grid.pop("warmup_steps") / steps, 4)
-
-
-def _suggestion(wrong: str, valid: Iterable[str]) -> str:
-    names = list(valid)
-    nearest = difflib.get_close_matches(wrong.lower(), names, n=1, cutoff=0.5)
-    return f" Did you mean {nearest[0]!r}?" if nearest else f" Use one of: {', '.join(names)}."
-
-
-def _explain_unknown_key(place: list[str]) -> str:
-    *parents, key = place
-    if not parents:
-        valid = list(Space.model_fields)
-    elif parents[-1] in Grid.model_fields:
-        valid = list(Range.model_fields)
-    else:
-        valid = list(_SECTIONS.get(parents[0], Backbone).model_fields)
-    homes = {field: f"under [{name}]" for name, section in _SECTIONS.items() for field in section.model_fields}
-    homes |= dict.fromkeys(Space.model_fields, "at the top, before any [section]")
-    nearest = difflib.get_close_matches(key.lower(), [*valid, *homes], n=1, cutoff=0.7)
-    if nearest and nearest[0] not in valid:
-        return f"unknown key. Did you mean {nearest[0]!r}? It belongs {homes[nearest[0]]}."
-    return f"unknown key.{_suggestion(key, valid)}"
-
-
-def _explain(error: ValidationError, origin: str, flags: dict[tuple[str, ...], str]) -> str:
-    lines: dict[str, str] = {}
-    for problem in error.errors():
-        place = [part for part in problem["loc"] if isinstance(part, str) and part not in ("values", "range")]
-        if problem["type"] == "extra_forbidden":
-            message = _explain_unknown_key(place)
-        else:
-            message = problem["msg"].removeprefix("Value error, ").replace("Input should", "it should")
-            message += "." if isinstance(problem["input"], dict) else f" (given: {problem['input']!r})."
-        where = flags.get(tuple(place[:2])) or (f"{'.'.join(place)} in {origin}" if place else origin)
-        lines.setdefault(where, f"{where}: {message}")
-    return "\n".join(lines.values())

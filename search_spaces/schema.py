@@ -227,3 +227,12 @@ class Space(Section):
                 if isinstance(values, Range) and self.search.searcher == "grid":
                     raise ValueError(f"{name} is a range, which a grid cannot list; give values, or --searcher optuna")
         return self
+
+
+SECTIONS: dict[str, type[Section]] = {
+    "data": Data,
+    "grid": Grid,
+    "training": Training,
+    "search": Search,
+    "resources": Resources,
+}
