@@ -19,6 +19,7 @@ from statistics import median
 import numpy as np
 from scipy.optimize import differential_evolution
 
+from benchmarks.measures import peak_bytes
 from tune_almen.data.task import Split, TaskInfo
 from tune_almen.store.members import Logits, Member, MemberInfo
 from tune_almen.store.writer import RunWriter
@@ -68,8 +69,7 @@ def whole_fit(logits: np.ndarray, labels: np.ndarray) -> tuple[float, float, flo
     if status:
         sys.exit(output)
     record, _ = json.JSONDecoder().raw_decode(output, output.index("{"))
-    megabytes = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
-    return seconds, megabytes, record["methods"]["de"]["dev"]
+    return seconds, peak_bytes(usage) / 1e6, record["methods"]["de"]["dev"]
 
 
 def plain_call(logits: np.ndarray, labels: np.ndarray, seed: int) -> tuple[float, float]:

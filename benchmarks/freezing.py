@@ -11,6 +11,7 @@ import numpy as np
 import transformers
 
 from benchmarks.commands import official_folder
+from benchmarks.measures import paired_gap
 from search_spaces.schema import Data
 from tune_almen.data.encoding import tokenize
 from tune_almen.data.loading import load_task
@@ -58,10 +59,9 @@ def main() -> None:
         seconds = time.perf_counter() - began
         right.append(100.0 * (tuner.logits(dev).argmax(axis=1) == dev.labels))
         del tuner
-        gaps = right[-1] - right[0]
         print(
             f"| {frozen} | {rate:g} | {steps * BATCH_SIZE:,} | {seconds:.0f} s | {right[-1].mean():.1f} "
-            f"| {gaps.mean():+.1f} +/-{1.96 * gaps.std() / len(gaps) ** 0.5:.1f} |",
+            f"| {paired_gap(right[-1], right[0])} |",
             flush=True,
         )
 

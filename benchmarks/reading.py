@@ -9,7 +9,6 @@ is 1 if a load of up to a million rows needs 2 GB, or if a row of the largest fi
 import argparse
 import multiprocessing
 import random
-import resource
 import sys
 import tempfile
 import time
@@ -18,6 +17,7 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
 
+from benchmarks.measures import peak_bytes
 from search_spaces.schema import Data
 from tune_almen.data.loading import load_task
 
@@ -48,8 +48,7 @@ def measure(path: Path) -> tuple[int, float, float]:
     start = time.perf_counter()
     task = load_task(None, Data(train=str(path)), notify=lambda line: None)
     seconds = time.perf_counter() - start
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    return len(task.train) + len(task.dev), seconds, peak
+    return len(task.train) + len(task.dev), seconds, peak_bytes()
 
 
 def in_fresh_process(function: Callable[..., Any], *arguments: Any) -> Any:

@@ -18,6 +18,7 @@ import torch
 import transformers
 
 from benchmarks.commands import SMALL_BACKBONE, comve_flags, timed, timed_search
+from benchmarks.measures import paired_gap
 from benchmarks.peer import examples
 from benchmarks.search_peer import Peer
 from tune_almen.data.encoding import tokenize
@@ -60,11 +61,10 @@ def compare_winners(peer: Peer, winner: dict[str, Any], scratch: Path) -> None:
     trainer.train(trial=winner)
     theirs = trainer.predict(examples(test.cut(winner["max_length"]))).predictions.argmax(axis=1)
     right = [100.0 * (predictions == task.test.labels) for predictions in (ours, theirs)]
-    gaps = right[0] - right[1]
     print(
-        f"Winners on {len(gaps)} test rows: ours {right[0].mean():.1f} (rate {member.info.setting['learning_rate']}), "
+        f"Winners on {len(ours)} test rows: ours {right[0].mean():.1f} (rate {member.info.setting['learning_rate']}), "
         f"the peer's {right[1].mean():.1f} (rate {winner['learning_rate']}); "
-        f"difference {gaps.mean():+.1f}, 95% interval +/-{1.96 * gaps.std() / len(gaps) ** 0.5:.1f}"
+        f"difference, with its 95% interval: {paired_gap(*right)}"
     )
 
 

@@ -1,7 +1,6 @@
 """The contenders of the step benchmark. Each runs in a process of its own, and works only when it is its turn."""
 
 import importlib.util
-import resource
 import sys
 import tempfile
 import time
@@ -16,6 +15,7 @@ import numpy as np
 import torch
 import transformers
 
+from benchmarks.measures import peak_bytes
 from benchmarks.peer import Collator, PeerModel, examples, scoring_rows, training_arguments
 from benchmarks.step_workloads import TASKS, Workload
 from tune_almen.training.devices import autocast, compute_dtype
@@ -111,8 +111,7 @@ def compete(job: Job, referee: Connection) -> None:
             with turns.one():
                 score(prepared)
     referee.recv()
-    resident = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    referee.send(resident if job.device == "cpu" else torch.cuda.max_memory_reserved())
+    referee.send(peak_bytes() if job.device == "cpu" else torch.cuda.max_memory_reserved())
 
 
 def _ours(job: Job, turns: Turns, forward: str) -> Callable[[Any], Any]:

@@ -19,7 +19,7 @@ from tune_almen.command import Notify, say
 from tune_almen.data.encoding import tokenize
 from tune_almen.data.task import Split
 from tune_almen.metrics import Array
-from tune_almen.training.scoring import best_device, score_saved
+from tune_almen.training.scoring import best_device, full_width, score_saved
 
 SECONDS_BETWEEN_LINES = 15
 
@@ -61,8 +61,7 @@ def _score(ensemble: Ensemble, origin: Origin, rows: Split, device: str, advance
     fitted_member(ensemble, origin)  # A live search may have replaced the model while we loaded it.
     if (broken := ~np.isfinite(scores.max(axis=1))).any():
         raise WorkError(f"{origin.name} gave no finite score for the id {rows.ids[broken.argmax()]}. Try --device cpu.")
-    padded = np.pad(scores, [(0, 0), (0, len(task.labels) - scores.shape[1])], constant_values=-np.inf)
-    return padded[:, column_order(origin.name, task, ensemble.task)]
+    return full_width(scores, len(task.labels))[:, column_order(origin.name, task, ensemble.task)]
 
 
 @contextmanager

@@ -6,6 +6,8 @@ from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Discriminator, Field, Tag, model_validator
 
+from search_spaces.errors import InputError
+
 CLEANING_STEPS = ("repeats", "contractions", "emoji", "lemmas", "lowercase")
 
 T = TypeVar("T")
@@ -30,15 +32,20 @@ def _without_repeats(values: tuple[T, ...]) -> tuple[T, ...]:
     return tuple(dict.fromkeys(values))
 
 
-def _canonical_cleaning(value: str) -> str:
-    named = {"all": CLEANING_STEPS, "none": ()}.get(value, [step.strip() for step in value.split("+")])
+def cleaning_steps(cleaning: str) -> tuple[str, ...]:
+    """From "none", "all" or steps joined by "+", to the steps in the order in which they run."""
+    named = {"all": CLEANING_STEPS, "none": ()}.get(cleaning, [step.strip() for step in cleaning.split("+")])
     for step in named:
         if step not in CLEANING_STEPS:
-            raise ValueError(
+            raise InputError(
                 f"{step!r} is no cleaning step; use none, all, or join with +: {', '.join(CLEANING_STEPS)}"
             )
-    steps = [step for step in CLEANING_STEPS if step in named]
-    return "all" if len(steps) == len(CLEANING_STEPS) else "+".join(steps) or "none"
+    return tuple(step for step in CLEANING_STEPS if step in named)
+
+
+def _canonical_cleaning(value: str) -> str:
+    steps = cleaning_steps(value)
+    return "all" if steps == CLEANING_STEPS else "+".join(steps) or "none"
 
 
 def _seconds(value: Any) -> Any:

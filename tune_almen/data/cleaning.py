@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import cache, lru_cache
 from weakref import WeakKeyDictionary
 
-from search_spaces.errors import InputError
+from search_spaces.schema import cleaning_steps
 from tune_almen.data.task import Split
 
 _IRREGULAR = {
@@ -117,13 +117,7 @@ STEPS: dict[str, Callable[[str], str]] = {
 }
 
 
-@cache
-def _steps(cleaning: str) -> tuple[str, ...]:
-    named = {"all": list(STEPS), "none": []}.get(cleaning, [step.strip() for step in cleaning.split("+")])
-    for step in named:
-        if step not in STEPS:
-            raise InputError(f"{step!r} is no cleaning step. Use none, all, or join with +: {', '.join(STEPS)}.")
-    return tuple(step for step in STEPS if step in named)
+_steps = cache(cleaning_steps)
 
 
 def clean(text: str, cleaning: str) -> str:

@@ -14,8 +14,6 @@ from tune_almen.data.task import Split, TaskInfo
 from tune_almen.data.templates import check_template, render
 from tune_almen.training.encoded import Encoded
 
-__all__ = ["Tokenized", "Truncation", "check_template", "tokenize"]
-
 CHUNK_CHARACTERS = 200_000
 """A tokenizer's output takes hundreds of bytes a token, so it is turned into arrays a chunk at a time."""
 

@@ -1,4 +1,4 @@
-"""Loading a task to train on, and rows to predict."""
+"""Loading a task to train on."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -12,7 +12,6 @@ from tune_almen.command import Notify, say
 from tune_almen.data import findings
 from tune_almen.data.builtin import TASKS, BuiltIn
 from tune_almen.data.columns import infer_columns
-from tune_almen.data.inputs import read_inputs
 from tune_almen.data.labels import Labelled, LabelScheme, choice_scheme, class_scheme
 from tune_almen.data.rows import Columns, check_ids, match_columns, read_rows
 from tune_almen.data.scoring import checked_metric, default_metric, positive_class
@@ -21,8 +20,6 @@ from tune_almen.data.splitting import default_dev_share, hold_out, subset
 from tune_almen.data.tables import Table
 from tune_almen.data.task import Split, Task, TaskInfo
 from tune_almen.metrics import metric_named
-
-__all__ = ["load_task", "read_inputs"]
 
 
 def load_task(

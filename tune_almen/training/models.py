@@ -52,7 +52,7 @@ def load_backbone(
             if ("dropout" in key or key.endswith("pdrop")) and type(value) in (int, float):
                 setattr(config, key, float(dropout))
     weights = {name: tensor.clone() for name, tensor in pretrained.weights.items()}
-    with _quiet(), seeded(torch.device("cpu"), seed):
+    with quiet(), seeded(torch.device("cpu"), seed):
         return pretrained.model_class.from_pretrained(None, config=config, state_dict=weights, **_LOADING)
 
 
@@ -105,7 +105,7 @@ def _read_pretrained(source: str, stamps: tuple[object, ...]) -> _Pretrained:
 def _from_pretrained(source: str) -> tuple[PreTrainedModel, set[str]]:
     """The model, and the names of the weights that the checkpoint could not supply."""
     try:
-        with _quiet(), seeded(torch.device("cpu"), 0):
+        with quiet(), seeded(torch.device("cpu"), 0):
             model, report = AutoModelForSequenceClassification.from_pretrained(
                 source,
                 config=AutoConfig.from_pretrained(source, trust_remote_code=False),
@@ -131,7 +131,7 @@ def _some(names: set[str]) -> str:
 
 
 @contextmanager
-def _quiet() -> Iterator[None]:
+def quiet() -> Iterator[None]:
     """transformers warns of the new head, which is intended, and draws a progress bar for each trial."""
     verbosity, bars = transformers_logging.get_verbosity(), transformers_logging.is_progress_bar_enabled()
     transformers_logging.set_verbosity_error()

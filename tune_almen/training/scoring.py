@@ -54,6 +54,11 @@ def score_saved(
     return logits
 
 
+def full_width(logits: np.ndarray, labels: int) -> np.ndarray:
+    """No row of a split need have as many options as the task allows."""
+    return np.pad(logits, ((0, 0), (0, labels - logits.shape[1])), constant_values=-np.inf)
+
+
 class Scorer:
     """Scores sequences in order of length, in batches of a set number of tokens. The model must be in eval mode."""
 

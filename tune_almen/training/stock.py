@@ -30,11 +30,8 @@ class StockForward:
         outputs = []
         for group in length_groups(lengths, lambda width: width, overhead):
             inputs = tokens.padded(sequences[group], int(lengths[group][-1]), self._pad_id)
-            outputs.append(self._outputs(inputs))
+            if self._finish_mask:
+                mask = inputs["attention_mask"].bool()
+                inputs["attention_mask"] = mask[:, None, None].expand(-1, 1, mask.shape[1], -1)
+            outputs.append(self._model(**inputs, return_dict=True).logits)
         return torch.cat(outputs)
-
-    def _outputs(self, inputs: dict[str, torch.Tensor]) -> torch.Tensor:
-        if self._finish_mask:
-            mask = inputs["attention_mask"].bool()
-            inputs = inputs | {"attention_mask": mask[:, None, None].expand(-1, 1, mask.shape[1], -1)}
-        return self._model(**inputs, return_dict=True).logits

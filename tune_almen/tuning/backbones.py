@@ -2,22 +2,19 @@
 
 import hashlib
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import huggingface_hub
 import torch
-import transformers
 from transformers import AutoConfig, AutoModelForSequenceClassification, AutoTokenizer
 from transformers.utils import cached_file
 
 from search_spaces.errors import InputError
 from search_spaces.paths import user_path
 from tune_almen.training.freezing import check_frozen_layers, separate_layers
-from tune_almen.training.models import length_limit, load_backbone
+from tune_almen.training.models import length_limit, load_backbone, quiet
 
 _WEIGHT_FILES = (
     "model.safetensors",
@@ -64,7 +61,7 @@ def check_backbone(name: str, outputs: int, *, download_weights: bool) -> Checke
         raise InputError(f"The backbone {name} has no config.json. {mend}")
     source = str(local.absolute()) if local.is_dir() else name
     try:
-        with _quiet_transformers():
+        with quiet():
             return _load(name, source, outputs, download_weights)
     except InputError:
         raise
@@ -140,13 +137,3 @@ def _first_cause(error: BaseException) -> str:
         error = error.__cause__
     line = (str(error).strip() or type(error).__name__).splitlines()[0]
     return re.sub(r"\s*\(Request ID[^)]*\)", "", line).rstrip(". ") + "."
-
-
-@contextmanager
-def _quiet_transformers() -> Iterator[None]:
-    level = transformers.logging.get_verbosity()
-    transformers.logging.set_verbosity_error()
-    try:
-        yield
-    finally:
-        transformers.logging.set_verbosity(level)

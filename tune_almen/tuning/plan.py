@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 from search_spaces.errors import InputError
 from search_spaces.schema import Backbone, Range, Space
-from tune_almen.data.encoding import check_template
 from tune_almen.data.task import Task
+from tune_almen.data.templates import check_template
 from tune_almen.store.files import nearest_existing
 from tune_almen.store.run import Run
 from tune_almen.training.recipe import MOST_REMEMBERED_BYTES

@@ -25,7 +25,7 @@ from tune_almen.store.writer import Workspace
 from tune_almen.training.checkpoints import os_errors
 from tune_almen.training.finetuner import Diverged, FineTuner
 from tune_almen.training.recipe import evaluation_steps
-from tune_almen.training.scoring import score_saved
+from tune_almen.training.scoring import full_width, score_saved
 from tune_almen.tuning.jobs import Job, Report, ScoreJob, Shared, Timing, TrainJob
 
 _REPORT_SECONDS = 2.0
@@ -62,11 +62,6 @@ def _tokenizer(folder: Path) -> Any:
     return AutoTokenizer.from_pretrained(folder)
 
 
-def _full_width(logits: np.ndarray, labels: int) -> np.ndarray:
-    """No row of a split need have as many options as the task allows."""
-    return np.pad(logits, ((0, 0), (0, labels - logits.shape[1])), constant_values=-np.inf)
-
-
 def _score(job: ScoreJob, shared: Shared, device: str) -> Iterator[Report]:
     inputs, member = shared.inputs, shared.run.member(job.group)
     if member is None:
@@ -76,7 +71,7 @@ def _score(job: ScoreJob, shared: Shared, device: str) -> Iterator[Report]:
     logits = score_saved(
         member.model_folder, test, device=device, precision=training.precision, forward=training.forward
     )
-    values = _full_width(logits, len(inputs.info.labels))
+    values = full_width(logits, len(inputs.info.labels))
     member.write_logits("test", Logits(inputs.ids["test"], inputs.labels["test"], values))
     yield Report(0)
 
@@ -154,7 +149,7 @@ class _TrialRunner:
 
     def _evaluate(self, number: int) -> Evaluation:
         info, labels = self.inputs.info, self.inputs.known_labels("dev")
-        logits = _full_width(self.tuner.logits(self.dev), len(info.labels))
+        logits = full_width(self.tuner.logits(self.dev), len(info.labels))
         expected = len(self.dev.lengths) * info.outputs
         if np.isfinite(logits).sum() != expected:
             raise Diverged(f"The dev logits were not finite at step {self.tuner.step}. Try a lower learning rate.")

@@ -6,7 +6,7 @@ import pytest
 
 from search_spaces.errors import InputError
 from tune_almen.data.builtin import TASKS
-from tune_almen.data.loading import read_inputs
+from tune_almen.data.inputs import read_inputs
 from tune_almen.data.templates import render
 
 

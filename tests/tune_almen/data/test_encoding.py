@@ -10,8 +10,9 @@ from transformers import AutoTokenizer
 
 from search_spaces.errors import InputError
 from tune_almen.data import cleaning, encoding
-from tune_almen.data.encoding import Truncation, check_template, tokenize
+from tune_almen.data.encoding import Truncation, tokenize
 from tune_almen.data.task import Split, TaskInfo
+from tune_almen.data.templates import check_template
 
 SINGLE = TaskInfo("custom", "classification", ("0", "1"), "accuracy", text_columns=("a",))
 PAIR = replace(SINGLE, text_columns=("a", "b"))
