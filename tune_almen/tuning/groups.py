@@ -112,6 +112,11 @@ class Options:
         asked = self.search.trials or OPTUNA_TRIALS
         return asked if self.has_ranges else min(asked, len(self.points))
 
+    @property
+    def trained_share(self) -> float:
+        """The largest share of the layers that any trial trains."""
+        return 1 - min(self.extremes("frozen_layers")) / self.backbone.layers
+
     @cached_property
     def warmup_share(self) -> float:
         """The largest share of any trial's steps that is warm-up."""

@@ -1,5 +1,6 @@
 """What the driver asks of a worker, and what the worker answers."""
 
+import pickle
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,6 +21,12 @@ class Shared:
     checkpoint_seconds: float
     needs_weights: bool
     """False if no weights are to be kept and there is no test split to score."""
+
+    def size(self) -> int:
+        """The bytes that it takes in Ray's object store. Arrays are measured without being copied."""
+        arrays: list[pickle.PickleBuffer] = []
+        rest = pickle.dumps(self, protocol=5, buffer_callback=arrays.append)
+        return len(rest) + sum(memoryview(array).nbytes for array in arrays)
 
 
 @dataclass(frozen=True)

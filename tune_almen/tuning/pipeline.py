@@ -1,6 +1,5 @@
 """A search from beginning to end: check, plan, run, and judge the outcome."""
 
-import pickle
 import signal
 import sys
 import threading
@@ -149,9 +148,8 @@ def _work(request: Request, ledger: Ledger, writer: RunWriter, on_cluster: bool)
                 stack.enter_context(view.showing())
                 tick()
                 if not on_cluster:
-                    size = len(pickle.dumps(shared))
                     gpus = this_machine().gpus if allocation.gpus else 0
-                    stack.enter_context(local_ray(allocation.at_once * allocation.cpus, gpus, size))
+                    stack.enter_context(local_ray(allocation.at_once * allocation.cpus, gpus, shared.size()))
                 run_jobs(dispatcher, first, shared, allocation, on_cluster=on_cluster, tick=tick, notify=view.say)
         finally:
             with suppress(OSError):  # On a full disk the records are as a kill would leave them, which is enough.

@@ -58,7 +58,9 @@ class Plan:
         weights = {group: 4 * group.options.backbone.parameters for group in self.groups}
         missing = [size for group, size in weights.items() if run is None or run.member(group.name) is None]
         members = sum(missing) if self.space.search.keep_weights else 0
-        return members + self.allocation.at_once * 8 * max(weights.values(), default=0)
+        # A checkpoint holds the trained weights and their two moments.
+        running = [size * (2 + 2 * 3 * group.options.trained_share) for group, size in weights.items()]
+        return members + self.allocation.at_once * int(max(running, default=0))
 
 
 def make_plan(
@@ -203,8 +205,7 @@ def _footprint(options: Options) -> Footprint:
     # For each token and layer, training keeps some 20 hidden states, and three attention rows a head of 64 units.
     floats = backbone.layers * backbone.hidden_size * (20 * lengths + 3 * lengths**2 / 64).sum() / len(train)
     rows = min(max(options.extremes("batch_size")), len(train))
-    frozen = options.extremes("frozen_layers")
-    trained = 1 - min(frozen) / backbone.layers
+    frozen, trained = options.extremes("frozen_layers"), options.trained_share
     tokens = lengths.sum() + len(splits["dev"].cut(setting["max_length"]).token_ids)
     return Footprint(
         weights=4 * backbone.parameters,
