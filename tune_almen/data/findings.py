@@ -54,7 +54,8 @@ def describe(task: Task, held_out: bool) -> Iterator[str]:
 
 def empty_texts(table: Table, split: Split) -> Iterator[str]:
     if split.choices is None and (rows := [row for row, texts in enumerate(split.texts) if "" in texts]):
-        yield f"Warning: {table.where(rows[0])} has an empty text ({counted(len(rows), 'row')} in all). Such rows are kept."
+        count = counted(len(rows), "row")
+        yield f"Warning: {table.where(rows[0])} has an empty text ({count} in all). Such rows are kept."
 
 
 def lone_classes(table: Table, labels: np.ndarray, names: tuple[str, ...]) -> Iterator[str]:
@@ -95,8 +96,8 @@ def _small_dev(task: Task) -> Iterator[str]:
     counts = np.bincount(dev.labels, minlength=len(info.labels))
     if len(dev) < SMALL_DEV:
         yield (
-            f"Warning: dev has only {counted(len(dev), 'row')}, too few to choose on: chance alone moves accuracy by up to "
-            f"{50 / len(dev) ** 0.5:.0f} points (one standard error). {mend}"
+            f"Warning: dev has only {counted(len(dev), 'row')}, too few to choose on: chance alone moves "
+            f"accuracy by up to {50 / len(dev) ** 0.5:.0f} points (one standard error). {mend}"
         )
     elif info.kind == "classification" and info.metric not in ("accuracy", "log-loss") and counts.min() < SMALL_CLASS:
         rare = [label for label, count in zip(info.labels, counts, strict=True) if count < SMALL_CLASS]
