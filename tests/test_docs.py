@@ -13,6 +13,7 @@ from search_spaces.options import OPTIONS
 from tests.searches import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PACKAGES = ("search_spaces", "tune_almen", "ensemble", "reports", "benchmarks")
 COMMAND = re.compile(r"python -m (tune_almen\.search|ensemble\.\w+|reports)((?:\\\n|[^\n])*)")
 
 
@@ -55,7 +56,28 @@ def test_the_reference_names_every_flag_and_preset_and_no_other_flag():
     assert all(f"`{name}`" in page for name in preset_names())
 
 
+def test_every_flag_in_the_docs_is_in_the_code():
+    sources = [path for package in PACKAGES for path in (ROOT / package).rglob("*.py")]
+    known = {flag for path in sources for flag in re.findall(r'"(--[a-z-]+)",', path.read_text(encoding="utf-8"))}
+    written = {flag for page in PAGES for flag in re.findall(r"`(--[a-z-]+)", page.read_text(encoding="utf-8"))}
+    assert len(written) > 50
+    assert written - known == set()
+
+
+def test_every_benchmark_in_the_docs_exists():
+    named = {name for page in PAGES for name in re.findall(r"benchmarks\.(\w+)", page.read_text(encoding="utf-8"))}
+    assert named
+    assert named <= {path.stem for path in (ROOT / "benchmarks").glob("*.py")}
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(encoding="utf-8"), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_lead_to_files(page):
-    links = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text(encoding="utf-8"))
-    assert [link for link in links if not (page.parent / link).exists()] == []
+def test_links_lead_to_files_and_headings(page):
+    for link, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
+        target = page.parent / link if link else page
+        assert target.exists(), link
+        assert not anchor or anchor in anchors(target), f"{link}#{anchor}"

@@ -1,0 +1,108 @@
+"""One model against the max ensemble, and one setting against another, in a search with `--separate`.
+
+Scores are on test, and answer the largest probability, as the counterfactual paper's do. "One model" is the mean of the
+members' scores. No member is left out, however weak. The intervals are paired, over rows, and do not cover new seeds.
+
+    python -m benchmarks.max_ensemble RUN [RUN ...]
+"""
+
+import argparse
+import sys
+from collections import defaultdict
+from functools import partial
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+
+from ensemble.bootstrap import interval, resampled_scores
+from ensemble.decision import Decision, Goal
+from ensemble.sample import sum_probabilities
+from search_spaces.errors import InputError
+from tune_almen.command import exit_status
+from tune_almen.listing import Listing, show_setting
+from tune_almen.metrics import METRICS
+from tune_almen.store.members import Member
+from tune_almen.store.run import Run
+
+DRAWS = 1000
+Setting = tuple[tuple[str, Any], ...]
+
+
+def read_groups(folders: list[str]) -> dict[Setting, list[Member]]:
+    runs = [Run.open(folder) for folder in folders]
+    groups = defaultdict(list)
+    for run in runs:
+        if not run.finished or (test := run.split("test")) is None or test.labels is None:
+            raise InputError(f"{run.folder} has no labelled test logits. Name finished runs with test labels.")
+        if run.record["label_fingerprints"] != runs[0].record["label_fingerprints"]:
+            raise InputError(f"{run.folder} has other rows than {runs[0].folder}. Name runs on the same data.")
+        for member in run.members():
+            groups[tuple(sorted(member.info.separate.items()))].append(member)
+    return groups
+
+
+def scores(members: list[Member], goal: Goal) -> np.ndarray:
+    """For each member and then for their max ensemble: the score, followed by its bootstrap draws."""
+    labels = members[0].logits("test").labels
+    assert labels is not None
+    logits = np.array([member.logits("test").values for member in members], dtype=float)
+    together = sum_probabilities(logits, np.full(len(members), 1 / len(members)))
+    answers = [Decision().answers(each) for each in (*logits, together)]
+    draws = resampled_scores(answers, labels, goal, DRAWS, seed=0)
+    return np.column_stack([[goal.score(each, labels) for each in answers], draws])
+
+
+def one_model(scored: np.ndarray) -> np.ndarray:
+    return scored[:-1].mean(axis=0)
+
+
+def report(groups: dict[Setting, list[Member]], goal: Goal) -> None:
+    show = goal.metric.show
+
+    def gap(draws: np.ndarray) -> str:
+        return "{} ({} to {})".format(*map(goal.metric.show_difference, (draws[0], *interval(draws[1:]))))
+
+    scored = {setting: scores(members, goal) for setting, members in groups.items()}
+    rows = [
+        {
+            "setting": show_setting(dict(setting)),
+            "one model": show(one_model(each)[0]),
+            "seeds": " to ".join(map(show, (each[:-1, 0].min(), each[:-1, 0].max()))),
+            "max ensemble": show(each[-1, 0]),
+            "gain": gap(each[-1] - one_model(each)),
+        }
+        for setting, each in scored.items()
+    ]
+    print(Listing(f"Test {goal.metric.title}", rows).text())
+    gains = [each[-1] - one_model(each) for each in scored.values()]
+    print(f"  The mean gain is {gap(np.mean(gains, axis=0))}.\n")
+    rows = [
+        {
+            "setting": show_setting(dict(second)),
+            "less": show_setting(dict(set(first) - set(second))),
+            "one model": gap(one_model(scored[second]) - one_model(scored[first])),
+            "max ensemble": gap(scored[second][-1] - scored[first][-1]),
+        }
+        for first, second in combinations(scored, 2)
+        if len(set(first) - set(second)) == 1
+    ]
+    if rows:
+        print(Listing("Settings that differ in one key", rows).text(), end="\n\n")
+
+
+def measure(folders: list[str]) -> None:
+    groups, goal = read_groups(folders), Goal.of(Run.open(folders[0]).task)
+    report(groups, goal)
+    # Sampling moves the threshold as well as the ranking, and ROC AUC sees only the ranking.
+    report(groups, Goal(METRICS["roc-auc"], goal.positive))
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("runs", nargs="+", metavar="RUN")
+    return exit_status(partial(measure, parser.parse_args().runs))
+
+
+if __name__ == "__main__":
+    sys.exit(main())
