@@ -39,6 +39,13 @@ def read_groups(folders: list[str]) -> dict[Setting, list[Member]]:
             raise InputError(f"{run.folder} has other rows than {runs[0].folder}. Name runs on the same data.")
         for member in run.members():
             groups[tuple(sorted(member.info.separate.items()))].append(member)
+    for setting, members in groups.items():
+        backbones, seeds = {each.info.backbone for each in members}, {each.info.seed for each in members}
+        if len(backbones) > 1 or not 1 < len(seeds) == len(members):
+            raise InputError(
+                f"The members with {show_setting(dict(setting)) or 'no separate key'} are not two or more seeds of one "
+                "backbone. Search with --seeds, and name each key that is compared in --separate."
+            )
     return groups
 
 

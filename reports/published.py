@@ -85,7 +85,7 @@ def published_blocks(ensemble: Ensemble, subsets: list[str]) -> Iterator[Table]:
     def scores(figures: Figures) -> tuple[str, ...]:
         return tuple(metric.show(getattr(figures, name)) for name in paper.measures)
 
-    best = max(ensemble.members, key=lambda member: member.dev)
+    best = next(member for member in ensemble.members if member.name == ensemble.sizes[0].added)
     rows = [
         (f"Ensemble ({ensemble.chosen})", own, scores(ensemble.result)),
         (f"Best member, {best.name}", own, scores(best)),

@@ -109,6 +109,8 @@ def _overridden(stated: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]
         tables[0][key] = not value if option.negates else value
     if "train" in given and "task" not in given:
         space.pop("task", None)
+    if given.keys() & {"task", "train", "backbones", "max_train"}:  # It would tell of other data or models.
+        space.pop("description", None)
     return {**space, "backbones": backbones}
 
 

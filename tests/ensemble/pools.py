@@ -46,11 +46,11 @@ def start_run(folder, task, splits, **record):
     return RunWriter(folder, record, splits).run
 
 
-def add_member(run, name, logits, *, setting=None, separate=None, step=10):
+def add_member(run, name, logits, *, setting=None, separate=None, step=10, seed=1):
     """`logits` maps "dev", and perhaps "test", to an array."""
     setting = {"max_length": 32, "cleaning": "none", **(setting or {})}
     fingerprints = run.record["fingerprints"]
-    info = MemberInfo(name, "tiny", 1, f"{name}-1", setting, step, 0.5, 0.7, run.task, fingerprints, separate or {})
+    info = MemberInfo(name, "tiny", seed, f"{name}-1", setting, step, 0.5, 0.7, run.task, fingerprints, separate or {})
     member = Member(run.folder / "members" / name, info)
     member.write_info()
     for split, values in logits.items():

@@ -212,4 +212,8 @@ def test_published_rows_are_told_from_the_runs_own(run):
     (table,) = published_blocks(official, ["512 of 10,000 train rows"])
     assert table.listing.rows[0]["source"] == "this run, on a subset"
     assert {"system": "ALMEn", "source": "published", "accuracy": "95.4"} in table.listing.rows
+    for members in (official.members, official.members[::-1]):
+        tied = [member.model_copy(update={"dev": 0.9}) for member in members]
+        (other,) = published_blocks(official.model_copy(update={"members": tied}), [])
+        assert other.listing.rows[1]["system"] == f"Best member, {ensemble.gain.over}"
     assert re.search("512 of 10,000 train rows", table.note)

@@ -42,6 +42,11 @@ def test_epochs_replace_steps_and_the_warm_up_keeps_its_share():
     assert load_space("lee-counterfactual", steps=100, warmup_steps=[7]).grid.warmup_steps == (7,)
 
 
+def test_a_description_goes_with_the_data_and_models_that_it_tells_of():
+    assert "needs GPUs" in load_space("almen-a", data="folder", seeds=[1, 2]).description
+    assert load_space("almen-a", backbones=["small"]).description == ""
+
+
 def test_own_files_replace_a_presets_task():
     assert load_space("almen-a", train="mine.csv").task is None
     with pytest.raises(InputError, match="not both"):

@@ -116,8 +116,9 @@ def test_memory_is_reserved_for_the_dearest_of_a_backbones_groups(planned, monke
     assert [footprint.trained for footprint in seen] == [1, 1, 0.5]
 
 
-def test_the_plan_shows_the_spaces_description_and_its_rates_as_given(inline):
-    inline(space={"description": "Two rates"}, learning_rates=[1.5e-4, 1e-4], epochs=1)
+def test_the_plan_shows_the_spaces_description_and_its_rates_as_given(inline, base):
+    space = {"description": "Two rates", "data": {"train": base["train"]}, "backbones": base["backbones"]}
+    inline(space, train=None, backbones=None, learning_rates=[1.5e-4, 1e-4], epochs=1)
     said = "\n".join(inline.said)
     assert "Space     Two rates" in said
     assert "learning_rate: 1.5e-4, 1e-4" in said
