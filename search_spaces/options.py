@@ -76,7 +76,7 @@ _OPTIONS = (
     Option("--max-grad-norm", "training.max_grad_norm", "gradient clipping; 0 turns it off", "X", float),
     Option("--under-ratio", "training.under_ratio", "rows kept of a class, per row of the smallest", "X", float),
     Option("--over-ratio", "training.over_ratio", "the size of small classes, as a share of the largest", "X", float),
-    Option("--precision", "training.precision", "auto, bf16, fp16 or fp32", "NAME"),
+    Option("--precision", "training.precision", "auto, fast (bf16 on a CPU that has it), bf16, fp16 or fp32", "NAME"),
     Option("--forward", "training.forward", "auto, packed (no CUDA graphs) or stock", "NAME"),
 
     Option("--scheduler", "search.scheduler", "asha, or none to stop no trial early", "NAME"),

@@ -170,7 +170,7 @@ class Training(Section):
     adam_epsilon: Annotated[float, Field(gt=0)] = 1e-8
     under_ratio: Annotated[float, Field(gt=0)] = 1.0
     over_ratio: Annotated[float, Field(gt=0)] = 1.0
-    precision: Literal["auto", "bf16", "fp16", "fp32"] = "auto"
+    precision: Literal["auto", "fast", "bf16", "fp16", "fp32"] = "auto"
     forward: Literal["auto", "stock", "packed"] = "auto"
 
     @property

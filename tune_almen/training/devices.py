@@ -15,14 +15,19 @@ _ALLOCATOR_MESSAGES = ("out of memory", "defaultcpuallocator", "bad_alloc", "_al
 
 def compute_dtype(precision: str, device: torch.device) -> torch.dtype:
     """The type of the matrix products. Weights are always float32."""
-    if precision == "auto":
+    if precision in ("auto", "fast"):
         if device.type != "cuda":
-            return torch.float32
+            return torch.bfloat16 if precision == "fast" and _cpu_has_bf16() else torch.float32
         # Cards before Ampere only emulate bf16, slowly.
         return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
     if precision not in _DTYPES:
-        raise InputError(f"Unknown precision {precision!r}. Use auto, {', '.join(_DTYPES)}.")
+        raise InputError(f"Unknown precision {precision!r}. Use auto, fast, {', '.join(_DTYPES)}.")
     return _DTYPES[precision]
+
+
+def _cpu_has_bf16() -> bool:
+    """Without these instructions torch emulates bf16, which is slower than float32."""
+    return torch.backends.mkldnn.is_available() and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
 def autocast(device: torch.device, dtype: torch.dtype) -> torch.autocast:

@@ -26,7 +26,8 @@ class Recipe:
     """Each layer learns at this share of the rate of the layer above it."""
     class_weights: tuple[float, ...] | None = None
     precision: str = "auto"
-    """"auto" (on CUDA bf16, or else fp16; float32 on a CPU), "bf16", "fp16" or "fp32"."""
+    """"auto" (on CUDA bf16, or else fp16; float32 on a CPU), "fast" (bf16 on a CPU that has it, and otherwise
+    "auto"), "bf16", "fp16" or "fp32"."""
     forward: str = "auto"
     """"stock", "packed", or "auto", which is "packed" and on CUDA replays its training steps as graphs."""
     frozen_layers: int = 0
