@@ -13,8 +13,37 @@ from contextlib import suppress
 import psutil
 
 
+class RayProcesses:
+    """The driver's children that name the folder, and their descendants.
+
+    Agents and workers rename themselves, so they are known only by their parent, and only while it lives.
+    """
+
+    def __init__(self, driver: int, folder: str) -> None:
+        self.found: set[psutil.Process] = set()
+        self._driver, self._folder = driver, folder
+        self._settled = {os.getpid()}
+
+    def look(self) -> None:
+        """Only new processes are read, since reading all would take time from training."""
+        living = set(psutil.pids())
+        self._settled &= living
+        for pid in living - self._settled:
+            with suppress(psutil.Error):
+                process = psutil.Process(pid)
+                if process.ppid() == self._driver:
+                    # One that was just forked still has the driver's command line, so it is read again.
+                    if not any(self._folder in word for word in process.cmdline()):
+                        continue
+                elif process.parent() not in self.found:
+                    self._settled.add(pid)
+                    continue
+                self.found.update([process, *process.children(recursive=True)])
+                self._settled.add(pid)
+
+
 def watch(driver: int, folder: str) -> None:
-    closed, found = threading.Event(), set[psutil.Process]()
+    closed, processes = threading.Event(), RayProcesses(driver, folder)
 
     def await_closing() -> None:
         os.read(0, 1)
@@ -24,13 +53,8 @@ def watch(driver: int, folder: str) -> None:
     last_look = False
     while not last_look:
         last_look = closed.wait(0.25) or os.getppid() != driver
-        # Agents and workers rename themselves, so they are known only by their parent, and only while it lives.
-        with suppress(psutil.Error):
-            for child in psutil.Process(driver).children():
-                with suppress(psutil.Error):
-                    if child.pid != os.getpid() and any(folder in word for word in child.cmdline()):
-                        found.update([child, *child.children(recursive=True)])
-    for process in found:
+        processes.look()
+    for process in processes.found:
         with suppress(psutil.Error):
             process.kill()
     shutil.rmtree(folder, ignore_errors=True)
