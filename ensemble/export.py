@@ -12,6 +12,7 @@ from ensemble.runs import check_unchanged, fitted_member, warn_if_stale
 from search_spaces.errors import InputError
 from search_spaces.paths import user_path
 from tune_almen.command import Notify, exit_status, say
+from tune_almen.listing import counted
 from tune_almen.store.ensembles import EnsembleFolder
 from tune_almen.store.files import check_folder_can_be_made, whole, write_json, write_text
 from tune_almen.store.run import Run
@@ -51,7 +52,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
     def command() -> None:
         exported = export(flags.ensemble, flags.out)
-        count = f"{len(exported.needed)} of {len(exported.members)} members"
+        count = f"{len(exported.needed)} of {counted(len(exported.members), 'member')}"
         say(f"Exported {exported.chosen}, with {count}, to {flags.out}")
         say(f"To label new rows: python -m ensemble.predict {shlex.quote(flags.out)} FILE --out predictions.csv")
 

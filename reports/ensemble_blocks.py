@@ -37,7 +37,7 @@ def _weights(ensemble: Ensemble) -> Picture:
     axes.xaxis.set_major_locator(MaxNLocator(5))
     axes.set(xlabel="weight", xlim=(0, 1.15 * weights[0][0]), ylim=(len(weights) - 0.4, -0.6))
     unused = len(ensemble.members) - len(weights)
-    note = f"{unused} of the {len(ensemble.members)} members have no weight." if unused else ""
+    note = f"Members without weight: {unused} of {len(ensemble.members)}." if unused else ""
     if len(weights) > 1:
         note += " A weight is not a rank: in a sum of logits, a member whose logits are small needs a large one."
     return Picture("weights", f"The weights of {ensemble.chosen}", figure, note.strip())

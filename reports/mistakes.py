@@ -8,7 +8,7 @@ from ensemble.record import Ensemble
 from reports.blocks import COLOURS, Block, Picture, Table, new_figure
 from reports.labels import short_names
 from tune_almen.data.task import Split, TaskInfo
-from tune_almen.listing import Listing
+from tune_almen.listing import Listing, counted
 from tune_almen.store.ensembles import AnsweredRows
 
 _MOST_CLASSES = 20
@@ -41,7 +41,7 @@ def mistake_blocks(ensemble: Ensemble, answered: AnsweredRows, split: str, texts
             }
             for row in wrong[np.argsort(-confidence[wrong], kind="stable")][:_MISTAKES]
         ]
-        yield Table("mistakes", Listing(f"The most confident of {len(wrong):,} mistakes on {split}", rows))
+        yield Table("mistakes", Listing(f"The most confident of {counted(len(wrong), 'mistake')} on {split}", rows))
 
 
 def _text(task: TaskInfo, texts: Split, row: int) -> str:

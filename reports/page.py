@@ -20,6 +20,7 @@ from reports.search_blocks import search_blocks
 from reports.subject import Subject
 from search_spaces.paths import user_path
 from tune_almen.command import duration
+from tune_almen.listing import counted
 from tune_almen.metrics import metric_named
 from tune_almen.store.files import check_folder_can_be_made
 from tune_almen.store.report_files import write_report
@@ -78,7 +79,7 @@ def _headline(subject: Subject) -> Iterator[tuple[str, str, str]]:
     """Each large figure's label, value and detail."""
     if (ensemble := subject.ensemble) is not None:
         metric, result, gain = metric_named(ensemble.metric), ensemble.result, ensemble.gain
-        yield "Ensemble", ensemble.chosen, f"{len(ensemble.needed)} of {len(ensemble.members)} members"
+        yield "Ensemble", ensemble.chosen, f"{len(ensemble.needed)} of {counted(len(ensemble.members), 'member')}"
         if result.test_interval is None:
             yield f"Cross-validated {metric.title}", metric.show(result.cv), "there are no test scores"
         else:
@@ -94,7 +95,7 @@ def _headline(subject: Subject) -> Iterator[tuple[str, str, str]]:
             yield "Against the best member", difference, f"95% interval {low} to {high}"
     if subject.runs:
         seconds = sum(run.record["seconds"] for run in subject.runs)
-        yield "Search time", duration(seconds), f"{len(subject.trials)} trials"
+        yield "Search time", duration(seconds), counted(len(subject.trials), "trial")
 
 
 def _cautions(subject: Subject) -> Iterator[str]:
@@ -120,6 +121,7 @@ def _work_saved(subject: Subject) -> Iterator[str]:
         taken, whole = sum(trial.step for trial in ended), sum(trial.total_steps for trial in ended)
         grid = sum(trial.total_steps * max(1, len(trial.merged_max_lengths)) for trial in ended)
         yield (
-            f"Trials: {counts}. Training every setting to its end would take {grid:,} steps. Merging repeats saved "
-            f"{grid - whole:,} and pruning {whole - taken:,}, which left {taken:,} ({taken / grid:.0%})."
+            f"Trials: {counts}. Training every setting to its end would take {counted(grid, 'step')}. "
+            f"Merging repeats saved {grid - whole:,} and pruning {whole - taken:,}, "
+            f"which left {taken:,} ({taken / grid:.0%})."
         )

@@ -129,6 +129,15 @@ def test_the_best_member_is_not_compared_with_itself_and_a_lost_run_is_named(run
     assert "A run of this ensemble was not found" in text
 
 
+def test_one_trial_and_one_member_are_singular(run):
+    for path in sorted((run / "trials").glob("*.json"))[1:]:
+        path.unlink()
+    text = Page(report(run)).text + Page(report(outside(run.parent, 1))).text
+    assert "1 trial" in text
+    assert "1 of 1 member" in text
+    assert not re.search(r"\b1 (trials|members)", text)
+
+
 def test_a_stale_ensemble_is_flagged(run):
     shutil.rmtree(run / "members" / "bert-seed2")
     assert "The ensemble is stale" in Page(report(run)).text

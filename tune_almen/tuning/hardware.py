@@ -9,6 +9,7 @@ import psutil
 
 from search_spaces.errors import InputError
 from search_spaces.schema import Resources
+from tune_almen.listing import counted
 
 _CGROUPS = Path("/sys/fs/cgroup")
 
@@ -99,7 +100,7 @@ def gpus_per_trial(machines: list[Machine], asked: Resources) -> float:
     """Check what was asked for against what exists, and decide whether trials use GPUs."""
     cpus, gpus = max(m.cpus for m in machines), max(m.gpus for m in machines)
     place = "this machine has" if len(machines) == 1 else "the largest node has"
-    exists = f"{place} {cpus} CPUs and {gpus} GPUs"
+    exists = f"{place} {counted(cpus, 'CPU')} and {counted(gpus, 'GPU')}"
     if asked.gpus_per_trial and not gpus:
         raise InputError(
             f"--gpus-per-trial {asked.gpus_per_trial:g} was asked for, but {exists}. "
@@ -120,7 +121,7 @@ def allocate(machines: list[Machine], asked: Resources, footprints: dict[str, Fo
     gpus = gpus_per_trial(machines, asked)
     hosts = [m for m in machines if m.cpus >= (asked.cpus_per_trial or 1) and (m.gpus or not gpus)]
     if not hosts:
-        raise InputError(f"No node has both a GPU and {asked.cpus_per_trial or 1} CPUs. Ask for fewer.")
+        raise InputError(f"No node has both a GPU and {counted(asked.cpus_per_trial or 1, 'CPU')}. Ask for fewer.")
     _check_room(hosts, gpus, footprints)
     memory = min(max(each.on_host(gpus > 0) for each in footprints.values()), max(m.memory for m in hosts))
 

@@ -14,6 +14,7 @@ from search_spaces.errors import InputError, WorkError
 from search_spaces.schema import Space
 from tune_almen.command import Notify
 from tune_almen.data.loading import load_task
+from tune_almen.listing import counted
 from tune_almen.store.run import Run
 from tune_almen.store.writer import RunWriter, exclusive, existing_run
 from tune_almen.tuning.budget import Budget
@@ -183,13 +184,14 @@ def _conclude(ledger: Ledger, writer: RunWriter, unscorable: dict[str, str], not
             finished = False
             notify(f"Warning: the time budget ended before {group.name} was scored on test.")
         if member is not None and failed:
-            notify(f"Warning: {len(failed)} trials of {group.name} failed, the first because of {failed[0].reason}.")
+            count = counted(len(failed), "trial")
+            notify(f"Warning: {count} of {group.name} failed, the first because of {failed[0].reason}.")
         if member is not None and all(e.at_chance for trial in ledger.of(group) for e in trial.evaluations):
             notify(f"Warning: no trial of {group.name} rose above chance. Try other learning rates, or more training.")
     writer.tidy()
     writer.update(finished=finished and not problems)
     if problems:
-        kept = f"The {len(run.members())} members found are kept. " if run.members() else ""
+        kept = f"The members found so far ({len(run.members())}) are kept. " if run.members() else ""
         raise WorkError("\n".join([*problems, f"{kept}{run.log_file} has the details."]))
 
 

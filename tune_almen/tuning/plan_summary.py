@@ -69,7 +69,7 @@ def plan_text(plan: Plan, facts: dict[str, Any]) -> str:
     """`facts` is the plan's JSON."""
     space, training, allocation = plan.space, plan.space.training, plan.allocation
     rows = facts["rows"]
-    length = f"{training.steps} steps" if training.steps else counted(training.epochs, "epoch")
+    length = counted(training.steps, "step") if training.steps else counted(training.epochs, "epoch")
     lines = [f"Space     {space.description}"] if space.description else []
     lines += [
         f"Task      {facts['task']}: {rows['train']} train, {rows['dev']} dev and {rows['test']} test rows",

@@ -75,9 +75,7 @@ def test_two_gpus_at_a_half_run_exactly_four_trials_at_once(cluster, base, tmp_p
 @pytest.mark.skipif(not Path("/proc/self").exists(), reason="it needs a path that means another folder in each process")
 def test_nodes_are_checked_before_training(cluster, base, tmp_path):
     cluster.add_node(num_cpus=1, **NODE)
-    with pytest.raises(
-        InputError, match="--gpus-per-trial 1 was asked for, but the largest node has 1 CPUs and 0 GPUs"
-    ):
+    with pytest.raises(InputError, match="--gpus-per-trial 1 was asked for, but the largest node has 1 CPU and 0 GPUs"):
         plan(out=tmp_path / "run", address=cluster.address, gpus_per_trial=1, **base)
     handle = os.open(tmp_path, os.O_RDONLY)
     try:
