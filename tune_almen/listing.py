@@ -41,8 +41,8 @@ def markdown_text(text: str) -> str:
     return html.escape(re.sub(r"([\\`*_\[\]|~$])", r"\\\1", " ".join(text.split())), quote=False)
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+def counted(count: float, noun: str) -> str:
+    return f"{count:,.12g} {noun}{'s' * (count != 1)}"
 
 
 def show_rate(rate: float) -> str:

@@ -13,6 +13,7 @@ from rich.table import Table
 from rich.text import Text
 
 from tune_almen.command import Notify, duration
+from tune_almen.listing import counted
 from tune_almen.store.trials import Trial
 from tune_almen.tuning.dispatcher import Dispatcher
 from tune_almen.tuning.forecast import seconds_left
@@ -79,7 +80,8 @@ class LiveView:
         left = seconds_left(ledger, dispatcher.timings)
         if left is not None and dispatcher.budget is not None:
             left = min(left, dispatcher.budget.end - time.time())
-        text = f"{sum(trial.ended for trial in planned)}/{total} trials, {duration(time.monotonic() - self._began)}"
+        ended = sum(trial.ended for trial in planned)
+        text = f"{ended}/{counted(total, 'trial')}, {duration(time.monotonic() - self._began)}"
         return f"{text}, about {duration(left)} left" if left and left >= 1 else text
 
     def _running(self, dispatcher: Dispatcher) -> list[str]:

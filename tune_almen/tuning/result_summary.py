@@ -39,9 +39,9 @@ def result_text(result: dict[str, Any]) -> str:
         for member in result["members"]
     ]
     counts = ", ".join(f"{count} {status}" for status, count in result["statuses"].items())
-    steps = f"{result['steps']} of their {result['steps_unpruned']} steps"
+    steps = f"{result['steps']} of {result['steps_unpruned']} steps"
     lines = [Listing("Members", rows).text(), ""] if rows else []
-    lines.append(f"Trials: {counts}. They took {steps}, in {duration(result['seconds'])}.")
+    lines.append(f"Trials: {counts}. Training took {steps}, in {duration(result['seconds'])}.")
     if not result["finished"]:
         lines.append("The search is not finished. The same command continues it.")
     if result["ensemble_is_stale"]:

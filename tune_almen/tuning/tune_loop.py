@@ -16,6 +16,7 @@ from ray.tune.search import Searcher
 
 from search_spaces.errors import WorkError
 from tune_almen.command import Notify
+from tune_almen.listing import counted
 from tune_almen.tuning.cluster import cluster_machines
 from tune_almen.tuning.dispatcher import Dispatcher
 from tune_almen.tuning.hardware import Allocation
@@ -141,7 +142,7 @@ class _Watch(tune.Callback):
             self._last_running = time.monotonic()
 
     def _explain_wait(self) -> None:
-        needs = f"{self._allocation.cpus} CPUs and {self._allocation.gpus:g} GPUs"
+        needs = f"{counted(self._allocation.cpus, 'CPU')} and {counted(self._allocation.gpus, 'GPU')}"
         if not any(self._allocation.fit_on(machine) for machine in cluster_machines()):
             raise WorkError(
                 f"No node is left that has the {needs} of a trial. Add one, then run the same command to continue."

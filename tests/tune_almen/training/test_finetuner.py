@@ -154,6 +154,7 @@ def test_a_cpu_uses_bf16_only_if_it_has_it_and_fast_is_asked_for(backbone, monke
     data = keyword_rows(8)
     logits = {each: tuner(backbone(), data, precision=each).logits(data) for each in (precision, "bf16", "fp32")}
     assert [each for each in ("bf16", "fp32") if np.array_equal(logits[each], logits[precision])] == [same_as]
+    assert any("no bf16" in note for note in tuner(backbone(), data, precision=precision).notes) == (not native)
 
 
 @pytest.mark.parametrize("setting", ["forward", "precision"])

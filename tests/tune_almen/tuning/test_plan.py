@@ -70,7 +70,7 @@ def test_backbones_with_one_tokenizer_tokenize_once(planned, base, tmp_path, mon
         ({"frozen_layers": [0, 2]}, "Cannot freeze 2 layers: .*bert has 2 layers.*--frozen-layers 1 or fewer"),
         ({"trials": 5}, "Add --searcher optuna"),
         ({"template": ["{txt}"]}, "txt"),
-        ({"cpus_per_trial": 9999}, r"--cpus-per-trial 9999 was asked for, but this machine has \d+ CPUs"),
+        ({"cpus_per_trial": 9999}, r"--cpus-per-trial 9999 was asked for, but this machine has \d+ CPUs?"),
         ({"backbones": ["./nowhere"]}, "./nowhere is not a folder"),
     ],
 )

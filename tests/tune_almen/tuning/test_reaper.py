@@ -45,8 +45,10 @@ def test_early_and_late_descendants_are_found_and_no_other_process(tmp_path):
 def test_a_process_is_read_only_once(tmp_path, monkeypatch):
     processes, read, ppid = RayProcesses(os.getpid(), str(tmp_path)), [], psutil.Process.ppid
     monkeypatch.setattr(psutil.Process, "ppid", lambda process: read.append(process.pid) or ppid(process))
-    processes.look()
-    assert os.getppid() in read
-    read.clear()
-    processes.look()
-    assert os.getppid() not in read
+    with parent("another folder") as other:
+        stranger = start_child(other)
+        processes.look()
+        assert stranger in read
+        read.clear()
+        processes.look()
+        assert stranger not in read
