@@ -99,7 +99,7 @@ def test_other_keys_are_named_only_where_they_vary(run):
     trial = json.loads(path.read_text())
     trial["setting"] |= {"frozen_layers": 1, "dropout": 0.3, "cleaning": "emoji+lowercase"}
     path.write_text(json.dumps(trial))
-    assert "also varied frozen layers, dropout, cleaning:" in block_named(run, "grid").note
+    assert "also varied dropout, cleaning, frozen layers:" in block_named(run, "grid").note
     row = block_named(run, "settings").listing.rows[0]  # The stored members have no frozen_layers.
     assert (row["frozen layers"], row["dropout"], row["cleaning"], row["learning rate"]) == ("0", "0.1", "none", "2e-2")
     assert "sampling" not in row
