@@ -5,6 +5,7 @@ Overhead is the growth in wall time from adding trials of one step on two rows, 
     python -m benchmarks.scaling
 """
 
+import argparse
 import tempfile
 from pathlib import Path
 
@@ -21,6 +22,7 @@ def rates(count: int) -> list[object]:
 
 
 def main() -> None:
+    argparse.ArgumentParser(description=__doc__).parse_args()
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
         few, run = timed_search(scratch / "few", *ONE_STEP, *rates(6))
