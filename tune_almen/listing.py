@@ -42,7 +42,7 @@ def markdown_text(text: str) -> str:
 
 
 def counted(count: float, noun: str) -> str:
-    return f"{count:,.12g} {noun}{'s' * (count != 1)}"
+    return f"{count:,.12g} {noun}{'' if count == 1 else 's'}"
 
 
 def show_rate(rate: float) -> str:

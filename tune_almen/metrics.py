@@ -113,7 +113,7 @@ class Metric:
         return f"{self.points(score):.{1 if self.higher_is_better else 4}f}"
 
     def show_difference(self, difference: float) -> str:
-        return "+" * (difference >= 0) + self.show(difference)
+        return ("+" if difference >= 0 else "") + self.show(difference)
 
 
 METRICS = {

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from benchmarks.max_ensemble import one_model, read_groups, scores
+from benchmarks.max_ensemble import measure, one_model, read_groups, scores
 from ensemble.decision import Goal
 from search_spaces.errors import InputError
 from tests.ensemble.pools import RARE, add_member, quick_fit, simulate, store_run
@@ -27,6 +27,16 @@ def test_its_scores_are_the_untuned_ones_of_a_fit(run):
             (expected.one_model.test, expected.max.untuned.test)
         )
         assert np.percentile(scored[-1, 1:], 10) < scored[-1, 0] < np.percentile(scored[-1, 1:], 90)
+
+
+def test_it_prints_each_settings_gain_in_both_metrics(run, capsys):
+    measure([run.folder])
+    printed = capsys.readouterr().out
+    assert "Test F1" in printed
+    assert "Test ROC AUC" in printed
+    for members in read_groups([run.folder]).values():
+        scored = scores(members, Goal.of(RARE))
+        assert f"{100 * (scored[-1, 0] - one_model(scored)[0]):+.1f} (" in printed
 
 
 def test_members_that_differ_in_more_than_their_seed_are_refused(run):
