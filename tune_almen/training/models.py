@@ -48,12 +48,24 @@ def load_backbone(
     config.label2id = {name: index for index, name in enumerate(names)}
     config.problem_type = "single_label_classification" if outputs > 1 else None
     if dropout is not None:
-        for key, value in config.to_dict().items():
-            if ("dropout" in key or key.endswith("pdrop")) and type(value) in (int, float):
-                setattr(config, key, float(dropout))
+        for key in _dropout_rates(config):
+            setattr(config, key, float(dropout))
     weights = {name: tensor.clone() for name, tensor in pretrained.weights.items()}
     with quiet(), seeded(torch.device("cpu"), seed):
         return pretrained.model_class.from_pretrained(None, config=config, state_dict=weights, **_LOADING)
+
+
+def _dropout_rates(config: PretrainedConfig) -> dict[str, float]:
+    return {
+        key: value
+        for key, value in config.to_dict().items()
+        if ("dropout" in key or key.endswith("pdrop")) and type(value) in (int, float)
+    }
+
+
+def encoder_has_dropout(config: PretrainedConfig) -> bool:
+    heads = ("classif", "pooler", "summary", "cls_", "qa_")
+    return any(rate for key, rate in _dropout_rates(config).items() if not any(head in key for head in heads))
 
 
 def load_saved(folder: Path) -> PreTrainedModel:

@@ -14,7 +14,7 @@ from transformers.utils import cached_file
 from search_spaces.errors import InputError
 from search_spaces.paths import user_path
 from tune_almen.training.freezing import check_frozen_layers, separate_layers
-from tune_almen.training.models import length_limit, load_backbone, quiet
+from tune_almen.training.models import encoder_has_dropout, length_limit, load_backbone, quiet
 
 _WEIGHT_FILES = (
     "model.safetensors",
@@ -39,6 +39,7 @@ class CheckedBackbone:
     layers: int
     separate_layers: int
     length_limit: int
+    has_dropout: bool
 
     @property
     def cost(self) -> int:
@@ -100,6 +101,7 @@ def _load(name: str, source: str, outputs: int, download_weights: bool) -> Check
         layers=config.num_hidden_layers,
         separate_layers=separate_layers(model),
         length_limit=length_limit(config, tokenizer),
+        has_dropout=encoder_has_dropout(config),
     )
 
 

@@ -18,7 +18,6 @@ FIXED: Dimensions = {
     "batch_size": (16,),
     "weight_decay": (0.01,),
     "warmup": (0.1,),
-    "dropout": (0.1,),
     "layer_decay": (1.0,),
     "frozen_layers": (0,),
     "sampling": ("none",),
@@ -36,12 +35,14 @@ def likely_rates(hidden_size: int) -> tuple[float, ...]:
 
 
 def default_dimensions(
-    hidden_size: int, length_limit: int, template: str | None, gpu: bool, optuna: bool
+    hidden_size: int, length_limit: int, template: str | None, gpu: bool, optuna: bool, has_dropout: bool = True
 ) -> Dimensions:
     rates = likely_rates(hidden_size)
     return {
         "learning_rate": Range(low=rates[0] / 4, high=rates[0] * 4, log=True) if optuna else rates,
         "max_length": (min(length_limit, 512 if gpu else 256),),
+        # Dropout can keep an encoder that was pretrained without it, such as ALBERT v2, from learning.
+        "dropout": (0.1 if has_dropout else 0.0,),
         **FIXED,
         "template": (template or "",),
     }

@@ -78,8 +78,8 @@ def make_plan(
     optuna = space.search.searcher == "optuna"
     asked = space.backbones or default_backbones(gpu_defaults)
 
-    def dimensions_of(backbone: Backbone, hidden_size: int = 768, length_limit: int = 512) -> Dimensions:
-        defaults = default_dimensions(hidden_size, length_limit, task.info.template, gpu_defaults, optuna)
+    def dimensions_of(backbone: Backbone, width: int = 768, limit: int = 512, has_dropout: bool = True) -> Dimensions:
+        defaults = default_dimensions(width, limit, task.info.template, gpu_defaults, optuna, has_dropout)
         return layered(defaults, space.grid, backbone)
 
     resolved = {backbone.name: dimensions_of(backbone) for backbone in asked}
@@ -103,7 +103,8 @@ def make_plan(
             resolved = {name if key == backbone.name else key: value for key, value in resolved.items()}
             checked = replace(checked, name=name)
         slugs.setdefault(name, backbone_slug(name, set(slugs.values())))
-        dimensions = resolved[name] = dimensions_of(backbone, checked.hidden_size, checked.length_limit)
+        dimensions = dimensions_of(backbone, checked.hidden_size, checked.length_limit, checked.has_dropout)
+        resolved[name] = dimensions
         for separate in _separate_settings(space, dimensions):
             options = Options(
                 checked, dimensions | {k: (v,) for k, v in separate.items()}, separate, inputs, space.search

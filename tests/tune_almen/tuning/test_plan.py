@@ -6,6 +6,7 @@ import pytest
 
 from search_spaces.errors import InputError
 from tests.searches import flags
+from tests.tiny_models import tiny_backbone
 from tune_almen.data import encoding
 from tune_almen.search import main, plan
 from tune_almen.tuning import plan as planning
@@ -153,6 +154,18 @@ def test_defaults_suit_the_hardware_and_the_encoder():
     small, large = (default_dimensions(size, 128, None, gpu=False, optuna=False) for size in (384, 1024))
     assert min(small["learning_rate"]) > max(large["learning_rate"])
     assert small["max_length"] == (128,)
+
+
+def test_an_encoder_without_dropout_gets_none_unless_it_is_asked_for(inline, tmp_path):
+    as_in_v2 = {"hidden_dropout_prob": 0, "attention_probs_dropout_prob": 0, "classifier_dropout_prob": 0.1}
+    albert, bert = tiny_backbone(tmp_path / "albert", "albert", **as_in_v2), tiny_backbone(tmp_path / "bert")
+    options = {"backbones": [str(albert), str(bert)], "learning_rates": [3e-3], "epochs": 1}
+
+    def rates(run):
+        return {member.info.backbone: member.info.setting["dropout"] for member in run.members()}
+
+    assert rates(inline(**options)) == dict(zip(options["backbones"], (0, 0.1), strict=True))
+    assert set(rates(inline(out=tmp_path / "asked", dropout=[0.2], **options)).values()) == {0.2}
 
 
 def test_backbones_with_the_same_last_name_get_different_slugs():
