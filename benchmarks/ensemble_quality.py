@@ -13,15 +13,15 @@ from functools import partial
 
 import numpy as np
 
-from ensemble.combiners import BEST, COMBINERS
-from ensemble.decision import Goal
-from ensemble.gathering import gather
-from ensemble.outside import OutsideFiles
-from ensemble.sample import Sample
-from ensemble.selection import Settings, choose, validate_methods
+from ensemble.evaluation.selection import Settings, choose, validate_methods
+from ensemble.members.external.sources import ExternalFiles
+from ensemble.members.gathering import gather
+from ensemble.methods.calibration import Objective
+from ensemble.methods.combiners import BEST, COMBINERS
+from ensemble.methods.sample import Sample
 from search_spaces.errors import InputError
 from tune_almen.command import exit_status, say
-from tune_almen.listing import Listing
+from tune_almen.formatting import TextTable
 from tune_almen.store.run import Run
 
 NAMES = [*COMBINERS, "chosen"]
@@ -30,14 +30,14 @@ MARGIN = 0.3
 
 def read_pool(folders: list[str]) -> tuple[Sample, int]:
     """All labelled rows of some runs' members, and the size of dev."""
-    pool = gather([Run.open(folder) for folder in folders], OutsideFiles(), None, None, say)
+    pool = gather([Run.open(folder) for folder in folders], ExternalFiles(), None, None, say)
     if pool.test is None or pool.test.labels is None or pool.dev.labels is None:
         raise InputError(f"{folders[0]} has no labelled test logits. Name finished runs with test labels.")
-    goal = Goal.of(pool.task)
-    if not goal.metric.higher_is_better:
+    objective = Objective.of(pool.task)
+    if not objective.metric.higher_is_better:
         raise InputError(f"{folders[0]} is scored by a loss, and the targets are in points. Name other runs.")
     logits = np.concatenate([pool.dev.logits, pool.test.logits], axis=1)
-    return Sample(logits, np.concatenate([pool.dev.labels, pool.test.labels]), goal), len(pool.dev.ids)
+    return Sample(logits, np.concatenate([pool.dev.labels, pool.test.labels]), objective), len(pool.dev.ids)
 
 
 def one_split(rows: Sample, dev_rows: int, seed: int) -> tuple[np.ndarray, str]:
@@ -49,7 +49,7 @@ def one_split(rows: Sample, dev_rows: int, seed: int) -> tuple[np.ndarray, str]:
     chosen = choose(dev, methods, settings.seed).method
     points = []
     for each in [*methods.values(), methods[chosen]]:
-        seen, unseen = (rows.goal.score(each.rule.answers(part.logits), part.labels) for part in (dev, rest))
+        seen, unseen = (rows.objective.score(each.rule.answers(part.logits), part.labels) for part in (dev, rest))
         points.append([seen, each.score, unseen])
     return 100 * np.array(points), chosen
 
@@ -67,7 +67,7 @@ def report(name: str, points: np.ndarray, choices: tuple[str, ...]) -> dict[str,
         }
         for index, method in enumerate(NAMES)
     ]
-    print(Listing(name, rows).text())
+    print(TextTable(name, rows).text())
     best = int(held_out[:-1].argmax())
     gaps = points[:, -1, 2] - points[:, best, 2]
     print(
@@ -102,10 +102,10 @@ def measure(flags: argparse.Namespace) -> None:
     with ProcessPoolExecutor(flags.jobs) as workers:
         for name, (rows, dev_rows) in pools.items():
             points, choices = zip(*workers.map(partial(one_split, rows, dev_rows), range(flags.splits)), strict=True)
-            alone = 100 * rows.goal.metric.scores(rows.logits, rows.labels, rows.goal.positive)
+            alone = 100 * rows.objective.metric.scores(rows.logits, rows.labels, rows.objective.positive)
             title = (
-                f"{name}: {rows.members} members with {rows.goal.metric.title} {alone.min():.1f} to {alone.max():.1f}; "
-                f"{flags.splits} splits into {dev_rows:,} and {len(rows.labels) - dev_rows:,} rows"
+                f"{name}: {rows.members} members with {rows.objective.metric.title} {alone.min():.1f} to "
+                f"{alone.max():.1f}; {flags.splits} splits into {dev_rows:,} and {len(rows.labels) - dev_rows:,} rows"
             )
             means.append(report(title, np.array(points), choices))
     overall = {name: np.mean([pool[name] for pool in means]) for name in NAMES}

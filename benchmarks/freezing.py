@@ -13,8 +13,8 @@ import transformers
 from benchmarks.commands import official_folder
 from benchmarks.measures import paired_gap
 from search_spaces.schema import Data
-from tune_almen.data.encoding import tokenize
 from tune_almen.data.loading import load_task
+from tune_almen.data.text.tokenization import tokenize
 from tune_almen.training.encoded import Encoded
 from tune_almen.training.finetuner import FineTuner
 from tune_almen.training.recipe import Recipe
@@ -45,7 +45,7 @@ def main() -> None:
         parser.error("give as many --learning-rates as --frozen-layers")
     task = load_task("comve-a", Data(folder=official_folder("comve")), notify=lambda message: None)
     tokenizer = transformers.AutoTokenizer.from_pretrained(flags.backbone)
-    train, dev = (tokenize(split, task.info, tokenizer).whole for split in (task.train, task.dev))
+    train, dev = (tokenize(split, task.info, tokenizer).full for split in (task.train, task.dev))
     print("| Frozen layers | Rate | Rows | Training | Dev accuracy | Less the first, with its 95% interval |")
     print("|---" * 6 + "|")
     right = []

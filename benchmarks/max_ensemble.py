@@ -15,12 +15,12 @@ from typing import Any
 
 import numpy as np
 
-from ensemble.bootstrap import interval, resampled_scores
-from ensemble.decision import Decision, Goal
-from ensemble.sample import sum_probabilities
+from ensemble.evaluation.bootstrap import interval, resampled_scores
+from ensemble.methods.calibration import Calibration, Objective
+from ensemble.methods.sample import sum_probabilities
 from search_spaces.errors import InputError
 from tune_almen.command import exit_status
-from tune_almen.listing import Listing, show_setting
+from tune_almen.formatting import TextTable, show_setting
 from tune_almen.metrics import METRICS
 from tune_almen.store.members import Member
 from tune_almen.store.run import Run
@@ -49,28 +49,28 @@ def read_groups(folders: list[str]) -> dict[Setting, list[Member]]:
     return groups
 
 
-def scores(members: list[Member], goal: Goal) -> np.ndarray:
+def scores(members: list[Member], objective: Objective) -> np.ndarray:
     """For each member and then for their max ensemble: the score, followed by its bootstrap draws."""
     labels = members[0].logits("test").labels
     assert labels is not None
     logits = np.array([member.logits("test").values for member in members], dtype=float)
     together = sum_probabilities(logits, np.full(len(members), 1 / len(members)))
-    answers = [Decision().answers(each) for each in (*logits, together)]
-    draws = resampled_scores(answers, labels, goal, DRAWS, seed=0)
-    return np.column_stack([[goal.score(each, labels) for each in answers], draws])
+    answers = [Calibration().answers(each) for each in (*logits, together)]
+    draws = resampled_scores(answers, labels, objective, DRAWS, seed=0)
+    return np.column_stack([[objective.score(each, labels) for each in answers], draws])
 
 
 def one_model(scored: np.ndarray) -> np.ndarray:
     return scored[:-1].mean(axis=0)
 
 
-def report(groups: dict[Setting, list[Member]], goal: Goal) -> None:
-    show = goal.metric.show
+def report(groups: dict[Setting, list[Member]], objective: Objective) -> None:
+    show = objective.metric.show
 
     def gap(draws: np.ndarray) -> str:
-        return "{} ({} to {})".format(*map(goal.metric.show_difference, (draws[0], *interval(draws[1:]))))
+        return "{} ({} to {})".format(*map(objective.metric.show_difference, (draws[0], *interval(draws[1:]))))
 
-    scored = {setting: scores(members, goal) for setting, members in groups.items()}
+    scored = {setting: scores(members, objective) for setting, members in groups.items()}
     rows = [
         {
             "setting": show_setting(dict(setting)),
@@ -81,7 +81,7 @@ def report(groups: dict[Setting, list[Member]], goal: Goal) -> None:
         }
         for setting, each in scored.items()
     ]
-    print(Listing(f"Test {goal.metric.title}", rows).text())
+    print(TextTable(f"Test {objective.metric.title}", rows).text())
     gains = [each[-1] - one_model(each) for each in scored.values()]
     print(f"  The mean gain is {gap(np.mean(gains, axis=0))}.\n")
     rows = [
@@ -95,14 +95,14 @@ def report(groups: dict[Setting, list[Member]], goal: Goal) -> None:
         if len(set(first) - set(second)) == 1
     ]
     if rows:
-        print(Listing("Settings that differ in one key", rows).text(), end="\n\n")
+        print(TextTable("Settings that differ in one key", rows).text(), end="\n\n")
 
 
 def measure(folders: list[str]) -> None:
-    groups, goal = read_groups(folders), Goal.of(Run.open(folders[0]).task)
-    report(groups, goal)
+    groups, objective = read_groups(folders), Objective.of(Run.open(folders[0]).task)
+    report(groups, objective)
     # Sampling moves the threshold as well as the ranking, and ROC AUC sees only the ranking.
-    report(groups, Goal(METRICS["roc-auc"], goal.positive))
+    report(groups, Objective(METRICS["roc-auc"], objective.positive))
 
 
 def main() -> int:

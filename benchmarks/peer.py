@@ -11,7 +11,7 @@ from transformers import AutoModelForSequenceClassification, TrainingArguments
 
 from tune_almen.training.devices import compute_dtype
 from tune_almen.training.encoded import Encoded
-from tune_almen.training.packed.mends import allow_mixed_precision
+from tune_almen.training.packed.deberta_amp_patch import allow_mixed_precision
 from tune_almen.training.recipe import Recipe
 
 

@@ -21,11 +21,11 @@ from benchmarks.commands import SMALL_BACKBONE, comve_flags, timed, timed_search
 from benchmarks.measures import paired_gap
 from benchmarks.peer import examples
 from benchmarks.search_peer import Peer
-from tune_almen.data.encoding import tokenize
 from tune_almen.data.loading import load_task
+from tune_almen.data.text.tokenization import tokenize
 from tune_almen.store.run import Run
 from tune_almen.training.scoring import score_saved
-from tune_almen.tuning.hardware import usable_cpus
+from tune_almen.tuning.planning.hardware import usable_cpus
 
 
 def our_counts(run: Run) -> dict[str, Any]:

@@ -19,14 +19,14 @@ import transformers
 
 from benchmarks.peer import Collator, PeerModel, examples, training_arguments
 from search_spaces.schema import Space
-from tune_almen.data.encoding import Tokenized, tokenize
 from tune_almen.data.loading import load_task
 from tune_almen.data.task import Task
+from tune_almen.data.text.tokenization import Tokenized, tokenize
 from tune_almen.store.run import Run
 from tune_almen.training.recipe import Recipe
-from tune_almen.tuning.hardware import usable_cpus
-from tune_almen.tuning.inputs import Inputs
 from tune_almen.tuning.local_ray import local_ray
+from tune_almen.tuning.planning.hardware import usable_cpus
+from tune_almen.tuning.planning.trial_data import TrialData
 
 
 class SearchingTrainer(transformers.Trainer):
@@ -66,7 +66,7 @@ class Peer:
         self.task = load_task(self.space.task, self.space.data, notify=lambda message: None)
         self.tokenizer = transformers.AutoTokenizer.from_pretrained(self.space.backbones[0].name)
         self.splits = {name: tokenize(rows, self.task.info, self.tokenizer) for name, rows in self.task.splits.items()}
-        inputs = Inputs.of(self.task, self.space.training)
+        inputs = TrialData.of(self.task, self.space.training)
         self.recipe = inputs.recipe(self.run.trials()[0].setting, self.space.seeds[0])
 
     @property

@@ -73,8 +73,8 @@ def official_workloads(models: list[str], tasks: list[str]) -> Iterator[Workload
     # Imported here, since --random must run without pydantic and datasets.
     from benchmarks.commands import official_folder
     from search_spaces.schema import Data
-    from tune_almen.data.encoding import tokenize
     from tune_almen.data.loading import load_task
+    from tune_almen.data.text.tokenization import tokenize
 
     for name in tasks:
         task = load_task(name, Data(folder=official_folder(name.partition("-")[0])), notify=lambda message: None)

@@ -6,15 +6,15 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from ensemble.card import model_card
-from ensemble.record import Ensemble
-from ensemble.runs import check_unchanged, fitted_member, warn_if_stale
+from ensemble.display.model_card import model_card
+from ensemble.fitting.record import Ensemble
+from ensemble.members.fine_tuned import check_unchanged, fitted_member, warn_if_stale
 from search_spaces.errors import InputError
 from search_spaces.paths import user_path
 from tune_almen.command import Notify, exit_status, say
-from tune_almen.listing import counted
+from tune_almen.formatting import counted
 from tune_almen.store.ensembles import EnsembleFolder
-from tune_almen.store.files import check_folder_can_be_made, whole, write_json, write_text
+from tune_almen.store.files import atomic_write, check_folder_can_be_made, write_json, write_text
 from tune_almen.store.run import Run
 
 __all__ = ["export", "main"]
@@ -34,7 +34,7 @@ def export(ensemble: str | Path | Run | Ensemble, out: str | Path, *, notify: No
 
     without_runs = [origin.model_copy(update={"run": None}) for origin in fitted.members]
     exported = fitted.model_copy(update={"runs": [], "members": without_runs, "folder": out})
-    with whole(out) as partial:
+    with atomic_write(out) as partial:
         folder = EnsembleFolder(partial)
         for origin in fitted.needed:
             # A live search may replace a member while it is copied.

@@ -6,13 +6,13 @@ import shlex
 import sys
 from collections.abc import Sequence
 
-from ensemble.combiners import COMBINERS
-from ensemble.fitting import fit
-from ensemble.outside import parse_member_flags
-from ensemble.record import Ensemble
-from ensemble.runs import fitted_member
-from ensemble.selection import Settings
-from ensemble.summary import summary
+from ensemble.display.summary import summary
+from ensemble.evaluation.selection import Settings
+from ensemble.fitting.pipeline import fit
+from ensemble.fitting.record import Ensemble
+from ensemble.members.external.sources import parse_member_flags
+from ensemble.members.fine_tuned import fitted_member
+from ensemble.methods.combiners import COMBINERS
 from search_spaces.errors import InputError
 from tune_almen.command import exit_status, say
 from tune_almen.metrics import METRICS

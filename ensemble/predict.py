@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ensemble.columns import prediction_columns
-from ensemble.output import WRITERS, Columns, check_destination, check_fits, write_predictions
-from ensemble.record import Ensemble
-from ensemble.runs import fitted_member, warn_if_stale
+from ensemble.fitting.record import Ensemble
+from ensemble.members.fine_tuned import fitted_member, warn_if_stale
+from ensemble.prediction.columns import prediction_columns
+from ensemble.prediction.writers import WRITERS, Columns, check_destination, check_fits, write_predictions
 from search_spaces.paths import user_path
 from tune_almen.command import Notify, exit_status, say
 from tune_almen.data.inputs import read_inputs
@@ -60,7 +60,7 @@ def predict(
     # Both are slow to import, so every check comes first.
     import pandas as pd
 
-    from ensemble.inference import member_logits
+    from ensemble.prediction.torch_backend import member_logits
 
     combined = fitted.rule().answers(member_logits(fitted, rows, device, notify))
     probabilities = np.exp(combined.log_probabilities)

@@ -7,7 +7,7 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from tune_almen.listing import Listing, markdown_text
+from tune_almen.formatting import TextTable, markdown_text
 from tune_almen.store.spreadsheets import csv_text
 
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
@@ -32,7 +32,7 @@ _LONGEST_UNWRAPPED = 60
 @dataclass(frozen=True)
 class Table:
     name: str
-    listing: Listing
+    content: TextTable
     note: str = ""
 
     def files(self) -> dict[str, bytes]:
@@ -41,11 +41,11 @@ class Table:
 
     def _csv(self) -> str:
         return csv_text(
-            {name: ["" if c == "-" else c for c in cells] for name, *cells in zip(*self.listing.cells(), strict=True)}
+            {name: ["" if c == "-" else c for c in cells] for name, *cells in zip(*self.content.cells(), strict=True)}
         )
 
     def _markdown(self) -> str:
-        return "\n\n".join(filter(None, [self.listing.markdown(), markdown_text(self.note)])) + "\n"
+        return "\n\n".join(filter(None, [self.content.markdown(), markdown_text(self.note)])) + "\n"
 
     def _latex(self) -> str:
         def escaped(cell: str) -> str:
@@ -53,13 +53,13 @@ class Table:
             words = re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", cell).split()
             return re.sub("-(?=-)", "-{}", " ".join(words).translate(str.maketrans(_LATEX)))
 
-        cells = self.listing.cells()
+        cells = self.content.cells()
         heading, *rows = (" & ".join(map(escaped, row)) + r" \\" for row in cells)
         long = [max(map(len, column)) > _LONGEST_UNWRAPPED for column in zip(*cells, strict=True)]
         paragraph = rf"p{{{0.5 / max(1, sum(long)):.2f}\linewidth}}"
         columns = "".join(
             paragraph if wraps else "r" if right else "l"
-            for wraps, right in zip(long, self.listing.numeric, strict=True)
+            for wraps, right in zip(long, self.content.numeric, strict=True)
         )
         lines = [rf"\begin{{tabular}}{{{columns}}}", r"\hline", heading, r"\hline", *rows, r"\hline", r"\end{tabular}"]
         return "\n".join(lines + [f"% {escaped(self.note)}"] * bool(self.note)) + "\n"

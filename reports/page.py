@@ -10,17 +10,17 @@ from pathlib import Path
 import jinja2
 import matplotlib
 
-from ensemble.summary import verdict
+from ensemble.display.summary import verdict
 from reports.blocks import STYLE, Block, Picture
-from reports.ensemble_blocks import ensemble_blocks
-from reports.mistakes import mistake_blocks
-from reports.overlap import overlap_blocks
-from reports.published import published_blocks
-from reports.search_blocks import search_blocks
-from reports.subject import Subject
+from reports.report_data import ReportData
+from reports.sections.ensemble import ensemble_blocks
+from reports.sections.mistakes import mistake_blocks
+from reports.sections.overlap import overlap_blocks
+from reports.sections.published import published_blocks
+from reports.sections.search import search_blocks
 from search_spaces.paths import user_path
 from tune_almen.command import duration
-from tune_almen.listing import counted
+from tune_almen.formatting import counted
 from tune_almen.metrics import metric_named
 from tune_almen.store.files import check_folder_can_be_made
 from tune_almen.store.report_files import write_report
@@ -31,53 +31,53 @@ def report(place: str | Path, *, out: str | Path | None = None) -> Path:
 
     Returns the path of the page.
     """
-    subject = Subject.open(place)
-    folder = subject.folder if out is None else user_path(out)
+    data = ReportData.open(place)
+    folder = data.folder if out is None else user_path(out)
     check_folder_can_be_made(folder)
     with matplotlib.rc_context(STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # Only the PNG files depend on matplotlib's font.
-        parts = sections(subject)
+        parts = sections(data)
         files = {name: data for blocks in parts.values() for block in blocks for name, data in block.files().items()}
     template = (resources.files("reports") / "page.html").read_text(encoding="utf-8")
     page = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined).from_string(template)
     html = page.render(
-        title=subject.folder.resolve().name,
-        task=subject.task.name,
-        figures=list(_headline(subject)),
-        cautions=list(_cautions(subject)),
-        sentences=[*(verdict(subject.ensemble) if subject.ensemble else []), *_work_saved(subject)],
+        title=data.folder.resolve().name,
+        task=data.task.name,
+        figures=list(_headline(data)),
+        cautions=list(_cautions(data)),
+        sentences=[*(verdict(data.ensemble) if data.ensemble else []), *_work_saved(data)],
         sections={title: blocks for title, blocks in parts.items() if blocks},
         image=lambda block: isinstance(block, Picture) and base64.b64encode(files[f"{block.name}.svg"]).decode(),
     )
     return write_report(folder, html, files)
 
 
-def sections(subject: Subject) -> dict[str, list[Block]]:
-    ensemble, answered, split = subject.ensemble, subject.answered, subject.split
+def sections(data: ReportData) -> dict[str, list[Block]]:
+    ensemble, answered, split = data.ensemble, data.answered, data.split
     found: dict[str, list[Block]] = {}
     if ensemble is not None:
-        found["Beside the published results"] = list(published_blocks(ensemble, _subsets(subject)))
+        found["Beside the published results"] = list(published_blocks(ensemble, _subsets(data)))
         found["The ensemble"] = list(ensemble_blocks(ensemble))
     if ensemble is not None and answered is not None:
         found[f"Its answers on {split}"] = [
             *overlap_blocks(ensemble, answered, split),
-            *mistake_blocks(ensemble, answered, split, subject.texts()),
+            *mistake_blocks(ensemble, answered, split, data.texts()),
         ]
-    return found | {"The search": list(search_blocks(subject))}
+    return found | {"The search": list(search_blocks(data))}
 
 
-def _subsets(subject: Subject) -> list[str]:
+def _subsets(data: ReportData) -> list[str]:
     cut = (
         f"{run.record['rows'][split]:,} of {whole:,} {split} rows"
-        for run in subject.runs
+        for run in data.runs
         for split, whole in run.record.get("subset_of", {}).items()
     )
     return list(dict.fromkeys(cut))
 
 
-def _headline(subject: Subject) -> Iterator[tuple[str, str, str]]:
+def _headline(data: ReportData) -> Iterator[tuple[str, str, str]]:
     """Each large figure's label, value and detail."""
-    if (ensemble := subject.ensemble) is not None:
+    if (ensemble := data.ensemble) is not None:
         metric, result, gain = metric_named(ensemble.metric), ensemble.result, ensemble.gain
         yield "Ensemble", ensemble.chosen, f"{len(ensemble.needed)} of {counted(len(ensemble.members), 'member')}"
         if result.test_interval is None:
@@ -93,31 +93,31 @@ def _headline(subject: Subject) -> Iterator[tuple[str, str, str]]:
         elif gain is not None:
             difference, low, high = map(metric.show_difference, (gain.difference, *gain.interval))
             yield "Against the best member", difference, f"95% interval {low} to {high}"
-    if subject.runs:
-        seconds = sum(run.record["seconds"] for run in subject.runs)
-        yield "Search time", duration(seconds), counted(len(subject.trials), "trial")
+    if data.runs:
+        seconds = sum(run.record["seconds"] for run in data.runs)
+        yield "Search time", duration(seconds), counted(len(data.trials), "trial")
 
 
-def _cautions(subject: Subject) -> Iterator[str]:
-    if subject.task.name == "demo":
+def _cautions(data: ReportData) -> Iterator[str]:
+    if data.task.name == "demo":
         yield "The demo data is model-written and model-labelled. Its scores compare with nothing."
-    if not all(run.finished for run in subject.runs):
+    if not all(run.finished for run in data.runs):
         yield "The search is not finished."
-    if subject.ensemble is None:
+    if data.ensemble is None:
         yield "There is no ensemble yet. Fit one with python -m ensemble.fit, and write the report again."
-    elif subject.split == "dev":
+    elif data.split == "dev":
         yield "There are no test scores, so answers are examined on dev, where the ensemble looks better than it is."
-    if subject.ensemble is not None and len(subject.runs) < len(subject.ensemble.runs):
+    if data.ensemble is not None and len(data.runs) < len(data.ensemble.runs):
         yield "A run of this ensemble was not found, so its search, and any subset that it used, are not shown."
-    if subject.stale:
+    if data.stale:
         yield "The ensemble is stale: members have changed since it was fitted. Fit it again."
-    if subsets := _subsets(subject):
+    if subsets := _subsets(data):
         yield f"The run used {' and '.join(subsets)}."
 
 
-def _work_saved(subject: Subject) -> Iterator[str]:
-    if ended := [trial for trial in subject.trials if trial.status in ("completed", "pruned")]:
-        counts = ", ".join(f"{count} {status}" for status, count in Counter(t.status for t in subject.trials).items())
+def _work_saved(data: ReportData) -> Iterator[str]:
+    if ended := [trial for trial in data.trials if trial.status in ("completed", "pruned")]:
+        counts = ", ".join(f"{count} {status}" for status, count in Counter(t.status for t in data.trials).items())
         taken, whole = sum(trial.step for trial in ended), sum(trial.total_steps for trial in ended)
         grid = sum(trial.total_steps * max(1, len(trial.merged_max_lengths)) for trial in ended)
         yield (

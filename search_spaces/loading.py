@@ -10,10 +10,10 @@ from typing import Any
 from pydantic import ValidationError
 
 from search_spaces.errors import InputError
-from search_spaces.explaining import explain, suggestion
 from search_spaces.options import OPTIONS
 from search_spaces.paths import user_path
 from search_spaces.schema import SECTIONS, Space
+from search_spaces.validation_messages import explain, suggestion
 
 _PRESETS = resources.files("search_spaces") / "presets"
 

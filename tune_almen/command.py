@@ -35,8 +35,8 @@ def exit_status(command: Callable[[], None]) -> int:
         say(f"Error: {error}")
         return 1
     except OSError as error:
-        mend = " Free some space, then run the same command again." if error.errno in DISK_FULL else ""
-        say(f"Error: {error}.{mend}")
+        advice = " Free some space, then run the same command again." if error.errno in DISK_FULL else ""
+        say(f"Error: {error}.{advice}")
         return 1
     except KeyboardInterrupt as interruption:
         say(str(interruption) or "Interrupted.")

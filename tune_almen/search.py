@@ -111,8 +111,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 
     def command() -> None:
         request = _request(flags.space, flags.out, say, {name: getattr(flags, name) for name in OPTIONS})
+        from tune_almen.tuning.display.result_summary import result_json, result_text
         from tune_almen.tuning.pipeline import dry_run, run_search
-        from tune_almen.tuning.result_summary import result_json, result_text
 
         if flags.dry_run or flags.estimate:
             facts, text = dry_run(request, timed=flags.estimate)

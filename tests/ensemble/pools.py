@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from ensemble.decision import Goal
 from ensemble.fit import fit
-from ensemble.sample import Sample
+from ensemble.methods.calibration import Objective
+from ensemble.methods.sample import Sample
 from tune_almen.data.task import Split, TaskInfo
 from tune_almen.metrics import METRICS
 from tune_almen.store.members import Logits, Member, MemberInfo
@@ -37,7 +37,7 @@ def simulate(skills, rows=200, classes=2, *, seed=0, shares=None, ragged=False):
 
 
 def sample_of(logits, labels, metric="accuracy"):
-    return Sample(logits, labels, Goal(METRICS[metric], 1 if logits.shape[-1] == 2 else None))
+    return Sample(logits, labels, Objective(METRICS[metric], 1 if logits.shape[-1] == 2 else None))
 
 
 def start_run(folder, task, splits, **record):

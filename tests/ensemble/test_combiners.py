@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ensemble.combiners import COMBINERS, combiner_named, shortlist
+from ensemble.methods.combiners import COMBINERS, combiner_named, shortlist
 from search_spaces.errors import InputError
 from tests.ensemble.pools import sample_of, simulate
 from tune_almen.metrics import METRICS
@@ -110,7 +110,9 @@ def test_greedy_with_a_threshold_is_no_worse_than_the_best_member():
     logits, labels = simulate([2.5, 0.8, 0.8], 600, shares=[0.88, 0.12])
     logits[0, :, 1] += 6
     sample = sample_of(logits, labels, "f1")
-    greedy, best = (sample.goal.score(COMBINERS[n].fit(sample).answers(logits), labels) for n in ("greedy", "best"))
+    greedy, best = (
+        sample.objective.score(COMBINERS[n].fit(sample).answers(logits), labels) for n in ("greedy", "best")
+    )
     assert greedy >= best
 
 

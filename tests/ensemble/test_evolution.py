@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from ensemble.combiners import COMBINERS
-from ensemble.evolution import population_errors
-from ensemble.sample import sum_logits
+from ensemble.methods.combiners import COMBINERS
+from ensemble.methods.evolution import population_errors
+from ensemble.methods.sample import sum_logits
 from tests.ensemble.pools import sample_of, simulate
 
 
@@ -14,7 +14,7 @@ from tests.ensemble.pools import sample_of, simulate
 def test_the_fast_objective_equals_the_plain_one(metric, classes, ragged):
     sample = sample_of(*simulate([1.5, 1.0, 0.5], 203, classes, ragged=ragged), metric)
     population = np.random.default_rng(0).random((30, 3))
-    plain = np.array([sample.goal.metric.score(sum_logits(sample.logits, w), sample.labels) for w in population])
+    plain = np.array([sample.objective.metric.score(sum_logits(sample.logits, w), sample.labels) for w in population])
     np.testing.assert_allclose(population_errors(sample)(population), plain if metric == "log-loss" else 1 - plain)
 
 
@@ -23,7 +23,7 @@ def test_the_fast_objective_equals_the_plain_one(metric, classes, ragged):
 def test_de_is_never_worse_on_dev_than_best_or_mean(metric, seed):
     sample = sample_of(*simulate([2.2, 1.5, 1.4], 90, seed=seed, shares=[0.75, 0.25]), metric)
     de, best, mean = (
-        sample.goal.merit(COMBINERS[name].fit(sample).answers(sample.logits), sample.labels)[0]
+        sample.objective.fitness(COMBINERS[name].fit(sample).answers(sample.logits), sample.labels)[0]
         for name in ("de", "best", "mean")
     )
     assert de >= max(best, mean) - 1e-12

@@ -6,8 +6,8 @@ import pandas as pd
 import pytest
 
 from ensemble.export import export, main
+from ensemble.fitting.record import Ensemble
 from ensemble.predict import predict
-from ensemble.record import Ensemble
 from search_spaces.errors import InputError
 from tests.ensemble.pools import quick_fit
 from tests.ensemble.tiny_runs import plain_logits

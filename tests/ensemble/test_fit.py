@@ -9,9 +9,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from ensemble.display.summary import summary
 from ensemble.fit import main
-from ensemble.record import Ensemble
-from ensemble.summary import summary
+from ensemble.fitting.record import Ensemble
 from search_spaces.errors import InputError
 from tests.ensemble.pools import QUIZ, RARE, REVIEWS, TOPICS, add_member, quick_fit, simulate, simulated_run, store_run
 from tune_almen.metrics import METRICS

@@ -10,8 +10,8 @@ import pandas as pd
 import pytest
 from transformers import PreTrainedModel
 
-from ensemble.output import WRITERS
 from ensemble.predict import main, predict
+from ensemble.prediction.writers import WRITERS
 from search_spaces.errors import InputError
 from tests.ensemble.pools import add_member, quick_fit
 from tune_almen.data.tables import read_table

@@ -3,10 +3,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from ensemble.bootstrap import interval, resampled_scores
-from ensemble.combiners import BEST, COMBINERS
-from ensemble.decision import Decision, Goal
-from ensemble.selection import Settings, choose, cross_validate, stratified_folds, validate_methods
+from ensemble.evaluation.bootstrap import interval, resampled_scores
+from ensemble.evaluation.selection import Settings, choose, cross_validate, stratified_folds, validate_methods
+from ensemble.methods.calibration import Calibration, Objective
+from ensemble.methods.combiners import BEST, COMBINERS
 from tests.ensemble.pools import sample_of, simulate
 from tune_almen.metrics import METRICS
 
@@ -45,7 +45,7 @@ def test_cross_validation_sees_through_a_fit_to_noise():
     random = np.random.default_rng(0)
     dev = sample_of(random.normal(size=(10, 100, 2)), random.integers(2, size=100))
     de = validate_methods(dev, Settings((COMBINERS["de"],), repeats=1))["de"]
-    assert dev.goal.score(de.rule.answers(dev.logits), dev.labels) > de.score + 0.1
+    assert dev.objective.score(de.rule.answers(dev.logits), dev.labels) > de.score + 0.1
 
 
 def test_equal_members_get_the_plain_mean_though_another_method_leads():
@@ -76,16 +76,16 @@ def test_a_member_that_stands_alone_is_called_best(skills):
 @pytest.mark.parametrize("metric", METRICS)
 def test_resampled_scores_are_the_metric_on_the_rows_drawn(metric):
     logits, labels = simulate([1.0, 2.0], 50)
-    goal, random = Goal(METRICS[metric], 1), np.random.default_rng(7)
-    draws = resampled_scores([Decision().answers(each) for each in logits], labels, goal, 5, 7)
+    objective, random = Objective(METRICS[metric], 1), np.random.default_rng(7)
+    draws = resampled_scores([Calibration().answers(each) for each in logits], labels, objective, 5, 7)
     expected = [
-        goal.metric.scores(logits[:, at], labels[at]) for at in (random.integers(50, size=50) for _ in range(5))
+        objective.metric.scores(logits[:, at], labels[at]) for at in (random.integers(50, size=50) for _ in range(5))
     ]
     np.testing.assert_allclose(draws, np.transpose(expected))
 
 
 def test_the_interval_of_an_accuracy_is_the_binomial_one():
     labels = np.arange(1000) % 2
-    answers = Decision().answers(np.eye(2)[np.where(np.arange(1000) < 900, labels, 1 - labels)])
-    draws = resampled_scores([answers], labels, Goal(METRICS["accuracy"]), 1000, 0)
+    answers = Calibration().answers(np.eye(2)[np.where(np.arange(1000) < 900, labels, 1 - labels)])
+    draws = resampled_scores([answers], labels, Objective(METRICS["accuracy"]), 1000, 0)
     assert interval(draws[0]) == pytest.approx((0.9 - 0.0186, 0.9 + 0.0186), abs=0.003)

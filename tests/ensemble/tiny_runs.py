@@ -10,8 +10,8 @@ from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
 from tests.ensemble.pools import QUIZ, RARE, add_member, quick_fit, start_run
 from tests.tiny_models import tiny_backbone
-from tune_almen.data.cleaning import clean
 from tune_almen.data.task import Split
+from tune_almen.data.text.cleaning import clean
 
 WORDS = ["the", "dog", "can't", "eat", "good", "bad", "cake!!!", "music", "rain", "love", "hate", "old", "car", "sun"]
 REVIEWS = replace(RARE, labels=("007", "=yes"), file_columns=("id", "text", "label"))

@@ -14,15 +14,15 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 
 from reports.__main__ import main
 from reports.blocks import STYLE, Picture, Table
-from reports.mistakes import precision_recall_curve
-from reports.overlap import count_regions
 from reports.page import report, sections
-from reports.published import published_blocks
-from reports.subject import Subject
+from reports.report_data import ReportData
+from reports.sections.mistakes import precision_recall_curve
+from reports.sections.overlap import count_regions
+from reports.sections.published import published_blocks
 from search_spaces.errors import InputError
 from tests.ensemble.pools import quick_fit, simulate
 from tests.searches import ROOT
-from tune_almen.listing import Listing
+from tune_almen.formatting import TextTable
 from tune_almen.store.ensembles import AnsweredRows
 
 HOSTILE = "=<script>alert(1)</script> $a_b$ | 100% & \\end{x}"
@@ -89,18 +89,18 @@ def test_an_unfinished_run_without_an_ensemble_shows_its_failures(run):
 
 
 def block_named(run, name):
-    return next(block for part in sections(Subject.open(run)).values() for block in part if block.name == name)
+    return next(block for part in sections(ReportData.open(run)).values() for block in part if block.name == name)
 
 
 def test_other_keys_are_named_only_where_they_vary(run):
     assert "also varied" not in block_named(run, "grid").note
-    assert "frozen layers" not in block_named(run, "settings").listing.rows[0]
+    assert "frozen layers" not in block_named(run, "settings").content.rows[0]
     path = run / "trials" / "bert-seed1-lr1e+0-len32.json"
     trial = json.loads(path.read_text())
     trial["setting"] |= {"frozen_layers": 1, "dropout": 0.3, "cleaning": "emoji+lowercase"}
     path.write_text(json.dumps(trial))
     assert "also varied dropout, cleaning, frozen layers:" in block_named(run, "grid").note
-    row = block_named(run, "settings").listing.rows[0]  # The stored members have no frozen_layers.
+    row = block_named(run, "settings").content.rows[0]  # The stored members have no frozen_layers.
     assert (row["frozen layers"], row["dropout"], row["cleaning"], row["learning rate"]) == ("0", "0.1", "none", "2e-2")
     assert "sampling" not in row
 
@@ -166,19 +166,19 @@ def test_users_text_stays_text_and_dev_stands_in_for_unlabelled_test(tmp_path):
 
 
 def test_markdown_and_latex_are_escaped():
-    files = Table("t", Listing("", [{"text": "a_b | <i>\n50% & \\x", "n": "1.5"}])).files()
+    files = Table("t", TextTable("", [{"text": "a_b | <i>\n50% & \\x", "n": "1.5"}])).files()
     assert files["t.md"].decode().splitlines()[1:] == ["| --- | --: |", r"| a\_b \| &lt;i&gt; 50% &amp; \\x | 1.5 |"]
     assert r"a\_b \textbar{} \textless{}i\textgreater{} 50\% \& \textbackslash{}x & 1.5 \\" in files["t.tex"].decode()
 
 
 def test_a_tables_note_goes_with_it():
-    files = Table("t", Listing("", [{"n": "1"}]), "Only 5%\nof *all* rows.").files()
+    files = Table("t", TextTable("", [{"n": "1"}]), "Only 5%\nof *all* rows.").files()
     assert files["t.md"].decode().endswith("| 1 |\n\nOnly 5% of \\*all\\* rows.\n")
     assert files["t.tex"].decode().endswith("\\end{tabular}\n% Only 5\\% of {*}all{*} rows.\n")
 
 
 def test_latex_wraps_long_texts_and_has_no_control_characters():
-    tex = Table("t", Listing("", [{"id": "a--b\x00c\x7f", "text": "word " * 30, "n": "1"}])).files()["t.tex"].decode()
+    tex = Table("t", TextTable("", [{"id": "a--b\x00c\x7f", "text": "word " * 30, "n": "1"}])).files()["t.tex"].decode()
     assert tex.startswith(r"\begin{tabular}{lp{0.50\linewidth}r}")
     assert "a-{}-b c & word" in tex
 
@@ -186,7 +186,7 @@ def test_latex_wraps_long_texts_and_has_no_control_characters():
 @pytest.mark.parametrize("members", [3, 30])
 def test_no_labels_overlap_or_leave_their_figure(tmp_path, run, members):
     with matplotlib.rc_context(STYLE):
-        subjects = [Subject.open(outside(tmp_path, members)), *[Subject.open(run)] * (members == 3)]
+        subjects = [ReportData.open(outside(tmp_path, members)), *[ReportData.open(run)] * (members == 3)]
         blocks = [block for subject in subjects for part in sections(subject).values() for block in part]
         for picture in (block for block in blocks if isinstance(block, Picture)):
             FigureCanvasAgg(picture.figure).draw()
@@ -215,14 +215,14 @@ def test_tied_probabilities_are_one_point_of_the_curve():
 
 
 def test_published_rows_are_told_from_the_runs_own(run):
-    ensemble = Subject.open(run).ensemble
+    ensemble = ReportData.open(run).ensemble
     assert list(published_blocks(ensemble, [])) == []
     official = ensemble.model_copy(update={"task": replace(ensemble.task, name="comve-b")})
     (table,) = published_blocks(official, ["512 of 10,000 train rows"])
-    assert table.listing.rows[0]["source"] == "this run, on a subset"
-    assert {"system": "ALMEn", "source": "published", "accuracy": "95.4"} in table.listing.rows
+    assert table.content.rows[0]["source"] == "this run, on a subset"
+    assert {"system": "ALMEn", "source": "published", "accuracy": "95.4"} in table.content.rows
     for members in (official.members, official.members[::-1]):
         tied = [member.model_copy(update={"dev": 0.9}) for member in members]
         (other,) = published_blocks(official.model_copy(update={"members": tied}), [])
-        assert other.listing.rows[1]["system"] == f"Best member, {ensemble.gain.over}"
+        assert other.content.rows[1]["system"] == f"Best member, {ensemble.gain.over}"
     assert re.search("512 of 10,000 train rows", table.note)

@@ -30,8 +30,8 @@ def read_inputs(
 
     wanted = replace(stored, text=() if own_text else stored.text, choices=() if own_choices else stored.choices)
     if table.has_header:
-        mend = "Name the columns with --text or --choices. If the first row is data, add --no-header."
-        found = match_columns(table, wanted, info.file_columns, mend)
+        advice = "Name the columns with --text or --choices. If the first row is data, add --no-header."
+        found = match_columns(table, wanted, info.file_columns, advice)
     elif wanted.text or wanted.choices:
         found = match_columns(table, stored, info.file_columns or stored.used, "Or name them with --text or --choices.")
     else:

@@ -156,13 +156,13 @@ def choice_scheme(known: Sequence[Labelled], width: int, columns: Sequence[str],
     scheme, reading = fitting[0]
     for other, other_reading in fitting[1:]:
         if not np.array_equal(reading, other_reading):
-            mend = "Add --label-base 0 or --label-base 1"
+            advice = "Add --label-base 0 or --label-base 1"
             if other.by_option_text:
-                mend = f"{mend} if they are positions, or else write them as letters"
-                mend = mend if scheme in numbered else "Write them as positions, and add --label-base 0 or 1"
+                advice = f"{advice} if they are positions, or else write them as letters"
+                advice = advice if scheme in numbered else "Write them as positions, and add --label-base 0 or 1"
             raise InputError(
                 f"The labels in {known[0].table.name} could name an option by {scheme.description} or by "
-                f"{other.description}. {mend}."
+                f"{other.description}. {advice}."
             )
     return scheme
 

@@ -9,8 +9,8 @@ import numpy as np
 from search_spaces.errors import InputError
 from search_spaces.schema import Data
 from tune_almen.command import Notify, say
-from tune_almen.data import findings
-from tune_almen.data.builtin import TASKS, BuiltIn
+from tune_almen.data import diagnostics
+from tune_almen.data.builtin.tasks import TASKS, BuiltIn
 from tune_almen.data.columns import infer_columns
 from tune_almen.data.labels import Labelled, LabelScheme, choice_scheme, class_scheme
 from tune_almen.data.rows import Columns, check_ids, match_columns, read_rows
@@ -64,7 +64,7 @@ def load_task(
     loaded = _subsets(info, splits, data)
     cut = {name: len(splits[name]) for name, split in loaded.splits.items() if len(split) < len(splits[name])}
     loaded = replace(loaded, subset_of=cut)
-    for line in (*findings.describe(loaded, held_out), *findings.warnings(loaded)):
+    for line in (*diagnostics.describe(loaded, held_out), *diagnostics.warnings(loaded)):
         notify(line)
     return loaded
 
@@ -96,13 +96,13 @@ def _interpret(
         if own.label is not None or name != "test":
             label = own.label or table.require(columns.label or "", f"The {name} rows need labels.")
             labelled[name] = Labelled(table, label, splits[name].choices)
-        for line in findings.empty_texts(table, splits[name]):
+        for line in diagnostics.empty_texts(table, splits[name]):
             notify(line)
 
     if known is None:
         scheme = _scheme(labelled, list(splits.values()), columns, data)
         info = _custom_info(train, columns, scheme)
-        notify(findings.describe_columns(info, scheme.description))
+        notify(diagnostics.describe_columns(info, scheme.description))
     else:
         info, scheme = known, LabelScheme(known.labels, " or ".join(known.labels))
     for name, cells in labelled.items():
@@ -115,7 +115,7 @@ def _interpret(
                     f"{info.labels[labels[0]]!r}, so it can't tell good models from bad. Add rows of another class."
                 )
             if name == "train" and info.kind == "classification":
-                for line in findings.lone_classes(cells.table, labels, info.labels):
+                for line in diagnostics.single_row_classes(cells.table, labels, info.labels):
                     notify(line)
     return info, splits
 

@@ -42,7 +42,7 @@ def id_column(table: Table) -> str | None:
     return next((by_name[name] for name in names.IDS if name in by_name), None)
 
 
-def match_columns(table: Table, columns: Columns, train_columns: Sequence[str], mend: str) -> Columns:
+def match_columns(table: Table, columns: Columns, train_columns: Sequence[str], advice: str) -> Columns:
     """Find the train file's columns in another table, which may lack the label and the id."""
     if table.has_header:
         found = {name: column for name in columns.used if (column := table.find(name))}
@@ -68,23 +68,23 @@ def match_columns(table: Table, columns: Columns, train_columns: Sequence[str], 
         if layout is None:
             raise InputError(
                 f"{table.name} has {len(table.columns)} columns and no header, but the train file had "
-                f"{listed(train_columns)}. Give it the same columns, with or without the label. {mend}".strip()
+                f"{listed(train_columns)}. Give it the same columns, with or without the label. {advice}".strip()
             )
         found = dict(zip(layout, table.columns, strict=False))
-        _check_not_swapped(table, columns, found, train_columns, mend)
+        _check_not_swapped(table, columns, found, train_columns, advice)
     choices = list(columns.choices)
     while len(choices) > 2 and choices[-1] not in found:  # No row of this file needs the last options.
         choices.pop()
     return Columns(
-        text=tuple(found.get(name) or table.require(name, mend) for name in columns.text),
-        choices=tuple(found.get(name) or table.require(name, mend) for name in choices),
+        text=tuple(found.get(name) or table.require(name, advice) for name in columns.text),
+        choices=tuple(found.get(name) or table.require(name, advice) for name in choices),
         label=found.get(columns.label or ""),
         id=found.get(columns.id or ""),
     )
 
 
 def _check_not_swapped(
-    table: Table, columns: Columns, found: Mapping[str, str], train_columns: Sequence[str], mend: str
+    table: Table, columns: Columns, found: Mapping[str, str], train_columns: Sequence[str], advice: str
 ) -> None:
     """`id, text` is as wide as `text, label`, and the models would label its ids without a word."""
 
@@ -98,7 +98,7 @@ def _check_not_swapped(
             if name is not None and has_phrases(name):
                 raise InputError(
                     f"{table.name} has no header, and its column {found[name]} holds texts where train's layout "
-                    f"({listed(train_columns)}) has the {job}. Give it the columns in that order. {mend}".strip()
+                    f"({listed(train_columns)}) has the {job}. Give it the columns in that order. {advice}".strip()
                 )
 
 
@@ -129,13 +129,13 @@ def read_rows(table: Table, columns: Columns) -> Split:
 def check_ids(table: Table, ids: list[str]) -> None:
     if len(set(ids)) == len(ids) and "" not in ids:
         return
-    mend = 'Give each row its own id, or number the rows with --id "".'
+    advice = 'Give each row its own id, or number the rows with --id "".'
     seen: dict[str, int] = {}
     for row, id_ in enumerate(ids):
         if not id_:
-            raise InputError(f"{table.where(row)} has no id. {mend}")
+            raise InputError(f"{table.where(row)} has no id. {advice}")
         if seen.setdefault(id_, row) != row:
-            raise InputError(f"{table.where(row)} repeats the id {quoted(id_)} of {table.place(seen[id_])}. {mend}")
+            raise InputError(f"{table.where(row)} repeats the id {quoted(id_)} of {table.place(seen[id_])}. {advice}")
 
 
 def option_list(cell: str) -> list[str] | None:

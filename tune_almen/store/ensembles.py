@@ -16,11 +16,11 @@ from search_spaces.errors import InputError
 from search_spaces.paths import user_path
 from tune_almen.store.files import (
     PARTIAL_PREFIX,
+    atomic_write,
     check_folder_can_be_made,
     read_json,
     read_record,
     remove,
-    whole,
     write_json,
     write_text,
 )
@@ -149,7 +149,7 @@ class EnsembleFolder:
 
             def partial(path: Path) -> Path:
                 stale.discard(path)
-                return files.enter_context(whole(path))
+                return files.enter_context(atomic_write(path))
 
             write_json(partial(self.record_file), record)
             for split, rows in answered.items():

@@ -15,7 +15,7 @@ PARTIAL_PREFIX = ".partial-"
 
 
 @contextmanager
-def whole(path: Path) -> Iterator[Path]:
+def atomic_write(path: Path) -> Iterator[Path]:
     """Yield a temporary path beside `path`. The file or folder made there takes the place of `path` on success.
 
     A folder can replace only a missing or empty one.
@@ -45,7 +45,7 @@ def remove(path: Path) -> None:
 
 
 def write_text(path: Path, text: str) -> None:
-    with whole(path) as partial:
+    with atomic_write(path) as partial:
         partial.write_text(text, encoding="utf-8", newline="")
 
 

@@ -10,8 +10,8 @@ import pyarrow.parquet as pq
 
 from search_spaces.errors import InputError
 from tune_almen.data.task import TaskInfo
-from tune_almen.store.files import read_json, whole, write_json
-from tune_almen.store.trials import whole_setting
+from tune_almen.store.files import atomic_write, read_json, write_json
+from tune_almen.store.trials import with_older_values
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +54,7 @@ class Member:
     def open(cls, folder: Path) -> "Member":
         stored = read_json(folder / "member.json")
         fields = {name: stored[name] for name in MemberInfo.__dataclass_fields__}
-        fields |= {"task": TaskInfo.from_json(stored["task"]), "setting": whole_setting(stored["setting"])}
+        fields |= {"task": TaskInfo.from_json(stored["task"]), "setting": with_older_values(stored["setting"])}
         return cls(folder, MemberInfo(**fields))
 
     def write_info(self) -> None:
@@ -87,7 +87,7 @@ class Member:
             "label": label_column(logits.labels, len(logits.ids)),
             **{f"logit_{index}": column for index, column in enumerate(logits.values.astype(np.float32).T)},
         }
-        with whole(self.folder / f"{split}.parquet") as partial:
+        with atomic_write(self.folder / f"{split}.parquet") as partial:
             pq.write_table(pa.table(columns), partial)
 
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from search_spaces.errors import InputError
-from tune_almen.store.files import remove, whole, write_text
+from tune_almen.store.files import atomic_write, remove, write_text
 
 _MARKER = ".made-by-tune-almen"
 
@@ -15,7 +15,7 @@ def write_report(folder: Path, page: str, files: dict[str, bytes]) -> Path:
         for path in (page_file, parts):
             if path.exists():
                 raise InputError(f"{path} is in the way, and is not an earlier report. Move it, or give --out.")
-    with whole(parts) as partial:
+    with atomic_write(parts) as partial:
         partial.mkdir()
         for name, content in {**files, _MARKER: b""}.items():
             (partial / name).write_bytes(content)

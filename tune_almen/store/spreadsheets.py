@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 
-def inert(cell: str) -> str:
+def escape_formula(cell: str) -> str:
     """Put an apostrophe before a CSV cell that a spreadsheet would run as a formula. Plain numbers stay as they are."""
     runs = cell.startswith(("\t", "\r")) or cell.lstrip().startswith(("=", "+", "-", "@"))
     return f"'{cell}" if runs and not re.fullmatch(r"[+-]\d+(\.\d+)?([eE][+-]?\d+)?", cell) else cell
@@ -21,7 +21,7 @@ def csv_text(columns: dict[str, Sequence[Any]], *, header: bool = True, delimite
     writer = csv.writer(line, delimiter=delimiter, lineterminator="\r\n")
     lines = []
     for row in [list(columns), *rows] if header else rows:
-        writer.writerow(inert(cell) if isinstance(cell, str) else cell for cell in row)
+        writer.writerow(escape_formula(cell) if isinstance(cell, str) else cell for cell in row)
         lines.append(line.getvalue()[:-2] + "\n")
         line.seek(0)
         line.truncate()

@@ -12,7 +12,7 @@ OPTIONAL_KEYS = {"frozen_layers": 0}
 """Keys of the grid that a stored run may lack, and the values that it then had."""
 
 
-def whole_setting(stored: dict[str, Any]) -> dict[str, Any]:
+def with_older_values(stored: dict[str, Any]) -> dict[str, Any]:
     return stored | {key: value for key, value in OPTIONAL_KEYS.items() if key not in stored}
 
 
@@ -28,7 +28,7 @@ class Evaluation:
     """Whether its weights and logits were set aside, because it beat the group's member at the time."""
 
 
-def merit(score: float, loss: float, metric: Metric) -> float:
+def fitness(score: float, loss: float, metric: Metric) -> float:
     """One number to rank by, larger being better: the score, with ties broken by the dev loss."""
     return metric.sign * score - 1e-10 * loss
 
@@ -55,7 +55,7 @@ class Trial:
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Trial":
         evaluations = [Evaluation(**each) for each in stored["evaluations"]]
-        return cls(**{**stored, "setting": whole_setting(stored["setting"]), "evaluations": evaluations})
+        return cls(**{**stored, "setting": with_older_values(stored["setting"]), "evaluations": evaluations})
 
     @property
     def ended(self) -> bool:
@@ -66,7 +66,7 @@ class Trial:
         return self.status not in ("diverged", "failed")
 
     def best(self, metric: Metric) -> Evaluation | None:
-        return max(self.evaluations, key=lambda each: merit(each.score, each.loss, metric), default=None)
+        return max(self.evaluations, key=lambda each: fitness(each.score, each.loss, metric), default=None)
 
 
 def trials_csv(trials: list[Trial], metric: Metric) -> str:

@@ -18,10 +18,17 @@ from filelock import FileLock, Timeout
 from search_spaces.errors import InputError
 from tune_almen.data.task import Split
 from tune_almen.metrics import metric_named
-from tune_almen.store.files import PARTIAL_PREFIX, check_folder_can_be_made, remove, whole, write_json, write_text
+from tune_almen.store.files import (
+    PARTIAL_PREFIX,
+    atomic_write,
+    check_folder_can_be_made,
+    remove,
+    write_json,
+    write_text,
+)
 from tune_almen.store.members import Member, label_column
 from tune_almen.store.run import FORMAT_VERSION, Run
-from tune_almen.store.trials import Trial, merit, trials_csv
+from tune_almen.store.trials import Trial, fitness, trials_csv
 
 LOCK_FILE = ".search.lock"
 
@@ -62,7 +69,7 @@ def existing_run(folder: Path) -> Run | None:
 
 
 @contextmanager
-def exclusive(folder: Path) -> Iterator[None]:
+def run_lock(folder: Path) -> Iterator[None]:
     """Hold a run folder for one search. The operating system frees the lock if the process dies."""
     folder.mkdir(parents=True, exist_ok=True)
     lock = FileLock(folder / LOCK_FILE)
@@ -101,7 +108,7 @@ class RunWriter:
         }
         if split.choices is not None:
             columns["choices"] = pa.array(split.choices, strings)
-        with whole(self.run.folder / "data" / f"{name}.parquet") as partial:
+        with atomic_write(self.run.folder / "data" / f"{name}.parquet") as partial:
             pq.write_table(pa.table(columns), partial)
 
     def write_table(self, trials: list[Trial]) -> None:
@@ -110,9 +117,9 @@ class RunWriter:
     def save(self, trial: Trial) -> None:
         """Record a trial, and then bring its weights into line with the record."""
         write_json(self.run.folder / "trials" / f"{trial.name}.json", asdict(trial))
-        self._settle(trial)
+        self._sync_weights(trial)
 
-    def _settle(self, trial: Trial) -> None:
+    def _sync_weights(self, trial: Trial) -> None:
         workspace = Workspace.of(self.run, trial.name)
         for superseded in [each for each in trial.evaluations if each.saved][:-1]:
             remove(workspace.candidate(superseded.step))
@@ -131,8 +138,8 @@ class RunWriter:
         if not candidate.exists():
             return
         if member is not None:
-            to_beat = merit(member.info.dev_score, member.info.dev_loss, self._metric)
-            if merit(best.score, best.loss, self._metric) <= to_beat:
+            to_beat = fitness(member.info.dev_score, member.info.dev_loss, self._metric)
+            if fitness(best.score, best.loss, self._metric) <= to_beat:
                 return
         place, aside = self.run.folder / "members" / trial.group, self.run.work_folder / "replaced" / trial.group
         for parent in (place.parent, aside.parent):
@@ -162,7 +169,7 @@ class RunWriter:
         for trial in trials:
             if trial.status == "running":
                 trial.status = "pending"
-            self._settle(trial)
+            self._sync_weights(trial)
         return trials
 
     def tidy(self) -> None:
@@ -176,7 +183,7 @@ class RunWriter:
         if not place.exists():
             files = [path for path in source.iterdir() if path.is_file()]
             unused = {".h5", ".msgpack", ".ot", ".onnx"} | ({".bin"} if any(source.glob("*.safetensors")) else set())
-            with whole(place) as partial:
+            with atomic_write(place) as partial:
                 partial.mkdir()
                 for path in files:
                     if path.suffix not in unused:

@@ -32,19 +32,19 @@ def write_checkpoint(path: Path, tensors: dict[str, torch.Tensor], counters: dic
 
 def read_checkpoint(path: Path, tensors: dict[str, torch.Tensor]) -> dict[str, Any]:
     """Fill `tensors` in place and return the counters. A file that does not fit is refused before any is changed."""
-    mend = "Delete it to train this trial from its start."
+    advice = "Delete it to train this trial from its start."
     try:
         with safe_open(path, framework="pt") as stored:
             names = stored.keys()
             shapes = {name: tuple(stored.get_slice(name).get_shape()) for name in names}
             metadata = stored.metadata() or {}
             if "counters" not in metadata or shapes != {name: tuple(live.shape) for name, live in tensors.items()}:
-                raise InputError(f"The checkpoint {path} is of another model, data or forward pass. {mend}")
+                raise InputError(f"The checkpoint {path} is of another model, data or forward pass. {advice}")
             for name, live in tensors.items():
                 live.copy_(stored.get_tensor(name))
             return json.loads(metadata["counters"])
     except SafetensorError as error:
-        raise InputError(f"The checkpoint {path} is damaged ({error}). {mend}") from error
+        raise InputError(f"The checkpoint {path} is damaged ({error}). {advice}") from error
 
 
 @contextmanager

@@ -17,10 +17,10 @@ from tune_almen.training.freezing import begin_training, check_frozen_layers, fr
 from tune_almen.training.models import file_stamps, load_backbone
 from tune_almen.training.optimizer import build_optimizer, rate_at
 from tune_almen.training.packed.encoder import PackedForward
-from tune_almen.training.packed.remembering import RememberingForward
+from tune_almen.training.packed.frozen_cache import CachedForward
 from tune_almen.training.recipe import Recipe, steps_per_epoch
 from tune_almen.training.scoring import Scorer
-from tune_almen.training.vocabulary import train_used_rows_only, whole_vocabulary
+from tune_almen.training.vocabulary import full_vocabulary, train_used_rows_only
 
 # Looking at the loss makes the host wait for a GPU, so there it is done only now and then.
 _GPU_STEPS_BETWEEN_CHECKS = 50
@@ -120,7 +120,7 @@ class FineTuner:
 
     def save_model(self, folder: Path) -> None:
         """Write a checkpoint that plain transformers loads. The tokenizer is not part of it."""
-        with os_errors(folder), whole_vocabulary(self._model):
+        with os_errors(folder), full_vocabulary(self._model):
             self._model.save_pretrained(folder)
 
     def save_checkpoint(self, path: Path) -> None:
@@ -146,7 +146,7 @@ class FineTuner:
         check_frozen_layers(layers, separate_layers(self._model), backbone)
         freeze(self._model, layers)
         if isinstance(self._forward, PackedForward) and self._device.type == "cpu":
-            self._forward = RememberingForward(self._forward, layers, (backbone, file_stamps(backbone), self._dtype))
+            self._forward = CachedForward(self._forward, layers, (backbone, file_stamps(backbone), self._dtype))
 
     def _batch(self) -> np.ndarray:
         size = self._recipe.batch_size

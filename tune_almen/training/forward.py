@@ -8,11 +8,11 @@ from transformers import PreTrainedModel
 
 from search_spaces.errors import InputError
 from tune_almen.training.batches import DeviceTokens
+from tune_almen.training.packed.deberta_amp_patch import allow_mixed_precision
 from tune_almen.training.packed.encoder import PackedForward, self_check
 from tune_almen.training.packed.families import Unsupported
 from tune_almen.training.packed.graphs import GraphedForward
 from tune_almen.training.packed.kernels import use_fast_modules
-from tune_almen.training.packed.mends import allow_mixed_precision
 from tune_almen.training.stock import StockForward
 
 Forward = Callable[[DeviceTokens, np.ndarray], torch.Tensor]

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-MOST_REMEMBERED_BYTES = 4 * 10**9
+FROZEN_CACHE_BYTES = 4 * 10**9
 """How much of the frozen layers' outputs a process keeps."""
 
 

@@ -57,7 +57,7 @@ def train_used_rows_only(model: PreTrainedModel, token_ids: np.ndarray) -> None:
 
 
 @contextmanager
-def whole_vocabulary(model: PreTrainedModel) -> Iterator[None]:
+def full_vocabulary(model: PreTrainedModel) -> Iterator[None]:
     """Give the model a stock table with the present values, for saving."""
     replaced = {name: module for name, module in model.named_modules() if isinstance(module, UsedRows)}
     try:

@@ -54,13 +54,15 @@ def short_temporary_folder() -> Iterator[Path]:
     root = tempfile.gettempdir()
     usable = len(os.fsencode(root)) <= _LONGEST_TEMPORARY_ROOT and root.isascii() and " " not in root
     folder = Path(tempfile.mkdtemp(prefix="ray-", dir=root if usable or os.name == "nt" else "/tmp"))
-    command = [sys.executable, "-P", str(Path(__file__).with_name("reaper.py")), str(os.getpid()), str(folder)]
+    command = [sys.executable, "-P", str(Path(__file__).with_name("ray_watchdog.py")), str(os.getpid()), str(folder)]
     # In a session of its own, so that a signal to the whole group spares it.
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, start_new_session=True) as reaper:
+    with subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, start_new_session=True
+    ) as watchdog:
         try:
             yield folder
         finally:
-            reaper.communicate(b".")
+            watchdog.communicate(b".")
 
 
 @contextmanager

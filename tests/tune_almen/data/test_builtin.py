@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 from search_spaces.errors import InputError
-from tune_almen.data.builtin import TASKS
+from tune_almen.data.builtin.tasks import TASKS
 from tune_almen.data.inputs import read_inputs
-from tune_almen.data.templates import render
+from tune_almen.data.text.templates import render
 
 
 @pytest.fixture

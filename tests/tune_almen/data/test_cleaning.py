@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from search_spaces.errors import InputError
 from search_spaces.schema import CLEANING_STEPS
-from tune_almen.data.cleaning import STEPS, clean
+from tune_almen.data.text.cleaning import STEPS, clean
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ from urllib.parse import unquote
 import pytest
 
 from search_spaces.errors import WorkError
-from tune_almen.data import downloads, releases
+from tune_almen.data.builtin import downloads, releases
 
 CONTENT = b"id,text\n1,hello\n"
 RELEASE = downloads.Release("owner/name", "c0ffee", {"Two  spaces/a.csv": hashlib.sha256(CONTENT).hexdigest()})

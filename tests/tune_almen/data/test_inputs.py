@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 from search_spaces.errors import InputError
-from tune_almen.data.builtin import TASKS
+from tune_almen.data.builtin.tasks import TASKS
 from tune_almen.data.inputs import read_inputs
 
 INFO = TASKS["counterfactual"].info

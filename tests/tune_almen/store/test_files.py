@@ -2,13 +2,13 @@ import errno
 
 import pytest
 
-from tune_almen.store.files import whole
+from tune_almen.store.files import atomic_write
 
 
 def test_a_failed_write_leaves_the_old_file_and_names_the_real_path(tmp_path):
     path = tmp_path / "result.json"
     path.write_text("old")
-    with pytest.raises(OSError, match=r"result\.json") as raised, whole(path) as partial:
+    with pytest.raises(OSError, match=r"result\.json") as raised, atomic_write(path) as partial:
         partial.write_text("half of the n")
         raise OSError(errno.ENOSPC, "full")
     assert raised.value.errno == errno.ENOSPC

@@ -6,7 +6,7 @@ from safetensors.torch import load_file
 from search_spaces.errors import InputError
 from tests.tiny_models import FAMILIES, tiny_backbone
 from tests.tune_almen.training.samples import COMPARABLE, keyword_rows, random_rows, tuner
-from tune_almen.training.packed import remembering
+from tune_almen.training.packed import frozen_cache
 from tune_almen.training.scoring import score_saved
 
 LAYERED = [family for family in FAMILIES if family != "albert"]
@@ -66,7 +66,7 @@ def test_other_weights_or_token_types_are_not_taken_for_what_is_remembered(tmp_p
 
 
 def test_what_does_not_fit_is_computed_again(tmp_path, monkeypatch):
-    monkeypatch.setattr(remembering, "MOST_REMEMBERED_BYTES", 50 * 32 * 4)
+    monkeypatch.setattr(frozen_cache, "MOST_REMEMBERED_BYTES", 50 * 32 * 4)
     trial = tuner(str(tiny_backbone(tmp_path)), random_rows([5] * 20), frozen_layers=1)
     seen = count_frozen_tokens(trial)
     trial.train(4)
@@ -84,6 +84,6 @@ def test_a_checkpoint_holds_the_trained_layers_alone(backbone, tmp_path):
 
 
 @pytest.mark.parametrize(("family", "count", "mend"), [("bert", 2, "1 or fewer"), ("albert", 1, "frozen_layers = 0")])
-def test_a_layer_must_be_left_to_train(backbone, family, count, mend):
-    with pytest.raises(InputError, match=mend):
+def test_a_layer_must_be_left_to_train(backbone, family, count, advice):
+    with pytest.raises(InputError, match=advice):
         tuner(backbone(family), keyword_rows(), frozen_layers=count)

@@ -6,7 +6,7 @@ import torch
 from tests.searches import write_splits
 from tests.tiny_models import tiny_backbone
 from tune_almen.search import search
-from tune_almen.tuning.worker import reports
+from tune_almen.tuning.execution.worker import reports
 
 
 @pytest.fixture(scope="session")
@@ -55,7 +55,7 @@ def inline(monkeypatch, base, tmp_path):
 
     run.hook = lambda job, report: None
     run.folder = tmp_path / "run"
-    monkeypatch.setattr("tune_almen.tuning.tune_loop.run_jobs", run_jobs)
+    monkeypatch.setattr("tune_almen.tuning.execution.tune_loop.run_jobs", run_jobs)
     monkeypatch.setattr("tune_almen.tuning.pipeline.local_ray", lambda *_: nullcontext())
     threads = torch.get_num_threads()
     yield run

@@ -12,8 +12,8 @@ from search_spaces.errors import InputError
 from tests.searches import finish, flags, outcome, recorded, start, wait_for
 from tune_almen.search import plan
 from tune_almen.store.run import Run
-from tune_almen.tuning.cluster import check_nodes, cluster_machines
 from tune_almen.tuning.local_ray import cluster_ray, guarded_ray, short_temporary_folder
+from tune_almen.tuning.planning.cluster import check_nodes, cluster_machines
 
 NODE = {"memory": 8 * 2**30, "object_store_memory": 100 * 2**20}
 

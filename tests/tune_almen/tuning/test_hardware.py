@@ -4,7 +4,7 @@ import pytest
 
 from search_spaces.errors import InputError
 from search_spaces.schema import Resources
-from tune_almen.tuning.hardware import Footprint, Machine, allocate, usable_cpus, usable_memory
+from tune_almen.tuning.planning.hardware import Footprint, Machine, allocate, usable_cpus, usable_memory
 
 GB = 10**9
 SMALL, LARGE = Footprint(GB // 8, 0), Footprint(6 * GB // 4, GB)

@@ -11,7 +11,7 @@ from transformers import AutoModelForSequenceClassification, AutoTokenizer
 from tests.searches import outcome, write_reviews
 from tune_almen.metrics import Metric
 from tune_almen.training.finetuner import FineTuner
-from tune_almen.tuning.jobs import ScoreJob
+from tune_almen.tuning.execution.jobs import ScoreJob
 
 
 def plain_logits(member, texts):

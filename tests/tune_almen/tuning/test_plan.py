@@ -7,11 +7,11 @@ import pytest
 from search_spaces.errors import InputError
 from tests.searches import flags
 from tests.tiny_models import tiny_backbone
-from tune_almen.data import encoding
+from tune_almen.data.text import tokenization
 from tune_almen.search import main, plan
-from tune_almen.tuning import plan as planning
-from tune_almen.tuning.defaults import default_backbones, default_dimensions
-from tune_almen.tuning.groups import backbone_slug
+from tune_almen.tuning.planning import plan as planning
+from tune_almen.tuning.planning.defaults import default_backbones, default_dimensions
+from tune_almen.tuning.planning.groups import backbone_slug
 
 
 @pytest.fixture
@@ -54,7 +54,8 @@ def test_the_papers_grid_on_comve_a(official_data, tmp_path):
 def test_backbones_with_one_tokenizer_tokenize_once(planned, base, tmp_path, monkeypatch):
     twin, calls = shutil.copytree(base["backbones"][0], tmp_path / "twin"), []
     monkeypatch.setattr(
-        "tune_almen.tuning.inputs.tokenize", lambda *a, **k: calls.append(1) or encoding.tokenize(*a, **k)
+        "tune_almen.tuning.planning.trial_data.tokenize",
+        lambda *a, **k: calls.append(1) or tokenization.tokenize(*a, **k),
     )
     assert planned(backbones=[*base["backbones"], twin], seeds=[1, 2], max_lengths=[6, 8])["trials"] == 24
     assert len(calls) == 3

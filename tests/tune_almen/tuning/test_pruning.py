@@ -6,12 +6,12 @@ from search_spaces.errors import WorkError
 from tune_almen.metrics import METRICS
 from tune_almen.store.trials import Evaluation, Trial
 from tune_almen.training.finetuner import Diverged, FineTuner
-from tune_almen.tuning.pruning import Pruner
+from tune_almen.tuning.scheduling.pruning import Pruner
 
 
 def pruner(rungs=(2, 6), earlier=(), metric="accuracy"):
-    inputs = SimpleNamespace(training=SimpleNamespace(evaluation_count=10))
-    options = SimpleNamespace(rungs=list(rungs), inputs=inputs, search=SimpleNamespace(reduction_factor=3))
+    data = SimpleNamespace(training=SimpleNamespace(evaluation_count=10))
+    options = SimpleNamespace(rungs=list(rungs), data=data, search=SimpleNamespace(reduction_factor=3))
     return Pruner(options, METRICS[metric], list(earlier))
 
 
@@ -90,7 +90,7 @@ def test_later_seeds_try_the_best_of_earlier_ones_first(inline):
 
 
 def test_a_group_at_chance_still_trains_one_trial_to_its_end(inline, monkeypatch):
-    monkeypatch.setattr("tune_almen.tuning.worker.at_chance", lambda *_: True)
+    monkeypatch.setattr("tune_almen.tuning.execution.worker.at_chance", lambda *_: True)
     first, *_, last = inline().trials()
     assert (first.status, last.status) == ("pruned", "completed")
     assert "stayed at chance" in first.reason

@@ -79,7 +79,7 @@ class GraphedForward:
     def __call__(self, tokens: DeviceTokens, sequences: np.ndarray) -> Tensor:
         if self._model.training and self._recordable is None:
             small = len(sequences) * tokens.lengths.mean() <= _MOST_TOKENS
-            self._recordable = bool(small) and self._rehearse(filled_batch(self._packed, tokens, sequences)[0])
+            self._recordable = bool(small) and self._warm_up(filled_batch(self._packed, tokens, sequences)[0])
         if not (self._model.training and self._recordable):
             return self._packed(tokens, sequences)
         batch, shape = filled_batch(self._packed, tokens, sequences)
@@ -107,11 +107,11 @@ class GraphedForward:
             for parameter, gradient in self._gradients.items():
                 parameter.grad = gradient
 
-    def _rehearse(self, batch: Batch) -> bool:
+    def _warm_up(self, batch: Batch) -> bool:
         """Let the libraries set themselves up, and find out whether the host ever waits, which no graph can hold."""
         parameters = [each for each in self._model.parameters() if each.requires_grad]
         try:
-            with _apart(self._model.device), _no_waiting():
+            with _isolated(self._model.device), _no_waiting():
                 torch.autograd.grad(self._packed.outputs(batch).sum(), parameters)
         except RuntimeError as error:
             if "synchronizing" not in str(error):
@@ -126,7 +126,7 @@ class GraphedForward:
         forward, backward = torch.cuda.CUDAGraph(), torch.cuda.CUDAGraph()
         pool = next((recording.forward.pool() for recording in self._recordings.values()), None)
         try:
-            with _apart(device):
+            with _isolated(device):
                 with torch.cuda.graph(forward, pool, _side_stream(device)):
                     outputs = self._packed.outputs(batch)
                 gradient = torch.empty_like(outputs)
@@ -149,7 +149,7 @@ def _side_stream(device: torch.device) -> torch.cuda.Stream:
 
 
 @contextmanager
-def _apart(device: torch.device) -> Iterator[None]:
+def _isolated(device: torch.device) -> Iterator[None]:
     """Work that shares no stream, random numbers or cast weights with the step around it."""
     stream, collecting = _side_stream(device), gc.isenabled()
     torch.cuda.synchronize(device)

@@ -1,0 +1,1 @@
+"""An ensemble in words: the terminal's tables and the model card."""

@@ -1,0 +1,1 @@
+"""Judging methods on dev: cross-validation, the choice of one, and bootstrap intervals."""

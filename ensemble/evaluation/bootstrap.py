@@ -1,0 +1,48 @@
+"""Scores on resampled rows. All candidates meet the same draws, so their differences are paired."""
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from ensemble.methods.calibration import Answers, Objective
+from tune_almen.metrics import Array
+
+CELLS_AT_ONCE = 2_000_000
+
+
+def resampled_scores(candidates: list[Answers], labels: Array, objective: Objective, draws: int, seed: int) -> Array:
+    """Candidates by draws."""
+    rows, classes = candidates[0].log_probabilities.shape
+    random = np.random.default_rng(seed)
+    if objective.metric.from_counts is None:
+        stack = np.array([answers.log_probabilities.T for answers in candidates])
+        picks = (random.integers(rows, size=rows) for _ in range(draws))
+        return np.array([objective.metric.scores(stack.take(at, axis=2).swapaxes(1, 2), labels[at]) for at in picks]).T
+
+    predictions = np.array([answers.predictions for answers in candidates])
+    tallies = [
+        _tally(predictions, predictions == labels, classes),
+        _tally(predictions, np.ones(predictions.shape), classes),
+        _tally(labels[None], np.ones(rows), classes),
+    ]
+    block, scores = max(1, CELLS_AT_ONCE // rows), []
+    for done in range(0, draws, block):
+        count = min(block, draws - done)
+        times = np.array([np.bincount(random.integers(rows, size=rows), minlength=rows) for _ in range(count)])
+        times = np.ascontiguousarray(times.T, dtype=float)
+        counts = ((tally @ times).reshape(-1, classes, count).swapaxes(1, 2) for tally in tallies)
+        scores.append(objective.from_counts(*counts))
+    return np.concatenate(scores, axis=1)
+
+
+def _tally(answers: Array, counted: Array, classes: int) -> csr_array:
+    """The matrix that turns how often each row was drawn into a count for each candidate and class."""
+    candidates, rows = answers.shape
+    cells = answers + classes * np.arange(candidates)[:, None]
+    places = (cells.ravel(), np.tile(np.arange(rows), candidates))
+    return csr_array((counted.ravel().astype(float), places), shape=(candidates * classes, rows))
+
+
+def interval(scores: Array) -> tuple[float, float]:
+    """The 95% percentile interval."""
+    low, high = np.percentile(scores, [2.5, 97.5])
+    return float(low), float(high)

@@ -1,0 +1,125 @@
+"""Cross-validation on dev, and the choice of a method. Nothing here sees a test row."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from ensemble.evaluation.bootstrap import resampled_scores
+from ensemble.methods.calibration import Answers, row_losses
+from ensemble.methods.combiners import BEST, COMBINERS, Combiner, Rule, shortlist
+from ensemble.methods.sample import Sample
+from search_spaces.errors import InputError
+from tune_almen.metrics import Array
+
+SCORE_ERRORS = 2.5
+"""A method within this many paired standard errors of the best is a near tie: a 5% test, over seven comparisons."""
+LOSS_ERRORS = 0.5
+"""Likewise for the log loss, which settles near ties since it is far less noisy than a count of right answers."""
+ONE_MODEL_ERRORS = 2.0
+"""Several models that score below the best one alone must beat its log loss by this many, to be worth running."""
+
+
+@dataclass(frozen=True)
+class Settings:
+    combiners: tuple[Combiner, ...] = tuple(COMBINERS.values())
+    max_members: int | None = None
+    folds: int = 5
+    repeats: int = 3
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        for flag, value, least in (
+            ("--max-members", self.max_members, 1),
+            ("--folds", self.folds, 2),
+            ("--repeats", self.repeats, 1),
+            ("--seed", self.seed, 0),
+        ):
+            if value is not None and value < least:
+                raise InputError(f"{flag} is {value}. Give {least} or more.")
+
+
+@dataclass(frozen=True, eq=False)
+class Validated:
+    rule: Rule
+    """Fitted to all of dev."""
+    held_out: list[Answers]
+    """For each repeat, every row's answer from the rule that was fitted without its fold."""
+    score: float
+    row_losses: Array
+
+
+def stratified_folds(labels: Array, folds: int, random: np.random.Generator) -> Iterator[tuple[Array, Array]]:
+    """The rows to fit to, and the rows held out."""
+    shuffled = random.permutation(len(labels))
+    fold_of = np.empty(len(labels), dtype=int)
+    fold_of[shuffled[np.argsort(labels[shuffled], kind="stable")]] = np.arange(len(labels)) % folds
+    for fold in range(min(folds, len(labels))):
+        yield np.flatnonzero(fold_of != fold), np.flatnonzero(fold_of == fold)
+
+
+def cross_validate(dev: Sample, fit_rules: Callable[[Sample], list[Rule]], settings: Settings) -> list[Validated]:
+    """Validate each rule that `fit_rules` makes. One seed gives the same folds in every call."""
+    rules = fit_rules(dev)
+    rows, classes = dev.logits.shape[1:]
+    predictions = np.empty((len(rules), settings.repeats, rows), dtype=int)
+    log_probabilities = np.empty((len(rules), settings.repeats, rows, classes))
+    random = np.random.default_rng(settings.seed)
+    for repeat in range(settings.repeats):
+        for seen, unseen in stratified_folds(dev.labels, settings.folds, random):
+            logits = dev.logits.take(unseen, axis=1)
+            for index, rule in enumerate(fit_rules(dev.rows(seen))):
+                answers = rule.answers(logits)
+                predictions[index, repeat, unseen] = answers.predictions
+                log_probabilities[index, repeat, unseen] = answers.log_probabilities
+    results = []
+    for index, rule in enumerate(rules):
+        held_out = list(map(Answers, predictions[index], log_probabilities[index]))
+        score = float(np.mean([dev.objective.score(answers, dev.labels) for answers in held_out]))
+        losses = np.mean([row_losses(answers, dev.labels) for answers in held_out], axis=0)
+        results.append(Validated(rule, held_out, score, losses))
+    return results
+
+
+def validate_methods(dev: Sample, settings: Settings) -> dict[str, Validated]:
+    def fit_rules(sample: Sample) -> list[Rule]:
+        among = shortlist(sample, settings.max_members)
+        return [combiner.fit(sample, settings.seed, among) for combiner in settings.combiners]
+
+    return {each.rule.combiner.name: each for each in cross_validate(dev, fit_rules, settings)}
+
+
+@dataclass(frozen=True)
+class Choice:
+    method: str
+    leader: str
+    """The method with the best cross-validated score."""
+    near_ties: list[str]
+    """The methods, the leader among them, that dev cannot tell from it."""
+
+
+def choose(dev: Sample, methods: dict[str, Validated], seed: int) -> Choice:
+    """Among near ties on the score, keep the near ties on log loss, and take the first in the order of `methods`."""
+    names = list(methods)
+    fitnesses = np.array([dev.objective.metric.sign * each.score for each in methods.values()])
+    leader = int(fitnesses.argmax())
+    held_out = [answers for each in methods.values() for answers in each.held_out]
+    # Rows are resampled, not folds: repeats share their rows, so the spread of folds understates the error.
+    draws = resampled_scores(held_out, dev.labels, dev.objective, 200, seed).reshape(len(names), -1, 200).mean(axis=1)
+    errors = (draws - draws[leader]).std(axis=1)
+    near_ties = [
+        names[index] for index in np.flatnonzero(fitnesses[leader] - fitnesses <= SCORE_ERRORS * errors + 1e-12)
+    ]
+
+    def loss_is_near(name: str, other: str, errors: float) -> bool:
+        excess = methods[name].row_losses - methods[other].row_losses
+        return bool(excess.mean() <= errors * excess.std() / np.sqrt(len(excess)) + 1e-9)
+
+    lowest = min(near_ties, key=lambda name: methods[name].row_losses.mean())
+    method = next(name for name in near_ties if loss_is_near(name, lowest, LOSS_ERRORS))
+    if BEST.name in methods:
+        same_model = np.array_equal(methods[method].rule.weights, methods[BEST.name].rule.weights)
+        scores_higher = fitnesses[names.index(BEST.name)] > fitnesses[names.index(method)]
+        if same_model or (scores_higher and loss_is_near(BEST.name, method, ONE_MODEL_ERRORS)):
+            method = BEST.name
+    return Choice(method, names[leader], near_ties)

@@ -1,0 +1,156 @@
+"""Fitting and choosing on dev, and only then scoring everything on test."""
+
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from ensemble.evaluation.bootstrap import interval, resampled_scores
+from ensemble.evaluation.selection import Choice, Settings, Validated, choose, cross_validate, validate_methods
+from ensemble.fitting.record import Figures, Gain, MemberResult, MethodResult, Scores, Separate, Size
+from ensemble.members.pool import Pool, Stacked
+from ensemble.methods.calibration import Objective
+from ensemble.methods.combiners import BEST, MAX, STACK, Rule
+from ensemble.methods.sample import Sample
+from ensemble.methods.stacking import Stack
+from tune_almen.metrics import Array, precision_recall_f1
+from tune_almen.store.ensembles import AnsweredRows
+
+BOOTSTRAP_DRAWS = 1000
+LARGEST_SIZE = 32
+"""Where the table of score against size ends."""
+
+
+@dataclass(frozen=True, eq=False)
+class Fitted:
+    """All that is learnt from dev."""
+
+    methods: dict[str, Validated]
+    choice: Choice
+    members: list[Validated]
+    sizes: list[Validated]
+    order: list[int]
+    """The member that each size adds."""
+    groups: list[Validated]
+    """The max ensemble of each separate group."""
+
+
+def fit_everything(dev: Sample, groups: list[list[int]], settings: Settings) -> Fitted:
+    methods = validate_methods(dev, settings)
+    count, largest = dev.members, min(dev.members, LARGEST_SIZE)
+
+    def fit_the_rest(sample: Sample) -> list[Rule]:
+        alone = [Rule(BEST, weights, own) for weights, own in zip(np.eye(count), sample.calibrations, strict=True)]
+        growing = [STACK.with_weights(sample, weights) for _, weights in islice(Stack(sample).path(), largest)]
+        return alone + growing + [MAX.fit(sample, among=group) for group in groups]
+
+    rest = cross_validate(dev, fit_the_rest, settings)
+    order = [member for member, _ in islice(Stack(dev).path(), largest)]
+    members, sizes, by_group = rest[:count], rest[count : count + largest], rest[count + largest :]
+    return Fitted(methods, choose(dev, methods, settings.seed), members, sizes, order, by_group)
+
+
+def separate_groups(pool: Pool) -> list[list[int]]:
+    groups: dict[str, list[int]] = {}
+    for index, origin in enumerate(pool.origins):
+        if origin.separate:
+            groups.setdefault(repr(sorted(origin.separate.items())), []).append(index)
+    return list(groups.values())
+
+
+class Results:
+    """The parts of the record, from what was fitted."""
+
+    def __init__(self, pool: Pool, fitted: Fitted, seed: int) -> None:
+        self._pool, self._fitted, self._objective = pool, fitted, Objective.of(pool.task)
+        self._names = [origin.name for origin in pool.origins]
+        self._draws: dict[Validated, Array] = {}
+        if pool.test is not None and pool.test.labels is not None:
+            scored = [*fitted.methods.values(), *fitted.members, *fitted.groups]
+            answers = [each.rule.answers(pool.test.logits) for each in scored]
+            draws = resampled_scores(answers, pool.test.labels, self._objective, BOOTSTRAP_DRAWS, seed)
+            self._draws = dict(zip(scored, draws, strict=True))
+
+    def _figures(self, rule: Rule) -> Figures:
+        dev, test, objective = self._pool.dev, self._pool.test, self._objective
+        assert dev.labels is not None
+        score = precision = recall = f1 = None
+        if test is not None and test.labels is not None:
+            answers = rule.answers(test.logits)
+            score = objective.score(answers, test.labels)
+            if objective.positive is not None:
+                precision, recall, f1 = precision_recall_f1(answers.predictions, test.labels, 2, objective.positive)
+        on_dev = objective.score(rule.answers(dev.logits), dev.labels)
+        return Figures(dev=on_dev, test=score, precision=precision, recall=recall, f1=f1)
+
+    def _scores(self, validated: Validated) -> dict[str, Any]:
+        return {
+            **dict(self._figures(validated.rule)),
+            "cv": validated.score,
+            "test_interval": interval(self._draws[validated]) if self._draws else None,
+            "untuned": self._figures(validated.rule.untuned),
+        }
+
+    def members(self) -> list[MemberResult]:
+        pairs = zip(self._pool.origins, self._fitted.members, strict=True)
+        return [MemberResult(**dict(origin), **self._scores(validated)) for origin, validated in pairs]
+
+    def methods(self) -> dict[str, MethodResult]:
+        return {
+            name: MethodResult(
+                **self._scores(each),
+                cv_log_loss=float(each.row_losses.mean()),
+                weights=dict(zip(self._names, each.rule.weights.tolist(), strict=True)),
+                temperature=each.rule.calibration.temperature,
+                bias=each.rule.calibration.bias,
+                cutoff=each.rule.calibration.cutoff,
+                threshold=each.rule.calibration.threshold if self._objective.fits_threshold else None,
+            )
+            for name, each in self._fitted.methods.items()
+        }
+
+    def sizes(self) -> list[Size]:
+        sizes = []
+        for size, (member, each) in enumerate(zip(self._fitted.order, self._fitted.sizes, strict=True), start=1):
+            figures = self._figures(each.rule)
+            sizes.append(Size(size=size, added=self._names[member], dev=figures.dev, cv=each.score, test=figures.test))
+        return sizes
+
+    def separate(self) -> list[Separate]:
+        tables = []
+        for group, ensemble in zip(separate_groups(self._pool), self._fitted.groups, strict=True):
+            alone = [dict(self._figures(self._fitted.members[index].rule.untuned)) for index in group]
+            means: dict[str, Any] = {
+                key: None if first is None else float(np.mean([each[key] for each in alone]))
+                for key, first in alone[0].items()
+            }
+            tables.append(
+                Separate(
+                    setting=self._pool.origins[group[0]].separate,
+                    members=[self._names[index] for index in group],
+                    one_model=Figures(**means),
+                    max=Scores(**self._scores(ensemble)),
+                )
+            )
+        return tables
+
+    def gain(self, chosen: str) -> Gain | None:
+        best = self._fitted.order[0]
+        ensemble, member = self._fitted.methods[chosen], self._fitted.members[best]
+        together, alone = self._figures(ensemble.rule).test, self._figures(member.rule).test
+        if together is None or alone is None:
+            return None
+        differences = self._draws[ensemble] - self._draws[member]
+        return Gain(over=self._names[best], difference=together - alone, interval=interval(differences))
+
+    def answered(self, rows: Stacked, chosen: str) -> AnsweredRows:
+        methods = {name: each.rule.answers(rows.logits) for name, each in self._fitted.methods.items()}
+        members = [each.rule.answers(rows.logits).predictions for each in self._fitted.members]
+        return AnsweredRows(
+            rows.ids,
+            rows.labels,
+            np.exp(methods[chosen].log_probabilities),
+            dict(zip(self._names, members, strict=True)),
+            {name: answers.predictions for name, answers in methods.items()},
+        )

@@ -1,0 +1,1 @@
+"""The kinds of member, and the pool in which their outputs are lined up."""

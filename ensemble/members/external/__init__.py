@@ -1,0 +1,1 @@
+"""Members that other tools made, read from their files."""

@@ -1,0 +1,115 @@
+"""Files of right labels, for members that come without a run."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from ensemble.members.pool import Rows
+from search_spaces.errors import InputError
+from tune_almen.command import Notify
+from tune_almen.data.labels import Labelled, LabelScheme, check_filled, class_scheme
+from tune_almen.data.rows import id_column
+from tune_almen.data.tables import Table, label_key, read_table
+from tune_almen.data.tables.names import LABEL_TIERS, bare
+from tune_almen.data.tables.table import label_name, listed, quoted
+from tune_almen.data.task import TaskInfo
+from tune_almen.metrics import Array
+
+GOLD_NAMES = (*(name for tier in LABEL_TIERS for name in tier), "ytrue", "true", "truelabel", "actual")
+
+
+def task_of_labels(
+    source: Any, column: str | None, classes: tuple[str, ...] | None, notify: Notify
+) -> tuple[TaskInfo, Rows]:
+    """The task that a file of dev labels implies, and its rows. The metric is left open."""
+    if source is None:
+        raise InputError("Members from other tools need the right answers. Give them with --dev-labels FILE.")
+    labelled, ids = _read(source, column, None, notify)
+    if classes is not None and not 2 <= len(classes) == len(set(map(label_key, classes))):
+        raise InputError(f"--classes lists {listed(classes)}. List two or more, each once.")
+    task = TaskInfo("outside", "classification", classes or class_scheme(labelled).names, "")
+    return task, Rows(ids, _indexes(labelled, task), labelled.table.name)
+
+
+def read_labels(source: Any, column: str | None, task: TaskInfo, notify: Notify) -> Rows:
+    labelled, ids = _read(source, column, task.id_column, notify)
+    withheld = LabelScheme(task.labels, "class").is_withheld(labelled)
+    return Rows(ids, None if withheld else _indexes(labelled, task), labelled.table.name)
+
+
+def _read(source: Any, column: str | None, known_id: str | None, notify: Notify) -> tuple[Labelled, list[str]]:
+    table = read_table(source, header=None)
+    ids_at = find_id_column(table, known_id, None)
+    free = [name for name in table.columns if name != ids_at and not is_saved_index(table, name)]
+    if column is not None:
+        column = table.require(column, "Check --label.")
+    elif (column := free[0] if len(free) == 1 else first_named(table, GOLD_NAMES, free)) is None:
+        raise InputError(
+            f"Can't tell which column of {table.name} holds the labels. Its columns are {listed(table.columns)}. "
+            "Name it with --label."
+        )
+    if ids_at is None or ids_at == column:
+        ids, by = [str(row) for row in range(len(table))], "rows are numbered from 0"
+    else:
+        ids, by = [cell.strip() for cell in table.column(ids_at)], f"ids in column {ids_at}"
+    seen: dict[str, int] = {}
+    for row, row_id in enumerate(ids):
+        if not row_id or seen.setdefault(row_id, row) != row:
+            fault = f"repeats the id {quoted(row_id)}" if row_id else "has no id"
+            raise InputError(f"{table.where(row)} {fault}. Give each row its own id.")
+    for note in table.notes:
+        notify(note)
+    notify(f"{table.name}{'' if table.has_header else ' (no header)'}: {len(ids):,} labels in column {column}, {by}.")
+    return Labelled(table, column, None), ids
+
+
+def _indexes(labelled: Labelled, task: TaskInfo) -> Array:
+    check_filled(labelled)
+    labels = label_indexes(labelled.table, labelled.column, task)
+    if (labels < 0).any():
+        row = int(labels.argmin())
+        raise InputError(
+            f"{labelled.table.where(row)} has the label {quoted(labelled.cells[row])}, which is none of "
+            f"{listed(task.labels)}. Correct it, or if dev lacks a class, list all with --classes."
+        )
+    return labels
+
+
+def label_indexes(table: Table, column: str, task: TaskInfo) -> Array:
+    """-1 where a cell is no label."""
+    return LabelScheme(task.labels, "class").indexes(Labelled(table, column, None))
+
+
+def first_named(table: Table, names: Sequence[str], among: list[str]) -> str | None:
+    by_name = {bare(column): column for column in among} if table.has_header else {}
+    return next((by_name[name] for name in names if name in by_name), None)
+
+
+def is_saved_index(table: Table, column: str) -> bool:
+    """pandas writes its row numbers first, unless it is told not to."""
+    is_first = table.has_header and column == table.columns[0] and len(table) > 2
+    return is_first and table.column(column) == [str(row) for row in range(len(table))]
+
+
+def find_id_column(table: Table, known: str | None, expected: list[str] | None) -> str | None:
+    """The column named so, or holding the ids expected, or else the first, unless it holds scores, labels or prose."""
+    if len(table.columns) == 1:
+        return None
+    if table.has_header and (named := (known and table.find(known)) or id_column(table)):
+        return named
+    candidates = table.columns[1::-1] if is_saved_index(table, table.columns[0]) else table.columns[:1]
+    if expected is not None:
+        wanted = set(map(label_name, expected))
+        for name in [*candidates, *table.columns]:
+            if set(map(label_name, table.column(name))) == wanted:
+                return name
+        # Row numbers that pandas or a GLUE script wrote, and that are not the ids, only give the order.
+        if bare(table.columns[0]) in ("unnamed0", "index") and is_saved_index(table, table.columns[0]):
+            candidates = candidates[:1] if len(table.columns) > 2 else []
+    for name in candidates:
+        cells = set(map(label_name, table.column(name)))
+        has_fractions = any(cell.lstrip("-").replace(",", ".").partition(".")[2][:1].isdigit() for cell in cells)
+        is_numeric = all(cell[:1] in "-.0123456789" for cell in cells)
+        is_prose = 2 * sum(" " in cell for cell in cells) > len(cells)
+        if 2 * len(cells) > len(table) and not (has_fractions and is_numeric) and not is_prose:
+            return name
+    return None

@@ -1,0 +1,79 @@
+"""Leaving out members that could only do harm: those with non-finite logits, and those that learnt nothing."""
+
+import numpy as np
+
+from ensemble.members.pool import Pool, Stacked, some_ids
+from ensemble.methods.calibration import Objective
+from ensemble.methods.log_loss import centred
+from search_spaces.errors import InputError
+from tune_almen.command import Notify
+from tune_almen.metrics import Array, log_softmax
+
+LARGEST_LOGIT = 1e15
+CHANCE_AUC = 0.55
+
+
+def screened(pool: Pool, notify: Notify) -> Pool:
+    broken = {}
+    for split, rows in pool.splits.items():
+        for index, faulty in enumerate(_faulty_rows(rows)):
+            if faulty.any() and index not in broken:
+                ids = some_ids([rows.ids[row] for row in np.flatnonzero(faulty)])
+                broken[index] = f"its {split} logits are not finite at {ids}"
+    if len(broken) == len(pool.origins):
+        raise InputError(f"No member can be used. For {pool.origins[0].name}, {broken[0]}. Give other members.")
+    pool = pool.without(broken)
+
+    labels, objective = pool.dev.labels, Objective.of(pool.task)
+    assert labels is not None
+    faults = (_collapse(logits, labels, objective) for logits in pool.dev.logits)
+    collapsed = {index: fault for index, fault in enumerate(faults) if fault}
+    if len(collapsed) == len(pool.origins):
+        notify(
+            f"Warning: no member has learnt the task ({pool.origins[0].name}: {collapsed[0]}). "
+            "All are kept, but expect little of the ensemble."
+        )
+    else:
+        pool = pool.without(collapsed)
+    for member in pool.left_out:
+        notify(f"Warning: {member.name} is left out: {member.reason}.")
+    return pool
+
+
+def _faulty_rows(rows: Stacked) -> Array:
+    """Members by rows. Minus infinity marks an absent option, and is right only where all members have it."""
+    usable = np.abs(rows.logits) < LARGEST_LOGIT
+    present = usable.any(axis=0)
+    is_right = np.where(present, usable, rows.logits == -np.inf)
+    return ~is_right.all(axis=-1) | (present.sum(axis=-1) < 2)
+
+
+def _collapse(logits: Array, labels: Array, objective: Objective) -> str | None:
+    answers = logits.argmax(axis=-1)
+    if (answers == answers[0]).all() and (labels != answers[0]).any():
+        # Where the cut can move, a member that only ranks the rows well is still of use.
+        cut_can_move = objective.shifted_class is not None or objective.metric.from_counts is None
+        if not cut_can_move or np.ptp(np.exp(log_softmax(logits)), axis=0).max() < 0.01:
+            return "it has collapsed, and gives one answer to every dev row"
+    area, error = _ranking_skill(logits, labels)
+    if area < 1 - CHANCE_AUC and area < 0.5 - 3 * error:
+        return f"it is worse than chance on dev (ROC AUC {area:.2f}), as if its labels were in another order"
+    if area < CHANCE_AUC and area < 0.5 + 3 * error:
+        return f"it has collapsed, and does no better than chance on dev (ROC AUC {area:.2f})"
+    return None
+
+
+def _ranking_skill(logits: Array, labels: Array) -> tuple[float, float]:
+    """The ROC AUC of each class against the rest, weighted by its rows, and its standard error under chance."""
+    areas, pairs = [], []
+    for label, scores in enumerate(centred(logits)):
+        hits, misses = scores[labels == label], np.sort(scores[(labels != label) & (logits[:, label] > -np.inf)])
+        if len(hits) and len(misses):
+            beaten = np.searchsorted(misses, hits, "left") + np.searchsorted(misses, hits, "right")
+            areas.append(beaten.mean() / (2 * len(misses)))
+            pairs.append(len(hits) * len(misses) / (len(hits) + len(misses)))
+    if not areas:
+        return 1.0, 0.0
+    # With two classes both areas are one and the same, so they count once.
+    evidence = sum(pairs) / (2 if len(areas) == 2 else 1)
+    return float(np.average(areas, weights=pairs)), float(np.sqrt(1 / (12 * evidence)))

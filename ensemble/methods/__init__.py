@@ -1,0 +1,1 @@
+"""The ways to combine members' logits, and to calibrate the result."""

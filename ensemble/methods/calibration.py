@@ -1,0 +1,118 @@
+"""From combined logits to answers: calibrated probabilities, and a threshold where the metric needs one."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.ndimage import gaussian_filter1d
+from scipy.special import expit
+
+from ensemble.methods.log_loss import NO_BOUND, LogLoss, centred, with_bias
+from tune_almen.data.task import TaskInfo
+from tune_almen.metrics import METRICS, Array, Metric, class_counts, log_softmax, metric_named
+
+
+@dataclass(frozen=True, eq=False)
+class Answers:
+    predictions: Array
+    log_probabilities: Array
+
+
+@dataclass(frozen=True)
+class Objective:
+    """What an ensemble is fitted for."""
+
+    metric: Metric
+    positive: int | None = None
+    """The positive class of a task with two classes. None for any other task, multiple choice included."""
+
+    @classmethod
+    def of(cls, task: TaskInfo) -> "Objective":
+        binary = task.kind == "classification" and len(task.labels) == 2
+        return cls(metric_named(task.metric), (1 if task.positive is None else task.positive) if binary else None)
+
+    @property
+    def shifted_class(self) -> int | None:
+        """The class that gets a bias. Accuracy keeps the largest logit as its answer, as both papers do."""
+        return None if self.metric is METRICS["accuracy"] else self.positive
+
+    @property
+    def fits_threshold(self) -> bool:
+        return self.shifted_class is not None and self.metric.from_counts is not None
+
+    def from_counts(self, right: Array, given: Array, actual: Array) -> Array:
+        assert self.metric.from_counts is not None
+        return self.metric.from_counts(right, given, actual, 1 if self.positive is None else self.positive)
+
+    def score(self, answers: Answers, labels: Array) -> float:
+        if self.metric.from_counts is None:
+            return self.metric.score(answers.log_probabilities, labels)
+        return float(self.from_counts(*class_counts(answers.predictions, labels, answers.log_probabilities.shape[-1])))
+
+    def fitness(self, answers: Answers, labels: Array) -> tuple[float, float]:
+        """Larger is better: the score, with ties broken by the log loss."""
+        return self.metric.sign * self.score(answers, labels), -float(row_losses(answers, labels).mean())
+
+
+def row_losses(answers: Answers, labels: Array) -> Array:
+    return -np.maximum(answers.log_probabilities[np.arange(len(labels)), labels], np.log(1e-15))
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """The default one changes nothing: it gives the softmax, and answers the largest logit."""
+
+    temperature: float = 1.0
+    shifted_class: int | None = None
+    bias: float = 0.0
+    """Added to the shifted class's logit, after the temperature."""
+    cutoff: float = 0.0
+    """The shifted class is the answer where its logit leads by more than this, before calibration."""
+
+    @property
+    def threshold(self) -> float | None:
+        """The cutoff as a calibrated probability."""
+        return None if self.shifted_class is None else float(expit(self.cutoff / self.temperature + self.bias))
+
+    def shifted(self, logits: Array, amount: float) -> Array:
+        return logits + amount * (np.arange(logits.shape[-1]) == self.shifted_class)
+
+    def answers(self, logits: Array) -> Answers:
+        calibrated = self.shifted(logits / self.temperature, self.bias)
+        return Answers(self.shifted(logits, -self.cutoff).argmax(axis=-1), log_softmax(calibrated))
+
+
+def fit_calibration(logits: Array, labels: Array, objective: Objective) -> Calibration:
+    shifted = objective.shifted_class
+    feature = centred(logits)
+    spread = float(feature.std()) or 1.0
+    features = with_bias(feature[None] / spread, shifted)
+    # The scale stays above zero, so that calibration never reorders a row's options.
+    start, lower = np.array([[1.0, 0.0], [1e-3, NO_BOUND]])[:, : len(features)]
+    fitted = LogLoss.of(logits, labels).minimise(features, start, lower)
+    temperature = spread / float(fitted[0])
+    if shifted is None:
+        return Calibration(temperature)
+    bias = float(fitted[1])
+    if not objective.fits_threshold:
+        return Calibration(temperature, shifted, bias, -bias * temperature)
+    log_odds = (logits[:, shifted] - logits[:, 1 - shifted]) / temperature + bias
+    tuned = Calibration(temperature, shifted, bias, (_best_log_odds(log_odds, labels, objective) - bias) * temperature)
+    untuned = Calibration(temperature, shifted, bias)
+    return max(tuned, untuned, key=lambda calibration: objective.score(calibration.answers(logits), labels))
+
+
+def _best_log_odds(log_odds: Array, labels: Array, objective: Objective) -> float:
+    """The peak of the smoothed curve of score against threshold. The raw curve's peak follows single rows."""
+    log_odds = np.clip(log_odds, -10, 10)
+    width = min(0.5, 0.2 * float(log_odds.std())) + 1e-6
+    edges = np.linspace(log_odds.min() - 4 * width, log_odds.max() + 4 * width, 257)
+    counts = np.array([np.histogram(log_odds[labels == label], edges)[0] for label in (0, 1)], dtype=float)
+    below = gaussian_filter1d(counts, width / (edges[1] - edges[0]), mode="constant").cumsum(axis=1).T
+    actual = below[-1]
+    is_positive = np.arange(2) == objective.positive
+    above = actual - below
+    right = np.where(is_positive, above, below)
+    given = np.where(is_positive, above.sum(axis=1, keepdims=True), below.sum(axis=1, keepdims=True))
+    scores = objective.from_counts(right, given, actual)
+    peak = np.flatnonzero(scores >= scores.max() - 1e-12)
+    return float(edges[1 + peak[len(peak) // 2]])

@@ -1,0 +1,100 @@
+"""The methods. Each is a way to weigh members and a way to merge them; a new one is one more entry in `COMBINERS`."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import islice
+
+import numpy as np
+
+from ensemble.methods.calibration import Answers, Calibration
+from ensemble.methods.evolution import evolved_weights
+from ensemble.methods.greedy import greedy_weights
+from ensemble.methods.sample import Sample, count_votes, largest_probability, sum_logits, sum_probabilities
+from ensemble.methods.stacking import Stack, stacked_weights
+from search_spaces.errors import InputError
+from tune_almen.metrics import Array
+
+
+@dataclass(frozen=True)
+class Combiner:
+    name: str
+    summary: str
+    weigh: Callable[[Sample, int], Array]
+    """From labelled rows and a seed, to a weight of zero or more for each member."""
+    merge: Callable[[Array, Array], Array]
+
+    def fit(self, sample: Sample, seed: int = 0, among: list[int] | None = None) -> "Rule":
+        """Fit the weights, temperature and threshold. Only the members `among` may get weight."""
+        if among is None:
+            return self.with_weights(sample, self.weigh(sample, seed))
+        weights = np.zeros(sample.members)
+        weights[among] = self.weigh(sample.only(among), seed)
+        return self.with_weights(sample, weights)
+
+    def with_weights(self, sample: Sample, weights: Array) -> "Rule":
+        untuned = Rule(self, weights / weights.sum(), Calibration())
+        return Rule(self, untuned.weights, sample.calibrate(untuned.combine(sample.logits)))
+
+
+@dataclass(frozen=True, eq=False)
+class Rule:
+    """A fitted combiner."""
+
+    combiner: Combiner
+    weights: Array
+    calibration: Calibration
+
+    def combine(self, logits: Array) -> Array:
+        used = self.weights > 0
+        return self.combiner.merge(logits[used], self.weights[used])
+
+    def answers(self, logits: Array) -> Answers:
+        return self.calibration.answers(self.combine(logits))
+
+    @property
+    def untuned(self) -> "Rule":
+        """As published: no threshold and no calibration."""
+        return Rule(self.combiner, self.weights, Calibration())
+
+
+def _equal_weights(sample: Sample, seed: int) -> Array:
+    return np.ones(sample.members)
+
+
+def _best_member_only(sample: Sample, seed: int) -> Array:
+    return np.eye(sample.members)[sample.best_member]
+
+
+BEST = Combiner("best", "the best single member", _best_member_only, sum_logits)
+MAX = Combiner("max", "the largest sum of probabilities", _equal_weights, sum_probabilities)
+STACK = Combiner("stack", "a sum of logits, with weights fitted to log loss", stacked_weights, sum_logits)
+
+# The order is the preference on a near tie. `best` follows `stack`, since which member is best is itself a noisy fit.
+COMBINERS = {
+    combiner.name: combiner
+    for combiner in (
+        Combiner("mean", "the mean of the logits", _equal_weights, sum_logits),
+        MAX,
+        STACK,
+        BEST,
+        Combiner("vote", "a majority vote", _equal_weights, count_votes),
+        Combiner("most-confident", "the largest single probability", _equal_weights, largest_probability),
+        Combiner("greedy", "a mean of probabilities, with members picked greedily", greedy_weights, sum_probabilities),
+        Combiner("de", "a sum of logits, with weights from differential evolution", evolved_weights, sum_logits),
+    )
+}
+
+
+def combiner_named(name: str) -> Combiner:
+    key = name.strip().lower().replace("_", "-")
+    if key not in COMBINERS:
+        raise InputError(f"There is no method {name!r}. Use one of: {', '.join(COMBINERS)}.")
+    return COMBINERS[key]
+
+
+def shortlist(sample: Sample, max_members: int | None) -> list[int] | None:
+    """At most so many members that work well together, or None if all may take part."""
+    if max_members is None or max_members >= sample.members:
+        return None
+    *_, (_, weights) = islice(Stack(sample).path(), max_members)
+    return sorted({sample.best_member, *np.flatnonzero(weights).tolist()})

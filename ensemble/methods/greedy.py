@@ -1,0 +1,42 @@
+"""Ensemble selection with replacement (Caruana, Niculescu-Mizil, Crew and Ksikes, 2004)."""
+
+import numpy as np
+
+from ensemble.methods.sample import Sample, sum_probabilities
+from tune_almen.metrics import Array, log_softmax
+
+STEPS = 20
+
+
+def greedy_weights(sample: Sample, seed: int) -> Array:
+    """Add, time and again, the member that most improves the mean probability. Keep the best of the steps."""
+    objective, labels = sample.objective, sample.labels
+    probabilities = np.exp(log_softmax(sample.logits))
+    of_truth = probabilities[:, np.arange(len(labels)), labels]
+    # Candidates are compared at one threshold, the plain average's: fitting one for each would be slow, and noisier.
+    calibration = sample.calibrate(sum_probabilities(sample.logits, np.full(sample.members, 1 / sample.members)))
+    odds_shift = np.exp(calibration.shifted(np.zeros(probabilities.shape[-1]), -np.clip(calibration.cutoff, -300, 300)))
+    shifted = probabilities * odds_shift
+
+    picks = np.zeros(sample.members)
+    best_fitness, best_picks = -np.inf, picks
+    for step in range(1, STEPS + 1):
+        candidates = np.tensordot(picks, shifted, axes=1) + shifted
+        if objective.metric.from_counts is None:
+            candidates = np.log(np.maximum(candidates, 1e-300))
+        losses = -np.log(np.maximum((picks @ of_truth + of_truth) / step, 1e-15)).mean(axis=1)
+        fitnesses = (
+            objective.metric.sign * objective.metric.scores(candidates, labels, objective.positive) - 1e-8 * losses
+        )
+        picks = picks + (np.arange(sample.members) == fitnesses.argmax())
+        if fitnesses.max() > best_fitness:
+            best_fitness, best_picks = fitnesses.max(), picks
+    if not objective.fits_threshold:
+        return best_picks
+
+    def with_own_threshold(weights: Array) -> tuple[float, float]:
+        combined = sum_probabilities(sample.logits, weights / weights.sum())
+        return objective.fitness(sample.calibrate(combined).answers(combined), labels)
+
+    # The shared threshold can hide that the best member, at its own, beats them all.
+    return max(best_picks, np.eye(sample.members)[sample.best_member], key=with_own_threshold)

@@ -1,0 +1,95 @@
+"""Weights that minimise the log loss of a weighted sum of logits. Calibration and stacking both use it."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy.linalg import cho_factor, solve_triangular
+from scipy.optimize import nnls
+
+from tune_almen.metrics import Array
+
+NO_BOUND = -1e4
+"""A lower bound that no useful bias reaches."""
+
+
+def centred(logits: Array) -> Array:
+    """Logits less their row's mean, with zero for absent options, and with rows last, where NumPy is fastest."""
+    turned = np.ascontiguousarray(np.swapaxes(logits, -1, -2))
+    present = turned > -np.inf
+    filled = np.where(present, turned, 0.0)
+    return (filled - filled.sum(axis=-2, keepdims=True) / present.sum(axis=-2, keepdims=True)) * present
+
+
+def with_bias(features: Array, positive: int | None) -> Array:
+    """Append a feature whose weight is added to the positive class's logit, if there is such a class."""
+    if positive is None:
+        return features
+    bias = np.zeros((1, *features.shape[1:]))
+    bias[0, positive] = 1
+    return np.concatenate([features, bias])
+
+
+@dataclass(frozen=True, eq=False)
+class LogLoss:
+    """The log loss summed over rows. Features have the shape (features, classes, rows)."""
+
+    mask: Array
+    """Zero, or minus infinity for an absent option."""
+    targets: Array
+
+    @classmethod
+    def of(cls, logits: Array, labels: Array) -> Self:
+        present = np.ascontiguousarray(-np.inf < logits.T)
+        # Platt's smoothing keeps the weights finite when every row is right.
+        smoothing = 2 / (len(labels) + 2)
+        targets = smoothing * present / present.sum(axis=0)
+        targets[labels, np.arange(len(labels))] += 1 - smoothing
+        return cls(np.where(present, 0.0, -np.inf), targets)
+
+    def at(self, features: Array, weights: Array) -> tuple[float, Array]:
+        """The loss, and the probabilities."""
+        scores = (weights @ features.reshape(len(weights), -1)).reshape(self.mask.shape)
+        masked = scores + self.mask
+        top = masked.max(axis=0)
+        odds = np.exp(masked - top)
+        total = odds.sum(axis=0)
+        return float((np.log(total) + top).sum() - np.vdot(scores, self.targets)), odds / total
+
+    def slopes(self, features: Array, probabilities: Array) -> tuple[Array, Array]:
+        """The gradient and the Hessian."""
+        flat = features.reshape(len(features), -1)
+        weighted = features * probabilities
+        means = weighted.sum(axis=1)
+        hessian = weighted.reshape(flat.shape) @ flat.T - means @ means.T
+        return flat @ (probabilities - self.targets).ravel(), hessian
+
+    def minimise(self, features: Array, start: Array, lower: Array, penalty: Array | None = None) -> Array:
+        """Newton's method under lower bounds, with `w @ penalty @ w / 2` added to the loss.
+
+        It takes about 5 passes over the rows where L-BFGS-B takes 30, and one `fit` solves about a thousand of these.
+        """
+        size = len(start)
+        penalty = np.zeros((size, size)) if penalty is None else penalty
+        weights = start
+        loss, probabilities = self.at(features, weights)
+        loss += weights @ penalty @ weights / 2
+        for _ in range(50):
+            gradient, hessian = self.slopes(features, probabilities)
+            gradient, hessian = gradient + penalty @ weights, hessian + penalty
+            hessian += 1e-9 * (1 + np.trace(hessian)) * np.eye(size)
+            root = np.triu(cho_factor(hessian, check_finite=False)[0])
+            aim = root @ (weights - lower) - solve_triangular(root, gradient, trans="T", check_finite=False)
+            step = nnls(root, aim, maxiter=30 * size)[0] + lower - weights
+            if -gradient @ step < 1e-3:
+                return np.maximum(weights + step, lower)
+            for length in 0.5 ** np.arange(30):
+                tried = np.maximum(weights + length * step, lower)
+                tried_loss, probabilities = self.at(features, tried)
+                tried_loss += tried @ penalty @ tried / 2
+                if tried_loss < loss:
+                    break
+            else:
+                break
+            weights, loss = tried, tried_loss
+        return weights

@@ -1,0 +1,87 @@
+"""Non-negative weights fitted to log loss, and the order in which members are worth adding."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from ensemble.methods.calibration import row_losses
+from ensemble.methods.log_loss import NO_BOUND, LogLoss, centred, with_bias
+from ensemble.methods.sample import Sample
+from tune_almen.metrics import Array
+
+SHRINKAGE = 4.0
+"""The pull towards equal weights, for each pair of like members. It is fixed, so it fades as the rows grow."""
+SIMILAR_ERRORS = 2.0
+"""Members count as alike while their own log losses are within about this many paired standard errors."""
+NEGLIGIBLE = 0.02
+"""A member that moves the sum by less than this share of what the strongest does is not worth its inference time."""
+
+
+class Stack:
+    """Each member is first divided by its own temperature, so that equal weights mean equal trust."""
+
+    def __init__(self, sample: Sample) -> None:
+        self._sample = sample
+        self._scales = np.array([1 / calibration.temperature for calibration in sample.calibrations])
+        self._features = with_bias(centred(sample.logits) * self._scales[:, None, None], sample.objective.shifted_class)
+        self._spreads = self._features[: sample.members].std(axis=(1, 2))
+        self._bias = list(range(sample.members, len(self._features)))
+        self._loss = LogLoss.of(sample.logits[0], sample.labels)
+        self._similarity = _similarity(sample)
+
+    def _solve(self, members: list[int], start: Array) -> Array:
+        count, used = len(members), members + self._bias
+        penalty = np.zeros((len(used), len(used)))
+        similarity = self._similarity[np.ix_(members, members)]
+        penalty[:count, :count] = SHRINKAGE * (np.diag(similarity.sum(axis=1)) - similarity)
+        lower = np.array([0.0] * count + [NO_BOUND] * len(self._bias))
+        solution = np.zeros(len(self._features))
+        solution[used] = self._loss.minimise(self._features[used], start[used], lower, penalty)
+        return solution
+
+    def _for_raw_logits(self, solution: Array) -> Array:
+        trust = solution[: self._sample.members]
+        if trust.max() <= 0:
+            return np.eye(len(trust))[self._sample.best_member]
+        influence = trust * self._spreads
+        weights = np.where(influence >= NEGLIGIBLE * influence.max(), trust, 0.0) * self._scales
+        return weights / weights.sum()
+
+    def weights(self) -> Array:
+        members = self._sample.members
+        start = np.array([1 / members] * members + [0.0] * len(self._bias))
+        return self._for_raw_logits(self._solve(list(range(members)), start))
+
+    def path(self) -> Iterator[tuple[int, Array]]:
+        """Forward selection from the best member. Yields each member as it joins, and the weights from then on."""
+        members = [self._sample.best_member]
+        solution = np.eye(len(self._features))[members[0]]
+        while True:
+            solution = self._solve(members, solution)
+            yield members[-1], self._for_raw_logits(solution)
+            if len(members) == self._sample.members:
+                return
+            members.append(self._most_promising(members, solution))
+
+    def _most_promising(self, members: list[int], solution: Array) -> int:
+        """Rao's score test ranks all candidates from one pass over the rows, where trying each would take many."""
+        gradient, hessian = self._loss.slopes(self._features, self._loss.at(self._features, solution)[1])
+        used = members + self._bias
+        explained = np.linalg.lstsq(hessian[np.ix_(used, used)], hessian[used])[0]
+        novelty = np.diag(hessian) - (hessian[used] * explained).sum(axis=0)
+        promise = (gradient[used] @ explained - gradient) / np.sqrt(np.maximum(novelty, 0) + 1e-6)
+        promise[used] = -np.inf
+        return int(promise.argmax())
+
+
+def _similarity(sample: Sample) -> Array:
+    """For each pair, from 1 to 0. Equal trust is a fair guess only for members that the rows cannot rank."""
+    pairs = zip(sample.calibrations, sample.logits, strict=True)
+    losses = np.array([row_losses(calibration.answers(logits), sample.labels) for calibration, logits in pairs])
+    means, covariance = losses.mean(axis=1), np.atleast_2d(np.cov(losses, bias=True)) / losses.shape[1]
+    variances = np.maximum(np.add.outer(np.diag(covariance), np.diag(covariance)) - 2 * covariance, 1e-18)
+    return np.exp(-(np.subtract.outer(means, means) ** 2) / (2 * SIMILAR_ERRORS**2 * variances))
+
+
+def stacked_weights(sample: Sample, seed: int) -> Array:
+    return Stack(sample).weights()

@@ -1,0 +1,103 @@
+"""Writing predictions in the format that the file's name asks for. Text stays text in each."""
+
+import json
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from search_spaces.errors import InputError
+from search_spaces.paths import user_path
+from tune_almen.store.files import atomic_write, check_folder_can_be_made
+from tune_almen.store.spreadsheets import csv_text
+
+Columns = dict[str, Sequence[Any]]
+
+SHEET_ROWS = 1_048_575
+SHEET_CELL_CHARACTERS = 32_767
+
+
+def _write_csv(path: Path, columns: Columns) -> None:
+    path.write_text(csv_text(columns), encoding="utf-8", newline="")
+
+
+def _write_tsv(path: Path, columns: Columns) -> None:
+    path.write_text(csv_text(columns, delimiter="\t"), encoding="utf-8", newline="")
+
+
+def _json_rows(columns: Columns) -> list[str]:
+    rows = zip(*columns.values(), strict=True)
+    return [json.dumps(dict(zip(columns, row, strict=True)), ensure_ascii=False) for row in rows]
+
+
+def _write_json(path: Path, columns: Columns) -> None:
+    path.write_text("[\n" + ",\n".join(_json_rows(columns)) + "\n]\n", encoding="utf-8")
+
+
+def _write_json_lines(path: Path, columns: Columns) -> None:
+    path.write_text("".join(f"{row}\n" for row in _json_rows(columns)), encoding="utf-8")
+
+
+def _write_parquet(path: Path, columns: Columns) -> None:
+    pq.write_table(pa.table(columns), path)
+
+
+def _write_xlsx(path: Path, columns: Columns) -> None:
+    from openpyxl import Workbook
+    from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE, WriteOnlyCell
+
+    book = Workbook(write_only=True)
+    sheet = book.create_sheet("predictions")
+
+    def as_cell(value: Any) -> Any:
+        if not isinstance(value, str):
+            return value
+        cell = WriteOnlyCell(sheet, ILLEGAL_CHARACTERS_RE.sub("\N{REPLACEMENT CHARACTER}", value))
+        cell.data_type = "s"  # Or openpyxl would store "=1+1" as a formula, and "#N/A" as an error.
+        return cell
+
+    for row in [list(columns), *zip(*columns.values(), strict=True)]:
+        sheet.append([as_cell(value) for value in row])
+    book.save(path)
+
+
+WRITERS: dict[str, Callable[[Path, Columns], None]] = {
+    ".csv": _write_csv,
+    ".tsv": _write_tsv,
+    ".json": _write_json,
+    ".jsonl": _write_json_lines,
+    ".parquet": _write_parquet,
+    ".xlsx": _write_xlsx,
+}
+
+
+def check_destination(path: Path, source: Any, *, any_format: bool) -> None:
+    """Before the models run, since that may take hours."""
+    if path.is_dir():
+        raise InputError(f"{path} is a folder. Give --out a file name, such as predictions.csv.")
+    if not any_format and path.suffix.lower() not in WRITERS:
+        raise InputError(f"The name {path.name} gives no format. End it with one of {', '.join(WRITERS)}.")
+    given = user_path(source) if isinstance(source, str | Path) else None
+    if given is not None and given.exists() and path.exists() and path.samefile(given):
+        raise InputError(f"--out {path} would overwrite the input. Give it another name.")
+    check_folder_can_be_made(path.parent)
+
+
+def check_fits(path: Path, echoed: Columns, rows: int) -> None:
+    if WRITERS.get(path.suffix.lower()) is not _write_xlsx:
+        return
+    if rows > SHEET_ROWS:
+        raise InputError(f"A sheet holds {SHEET_ROWS:,} rows, and there are {rows:,}. Write .csv or .parquet.")
+    for name, cells in echoed.items():
+        if max(map(len, cells)) > SHEET_CELL_CHARACTERS:
+            raise InputError(
+                f"The column {name} has a text of over {SHEET_CELL_CHARACTERS:,} characters, which a sheet would cut. "
+                "Write .csv or .parquet."
+            )
+
+
+def write_predictions(path: Path, columns: Columns) -> None:
+    with atomic_write(path) as partial:
+        WRITERS[path.suffix.lower()](partial, columns)

@@ -1,0 +1,56 @@
+"""What a report is about: runs, their ensemble, or either alone."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from ensemble.fitting.record import Ensemble
+from search_spaces.errors import InputError
+from search_spaces.paths import user_path
+from tune_almen.data.task import Split, TaskInfo
+from tune_almen.metrics import Metric, metric_named
+from tune_almen.store.ensembles import AnsweredRows, EnsembleFolder
+from tune_almen.store.run import Run
+from tune_almen.store.trials import Trial
+
+
+@dataclass(frozen=True, eq=False)
+class ReportData:
+    folder: Path
+    runs: list[Run]
+    ensemble: Ensemble | None
+    trials: list[Trial]
+    split: str
+    """Where answers are examined: "test", or "dev" if there are no test labels."""
+    answered: AnsweredRows | None
+    stale: bool
+
+    @classmethod
+    def open(cls, place: str | Path) -> "ReportData":
+        folder = user_path(place)
+        runs = [Run.open(folder)] if (folder / "run.json").exists() else []
+        if runs and not EnsembleFolder(runs[0].ensemble_folder).record_file.exists():
+            return cls(folder, runs, None, runs[0].trials(), "dev", None, stale=False)
+        ensemble, files = Ensemble.open(folder), EnsembleFolder.find(folder)
+        runs, stale = [], False
+        for reference in ensemble.runs:
+            with suppress(InputError):  # An ensemble may outlive its runs.
+                runs.append(files.run_at(reference.path))
+                stale |= runs[-1].members_digest() != reference.members_digest
+        split = "dev" if ensemble.result.test is None else "test"
+        trials = [trial for run in runs for trial in run.trials()]
+        return cls(
+            folder if folder.is_dir() else folder.parent, runs, ensemble, trials, split, files.answered(split), stale
+        )
+
+    @property
+    def task(self) -> TaskInfo:
+        return self.ensemble.task if self.ensemble else self.runs[0].task
+
+    @property
+    def search_metric(self) -> Metric:
+        """An ensemble may be fitted to another metric than its members were searched on."""
+        return metric_named(self.runs[0].task.metric)
+
+    def texts(self) -> Split | None:
+        return self.runs[0].split(self.split) if self.runs else None

@@ -1,0 +1,178 @@
+"""What happened in the search: learning curves, the grid, the spread over seeds, and failures."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import product
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.colors import Normalize
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import MaxNLocator
+
+from ensemble.methods.calibration import Objective
+from reports.blocks import COLOURS, Block, Picture, Table, new_figure
+from reports.report_data import ReportData
+from reports.sections.settings import settings_table, varied_keys
+from reports.short_names import short_names, two_line_names
+from tune_almen.formatting import TextTable, show_rate, show_value
+from tune_almen.metrics import Metric
+from tune_almen.store.trials import Trial
+
+_ENDS = {
+    "completed": (COLOURS[0], "o"),
+    "pruned": ("#8a8f98", "x"),
+    "diverged": (COLOURS[1], "v"),
+    "failed": (COLOURS[3], "s"),
+    "unfinished": (COLOURS[4], ">"),
+}
+_MOST_CELLS_A_SIDE = 12
+
+
+def search_blocks(data: ReportData) -> Iterator[Block]:
+    by_backbone: dict[str, list[Trial]] = defaultdict(list)
+    for trial in data.trials:
+        by_backbone[trial.backbone].append(trial)
+    names = {name: stored["slug"] for run in data.runs for name, stored in run.record["backbones"].items()}
+    titles = short_names((names[backbone] for backbone in by_backbone), 50)
+    panels = dict(zip(titles, by_backbone.values(), strict=True))
+    if any(trial.evaluations for trial in data.trials):
+        rungs = {group: each for run in data.runs for group, each in run.record["rungs"].items()}
+        yield _curves(panels, rungs, data.search_metric)
+        yield _grid(panels, data.search_metric)
+    if members := [member.info for run in data.runs for member in run.members()]:
+        scores: dict[str, list[float]] = defaultdict(list)
+        for info in members:
+            scores[" ".join([names[info.backbone], *map(show_value, info.separate.values())])].append(info.dev_score)
+        if any(len(each) > 1 for each in scores.values()):
+            yield _seeds(scores, data.search_metric)
+        tuned = Objective.of(data.runs[0].task).fits_threshold
+        note = "The search's scores answer the largest logit. The ensemble's tables call them untuned." * tuned
+        yield settings_table(members, data.trials, data.search_metric, note)
+    if lost := [trial for trial in data.trials if not trial.can_win]:
+        rows = [{"trial": trial.name, "status": trial.status, "cause": trial.reason} for trial in lost]
+        yield Table("failures", TextTable("Failures", rows))
+
+
+def _panels(count: int, height: float) -> tuple[Figure, list[Axes]]:
+    columns = min(count, 2)
+    rows = math.ceil(count / columns)
+    figure = new_figure(4.7 * columns, height * rows + 0.3)
+    return figure, [figure.add_subplot(rows, columns, index + 1) for index in range(count)]
+
+
+def _curves(panels: dict[str, list[Trial]], rungs: dict[str, list[int]], metric: Metric) -> Picture:
+    figure, all_axes = _panels(len(panels), 2.9)
+    shown = set()
+    for axes, (name, trials) in zip(all_axes, panels.items(), strict=True):
+        for rung in {rung for trial in trials for rung in rungs.get(trial.group, [])}:
+            axes.axvline(rung, color="#c9ccd1", linestyle="--", linewidth=0.8, zorder=0)
+        for trial in trials:
+            if points := [(each.number, metric.points(each.score)) for each in trial.evaluations if each.number]:
+                end = trial.status if trial.ended else "unfinished"
+                colour, marker = _ENDS[end]
+                shown.add(end)
+                order = 2 if end == "pruned" else 3
+                axes.plot(
+                    *zip(*points, strict=True),
+                    color=colour,
+                    marker=marker,
+                    markevery=[-1],
+                    markersize=4,
+                    linewidth=1,
+                    zorder=order,
+                )
+        axes.set(title=name, xlabel="evaluation", ylabel=f"dev {metric.title}")
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    keys = [
+        Line2D([], [], color=colour, marker=marker, label=end)
+        for end, (colour, marker) in _ENDS.items()
+        if end in shown
+    ]
+    if keys:
+        figure.legend(handles=keys, loc="outside lower center", ncols=len(keys), frameon=False)
+    note = "One line a trial, marked where it ended." + " Dashed lines are ASHA's rungs." * any(rungs.values())
+    return Picture("curves", "Learning curves", figure, note)
+
+
+def _grid(panels: dict[str, list[Trial]], metric: Metric) -> Picture:
+    most_rates = max(len({trial.setting["learning_rate"] for trial in trials}) for trials in panels.values())
+    figure, all_axes = _panels(len(panels), 1.0 + 0.38 * min(max(most_rates, 2), _MOST_CELLS_A_SIDE))
+    for axes, (name, trials) in zip(all_axes, panels.items(), strict=True):
+        cells: dict[tuple[float, int], list[Trial]] = defaultdict(list)
+        for trial in trials:
+            for length in trial.merged_max_lengths or [trial.setting["max_length"]]:
+                cells[trial.setting["learning_rate"], length].append(trial)
+        rates, lengths = sorted({rate for rate, _ in cells}), sorted({length for _, length in cells})
+        if max(len(rates), len(lengths)) > _MOST_CELLS_A_SIDE:
+            _scatter(axes, trials, metric)
+        else:
+            _heat_map(axes, cells, rates, lengths, metric)
+        axes.set_title(name)
+    note = (
+        f"The best dev {metric.title} of each setting, averaged over groups. p: every trial was pruned, so the score "
+        "is from early in training. d: a trial diverged. f: one failed. u: one is unfinished. Hatched cells "
+        "truncate nothing, and were merged into the largest length. Where there are too many values for cells, each "
+        "trial is a point."
+    )
+    varied = dict.fromkeys(key for trials in panels.values() for key in varied_keys(t.setting for t in trials))
+    if others := [key.replace("_", " ") for key in varied if key not in ("learning_rate", "max_length")]:
+        note += f" The search also varied {', '.join(others)}: within a group, a cell takes the best of their values."
+    return Picture("grid", "Learning rate by max length", figure, note)
+
+
+def _cell_score(trials: list[Trial], metric: Metric) -> float:
+    best: dict[str, list[float]] = defaultdict(list)
+    for trial in trials:
+        if trial.can_win and (evaluation := trial.best(metric)):
+            best[trial.group].append(metric.sign * evaluation.score)
+    return metric.sign * float(np.mean([max(scores) for scores in best.values()])) if best else math.nan
+
+
+def _heat_map(
+    axes: Axes, cells: dict[tuple[float, int], list[Trial]], rates: list[float], lengths: list[int], metric: Metric
+) -> None:
+    scores = np.array([[_cell_score(cells.get((rate, n), []), metric) for n in lengths] for rate in rates])
+    fitnesses, known = metric.sign * scores, np.isfinite(scores)
+    # Only the light part of the map is used, so that black text can be read on every cell.
+    scale = Normalize(fitnesses[known].min(), fitnesses[known].max() + 1e-9) if known.any() else Normalize(0, 1)
+    for (row, rate), (column, length) in product(enumerate(rates), enumerate(lengths)):
+        trials = cells.get((rate, length), [])
+        statuses = {trial.status for trial in trials}
+        merged = bool(trials) and all(trial.setting["max_length"] != length for trial in trials)
+        colour = colormaps["Blues"](0.08 + 0.45 * scale(fitnesses[row, column])) if known[row, column] else "#f4f4f4"
+        axes.bar(column, 1, 1, row - 0.5, color=colour, edgecolor="white", hatch="//" if merged else None)
+        marks = "p" * (statuses == {"pruned"}) + "d" * ("diverged" in statuses) + "f" * ("failed" in statuses)
+        marks += "u" * any(not trial.ended for trial in trials)
+        text = metric.show(scores[row, column]) if known[row, column] else ""
+        if not merged:
+            axes.text(
+                column, row, f"{text} {marks}".strip(), ha="center", va="center", fontsize=min(8.5, 60 / len(lengths))
+            )
+    axes.set_xticks(range(len(lengths)), list(map(str, lengths)))
+    axes.set_yticks(range(len(rates)), list(map(show_rate, rates)))
+    axes.set(
+        xlabel="max length", ylabel="learning rate", xlim=(-0.5, len(lengths) - 0.5), ylim=(-0.5, len(rates) - 0.5)
+    )
+
+
+def _scatter(axes: Axes, trials: list[Trial], metric: Metric) -> None:
+    for trial in trials:
+        if best := trial.best(metric):
+            colour, marker = _ENDS[trial.status if trial.ended else "unfinished"]
+            axes.plot(math.log10(trial.setting["learning_rate"]), metric.points(best.score), marker, color=colour)
+    axes.set(xlabel="learning rate (log 10)", ylabel=f"best dev {metric.title}")
+
+
+def _seeds(scores: dict[str, list[float]], metric: Metric) -> Picture:
+    figure = new_figure(7, 0.8 + 0.42 * len(scores))
+    axes = figure.add_subplot()
+    for row, each in enumerate(scores.values()):
+        points = [metric.points(score) for score in each]
+        axes.plot(points, [row] * len(points), "o-", color=COLOURS[0], alpha=0.7, linewidth=0.8)
+    axes.set_yticks(range(len(scores)), two_line_names(scores, 34))
+    axes.set(xlabel=f"dev {metric.title}", ylim=(len(scores) - 0.5, -0.5))
+    return Picture("seeds", "The spread over seeds", figure, "One point a member.")

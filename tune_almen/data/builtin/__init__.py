@@ -1,0 +1,1 @@
+"""The built-in tasks, and the download of their official files."""

@@ -1,0 +1,156 @@
+"""The built-in tasks. Each is a `TaskInfo` and a way to read its tables."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+from search_spaces.errors import InputError
+from search_spaces.paths import user_path
+from tune_almen.command import Notify
+from tune_almen.data.builtin import releases
+from tune_almen.data.builtin.downloads import Release, download, find_file
+from tune_almen.data.rows import check_ids
+from tune_almen.data.tables import Table, read_table
+from tune_almen.data.tables.table import listed
+from tune_almen.data.task import TaskInfo
+
+Tables = dict[str, Table]
+
+
+@dataclass(frozen=True)
+class BuiltIn:
+    info: TaskInfo
+    read: Callable[[str | None, Notify], Tables]
+    """From the user's folder, if there is one, to the table of each split."""
+
+
+def _folder(folder: str | None, release: Release, notify: Notify) -> Path:
+    return download(release, notify) if folder is None else user_path(folder)
+
+
+def _demo(folder: str | None, notify: Notify) -> Tables:
+    if folder is not None:
+        raise InputError("The demo's data comes with the package. Leave out --data, or name its task with --task.")
+    here = Path(__file__).parent / "demo"
+    return {
+        split: read_table(here / f"{split}.csv", name=f"the demo's {split}.csv") for split in ("train", "dev", "test")
+    }
+
+
+def _counterfactual(folder: str | None, notify: Notify) -> Tables:
+    release = releases.COUNTERFACTUAL
+    root = _folder(folder, release, notify)
+    return {
+        split: read_table(find_file(root, f"Subtask-1/subtask1_{split}.csv", release)) for split in ("train", "test")
+    }
+
+
+def _comve(subtask: str, release: Release, folder: str | None, notify: Notify) -> Tables:
+    root = _folder(folder, release, notify)
+    paths = {
+        "train": find_file(root, f"ALL data/Training  Data/{subtask}_data_all.csv", release),
+        "dev": find_file(root, f"ALL data/Dev Data/{subtask}_dev_data.csv", release),
+        "test": find_file(root, f"ALL data/Test Data/{subtask}_test_data.csv", release),
+    }
+    tables = {split: read_table(path) for split, path in paths.items()}
+    for table in tables.values():
+        check_ids(table, _ids(table, "id"))
+    for split, other in (("train", None), ("dev", "test"), ("test", "dev")):
+        table, beside = tables[split], paths[split].parent
+        if other is None:
+            answers = _answers(find_file(root, f"ALL data/Training  Data/{subtask}_answers_all.csv", release))
+        else:
+            # The publishers give the dev and the test answers one name. In a flat folder, the ids tell whose they are.
+            found = [path for path in sorted(beside.glob(f"{subtask}*answers*")) if "_all" not in path.name]
+            found.sort(key=lambda path: (split not in path.name.lower(), "gold" not in path.name))
+            candidates = [
+                _answers(path) for path in found if other not in path.name.lower() and _is_gold(path, subtask)
+            ]
+            own, others = set(_ids(table, "id")), set(_ids(tables[other], "id"))
+            candidates = [found for found in candidates if (ids := set(_ids(found))) == own or ids != others]
+            if not candidates:
+                advice = f"Copy {split.title()} Data/{subtask}_gold_answers.csv there as {subtask}_{split}_answers.csv."
+                if split == "dev":
+                    raise InputError(f"{beside} has no answers for {paths[split].name}. {advice}")
+                notify(f"Warning: {beside} has no answers for {paths[split].name}, so test gets no scores. {advice}")
+                continue
+            answers = max(candidates, key=lambda found: set(_ids(found)) == own)
+        tables[split] = _join(table, answers)
+    return tables
+
+
+def _is_gold(path: Path, subtask: str) -> bool:
+    """The scorer's input, which holds predictions, must never be taken for the answers."""
+    return path.name != f"{subtask}_answers.csv"
+
+
+def _answers(path: Path) -> Table:
+    answers = read_table(path, header=None)
+    if len(answers.columns) != 2:
+        raise InputError(f"{path} has {len(answers.columns)} columns, but an answers file has two: id and answer.")
+    check_ids(answers, _ids(answers))
+    return answers
+
+
+def _ids(table: Table, column: str | None = None) -> list[str]:
+    return [cell.strip() for cell in table.column(column or table.columns[0])]
+
+
+def _join(table: Table, answers: Table) -> Table:
+    by_id, ids = dict(zip(_ids(answers), answers.cells[1], strict=True)), _ids(table, "id")
+    if missing := [row for row, id_ in enumerate(ids) if not by_id.get(id_, "").strip()]:
+        raise InputError(
+            f"{answers.name} has no answer for {table.where(missing[0])} (ids without one: "
+            f"{listed([ids[row] for row in missing], 5)}). Use the answers file of the same split."
+        )
+    return replace(table, columns=[*table.columns, "label"], cells=[*table.cells, [by_id[id_] for id_ in ids]])
+
+
+# The label is the statement that is against common sense, and the model learns to give that one the higher score.
+_VALIDATION = TaskInfo(
+    name="comve-a",
+    kind="choice",
+    labels=("0", "1"),
+    metric="accuracy",
+    choice_columns=("sent0", "sent1"),
+    label_column="label",
+    id_column="id",
+    template="If {option} is in common sense?",
+    answers_file="subtaskA_answers.csv",
+    file_columns=("id", "sent0", "sent1", "label"),
+)
+_EXPLANATION = TaskInfo(
+    name="comve-b",
+    kind="choice",
+    labels=("A", "B", "C"),
+    metric="accuracy",
+    text_columns=("FalseSent",),
+    choice_columns=("OptionA", "OptionB", "OptionC"),
+    label_column="label",
+    id_column="id",
+    template="{context} does not make sense because {option}",
+    answers_file="subtaskB_answers.csv",
+    file_columns=("id", "FalseSent", "OptionA", "OptionB", "OptionC", "label"),
+)
+_COUNTERFACTUAL = TaskInfo(
+    name="counterfactual",
+    kind="classification",
+    labels=("0", "1"),
+    metric="f1",
+    positive=1,
+    text_columns=("sentence",),
+    label_column="gold_label",
+    id_column="sentenceID",
+    file_columns=("sentenceID", "gold_label", "sentence"),
+)
+
+TASKS = {
+    task.info.name: task
+    for task in (
+        BuiltIn(replace(_VALIDATION, name="demo", answers_file=None), _demo),
+        BuiltIn(_VALIDATION, partial(_comve, "subtaskA", releases.COMVE_A)),
+        BuiltIn(_EXPLANATION, partial(_comve, "subtaskB", releases.COMVE_B)),
+        BuiltIn(_COUNTERFACTUAL, _counterfactual),
+    )
+}

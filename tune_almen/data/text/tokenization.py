@@ -1,0 +1,151 @@
+"""Tokenizing a split once, and cutting the result to any max length."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import chain, compress, pairwise
+from typing import Any
+
+import numpy as np
+
+from search_spaces.errors import InputError
+from tune_almen.data.task import Split, TaskInfo
+from tune_almen.data.text.cleaning import clean_split
+from tune_almen.data.text.templates import check_template, render
+from tune_almen.data.text.truncation import option_ranks, text_ranks
+from tune_almen.training.encoded import Encoded
+
+CHUNK_CHARACTERS = 200_000
+"""A tokenizer's output takes hundreds of bytes a token, so it is turned into arrays a chunk at a time."""
+
+Rows = list[list[tuple[str, ...]]]
+
+
+@dataclass(frozen=True)
+class Truncation:
+    rows: int
+    truncated: int
+    """The rows that lose a token."""
+    indistinct: int
+    """The rows in which options that differed become identical."""
+
+
+@dataclass(frozen=True, eq=False)
+class Tokenized:
+    """A split at its full length."""
+
+    full: Encoded
+    needs: np.ndarray
+    """Parallel to `full.token_ids`: the least max length that keeps the token, and 0 for special tokens."""
+    special_tokens: int
+    """How many special tokens a sequence has."""
+
+    def __len__(self) -> int:
+        return len(self.full)
+
+    @property
+    def longest(self) -> int:
+        return int(self.full.lengths.max(initial=0))
+
+    def cut(self, max_length: int) -> Encoded:
+        full = self.full
+        if max_length >= self.longest:
+            return full
+        if max_length < self.special_tokens:
+            raise InputError(
+                f"A max length of {max_length} can't hold the tokenizer's {self.special_tokens} special tokens. "
+                "Raise --max-lengths."
+            )
+        kept = self.needs <= max_length
+        return Encoded(
+            token_ids=full.token_ids[kept],
+            type_ids=None if full.type_ids is None else full.type_ids[kept],
+            sequence_starts=_starts(np.minimum(full.lengths, max_length)),
+            row_starts=full.row_starts,
+            labels=full.labels,
+        )
+
+    def truncation(self, max_length: int) -> Truncation:
+        if max_length >= self.longest:
+            return Truncation(len(self), 0, 0)
+        full, cut = self.full, self.cut(max_length)
+        truncated = np.maximum.reduceat(full.lengths, full.row_starts[:-1]) > max_length
+        at_risk = np.flatnonzero(truncated & (np.diff(full.row_starts) > 1)).tolist()
+        indistinct = sum(_distinct(cut, row) < _distinct(full, row) for row in at_risk)
+        return Truncation(len(self), int(truncated.sum()), indistinct)
+
+
+def tokenize(
+    split: Split, info: TaskInfo, tokenizer: Any, *, cleaning: str = "none", template: str | None = None
+) -> Tokenized:
+    """Clean the cells, fill in the template (None: the task's own; "": none) and tokenize, without truncating."""
+    template = info.template if template is None else template
+    check_template(template, info)
+    rows = render(clean_split(split, cleaning), info, template)
+    chunks = [_tokenize_chunk(chunk, tokenizer, info.kind == "choice") for chunk in _chunks(rows)]
+    if not chunks:
+        nothing = np.zeros(0, np.int32)
+        return Tokenized(Encoded(nothing, None, _starts(nothing), _starts(nothing), split.labels), nothing, 0)
+    types = [chunk.full.type_ids for chunk in chunks if chunk.full.type_ids is not None]
+    full = Encoded(
+        token_ids=np.concatenate([chunk.full.token_ids for chunk in chunks]),
+        type_ids=np.concatenate(types) if types else None,
+        sequence_starts=_starts(np.concatenate([chunk.full.lengths for chunk in chunks])),
+        row_starts=_starts(np.concatenate([np.diff(chunk.full.row_starts) for chunk in chunks])),
+        labels=None if split.labels is None else np.asarray(split.labels, np.int64),
+    )
+    needs = np.concatenate([chunk.needs for chunk in chunks])
+    return Tokenized(full, needs, max(chunk.special_tokens for chunk in chunks))
+
+
+def _chunks(rows: Iterator[list[tuple[str, ...]]]) -> Iterator[Rows]:
+    chunk: Rows = []
+    size = 0
+    for row in rows:
+        chunk.append(row)
+        size += sum(len(text) + 10 for sequence in row for text in sequence)
+        if size >= CHUNK_CHARACTERS:
+            yield chunk
+            chunk, size = [], 0
+    if chunk:
+        yield chunk
+
+
+def _tokenize_chunk(rows: Rows, tokenizer: Any, is_choice: bool) -> Tokenized:
+    sides = [list(side) for side in zip(*chain.from_iterable(rows), strict=True)]
+    plain = {"padding": False, "truncation": False, "return_attention_mask": False, "verbose": False}
+    output = tokenizer(*sides, return_special_tokens_mask=True, **plain)
+    ids, masks = output["input_ids"], output["special_tokens_mask"]
+    lengths = np.array([len(tokens) for tokens in ids])
+    specials = np.array([sum(mask) for mask in masks])
+    row_starts = _starts(np.array([len(row) for row in rows]))
+    if is_choice:
+        texts = [
+            list(compress(tokens, (not special for special in mask))) for tokens, mask in zip(ids, masks, strict=True)
+        ]
+        by_row = (option_ranks(texts[start:stop]) for start, stop in pairwise(row_starts.tolist()))
+        places = _flat(chain.from_iterable(by_row), np.int64)
+    else:
+        first_lengths = lengths - specials
+        if len(sides) == 2:
+            firsts = tokenizer(sides[0], add_special_tokens=False, **plain)["input_ids"]
+            first_lengths = np.array([len(tokens) for tokens in firsts])
+        places = text_ranks(lengths - specials, first_lengths, tokenizer.truncation_side == "left")
+    needs = np.zeros(lengths.sum(), np.min_scalar_type(lengths.max()))
+    needs[~_flat(masks, np.bool_)] = places + np.repeat(specials, lengths - specials) + 1
+    types = _flat(output["token_type_ids"], np.int8) if "token_type_ids" in output else None
+    return Tokenized(
+        Encoded(_flat(ids, np.int32), types, _starts(lengths), row_starts, None), needs, int(specials.max())
+    )
+
+
+def _flat(lists: Any, dtype: Any) -> np.ndarray:
+    return np.fromiter(chain.from_iterable(lists), dtype)
+
+
+def _starts(lengths: np.ndarray) -> np.ndarray:
+    return np.concatenate([[0], np.cumsum(lengths)]).astype(np.int64)
+
+
+def _distinct(encoded: Encoded, row: int) -> int:
+    bounds = encoded.sequence_starts[encoded.row_starts[row] : encoded.row_starts[row + 1] + 1].tolist()
+    return len({encoded.token_ids[start:stop].tobytes() for start, stop in pairwise(bounds)})

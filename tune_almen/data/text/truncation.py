@@ -1,0 +1,65 @@
+"""The order in which a sequence keeps its tokens as the max length grows.
+
+Each function gives a place, from 0, to each token that is not a special one. A sequence with room for `n` such tokens
+keeps those whose place is below `n`, so one tokenization serves every max length.
+"""
+
+from itertools import pairwise
+
+import numpy as np
+
+
+def text_ranks(lengths: np.ndarray, first_lengths: np.ndarray, from_left: bool) -> np.ndarray:
+    """For many texts or pairs end to end: the tokenizers' own `longest_first` truncation.
+
+    The two texts of a pair take turns, the longer one first (the second, if they are equal), until the shorter ends.
+    """
+    position = np.arange(lengths.sum()) - np.repeat(np.cumsum(lengths) - lengths, lengths)
+    first, second = np.repeat(first_lengths, lengths), np.repeat(lengths - first_lengths, lengths)
+    in_first = position < first
+    index = np.where(in_first, position, position - first)
+    if from_left:
+        index = np.where(in_first, first, second) - 1 - index
+    shorter = np.minimum(first, second)
+    in_longer = in_first == (first > second)
+    return np.where(index < shorter, 2 * index + ~in_longer, shorter + index)
+
+
+def option_ranks(options: list[list[int]]) -> list[list[int]]:
+    """For the sequences of one multiple-choice row.
+
+    First come the tokens at which an option parts from each of the others, then the rest of its own stretch, and last
+    what all the options start and end with, nearest to that stretch first.
+    """
+    start = _common(min(options), max(options))
+    tails = [tokens[start:][::-1] for tokens in options]
+    end = _common(min(tails), max(tails))
+    places = []
+    for tokens, forks in zip(options, _forks(options), strict=True):
+        stop = len(tokens) - end
+        own = [n for n in range(start, stop) if n in forks] + [n for n in range(start, stop) if n not in forks]
+        turns = min(start, end)
+        shared = [position for step in range(turns) for position in (start - 1 - step, stop + step)]
+        order = [*own, *shared, *range(start - 1 - turns, -1, -1), *range(stop + turns, len(tokens))]
+        places.append(sorted(range(len(tokens)), key=order.__getitem__))
+    return places
+
+
+def _common(one: list[int], other: list[int]) -> int:
+    """The length of the shared start."""
+    return next((n for n, (a, b) in enumerate(zip(one, other, strict=False)) if a != b), min(len(one), len(other)))
+
+
+def _forks(options: list[list[int]]) -> list[set[int]]:
+    """For each option, the positions at which it first differs from each other one."""
+    # In sorted order, two options share the least of what the neighbours between them share.
+    order = sorted(range(len(options)), key=options.__getitem__)
+    neighbours = [_common(options[a], options[b]) for a, b in pairwise(order)]
+    forks: list[set[int]] = [set() for _ in options]
+    for low, one in enumerate(order):
+        fork = len(options[one])
+        for other, shared in zip(order[low + 1 :], neighbours[low:], strict=True):
+            fork = min(fork, shared)
+            forks[one].add(fork)
+            forks[other].add(fork)
+    return forks

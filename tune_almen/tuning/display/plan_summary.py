@@ -1,0 +1,139 @@
+"""The plan that is shown before a search, in words and as JSON."""
+
+from collections.abc import Iterator
+from dataclasses import asdict
+from typing import Any
+
+from search_spaces.schema import Range
+from tune_almen.command import duration
+from tune_almen.formatting import counted, show_value
+from tune_almen.store.run import Run
+from tune_almen.tuning.planning.groups import BackboneGrid
+from tune_almen.tuning.planning.hardware import gigabytes
+from tune_almen.tuning.planning.plan import Plan
+from tune_almen.tuning.scheduling.trial_queue import TrialQueue
+
+
+def _value(value: Any) -> str:
+    is_phrase = isinstance(value, str) and not value.replace("+", "").isalpha()
+    return repr(value) if is_phrase else show_value(value)
+
+
+def _values(values: tuple[Any, ...] | Range) -> str:
+    if isinstance(values, Range):
+        return f"{values.low:g} to {values.high:g}{' (log)' if values.log else ''}"
+    return ", ".join(map(_value, values))
+
+
+def _lengths(grid: BackboneGrid) -> Iterator[dict[str, Any]]:
+    """For each cleaning and template: what each max length truncates, and which are one trial."""
+    for texts in grid.combinations("cleaning", "template"):
+        splits = grid.data.splits(grid.backbone.tokenizer_digest, texts)
+        lengths = sorted(map(int, grid.extremes("max_length")))
+        yield {
+            "backbone": grid.backbone.name,
+            **texts,
+            "merged": grid.merged_max_lengths({**texts, "max_length": lengths[-1]}),
+            "truncation": {
+                str(length): {name: asdict(split.truncation(length)) for name, split in splits.items()}
+                for length in lengths
+            },
+        }
+
+
+def plan_json(queue: TrialQueue, run: Run | None) -> dict[str, Any]:
+    plan = queue.plan
+    lengths = {(each["backbone"], each["cleaning"], each["template"]): each for o in plan.grids for each in _lengths(o)}
+    return {
+        "task": plan.task.info.name,
+        "metric": plan.task.info.metric,
+        "rows": {"test": 0} | {name: len(split) for name, split in plan.task.splits.items()},
+        "labels": list(plan.task.info.labels),
+        "grid_points": plan.grid_points,
+        "trials": plan.trials,
+        "trials_done": sum(trial.ended for group in plan.groups for trial in queue.planned(group)),
+        "groups": [{"name": g.name, "trials": g.trial_count, "rungs": g.grid.rungs} for g in plan.groups],
+        "max_lengths": list(lengths.values()),
+        "trials_at_once": plan.allocation.at_once,
+        "cpus_per_trial": plan.allocation.cpus,
+        "gpus_per_trial": plan.allocation.gpus,
+        "disk_bytes": plan.disk_needed(run),
+        "space": plan.space.model_dump(mode="json", exclude_none=True),
+        "problems": list(plan.problems.values()),
+    }
+
+
+def plan_text(plan: Plan, facts: dict[str, Any]) -> str:
+    """`facts` is the plan's JSON."""
+    space, training, allocation = plan.space, plan.space.training, plan.allocation
+    rows = facts["rows"]
+    length = counted(training.steps, "step") if training.steps else counted(training.epochs, "epoch")
+    lines = [f"Space     {space.description}"] if space.description else []
+    lines += [
+        f"Task      {facts['task']}: {rows['train']} train, {rows['dev']} dev and {rows['test']} test rows",
+        f"Training  {length}, {counted(training.evaluation_count, 'evaluation')}; AdamW "
+        f"(epsilon {_value(training.adam_epsilon)}), linear schedule, clipping at {training.max_grad_norm:g}",
+        f"Seeds     {_values(space.seeds)}",
+    ]
+    grids = {backbone.name: backbone.dimensions() for backbone in space.backbones}
+    first = next(iter(grids.values()))
+    common = {key: values for key, values in first.items() if all(grid.get(key) == values for grid in grids.values())}
+    idle = {"layer_decay": (1.0,), "template": ("",)}
+    shown = [f"{key}: {_values(values)}" for key, values in common.items() if values != idle.get(key, ("none",))]
+    lines += [f"{'' if index else 'Grid':10}{text}" for index, text in enumerate(shown)]
+    for name, grid in grids.items():
+        lines.append(f"Backbone  {name}{' (cannot be used)' if name in plan.problems else ''}")
+        lines += [f"{'':12}{key}: {_values(values)}" for key, values in grid.items() if key not in common]
+        lines += [
+            f"{'':12}{line}"
+            for each in facts["max_lengths"]
+            if each["backbone"] == name
+            for line in _length_lines(each)
+        ]
+    done = f"; {facts['trials_done']} are done already" if facts["trials_done"] else ""
+    lines.append(f"Trials    {facts['trials']}, from {counted(facts['grid_points'], 'grid point')}{done}")
+    rungs = " or ".join(dict.fromkeys(_values(tuple(grid.rungs)) for grid in plan.grids if grid.rungs))
+    if rungs:
+        lines.append(f"Rungs     at evaluations {rungs}; about 1 trial in {space.search.reduction_factor} passes each")
+    gpus = f" and {allocation.gpus:g} GPU" if allocation.gpus else ""
+    memory = f" (more would not fit in memory, at {gigabytes(allocation.memory)} each)" * allocation.limited_by_memory
+    lines.append(f"At once   {allocation.at_once}, with {counted(allocation.cpus, 'CPU')}{gpus} each{memory}")
+    lines.append(f"Disk      up to {gigabytes(facts['disk_bytes'])}")
+    if facts.get("estimated_seconds") is not None:
+        lines.append(f"Estimate  about {duration(facts['estimated_seconds'])}")
+    return "\n".join(lines)
+
+
+def _length_lines(lengths: dict[str, Any]) -> Iterator[str]:
+    merged = lengths["merged"]
+    for length, splits in lengths["truncation"].items():
+        shares = [
+            f"{s['truncated'] / s['rows']:.2%} of {name} ({s['truncated']})"
+            for name, s in splits.items()
+            if s["truncated"]
+        ]
+        if shares and int(length) not in merged[:-1]:
+            yield f"max length {length} truncates {', '.join(shares)}"
+        elif not shares and int(length) not in merged:
+            yield f"max length {length} truncates no row"
+    if merged:
+        listed = _values(tuple(merged))
+        yield f"max lengths {listed} truncate nothing in train and dev: merged into one trial, at {merged[-1]}"
+
+
+def plan_warnings(plan: Plan, facts: dict[str, Any]) -> Iterator[str]:
+    for lengths in facts["max_lengths"]:
+        for length, splits in lengths["truncation"].items():
+            if count := sum(split["indistinct"] for split in splits.values()):
+                yield (
+                    f"Warning: at max length {length}, {count} rows lose all that tells their options apart under "
+                    f"{lengths['backbone']}. Raise --max-lengths."
+                )
+    if plan.space.search.scheduler == "asha" and plan.groups:
+        if all(group.trial_count == 1 for group in plan.groups):
+            yield "Warning: ASHA cannot prune anything, since each group has one trial. Give more values to search."
+        elif not any(grid.rungs for grid in plan.grids):
+            yield (
+                "Warning: ASHA cannot prune anything, since no evaluation lies between the warm-up and the last one. "
+                "Raise --evals-per-epoch or --epochs."
+            )

@@ -1,0 +1,106 @@
+"""What the driver asks of a worker, and what the worker answers."""
+
+import pickle
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from tune_almen.store.run import Run
+from tune_almen.store.trials import Evaluation, Trial
+from tune_almen.tuning.planning.trial_data import TrialConfig, TrialData
+
+
+@dataclass(frozen=True)
+class WorkerContext:
+    """The same for all jobs of a search."""
+
+    run: Run
+    data: TrialData
+    threads: int
+    use_gpu: bool
+    checkpoint_seconds: float
+    needs_weights: bool
+    """False if no weights are to be kept and there is no test split to score."""
+
+    def size(self) -> int:
+        """The bytes that it takes in Ray's object store. Arrays are measured without being copied."""
+        arrays: list[pickle.PickleBuffer] = []
+        rest = pickle.dumps(self, protocol=5, buffer_callback=arrays.append)
+        return len(rest) + sum(memoryview(array).nbytes for array in arrays)
+
+
+@dataclass(frozen=True)
+class TimeShare:
+    """One of `parts` equal parts of the time up to `end`, which is as `time.time` gives it."""
+
+    end: float
+    parts: int
+
+    def deadline(self) -> float:
+        """Asked when the work begins, so that starting Ray and its workers is not charged to the first trials."""
+        now = time.time()
+        return now + (self.end - now) / self.parts
+
+
+@dataclass(frozen=True)
+class TrainJob:
+    """Train a trial, from its checkpoint if it has one."""
+
+    trial: Trial
+    backbone_folder: Path
+    tokenizer_digest: str
+    separate: TrialConfig
+    share: TimeShare | None = None
+    """Under a budget, the time within which the trial must be evaluated and could be scored on test."""
+    halvings: int = 0
+    """How often to halve the micro-batch at the start, after workers that died for lack of memory."""
+
+    @property
+    def group(self) -> str:
+        return self.trial.group
+
+    @property
+    def name(self) -> str:
+        return self.trial.name
+
+
+@dataclass(frozen=True)
+class ScoreJob:
+    """Compute the test logits of a group's member."""
+
+    group: str
+    tokenizer_digest: str
+
+    @property
+    def name(self) -> str:
+        return f"{self.group}-test"
+
+
+Job = TrainJob | ScoreJob
+
+
+@dataclass(frozen=True)
+class Timing:
+    """Seconds, as a worker measured or expects them."""
+
+    load: float
+    step: float
+    dev: float
+    test: float
+
+
+@dataclass(frozen=True)
+class Report:
+    """A worker reports every few seconds, and waits for the driver's word before it goes on."""
+
+    seconds: float
+    step: int = 0
+    loss: float | None = None
+    learning_rate: float | None = None
+    evaluation: Evaluation | None = None
+    timing: Timing | None = None
+    notes: tuple[str, ...] = ()
+    out_of_time: bool = False
+    diverged: str | None = None
+    failure: str | None = None
+    disk_full: bool = False

@@ -1,0 +1,119 @@
+"""What a run records of its search, and which later commands may continue it."""
+
+import platform
+from datetime import UTC, datetime
+from importlib import metadata
+from typing import Any
+
+from search_spaces.errors import InputError
+from search_spaces.schema import Space
+from tune_almen.data.task import Task
+from tune_almen.store.run import Run
+from tune_almen.store.trials import OPTIONAL_KEYS
+from tune_almen.tuning.planning.plan import Plan
+
+_LIBRARIES = ("tune-almen", "torch", "transformers", "ray", "optuna", "numpy")
+_FIXED_SEARCH_KEYS = ("scheduler", "reduction_factor", "searcher", "separate", "keep_weights")
+# Any values of these may be tried next. Another key that loses a value was more likely changed than extended.
+_FREE_GRID_KEYS = ("learning_rate", "max_length")
+
+
+def run_record(plan: Plan, earlier: Run | None) -> dict[str, Any]:
+    """The content of `run.json`. Backbones of earlier commands stay in it."""
+    before = earlier.record if earlier else {}
+    grids = {backbone.name: backbone.model_dump(mode="json", exclude_none=True) for backbone in plan.space.backbones}
+    backbones = {
+        grid.backbone.name: {
+            "slug": plan.slugs[grid.backbone.name],
+            "parameters": grid.backbone.parameters,
+            "weights_digest": grid.backbone.weights_digest,
+            "grid": {key: values for key, values in grids[grid.backbone.name].items() if key != "name"},
+        }
+        for grid in plan.grids
+    }
+    return {
+        "created": before.get("created", datetime.now(UTC).isoformat(timespec="seconds")),
+        "finished": False,
+        "seconds": before.get("seconds", 0.0),
+        "space": plan.space.model_dump(mode="json", exclude_none=True),
+        **_data_record(plan.task),
+        "backbones": before.get("backbones", {}) | backbones,
+        "rungs": before.get("rungs", {}) | {group.name: group.grid.rungs for group in plan.groups},
+        "grid_points": plan.grid_points,
+        "trials": plan.trials,
+        "gpu_defaults": plan.gpu_defaults,
+        "versions": {"python": platform.python_version(), **{name: _version(name) for name in _LIBRARIES}},
+    }
+
+
+def _version(name: str) -> str | None:
+    try:
+        return metadata.version(name)
+    except metadata.PackageNotFoundError:
+        return None
+
+
+def _data_record(task: Task) -> dict[str, Any]:
+    return {
+        "task": task.info.to_json(),
+        "rows": {name: len(split) for name, split in task.splits.items()},
+        "subset_of": task.subset_of,
+        "fingerprints": {name: split.fingerprint for name, split in task.splits.items()},
+        "label_fingerprints": {name: split.label_fingerprint(task.info.labels) for name, split in task.splits.items()},
+    }
+
+
+def check_same_task(run: Run, space: Space, task: Task) -> None:
+    """Refuse other data or training settings. This needs no model, so it comes before any is loaded."""
+    old, new = run.record, _data_record(task)
+    differences = []
+    for split in ("train", "dev", "test"):
+        had, has = old["rows"].get(split, 0), new["rows"].get(split, 0)
+        if had != has:
+            differences.append(f"the {split} data had {had} rows, and now has {has}")
+        elif old["fingerprints"].get(split) != new["fingerprints"].get(split):
+            differences.append(f"the {split} data has other texts or ids")
+        elif old["label_fingerprints"].get(split) != new["label_fingerprints"].get(split):
+            differences.append(f"the {split} data has other labels, or another order of rows")
+    training = old["space"]["training"] | {"forward": space.training.forward}  # It may change freely.
+    stored = Space.model_validate({"training": training, "search": old["space"]["search"]})
+    for before, now, keys in (
+        (run.task, task.info, ("name", "kind", "labels", "metric", "positive")),
+        (stored.training, space.training, tuple(type(space.training).model_fields)),
+        (stored.search, space.search, _FIXED_SEARCH_KEYS),
+    ):
+        pairs = {key: (getattr(before, key), getattr(now, key)) for key in keys}
+        differences += [
+            f"{'task' if k == 'name' else k} was {a}, and is now {b}" for k, (a, b) in pairs.items() if a != b
+        ]
+    _refuse(run, differences)
+
+
+def check_same_backbones(run: Run, plan: Plan) -> None:
+    differences = []
+    for name, now in run_record(plan, None)["backbones"].items():
+        before = run.record["backbones"].get(name)
+        if before is None:
+            continue
+        if now["weights_digest"] not in (None, before["weights_digest"]):
+            differences.append(f"the backbone {name} has other weights")
+        for key, values in ({key: [value] for key, value in OPTIONAL_KEYS.items()} | before["grid"]).items():
+            if key not in _FREE_GRID_KEYS and not _covers(now["grid"].get(key, []), values):
+                differences.append(f"{key} was {values}, and is now {now['grid'].get(key)} (to add a value, give both)")
+    _refuse(run, list(dict.fromkeys(differences)))
+
+
+def _covers(now: Any, before: Any) -> bool:
+    """Each is a list of values, or a range as a dict."""
+    if isinstance(now, dict):
+        values = [before["low"], before["high"]] if isinstance(before, dict) else before
+        return all(now["low"] <= value <= now["high"] for value in values)
+    return isinstance(before, list) and set(before) <= set(now)
+
+
+def _refuse(run: Run, differences: list[str]) -> None:
+    if differences:
+        raise InputError(
+            f"{run.folder} holds a different search: {'; '.join(differences)}. "
+            "Go back to what it began with, or give a new --out. Seeds, backbones and grid values may be added."
+        )

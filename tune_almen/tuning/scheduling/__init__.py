@@ -1,0 +1,1 @@
+"""The driver's decisions: which trial runs next, which is pruned, and how the time is shared."""

@@ -1,0 +1,233 @@
+"""The driver's decisions: which job runs next, and what follows from each report."""
+
+import copy
+import time
+from collections import Counter
+from collections.abc import Iterable
+from pathlib import Path
+
+from search_spaces.errors import WorkError
+from tune_almen.command import Notify
+from tune_almen.store.tensorboard_log import TensorBoardLog
+from tune_almen.store.trials import Status, Trial
+from tune_almen.store.writer import RunWriter
+from tune_almen.tuning.execution.jobs import Job, Report, ScoreJob, Timing, TrainJob
+from tune_almen.tuning.planning.groups import Group
+from tune_almen.tuning.scheduling.budget import Budget
+from tune_almen.tuning.scheduling.pruning import Pruner
+from tune_almen.tuning.scheduling.trial_queue import TrialQueue
+
+RETRIES = 2
+_TABLE_SECONDS = 2.0
+
+
+class Dispatcher:
+    """It writes each decision to the run before a worker acts on it."""
+
+    def __init__(
+        self, queue: TrialQueue, writer: RunWriter, folders: dict[str, Path], budget: Budget | None, notify: Notify
+    ) -> None:
+        self.queue, self.budget = queue, budget
+        self.live: dict[str, Job] = {}
+        self.timings: dict[str, Timing] = {}
+        """The latest of each group."""
+        self.unscorable: dict[str, str] = {}
+        """Groups whose member could not be scored on test, with the cause."""
+        self._writer, self._run, self._folders, self._notify = writer, writer.run, folders, notify
+        self._plan = queue.plan
+        self._groups = {group.name: group for group in self._plan.groups}
+        self._pruners = {name: Pruner(g.grid, queue.metric, queue.of(g)) for name, g in self._groups.items()}
+        self._tensorboard = TensorBoardLog(self._run.tensorboard_folder, queue.metric)
+        self._trials: dict[str, Trial] = {}
+        self._turns: Counter[str] = Counter()
+        self._deaths: Counter[str] = Counter()
+        self._halvings: Counter[str] = Counter()
+        self._said: set[str] = set()
+        self._table_written = 0.0
+        self._next_order = max((trial.order or 0 for trial in queue.all()), default=0) + 1
+
+    def next_job(self) -> Job | None:
+        """None if nothing can start now. If no job is live either, the search is over."""
+        running = Counter(job.group for job in self.live.values())
+        scoring = {job.group for job in self.live.values() if isinstance(job, ScoreJob)}
+        trainable = [group for group in self._plan.groups if group.name not in scoring and self._may_train(group)]
+        for group in self._plan.groups:
+            if group not in trainable and not running[group.name] and self._awaits_scoring(group):
+                return self._launch(ScoreJob(group.name, group.grid.backbone.tokenizer_digest))
+        if self.budget:
+            trainable.sort(key=self._place_in_turn)
+        else:  # Seed by seed, so that later ones learn the order; dear backbones first, so that workers end together.
+            trainable.sort(key=lambda g: (g.seed_index, running[g.name], -g.grid.backbone.cost))
+        for group in trainable:
+            if trial := self.queue.next_trial(group):
+                return self._launch(self._train_job(group, trial))
+        # A group that turned out to have nothing left may now await scoring.
+        return self.next_job() if trainable else None
+
+    def _place_in_turn(self, group: Group) -> tuple[int, ...]:
+        """The turns go on across commands. Cheap backbones go first, so that the time they leave goes to dear ones."""
+        ended = sum(trial.ended for trial in self.queue.planned(group))
+        return self._has_member(group), self._turns[group.name], ended, group.seed_index, group.grid.backbone.cost
+
+    def _has_member(self, group: Group) -> bool:
+        return self._run.member(group.name) is not None
+
+    def _awaits_scoring(self, group: Group) -> bool:
+        member = self._run.member(group.name)
+        if member is None or group.name in self.unscorable:
+            return False
+        if self._plan.task.test is not None and not member.has_logits("test"):
+            return True
+        if not self._plan.space.search.keep_weights:
+            self._writer.drop_weights(member)
+        return False
+
+    def _may_train(self, group: Group) -> bool:
+        if not self.queue.unstarted(group):
+            return False
+        if group.reuses_best and not self._has_best_setting(self.queue.leader(group)):
+            return False
+        if self.budget is None:
+            return True
+        if not self._has_member(group) and not self._turns[group.name]:
+            return time.time() < self.budget.end
+        return self.budget.allows_another_trial(self.timings.get(group.name), self._unscored_besides(group))
+
+    def _has_best_setting(self, leader: Group) -> bool:
+        """Under a budget the other seeds cannot wait for the first one's whole search, or they might get no member."""
+        return self.queue.is_over(leader) or (self.budget is not None and self._has_member(leader))
+
+    def _unscored_besides(self, group: Group) -> list[Timing]:
+        live = {job.group for job in self.live.values()}
+        others = [self._groups[name] for name in self.timings if name != group.name]
+        return [self.timings[other.name] for other in others if other.name in live or self._lacks_test(other)]
+
+    def _lacks_test(self, group: Group) -> bool:
+        member = self._run.member(group.name)
+        return member is not None and not member.has_logits("test")
+
+    def _stages_without_member(self, starting: Group) -> list[int]:
+        """How many groups without a member can start now, and how many wait for their first seed's."""
+        if self._has_member(starting):
+            return []
+        lacking = [group for group in self._plan.groups if not self._has_member(group)]
+        held = sum(group.reuses_best and not self._has_best_setting(self.queue.leader(group)) for group in lacking)
+        return [len(lacking) - held, held]
+
+    def _train_job(self, group: Group, trial: Trial) -> TrainJob:
+        share = (
+            self.budget.share(self._stages_without_member(group), self._unscored_besides(group))
+            if self.budget
+            else None
+        )
+        if trial.order is None:
+            trial.order, self._next_order = self._next_order, self._next_order + 1
+        trial.status, trial.reason = "running", ""
+        self._trials[trial.name] = trial
+        self._turns[group.name] += 1
+        self._writer.save(trial)
+        self._tensorboard.begin(trial)
+        backbone = group.grid.backbone
+        folder, halvings = self._folders[backbone.name], self._halvings[backbone.name]
+        return TrainJob(copy.deepcopy(trial), folder, backbone.tokenizer_digest, group.grid.separate, share, halvings)
+
+    def _launch(self, job: Job) -> Job:
+        self.live[job.name] = job
+        return job
+
+    def on_report(self, job: Job, report: Report) -> bool:
+        """Record a report, and say whether the job goes on."""
+        self._say_once(report.notes)
+        if report.disk_full:
+            raise WorkError(
+                f"The disk is full: {report.failure}. Free some space at {self._run.folder}, then run the same "
+                "command again to continue."
+            )
+        if isinstance(job, ScoreJob):
+            if report.failure:
+                self.unscorable[job.group] = report.failure
+            del self.live[job.name]
+            return False
+        trial = self._trials[job.name]
+        trial.seconds += report.seconds
+        if report.timing:
+            self.timings[trial.group] = report.timing
+        if report.evaluation:
+            trial.evaluations.append(report.evaluation)
+        self._tensorboard.add(trial, report.step, report.loss, report.learning_rate, report.evaluation)
+        trial.step = report.step or trial.step
+        outcome = self._outcome(trial, report)
+        if outcome is not None:
+            self._end(trial, *outcome)
+        elif report.evaluation:
+            self._writer.save(trial)
+        return outcome is None
+
+    def _outcome(self, trial: Trial, report: Report) -> tuple[Status, str] | None:
+        if report.failure:
+            return "failed", report.failure
+        if report.diverged:
+            return "diverged", report.diverged
+        if report.out_of_time:
+            return "pending", "the time budget ran out"
+        if report.evaluation is None:
+            return None
+        reason = self._pruners[trial.group].reason_to_stop(trial)
+        if trial.step == trial.total_steps:
+            return "completed", ""
+        return ("pruned", reason) if reason and not self._must_complete(trial) else None
+
+    def _must_complete(self, trial: Trial) -> bool:
+        """A group must end with a fully trained candidate, even if its other trials stayed at chance or diverged."""
+        group = self._groups[trial.group]
+        if self.queue.unsampled(group) or any(other.status == "completed" for other in self.queue.of(group)):
+            return False
+        return all(other.ended for other in self.queue.planned(group) if other is not trial)
+
+    def on_death(self, job: Job, cause: str, out_of_memory: bool) -> None:
+        """A worker died. Its job is tried again, from the last checkpoint."""
+        self._deaths[job.name] += 1
+        if self._deaths[job.name] > RETRIES:
+            self.on_report(job, Report(0, failure=f"its worker died {RETRIES + 1} times: {cause}"))
+            return
+        self._notify(f"Warning: the worker of {job.name} died, and it is tried again: {cause}")
+        if isinstance(job, ScoreJob):
+            del self.live[job.name]
+            return
+        # The operating system kills for lack of memory without saying so, so a second death is taken for that.
+        if out_of_memory or self._deaths[job.name] > 1:
+            self._halvings[job.trial.backbone] += 2
+        self._turns[job.group] -= 1
+        self._end(self._trials[job.name], "pending", "its worker died")
+
+    def _end(self, trial: Trial, status: Status, reason: str) -> None:
+        trial.status, trial.reason = status, reason.replace(str(self._run.folder), "RUN")
+        self._writer.save(trial)
+        if status == "pending" and self.budget:
+            self._writer.promote(trial)
+        if not trial.can_win:
+            group = self._groups[trial.group]
+            self._pruners[group.name] = Pruner(group.grid, self.queue.metric, self.queue.of(group))
+        self._tensorboard.end(trial)
+        del self.live[trial.name]
+
+    def _say_once(self, notes: Iterable[str]) -> None:
+        for note in notes:
+            if note not in self._said:
+                self._said.add(note)
+                self._notify(note)
+
+    def write_table(self, *, now: bool = False) -> None:
+        if now or time.monotonic() - self._table_written > _TABLE_SECONDS:
+            self._writer.write_table(self.queue.all())
+            self._table_written = time.monotonic()
+
+    def close(self) -> None:
+        """Leave the records true, however the search ended."""
+        for job in list(self.live.values()):
+            if isinstance(job, TrainJob):
+                # An interruption may have come between an evaluation and its decision, so only the record counts.
+                trial, stored = self._trials[job.name], self._run.trial(job.name)
+                trial.evaluations, trial.step = stored.evaluations, stored.step
+                self._end(trial, *((stored.status, stored.reason) if stored.ended else ("pending", "interrupted")))
+        self.write_table(now=True)

@@ -1,0 +1,118 @@
+"""The trials of a search, and which of a group's comes next.
+
+The choice depends on the records alone, so a resumed search makes the choices of an undisturbed one.
+"""
+
+import itertools
+import statistics
+from collections import defaultdict
+from typing import Any
+
+from tune_almen.metrics import metric_named
+from tune_almen.store.trials import Trial, fitness
+from tune_almen.tuning.planning.groups import Group
+from tune_almen.tuning.planning.plan import Plan
+from tune_almen.tuning.planning.trial_data import TrialConfig
+
+
+class TrialQueue:
+    def __init__(self, plan: Plan, recorded: list[Trial]) -> None:
+        self.plan = plan
+        self.metric = metric_named(plan.task.info.metric)
+        self._grid = plan.space.search.searcher == "grid"
+        self._by_group: dict[str, list[Trial]] = defaultdict(list)
+        self._names = {trial.name for trial in recorded}
+        self._exhausted: set[str] = set()
+        groups = {group.name for group in plan.groups}
+        for trial in recorded:
+            self._by_group[trial.group].append(trial)
+            if trial.status == "failed" and trial.group in groups:  # Its cause may have been mended since.
+                trial.status, trial.reason, trial.step, trial.evaluations = "pending", "", 0, []
+        self._planned = {group.name: self._plan_trials(group) for group in plan.groups}
+
+    def _plan_trials(self, group: Group) -> list[Trial]:
+        grid, recorded = group.grid, self._by_group[group.name]
+        if group.reuses_best:
+            return []
+        if not self._grid:
+            return [trial for trial in recorded if grid.holds(trial.setting)]
+        known = {grid.identity(trial.setting): trial for trial in recorded}
+        return [known.get(grid.identity(point)) or self._add(group, point) for point in grid.points]
+
+    def _add(self, group: Group, setting: TrialConfig) -> Trial:
+        plain = group.trial_name(setting)
+        names = itertools.chain([plain], (f"{plain}-{repeat}" for repeat in itertools.count(2)))
+        name = next(name for name in names if name not in self._names)
+        grid = group.grid
+        steps, merged = grid.data.total_steps(setting), grid.merged_max_lengths(setting)
+        trial = Trial(name, group.name, grid.backbone.name, group.seed, setting, steps, merged)
+        self._names.add(name)
+        self._by_group[group.name].append(trial)
+        return trial
+
+    def all(self) -> list[Trial]:
+        """Also the trials of earlier commands that the present one does not ask for. Started ones come first."""
+        trials = [trial for group in self._by_group.values() for trial in group]
+        return sorted(trials, key=lambda trial: (trial.order is None, trial.order or 0))
+
+    def of(self, group: Group) -> list[Trial]:
+        return self._by_group[group.name]
+
+    def planned(self, group: Group) -> list[Trial]:
+        return self._planned[group.name]
+
+    def unsampled(self, group: Group) -> int:
+        """How many trials the group will have whose settings are not known yet."""
+        return 0 if group.name in self._exhausted else max(0, group.trial_count - len(self.planned(group)))
+
+    def unstarted(self, group: Group) -> int:
+        return self.unsampled(group) + sum(trial.status == "pending" for trial in self.planned(group))
+
+    def is_over(self, group: Group) -> bool:
+        return not self.unsampled(group) and all(trial.ended for trial in self.planned(group))
+
+    def leader(self, group: Group) -> Group:
+        return next(other for other in self.plan.groups if other.grid is group.grid)
+
+    def next_trial(self, group: Group) -> Trial | None:
+        pending = [trial for trial in self.planned(group) if trial.status == "pending"]
+        begun = [trial for trial in pending if trial.order is not None]
+        if begun:
+            return min(begun, key=lambda trial: trial.order or 0)
+        if pending:
+            # `max` takes the first of equals, and the grid's points stand with the likeliest first.
+            fitnesses = self._earlier_fitness(group)
+            return max(pending, key=lambda t: fitnesses.get(group.grid.identity(t.setting), (-float("inf"), None))[0])
+        if not self.unsampled(group):
+            return None
+        setting = self._next_setting(group)
+        if setting is None:
+            self._exhausted.add(group.name)
+            return None
+        same = (t for t in self.of(group) if group.grid.identity(t.setting) == group.grid.identity(setting))
+        trial = next(same, None) or self._add(group, setting)
+        self.planned(group).append(trial)
+        return None if trial.ended else trial
+
+    def _next_setting(self, group: Group) -> TrialConfig | None:
+        if group.reuses_best or not self.planned(group):
+            earlier = self._earlier_fitness(group).values()
+            best = max(earlier, key=lambda pair: pair[0], default=(0.0, None))[1]
+            return best if group.reuses_best else best or group.grid.likeliest
+        from tune_almen.tuning.scheduling.optuna_sampler import draw  # A grid search need not import Optuna.
+
+        return draw(group, self.of(group), self.metric)
+
+    def _earlier_fitness(self, group: Group) -> dict[tuple[Any, ...], tuple[float, TrialConfig]]:
+        """The mean of each setting's best evaluations under earlier seeds (the first alone, if it follows that)."""
+        before = 1 if group.reuses_best else group.seed_index
+        found: dict[tuple[Any, ...], list[tuple[float, TrialConfig]]] = defaultdict(list)
+        for other in self.plan.groups:
+            if other.grid is group.grid and other.seed_index < before:
+                # The first seed's member may come from a setting that only an earlier command asked for.
+                for trial in self.of(other) if group.reuses_best else self.planned(other):
+                    best = trial.best(self.metric)
+                    if best is not None and trial.can_win:
+                        value = fitness(best.score, best.loss, self.metric)
+                        found[group.grid.identity(trial.setting)].append((value, trial.setting))
+        return {key: (statistics.fmean(value for value, _ in pairs), pairs[0][1]) for key, pairs in found.items()}
