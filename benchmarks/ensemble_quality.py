@@ -14,9 +14,9 @@ from functools import partial
 import numpy as np
 
 from ensemble.evaluation.selection import Settings, choose, validate_methods
-from ensemble.members.external.sources import ExternalFiles
+from ensemble.kinds import objective_of
+from ensemble.members.external.files import ExternalFiles
 from ensemble.members.gathering import gather
-from ensemble.methods.calibration import Objective
 from ensemble.methods.combiners import BEST, COMBINERS
 from ensemble.methods.sample import Sample
 from search_spaces.errors import InputError
@@ -33,10 +33,10 @@ def read_pool(folders: list[str]) -> tuple[Sample, int]:
     pool = gather([Run.open(folder) for folder in folders], ExternalFiles(), None, None, say)
     if pool.test is None or pool.test.labels is None or pool.dev.labels is None:
         raise InputError(f"{folders[0]} has no labelled test logits. Name finished runs with test labels.")
-    objective = Objective.of(pool.task)
+    objective = objective_of(pool.task)
     if not objective.metric.higher_is_better:
         raise InputError(f"{folders[0]} is scored by a loss, and the targets are in points. Name other runs.")
-    logits = np.concatenate([pool.dev.logits, pool.test.logits], axis=1)
+    logits = np.concatenate([pool.dev.values, pool.test.values], axis=1)
     return Sample(logits, np.concatenate([pool.dev.labels, pool.test.labels]), objective), len(pool.dev.ids)
 
 

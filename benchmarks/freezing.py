@@ -17,7 +17,7 @@ from tune_almen.data.loading import load_task
 from tune_almen.data.text.tokenization import tokenize
 from tune_almen.training.encoded import Encoded
 from tune_almen.training.finetuner import FineTuner
-from tune_almen.training.recipe import Recipe
+from tune_almen.training.recipe import Head, Recipe
 
 BATCH_SIZE = 16
 TIMED_STEPS = 3
@@ -25,7 +25,7 @@ TIMED_STEPS = 3
 
 def steps_in(seconds: float, backbone: str, recipe: Recipe, train: Encoded) -> int:
     # Another seed, so that the frozen layers have not seen the rows that follow.
-    tuner = FineTuner(backbone, replace(recipe, seed=recipe.seed + 1), train, np.arange(len(train)), 1)
+    tuner = FineTuner(backbone, replace(recipe, seed=recipe.seed + 1), train, np.arange(len(train)), Head(1))
     tuner.train(1)
     began = time.perf_counter()
     tokens = tuner.train(1 + TIMED_STEPS).tokens
@@ -53,7 +53,7 @@ def main() -> None:
         recipe = Recipe(flags.seed, rate, BATCH_SIZE, 1 + TIMED_STEPS, 0, frozen_layers=frozen)
         steps = steps_in(60 * flags.minutes, flags.backbone, recipe, train)
         recipe = replace(recipe, total_steps=steps, warmup_steps=steps // 10)
-        tuner = FineTuner(flags.backbone, recipe, train, np.arange(len(train)), 1)
+        tuner = FineTuner(flags.backbone, recipe, train, np.arange(len(train)), Head(1))
         began = time.perf_counter()
         tuner.train(steps)
         seconds = time.perf_counter() - began

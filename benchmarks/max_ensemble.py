@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 
 from ensemble.evaluation.bootstrap import interval, resampled_scores
+from ensemble.kinds import objective_of
 from ensemble.methods.calibration import Calibration, Objective
 from ensemble.methods.sample import sum_probabilities
 from search_spaces.errors import InputError
@@ -99,7 +100,7 @@ def report(groups: dict[Setting, list[Member]], objective: Objective) -> None:
 
 
 def measure(folders: list[str]) -> None:
-    groups, objective = read_groups(folders), Objective.of(Run.open(folders[0]).task)
+    groups, objective = read_groups(folders), objective_of(Run.open(folders[0]).task)
     report(groups, objective)
     # Sampling moves the threshold as well as the ranking, and ROC AUC sees only the ranking.
     report(groups, Objective(METRICS["roc-auc"], objective.positive))

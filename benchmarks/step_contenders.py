@@ -20,7 +20,7 @@ from benchmarks.peer import Collator, PeerModel, examples, scoring_rows, trainin
 from benchmarks.step_workloads import TASKS, Workload
 from tune_almen.training.devices import autocast, compute_dtype
 from tune_almen.training.finetuner import FineTuner, epoch_order
-from tune_almen.training.recipe import Recipe
+from tune_almen.training.recipe import Head, Recipe
 
 HAS_TRAINER = importlib.util.find_spec("accelerate") is not None
 
@@ -119,7 +119,7 @@ def _ours(job: Job, turns: Turns, forward: str) -> Callable[[Any], Any]:
     rows = np.empty_like(job.rows)
     rows[epoch_order(np.arange(len(rows)), job.recipe.seed, 0)] = job.rows
     recipe = replace(job.recipe, forward=forward)
-    tuner = FineTuner(job.work.backbone, recipe, job.work.train, rows, job.work.outputs, device=job.device)
+    tuner = FineTuner(job.work.backbone, recipe, job.work.train, rows, Head(job.work.outputs), device=job.device)
     for note in tuner.notes:
         print(note, file=sys.stderr)
     for stop in job.stops:

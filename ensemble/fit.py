@@ -3,18 +3,17 @@
 import argparse
 import json
 import shlex
-import sys
 from collections.abc import Sequence
 
 from ensemble.display.summary import summary
 from ensemble.evaluation.selection import Settings
 from ensemble.fitting.pipeline import fit
 from ensemble.fitting.record import Ensemble
-from ensemble.members.external.sources import parse_member_flags
-from ensemble.members.fine_tuned import fitted_member
+from ensemble.members.external.files import parse_member_flags
+from ensemble.members.kinds import stored_models
 from ensemble.methods.combiners import COMBINERS
 from search_spaces.errors import InputError
-from tune_almen.command import exit_status, say
+from tune_almen.command import add_text_format_flags, exit_status, run_as_program, say
 from tune_almen.metrics import METRICS
 
 __all__ = ["fit", "main"]
@@ -22,46 +21,40 @@ __all__ = ["fit", "main"]
 
 def _next_step(ensemble: Ensemble, place: str) -> str:
     try:
-        for member in ensemble.needed:
-            fitted_member(ensemble, member)
+        stored_models(ensemble)
     except InputError as obstacle:
         return f"It cannot label new rows. {obstacle}"
-    return f"To label new rows: python -m ensemble.predict {shlex.quote(place)} FILE --out predictions.csv"
+    return f"To label new rows: tune-almen predict {shlex.quote(place)} FILE --out predictions.csv"
 
 
-def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="python -m ensemble.fit", description=__doc__)
-    add = parser.add_argument
-    add("runs", nargs="*", metavar="RUN", help="the --out folder of a search; several must be on the same data")
-    add("--out", metavar="DIR", help="where to write (default: ensemble/ in the first run)")
-    add("--method", metavar="NAME", help=f"use this one, whatever cross-validation says: {', '.join(COMBINERS)}")
-    add("--skip", action="append", default=[], metavar="NAME", help="do not try this method; may be repeated")
-    add("--max-members", type=int, metavar="K", help="use at most K models")
-    add("--metric", metavar="NAME", help=f"one of {', '.join(METRICS)} (default: the run's, or one to suit the labels)")
-    add("--positive", metavar="LABEL", help="the positive one of two classes")
-    add("--folds", type=int, default=Settings.folds, metavar="N", help="of the cross-validation (default: %(default)s)")
-    add("--repeats", type=int, default=Settings.repeats, metavar="N", help="likewise (default: %(default)s)")
-    add("--seed", type=int, default=Settings.seed, metavar="N", help="for folds, de and intervals (default: 0)")
-    add("--json", action="store_true", help="print ensemble.json in place of the tables")
+def _parser(prog: str) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog=prog, description=__doc__)
+    add, usual = parser.add_argument, " (default: %(default)s)"
+    add("runs", nargs="*", metavar="RUN", help="The --out folder of a search. Several must be on the same data.")
+    add("--out", metavar="DIR", help="The folder to write into. (default: ensemble/ in the first run)")
+    add("--method", metavar="NAME", help=f"Use this method, whatever cross-validation says: {', '.join(COMBINERS)}.")
+    add("--skip", action="append", default=[], metavar="NAME", help="Do not try this method. It may be repeated.")
+    add("--max-members", type=int, metavar="K", help="Use at most K models.")
+    add("--metric", metavar="NAME", help=f"Fit for another metric than the run's: {', '.join(METRICS)}.")
+    add("--positive", metavar="LABEL", help="Which of two classes is the positive one.")
+    add("--folds", type=int, default=Settings.folds, metavar="N", help=f"The folds of the cross-validation.{usual}")
+    add("--repeats", type=int, default=Settings.repeats, metavar="N", help=f"How often it is repeated.{usual}")
+    add("--seed", type=int, default=Settings.seed, metavar="N", help=f"The seed of the folds, de and intervals.{usual}")
+    add("--json", action="store_true", help="Print ensemble.json in place of the tables.")
     add = parser.add_argument_group("members from other tools").add_argument
-    add(
-        "--member",
-        action="extend",
-        nargs="+",
-        default=[],
-        metavar="NAME=DEV_FILE[,TEST_FILE]",
-        help="ids with logits, probabilities or predicted labels; or .npy in row order",
-    )
-    add("--dev-labels", metavar="FILE", help="ids with their right labels; needed if no run is named")
-    add("--test-labels", metavar="FILE", help="likewise, to score on test")
-    add("--label", metavar="COL", help="the column of labels in those files, if it is unclear")
-    add("--classes", nargs="+", metavar="LABEL", help="all classes, in the order of unnamed columns (default: sorted)")
-    add("--answers-file", metavar="NAME", help="also write the test answers under this name, as id,answer")
+    files = "Files of ids with logits, probabilities or predicted labels, or .npy arrays in row order."
+    add("--member", action="extend", nargs="+", default=[], metavar="NAME=DEV_FILE[,TEST_FILE]", help=files)
+    add("--dev-labels", metavar="FILE", help="The dev ids with their right labels. Needed if no run is named.")
+    add("--test-labels", metavar="FILE", help="The test ids with their right labels, to score on test.")
+    add("--label", metavar="COL", help="The column of labels in those files, if it is unclear.")
+    add("--classes", nargs="+", metavar="LABEL", help="All classes, in the order of unnamed columns. (default: sorted)")
+    add("--answers-file", metavar="NAME", help="Also write the test answers under this name, as id,answer.")
+    add_text_format_flags(add)
     return parser
 
 
-def main(argv: Sequence[str] | None = None) -> int:
-    flags = vars(_parser().parse_intermixed_args(argv))
+def main(argv: Sequence[str] | None = None, prog: str = "python -m ensemble.fit") -> int:
+    flags = vars(_parser(prog).parse_intermixed_args(argv))
 
     def command() -> None:
         runs, as_json, members = flags.pop("runs"), flags.pop("json"), parse_member_flags(flags.pop("member"))
@@ -75,4 +68,4 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    run_as_program(main)

@@ -1,16 +1,15 @@
 """Write a run's report: one HTML page that opens offline, and its tables and figures as files."""
 
 import argparse
-import sys
 from collections.abc import Sequence
 
-from tune_almen.command import exit_status
+from tune_almen.command import exit_status, run_as_program
 
 
-def main(argv: Sequence[str] | None = None) -> int:
-    parser = argparse.ArgumentParser(prog="python -m reports", description=__doc__)
-    parser.add_argument("run", metavar="RUN", help="a run, or a folder that ensemble.fit wrote")
-    parser.add_argument("--out", metavar="DIR", help="where report.html and report/ go (default: RUN)")
+def main(argv: Sequence[str] | None = None, prog: str = "python -m reports") -> int:
+    parser = argparse.ArgumentParser(prog=prog, description=__doc__)
+    parser.add_argument("run", metavar="RUN", help="A run, an export, or the --out folder of a fit.")
+    parser.add_argument("--out", metavar="DIR", help="The folder for report.html and report/. (default: RUN)")
     flags = parser.parse_args(argv)
 
     def command() -> None:
@@ -22,4 +21,4 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    run_as_program(main)

@@ -12,21 +12,20 @@ import matplotlib
 
 from ensemble.display.summary import verdict
 from reports.blocks import STYLE, Block, Picture
-from reports.report_data import ReportData
+from reports.kinds import KINDS
+from reports.report_data import AnswersShown, ReportData
 from reports.sections.ensemble import ensemble_blocks
-from reports.sections.mistakes import mistake_blocks
-from reports.sections.overlap import overlap_blocks
 from reports.sections.published import published_blocks
 from reports.sections.search import search_blocks
-from search_spaces.paths import user_path
+from search_spaces.paths import Place, user_path
 from tune_almen.command import duration
 from tune_almen.formatting import counted
-from tune_almen.metrics import metric_named
+from tune_almen.kinds import metric_of
 from tune_almen.store.files import check_folder_can_be_made
 from tune_almen.store.report_files import write_report
 
 
-def report(place: str | Path, *, out: str | Path | None = None) -> Path:
+def report(place: Place, *, out: Place | None = None) -> Path:
     """Write the report of a run, or of a folder that `ensemble.fit` wrote, into that folder or `out`.
 
     Returns the path of the page.
@@ -59,10 +58,8 @@ def sections(data: ReportData) -> dict[str, list[Block]]:
         found["Beside the published results"] = list(published_blocks(ensemble, _subsets(data)))
         found["The ensemble"] = list(ensemble_blocks(ensemble))
     if ensemble is not None and answered is not None:
-        found[f"Its answers on {split}"] = [
-            *overlap_blocks(ensemble, answered, split),
-            *mistake_blocks(ensemble, answered, split, data.texts()),
-        ]
+        shown = AnswersShown(ensemble, answered, split, data.runs[0].split(split) if data.runs else None)
+        found[f"Its answers on {split}"] = [block for section in KINDS[ensemble.task.kind] for block in section(shown)]
     return found | {"The search": list(search_blocks(data))}
 
 
@@ -78,7 +75,7 @@ def _subsets(data: ReportData) -> list[str]:
 def _headline(data: ReportData) -> Iterator[tuple[str, str, str]]:
     """Each large figure's label, value and detail."""
     if (ensemble := data.ensemble) is not None:
-        metric, result, gain = metric_named(ensemble.metric), ensemble.result, ensemble.gain
+        metric, result, gain = metric_of(ensemble.task), ensemble.result, ensemble.gain
         yield "Ensemble", ensemble.chosen, f"{len(ensemble.needed)} of {counted(len(ensemble.members), 'member')}"
         if result.test_interval is None:
             yield f"Cross-validated {metric.title}", metric.show(result.cv), "there are no test scores"
@@ -104,7 +101,7 @@ def _cautions(data: ReportData) -> Iterator[str]:
     if not all(run.finished for run in data.runs):
         yield "The search is not finished."
     if data.ensemble is None:
-        yield "There is no ensemble yet. Fit one with python -m ensemble.fit, and write the report again."
+        yield "There is no ensemble yet. Fit one with tune-almen fit, and write the report again."
     elif data.split == "dev":
         yield "There are no test scores, so answers are examined on dev, where the ensemble looks better than it is."
     if data.ensemble is not None and len(data.runs) < len(data.ensemble.runs):

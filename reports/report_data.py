@@ -3,15 +3,35 @@
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from ensemble.fitting.record import Ensemble
 from search_spaces.errors import InputError
-from search_spaces.paths import user_path
+from search_spaces.paths import Place, user_path
 from tune_almen.data.task import Split, TaskInfo
-from tune_almen.metrics import Metric, metric_named
+from tune_almen.kinds import metric_of
+from tune_almen.metrics import Array, Metric
 from tune_almen.store.ensembles import AnsweredRows, EnsembleFolder
 from tune_almen.store.run import Run
 from tune_almen.store.trials import Trial
+
+
+class AnswersShown(NamedTuple):
+    """An ensemble's answers on the split that the report examines."""
+
+    ensemble: Ensemble
+    answered: AnsweredRows
+    split: str
+    texts: Split | None
+
+    @property
+    def labels(self) -> Array:
+        assert self.answered.labels is not None
+        return self.answered.labels
+
+    @property
+    def predictions(self) -> Array:
+        return self.answered.methods[self.ensemble.chosen]
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +46,7 @@ class ReportData:
     stale: bool
 
     @classmethod
-    def open(cls, place: str | Path) -> "ReportData":
+    def open(cls, place: Place) -> "ReportData":
         folder = user_path(place)
         runs = [Run.open(folder)] if (folder / "run.json").exists() else []
         if runs and not EnsembleFolder(runs[0].ensemble_folder).record_file.exists():
@@ -50,7 +70,4 @@ class ReportData:
     @property
     def search_metric(self) -> Metric:
         """An ensemble may be fitted to another metric than its members were searched on."""
-        return metric_named(self.runs[0].task.metric)
-
-    def texts(self) -> Split | None:
-        return self.runs[0].split(self.split) if self.runs else None
+        return metric_of(self.runs[0].task)

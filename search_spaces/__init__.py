@@ -1,1 +1,1 @@
-"""The schema of a search space (`schema`), and reading presets and TOML files (`loading`)."""
+"""The settings of a search (`schema`), and reading them from presets, TOML files and flags (`loading`)."""

@@ -10,11 +10,11 @@ from typing import Any
 from pydantic import ValidationError
 
 from search_spaces.errors import InputError
-from search_spaces.options import OPTIONS
 from search_spaces.paths import user_path
-from search_spaces.schema import SECTIONS, Space
+from search_spaces.schema import OPTIONS, SECTIONS, SETTINGS, Space
 from search_spaces.validation_messages import explain, suggestion
 
+SpaceSource = str | Path | Mapping[str, Any] | Space | None
 _PRESETS = resources.files("search_spaces") / "presets"
 
 
@@ -22,7 +22,7 @@ def preset_names() -> list[str]:
     return sorted(file.name.removesuffix(".toml") for file in _PRESETS.iterdir() if file.name.endswith(".toml"))
 
 
-def load_space(source: str | Path | Mapping[str, Any] | Space | None = None, **options: Any) -> Space:
+def load_space(source: SpaceSource = None, **options: Any) -> Space:
     """Read a space, and override it with options, which are named as the flags are (`max_train=500`).
 
     `source` is a preset's name, a TOML file, the same content as a dict, or None for the defaults.
@@ -39,14 +39,14 @@ def load_space(source: str | Path | Mapping[str, Any] | Space | None = None, **o
         _check_shape(stated)
         space = Space.model_validate(_overridden(stated, given))
     except ValidationError as error:
-        flags = {OPTIONS[name].path: OPTIONS[name].flag for name in given}
+        flags = {OPTIONS[name].path: str(OPTIONS[name].flag) for name in given}
         raise InputError(explain(error, origin, flags)) from None
     if space.task is not None and space.data.train is not None:
         raise InputError(f"Both the task {space.task!r} and a train file are given. Use --task or --train, not both.")
     return space
 
 
-def _read(source: str | Path | Mapping[str, Any] | Space | None) -> dict[str, Any]:
+def _read(source: SpaceSource) -> dict[str, Any]:
     if source is None or isinstance(source, Mapping):
         return copy.deepcopy(dict(source or {}))
     if isinstance(source, Space):
@@ -70,7 +70,8 @@ def _with_paths_beside(stated: dict[str, Any], folder: Path) -> dict[str, Any]:
         return str(folder / name) if isinstance(name, str) and name and (folder / name).exists() else name
 
     if isinstance(data := stated.get("data"), dict):
-        data.update({key: beside(data[key]) for key in ("folder", "train", "dev", "test") if key in data})
+        paths = [key for key, each in SETTINGS["data"].items() if each.metavar in ("FILE", "DIR")]
+        data.update({key: beside(data[key]) for key in paths if key in data})
     if "backbones" in stated:
         stated["backbones"] = [
             {key: beside(value) if key == "name" else value for key, value in each.items()}
@@ -104,9 +105,9 @@ def _overridden(stated: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]
         tables = grids if section == ["grid"] else [space[section[0]] if section else space]
         for table in tables:
             for replaced in (key, *option.replaces):
-                if replaced == key or not any(OPTIONS[other].path[-1] == replaced for other in given):
+                if replaced == key or not any(OPTIONS[other].key == replaced for other in given):
                     table.pop(replaced, None)
-        tables[0][key] = not value if option.negates else value
+        tables[0][key] = option.value_of(value)
     if "train" in given and "task" not in given:
         space.pop("task", None)
     if given.keys() & {"task", "train", "backbones", "max_train"}:  # It would tell of other data or models.

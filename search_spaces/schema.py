@@ -1,108 +1,52 @@
-"""The schema of a space. docs/spaces.md describes each key."""
+"""Every setting of a search. Its flag, keyword, help and line in docs/spaces.md all come from its declaration here."""
 
-import re
 from pathlib import PurePath
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Discriminator, Field, Tag, model_validator
+from pydantic import Field, model_validator
 
-from search_spaces.errors import InputError
-
-CLEANING_STEPS = ("repeats", "contractions", "emoji", "lemmas", "lowercase")
-
-T = TypeVar("T")
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
-
-
-def _as_list(value: Any) -> Any:
-    """From Python, values may also come as a range, or as a NumPy array or number."""
-    plain = value.tolist() if hasattr(value, "tolist") else value
-    values = plain if isinstance(plain, list | tuple | range) else [plain]
-    return [each.tolist() if hasattr(each, "tolist") else each for each in values]
-
-
-def _as_text(value: Any) -> Any:
-    return str(value) if isinstance(value, int | PurePath) and not isinstance(value, bool) else value
-
-
-def _without_repeats(values: tuple[T, ...]) -> tuple[T, ...]:
-    return tuple(dict.fromkeys(values))
-
-
-def cleaning_steps(cleaning: str) -> tuple[str, ...]:
-    """From "none", "all" or steps joined by "+", to the steps in the order in which they run."""
-    named = {"all": CLEANING_STEPS, "none": ()}.get(cleaning, [step.strip() for step in cleaning.split("+")])
-    for step in named:
-        if step not in CLEANING_STEPS:
-            raise InputError(
-                f"{step!r} is no cleaning step; use none, all, or join with +: {', '.join(CLEANING_STEPS)}"
-            )
-    return tuple(step for step in CLEANING_STEPS if step in named)
-
-
-def _canonical_cleaning(value: str) -> str:
-    steps = cleaning_steps(value)
-    return "all" if steps == CLEANING_STEPS else "+".join(steps) or "none"
-
-
-def _seconds(value: Any) -> Any:
-    if not isinstance(value, str):
-        return value
-    number = r"(\d+(?:\.\d+)?)"
-    match = re.fullmatch(rf"(?:{number}h)?(?:{number}m(?:in)?)?(?:{number}s?)?", value.replace(" ", "").lower())
-    if not value or match is None:
-        raise ValueError("write a duration such as 90s, 30m or 1h30m")
-    return sum(float(part or 0) * unit for part, unit in zip(match.groups(), (3600, 60, 1), strict=True))
-
-
-Text = Annotated[str, BeforeValidator(_as_text)]
-Count = Annotated[int, Field(gt=0, strict=True)]
-Duration = Annotated[float, BeforeValidator(_seconds), Field(gt=0)]
-Values = Annotated[tuple[T, ...], BeforeValidator(_as_list), Field(min_length=1), AfterValidator(_without_repeats)]
-Columns = Annotated[tuple[Text, ...], BeforeValidator(_as_list)]
-
-
-class Range(Section):
-    """An interval for Optuna to draw from. Settings that are whole numbers get whole numbers."""
-
-    low: float
-    high: float
-    log: bool = False
-
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        if self.low >= self.high:
-            raise ValueError("low must be less than high")
-        if self.log and self.low <= 0:
-            raise ValueError("a log range needs low above 0")
-        return self
-
-
-Numbers = Annotated[
-    Annotated[Values[T], Tag("values")] | Annotated[Range, Tag("range")],
-    Discriminator(lambda value: "range" if isinstance(value, dict | Range) else "values"),
-]
+from search_spaces import values as v
+from search_spaces.settings import grid_setting, setting, settings_of
+from search_spaces.values import Count, Numbers, Range, Section, Text, Values
 
 
 class Grid(Section):
-    """The settings that can be searched. Each takes one value, a list, or (for numbers) a range."""
+    """The settings that can be searched. Each takes one value or several, and with Optuna a number may be a range."""
 
-    learning_rate: Numbers[Annotated[float, Field(gt=0)]] | None = None
-    max_length: Numbers[Annotated[int, Field(ge=4)]] | None = None
-    batch_size: Numbers[Count] | None = None
-    weight_decay: Numbers[Annotated[float, Field(ge=0)]] | None = None
-    warmup: Numbers[Annotated[float, Field(ge=0, lt=1)]] | None = None
-    warmup_steps: Numbers[Annotated[int, Field(ge=0)]] | None = None
-    dropout: Numbers[Annotated[float, Field(ge=0, lt=1)]] | None = None
-    layer_decay: Numbers[Annotated[float, Field(gt=0, le=1)]] | None = None
-    frozen_layers: Numbers[Annotated[int, Field(ge=0, strict=True)]] | None = None
-    sampling: Values[Literal["none", "under", "over"]] | None = None
-    class_weights: Values[Literal["none", "balanced"]] | None = None
-    cleaning: Values[Annotated[str, AfterValidator(_canonical_cleaning)]] | None = None
-    template: Values[str] | None = None
+    learning_rate: Numbers[v.Positive] | None = grid_setting(
+        "--learning-rates", default_text="by the encoder's size", may_change=True, short_name="lr"
+    )
+    """The learning rate at the end of the warm-up."""
+    max_length: Numbers[Annotated[int, Field(ge=4)]] | None = grid_setting(
+        "--max-lengths", default_text="256 on a CPU, 512 on a GPU", may_change=True, short_name="len"
+    )
+    """The most tokens that the model reads at once. Longer texts are cut, and shorter ones are not padded."""
+    batch_size: Numbers[Count] | None = grid_setting("--batch-size", 16, short_name="bs")
+    """The number of rows in a training step."""
+    weight_decay: Numbers[v.NonNegative] | None = grid_setting("--weight-decay", 0.01, short_name="wd")
+    """The weight decay of AdamW."""
+    warmup: Numbers[v.Share] | None = grid_setting("--warmup", 0.1, replaces=("warmup_steps",))
+    """The share of the steps over which the learning rate rises from 0."""
+    warmup_steps: Numbers[Annotated[int, Field(ge=0)]] | None = grid_setting("--warmup-steps", replaces=("warmup",))
+    """The warm-up as a number of steps, in place of a share."""
+    dropout: Numbers[v.Share] | None = grid_setting("--dropout", default_text="0.1, or 0 if the encoder has none")
+    """The rate of every dropout layer of the model."""
+    layer_decay: Numbers[Annotated[float, Field(gt=0, le=1)]] | None = grid_setting("--layer-decay", 1.0)
+    """Each layer's learning rate, as a share of that of the layer above it."""
+    frozen_layers: Numbers[Annotated[int, Field(ge=0, strict=True)]] | None = grid_setting(
+        "--frozen-layers", 0, older=0
+    )
+    """How many of the lowest layers are left untrained."""
+    sampling: Values[Literal["none", "under", "over"]] | None = grid_setting("--sampling", "none")
+    """`under` drops rows of large classes, `over` repeats rows of small ones, and `none` keeps train as it is."""
+    class_weights: Values[Literal["none", "balanced"]] | None = grid_setting("--class-weights", "none")
+    """`balanced` gives each class the same total weight in the loss, and `none` each row."""
+    cleaning: Values[v.Cleaning] | None = grid_setting("--cleaning", "none", "STEPS")
+    """How the texts are cleaned: `none`, `all`, or steps joined by `+`."""
+    template: Values[str] | None = grid_setting("--template", metavar="TEXT", default_text="the task's own")
+    """A text into which each row is filled, with `{text}`, `{text_pair}`, `{context}` or `{option}`."""
+    loss: Values[str] | None = grid_setting("--loss", default_text="cross-entropy", older="cross-entropy")
+    """The name of the loss that training minimises."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -111,7 +55,8 @@ class Grid(Section):
         for name, values in self.dimensions().items():
             if isinstance(values, Range):
                 ends = [
-                    int(end) if name in WHOLE_NUMBERS and end.is_integer() else end for end in (values.low, values.high)
+                    int(end) if GRID[name].type is int and end.is_integer() else end
+                    for end in (values.low, values.high)
                 ]
                 try:
                     Grid.model_validate({name: ends})
@@ -123,9 +68,6 @@ class Grid(Section):
 
     def dimensions(self) -> dict[str, tuple[Any, ...] | Range]:
         return {name: values for name in Grid.model_fields if (values := getattr(self, name)) is not None}
-
-
-WHOLE_NUMBERS = ("max_length", "batch_size", "warmup_steps", "frozen_layers")
 
 
 class Backbone(Grid):
@@ -140,38 +82,68 @@ class Backbone(Grid):
 
 
 class Data(Section):
-    """Where the rows come from: a built-in task's folder, or the user's files and their columns."""
+    """Where the rows come from, and how they are read."""
 
-    folder: Text | None = None
-    train: Text | None = None
-    dev: Text | None = None
-    test: Text | None = None
-    text: Annotated[Columns, Field(max_length=2)] | None = None
-    choices: Columns | None = None
-    label: Text | None = None
-    id: Text | None = None
-    header: bool = True
-    label_base: Literal[0, 1] | None = None
-    positive: Text | None = None
-    dev_share: Annotated[float, Field(gt=0, lt=1)] | None = None
-    max_train: Annotated[int, Field(ge=2)] | None = None
-    max_eval: Annotated[int, Field(ge=2)] | None = None
-    seed: Annotated[int, Field(ge=0)] = 0
+    folder: Text | None = setting("--data", metavar="DIR")
+    """A folder with a built-in task's files, to use in place of the download."""
+    train: Text | None = setting("--train", metavar="FILE")
+    """Your training rows: a file, a saved data set, or the name of one on the Hub."""
+    dev: Text | None = setting("--dev", metavar="FILE", default_text="held out of train")
+    """The rows on which models are compared and chosen."""
+    test: Text | None = setting("--test", metavar="FILE")
+    """Rows to predict, and to score if they have labels. They take part in no choice."""
+    text: Annotated[v.Several[Text], Field(max_length=2)] | None = setting("--text", metavar="COL")
+    """The column of the text, or the two columns of a pair. In multiple choice, the context."""
+    choices: v.Several[Text] | None = setting("--choices", metavar="COL")
+    """The columns of the options in multiple choice, or one column that holds lists of them."""
+    label: Text | None = setting("--label", metavar="COL")
+    """The column of the class, or of the right option."""
+    id: Text | None = setting("--id", metavar="COL")
+    """The column of the rows' ids. Without one, or with an empty name, rows are numbered from 0."""
+    header: bool = setting("--no-header", True)
+    """The first row is data, and columns are named by their position, from 0."""
+    encoding: str | None = setting("--encoding", default_text="detected")
+    """The encoding of text files, such as `cp1250`."""
+    separator: str | None = setting("--separator", metavar="CHAR", default_text="detected")
+    """The character between the cells of a row, or `tab`."""
+    label_base: Literal[0, 1] | None = setting("--label-base")
+    """Whether the labels of multiple choice count the options from 0 or from 1."""
+    positive: Text | None = setting("--positive", metavar="LABEL")
+    """Which of two classes is the positive one, for F1."""
+    dev_share: Annotated[float, Field(gt=0, lt=1)] | None = setting("--dev-share", default_text="by the size of train")
+    """The share of train to hold out as dev, when no dev rows are given."""
+    max_train: Annotated[int, Field(ge=2)] | None = setting("--max-train")
+    """Train on a random subset of at most this many rows."""
+    max_eval: Annotated[int, Field(ge=2)] | None = setting("--max-eval")
+    """Score random subsets of dev and test, of at most this many rows each."""
+    seed: Annotated[int, Field(ge=0)] = setting("--data-seed", 0)
+    """The seed that picks the held-out rows and the subsets."""
 
 
 class Training(Section):
-    """Settings that all trials share."""
+    """The settings that all trials share."""
 
-    epochs: Count = 3
-    steps: Count | None = None
-    evals_per_epoch: Count = 2
-    evaluations: Count | None = None
-    max_grad_norm: Annotated[float, Field(ge=0)] = 1.0
-    adam_epsilon: Annotated[float, Field(gt=0)] = 1e-8
-    under_ratio: Annotated[float, Field(gt=0)] = 1.0
-    over_ratio: Annotated[float, Field(gt=0)] = 1.0
-    precision: Literal["auto", "fast", "bf16", "fp16", "fp32"] = "auto"
-    forward: Literal["auto", "stock", "packed"] = "auto"
+    epochs: Count = setting("--epochs", 3, replaces=("steps", "evaluations"))
+    """How many times a trial passes over train."""
+    steps: Count | None = setting("--steps")
+    """The length of a trial in optimizer steps, in place of epochs."""
+    evals_per_epoch: Count = setting("--evals-per-epoch", 2, replaces=("evaluations",))
+    """How many times in each epoch a trial is scored on dev."""
+    evaluations: Count | None = setting("--evaluations", default_text="10 with --steps")
+    """How many times in all a trial is scored on dev, in place of a number for each epoch."""
+    max_grad_norm: v.NonNegative = setting("--max-grad-norm", 1.0)
+    """The gradient is clipped to this norm. 0 turns clipping off."""
+    adam_epsilon: v.Positive = setting(None, 1e-8)
+    """The epsilon of AdamW."""
+    under_ratio: v.Positive = setting("--under-ratio", 1.0)
+    """In undersampling, how many rows a class keeps for each row of the smallest."""
+    over_ratio: v.Positive = setting("--over-ratio", 1.0)
+    """In oversampling, the size to which small classes grow, as a share of the largest."""
+    precision: Literal["auto", "fast", "bf16", "fp16", "fp32"] = setting("--precision", "auto")
+    """`bf16`, `fp16` or `fp32`. `auto` is fp32 on a CPU and 16 bits on a GPU. `fast` also uses a CPU's bf16."""
+    forward: Literal["auto", "stock", "packed"] = setting("--forward", "auto", may_change=True)
+    """Which code runs the model. `stock` is transformers' own. `packed` is ours, which skips the padding and gives
+    the same results. `auto` is `packed`, sped up on a GPU by CUDA graphs."""
 
     @property
     def evaluation_count(self) -> int:
@@ -182,34 +154,52 @@ class Training(Section):
 class Search(Section):
     """How trials are chosen and stopped."""
 
-    scheduler: Literal["asha", "none"] = "asha"
-    reduction_factor: Annotated[int, Field(ge=2)] = 3
-    searcher: Literal["grid", "optuna"] = "grid"
-    trials: Count | None = None
-    separate: Annotated[tuple[str, ...], BeforeValidator(_as_list), AfterValidator(_without_repeats)] = ()
-    first_seed_only: bool = False
-    keep_weights: bool = True
-    time_budget: Duration | None = None
-    checkpoint_every: Duration = 180.0
+    scheduler: Literal["asha", "none"] = setting("--scheduler", "asha")
+    """`asha` stops weak trials early, and `none` trains every trial to its end."""
+    reduction_factor: Annotated[int, Field(ge=2)] = setting("--reduction-factor", 3)
+    """Each time that ASHA compares trials, about one in this many goes on."""
+    searcher: Literal["grid", "optuna"] = setting("--searcher", "grid")
+    """`grid` tries every combination of the grid's values, and `optuna` samples from them."""
+    trials: Count | None = setting("--trials", default_text="20", may_change=True)
+    """How many trials Optuna samples for each backbone and seed."""
+    separate: v.Distinct[str] = setting("--separate", (), "KEY")
+    """Keys of the grid whose values do not compete: the best model is kept for each of them."""
+    first_seed_only: bool = setting("--first-seed-only", False, may_change=True)
+    """Search with the first seed only, and train the other seeds with its best setting."""
+    keep_weights: bool = setting("--no-weights", True)
+    """Keep the logits of the best models, but not their weights. The run can be fitted, but cannot predict."""
+    time_budget: v.Duration | None = setting("--time-budget", metavar="TIME", may_change=True)
+    """End the search after this long, such as `30m` or `1h30m`."""
+    checkpoint_every: v.Duration = setting("--checkpoint-every", 180.0, "TIME", default_text="3m", may_change=True)
+    """How often a running trial is saved, so that an interrupted search can go on from there."""
 
 
 class Resources(Section):
-    """Where trials run. None means: decide from the hardware."""
+    """Where trials run. What is left out is decided from the hardware."""
 
-    address: str | None = None
-    gpus_per_trial: Annotated[float, Field(ge=0)] | None = None
-    cpus_per_trial: Count | None = None
-    max_concurrent: Count | None = None
+    address: str | None = setting("--address", metavar="ADDRESS")
+    """The Ray cluster to join: `auto` or `HOST:PORT`. Without it, the search starts a private Ray."""
+    gpus_per_trial: v.NonNegative | None = setting("--gpus-per-trial", default_text="1 if there is a GPU")
+    """1, a fraction to let trials share a card, or 0 to train on CPUs."""
+    cpus_per_trial: Count | None = setting("--cpus-per-trial")
+    """The number of threads of each trial."""
+    max_concurrent: Count | None = setting("--max-concurrent")
+    """The most trials that run at once."""
 
 
 class Space(Section):
     """A task, and what to search on it."""
 
-    description: str = ""
-    task: str | None = None
-    metric: str | None = None
-    backbones: Annotated[tuple[Backbone, ...], BeforeValidator(_as_list)] = ()
-    seeds: Values[Annotated[int, Field(ge=0, lt=2**32)]] = (1,)
+    description: str = setting(None, "")
+    """A line that the plan shows."""
+    task: str | None = setting("--task")
+    """A built-in task: `demo`, `comve-a`, `comve-b` or `counterfactual`. Leave it out for your own files."""
+    metric: str | None = setting("--metric", default_text="by the labels")
+    """What the search optimises: `accuracy`, `f1`, `macro-f1`, `mcc`, `roc-auc` or `log-loss`."""
+    backbones: v.Several[Backbone] = setting("--backbones", (), "MODEL", default_text="by the hardware")
+    """The pretrained encoders to fine-tune, as Hub names or folders."""
+    seeds: Values[Annotated[int, Field(ge=0, lt=2**32)]] = setting("--seeds", (1,), default_text="1")
+    """The random seeds. The best model is kept for each backbone and seed."""
     data: Data = Data()
     grid: Grid = Grid()
     training: Training = Training()
@@ -237,9 +227,16 @@ class Space(Section):
 
 
 SECTIONS: dict[str, type[Section]] = {
-    "data": Data,
-    "grid": Grid,
-    "training": Training,
-    "search": Search,
-    "resources": Resources,
+    name: type(field.default) for name, field in Space.model_fields.items() if isinstance(field.default, Section)
 }
+SETTINGS = {"": settings_of(Space)} | {name: settings_of(section, name) for name, section in SECTIONS.items()}
+"""By section and key."""
+GRID = SETTINGS["grid"]
+OPTIONS = {each.keyword: each for section in SETTINGS.values() for each in section.values() if each.flag}
+"""The settings that have a flag, by their keyword."""
+
+
+def with_older_values(section: str, stored: dict[str, Any]) -> dict[str, Any]:
+    """A section as a run stored it, with the settings that did not exist then."""
+    newer = {key: each.older for key, each in SETTINGS[section].items() if each.older is not None}
+    return stored | {key: value for key, value in newer.items() if key not in stored}

@@ -5,7 +5,8 @@ from collections.abc import Iterable
 
 from pydantic import ValidationError
 
-from search_spaces.schema import SECTIONS, Backbone, Grid, Range, Space
+from search_spaces.schema import SECTIONS, Backbone, Grid, Space
+from search_spaces.values import Range
 
 
 def suggestion(wrong: str, valid: Iterable[str]) -> str:

@@ -9,7 +9,7 @@ import tomllib
 import pytest
 
 from search_spaces.loading import load_space, preset_names
-from search_spaces.options import OPTIONS
+from search_spaces.schema import OPTIONS
 from tests.searches import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

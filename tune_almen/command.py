@@ -1,10 +1,16 @@
 """What all commands share: exit statuses, and messages on standard error."""
 
+import atexit
 import errno
+import gc
+import signal
 import sys
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 from search_spaces.errors import InputError, WorkError
+from search_spaces.schema import OPTIONS
 
 Notify = Callable[[str], None]
 """Receives one line for the user: a note, or a warning that starts with "Warning: "."""
@@ -22,6 +28,12 @@ def duration(seconds: float) -> str:
         return f"{max(seconds, 0):.0f} s"
     minutes = round(seconds / 60)
     return f"{minutes} min" if minutes < 90 else f"{minutes // 60} h {minutes % 60} min"
+
+
+def add_text_format_flags(add_argument: Callable[..., object]) -> None:
+    """The flags that overrule how a text file is read, as the search declares them."""
+    for each in (OPTIONS["encoding"], OPTIONS["separator"]):
+        add_argument(each.flag, metavar=each.metavar or "NAME", help=each.help.replace("`", ""))
 
 
 def exit_status(command: Callable[[], None]) -> int:
@@ -42,3 +54,23 @@ def exit_status(command: Callable[[], None]) -> int:
         say(str(interruption) or "Interrupted.")
         return 130
     return 0
+
+
+@contextmanager
+def sigterm_interrupts() -> Iterator[None]:
+    """A preempted machine sends SIGTERM. It is handled as Ctrl-C is."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before or signal.SIG_DFL)
+
+
+def run_as_program(main: Callable[[], int]) -> None:
+    # Importing torch and Ray makes many lasting objects. Looking through them for garbage takes seconds.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
+    sys.exit(main())

@@ -15,8 +15,9 @@ class TextTable:
 
     def cells(self) -> list[list[str]]:
         """The heading and the rows, without the columns that no row fills."""
-        names = [name for name in self.rows[0] if any(row[name] != "-" for row in self.rows)]
-        return [names, *([row[name] for name in names] for row in self.rows)]
+        known = dict.fromkeys(name for row in self.rows for name in row)
+        names = [name for name in known if any(row.get(name, "-") != "-" for row in self.rows)]
+        return [names, *([row.get(name, "-") for name in names] for row in self.rows)]
 
     def text(self) -> str:
         cells = self.cells()

@@ -3,7 +3,7 @@
 Logits have the shape (..., rows, classes). An option that a row lacks has the logit minus infinity.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -129,24 +129,18 @@ METRICS = {
 }
 
 
-def metric_named(name: str) -> Metric:
+def metric_named(name: str, among: Mapping[str, Metric] = METRICS) -> Metric:
     """Find a metric. Case does not matter, and `macro_f1` is `macro-f1`."""
     key = name.strip().lower().replace("_", "-").replace(" ", "-")
-    if key not in METRICS:
-        raise InputError(f"There is no metric {name!r}. Use one of: {', '.join(METRICS)}.")
-    return METRICS[key]
+    if key not in among:
+        raise InputError(f"There is no metric {name!r}. Use one of: {', '.join(among)}.")
+    return among[key]
 
 
 def precision_recall_f1(predictions: Array, labels: Array, classes: int, positive: int) -> tuple[float, float, float]:
     right, given, actual = class_counts(predictions, labels, classes)
     precision, recall = _share(right, given)[positive], _share(right, actual)[positive]
     return float(precision), float(recall), float(_f1(right, given, actual, positive))
-
-
-def prior_logits(train_labels: Array, rows: int, classes: int) -> Array:
-    """The logits of the majority baseline, which gives every row the classes' shares in train."""
-    counts = np.bincount(train_labels, minlength=classes) + 1e-9
-    return np.broadcast_to(np.log(counts / counts.sum()), (rows, classes))
 
 
 def at_chance(logits: Array, labels: Array) -> bool:

@@ -1,10 +1,11 @@
 """An ensemble's results as tables and sentences, for the terminal and the model card."""
 
 from ensemble.fitting.record import Ensemble, Figures, Scores
-from ensemble.methods.calibration import Objective
+from ensemble.kinds import objective_of
 from ensemble.methods.combiners import COMBINERS
-from tune_almen.formatting import TextTable, counted, show_setting
-from tune_almen.metrics import METRICS, metric_named
+from tune_almen.formatting import TextTable, counted, show_setting, show_value
+from tune_almen.kinds import metric_of
+from tune_almen.metrics import METRICS
 
 _points = METRICS["f1"].show
 
@@ -14,7 +15,7 @@ def _precision_recall_f1(figures: Figures) -> str:
 
 
 def _score_cells(ensemble: Ensemble, scores: Scores) -> dict[str, str]:
-    objective = Objective.of(ensemble.task)
+    objective = objective_of(ensemble.task)
     show = objective.metric.show
     tuning_counts = objective.fits_threshold or not objective.metric.higher_is_better
     return {
@@ -30,11 +31,16 @@ def _score_cells(ensemble: Ensemble, scores: Scores) -> dict[str, str]:
 
 def members_table(ensemble: Ensemble) -> TextTable:
     rows = [
-        {"member": each.name, "weight": f"{ensemble.result.weights[each.name]:.3f}", **_score_cells(ensemble, each)}
+        {
+            "member": each.name,
+            "weight": f"{ensemble.result.weights[each.name]:.3f}",
+            **_score_cells(ensemble, each),
+            "GFLOP a row": show_value(each.flops_per_row and each.flops_per_row / 1e9),
+        }
         for each in ensemble.members
     ]
     sizes = " and ".join(f"{count:,} {split}" for split, count in ensemble.rows.items())
-    return TextTable(f"Members: {metric_named(ensemble.metric).title} on {sizes} rows", rows)
+    return TextTable(f"Members: {metric_of(ensemble.task).title} on {sizes} rows", rows)
 
 
 def methods_table(ensemble: Ensemble) -> TextTable:
@@ -51,7 +57,7 @@ def methods_table(ensemble: Ensemble) -> TextTable:
 
 
 def sizes_table(ensemble: Ensemble) -> TextTable:
-    show = metric_named(ensemble.metric).show
+    show = metric_of(ensemble.task).show
     rows = [
         {"adding": each.added, "models": str(each.size), "cv": show(each.cv), "test": show(each.test)}
         for each in ensemble.sizes
@@ -60,7 +66,7 @@ def sizes_table(ensemble: Ensemble) -> TextTable:
 
 
 def separate_table(ensemble: Ensemble) -> TextTable:
-    objective = Objective.of(ensemble.task)
+    objective = objective_of(ensemble.task)
     first = ensemble.result
     split = "dev" if first.test is None else "test"
 
@@ -83,7 +89,7 @@ def separate_table(ensemble: Ensemble) -> TextTable:
 
 def verdict(ensemble: Ensemble) -> list[str]:
     """What was chosen and why, how good it is, and how far to trust each figure."""
-    objective, result, selection = Objective.of(ensemble.task), ensemble.result, ensemble.selection
+    objective, result, selection = objective_of(ensemble.task), ensemble.result, ensemble.selection
     metric, count = objective.metric, len(ensemble.needed)
     if selection.forced:
         why = "It was asked for with --method."

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ensemble.evaluation.bootstrap import resampled_scores
-from ensemble.methods.calibration import Answers, row_losses
+from ensemble.methods.calibration import Answers
 from ensemble.methods.combiners import BEST, COMBINERS, Combiner, Rule, shortlist
 from ensemble.methods.sample import Sample
 from search_spaces.errors import InputError
@@ -61,12 +61,11 @@ def stratified_folds(labels: Array, folds: int, random: np.random.Generator) -> 
 def cross_validate(dev: Sample, fit_rules: Callable[[Sample], list[Rule]], settings: Settings) -> list[Validated]:
     """Validate each rule that `fit_rules` makes. One seed gives the same folds in every call."""
     rules = fit_rules(dev)
-    rows, classes = dev.logits.shape[1:]
-    predictions = np.empty((len(rules), settings.repeats, rows), dtype=int)
-    log_probabilities = np.empty((len(rules), settings.repeats, rows, classes))
+    predictions = np.empty((len(rules), settings.repeats, *dev.labels.shape), dev.labels.dtype)
+    log_probabilities = np.empty((len(rules), settings.repeats, *dev.logits.shape[1:]))
     random = np.random.default_rng(settings.seed)
     for repeat in range(settings.repeats):
-        for seen, unseen in stratified_folds(dev.labels, settings.folds, random):
+        for seen, unseen in stratified_folds(dev.objective.strata(dev.labels), settings.folds, random):
             logits = dev.logits.take(unseen, axis=1)
             for index, rule in enumerate(fit_rules(dev.rows(seen))):
                 answers = rule.answers(logits)
@@ -76,7 +75,7 @@ def cross_validate(dev: Sample, fit_rules: Callable[[Sample], list[Rule]], setti
     for index, rule in enumerate(rules):
         held_out = list(map(Answers, predictions[index], log_probabilities[index]))
         score = float(np.mean([dev.objective.score(answers, dev.labels) for answers in held_out]))
-        losses = np.mean([row_losses(answers, dev.labels) for answers in held_out], axis=0)
+        losses = np.mean([dev.objective.row_losses(answers, dev.labels) for answers in held_out], axis=0)
         results.append(Validated(rule, held_out, score, losses))
     return results
 

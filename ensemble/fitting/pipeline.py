@@ -1,28 +1,30 @@
 """One whole fit: gather the members, fit and choose on dev, score on test, and write the ensemble's folder."""
 
 from collections.abc import Mapping, Sequence
-from pathlib import Path
+from dataclasses import replace
 from typing import Any
+
+import numpy as np
 
 from ensemble.evaluation.selection import Settings
 from ensemble.fitting.record import Ensemble, RunReference, Selection
 from ensemble.fitting.results import Results, fit_everything, separate_groups
-from ensemble.members.external.sources import ExternalFiles
+from ensemble.kinds import ensemble_kind
+from ensemble.members.external.files import ExternalFiles
 from ensemble.members.gathering import gather
-from ensemble.methods.calibration import Objective
 from ensemble.methods.combiners import COMBINERS, Combiner, combiner_named
 from ensemble.methods.sample import Sample
-from ensemble.prediction.columns import prediction_columns
 from search_spaces.errors import InputError
-from search_spaces.paths import user_path
+from search_spaces.paths import Place, user_path
 from tune_almen.command import Notify, say
-from tune_almen.store.ensembles import AnsweredRows, EnsembleFolder
+from tune_almen.data.task import Split
+from tune_almen.store.ensembles import EnsembleFolder
 from tune_almen.store.run import Run
 
 
 def fit(
-    *runs: str | Path | Run,
-    out: str | Path | None = None,
+    *runs: Place,
+    out: Place | None = None,
     method: str | None = None,
     skip: Sequence[str] = (),
     max_members: int | None = None,
@@ -34,6 +36,8 @@ def fit(
     label: str | None = None,
     classes: Sequence[str] | None = None,
     answers_file: str | None = None,
+    encoding: str | None = None,
+    separator: str | None = None,
     folds: int = Settings.folds,
     repeats: int = Settings.repeats,
     seed: int = Settings.seed,
@@ -46,22 +50,28 @@ def fit(
     """
     forced = None if method is None else combiner_named(method)
     settings = Settings(_compared(forced, skip), max_members, folds, repeats, seed)
-    opened = [Run.open(run.folder if isinstance(run, Run) else run) for run in runs]
-    outside = ExternalFiles.of(members or {}, dev_labels, test_labels, label, classes, answers_file)
-    if out is None and not opened and outside.members:
+    opened = [Run.open(run) for run in runs]
+    sources = {str(name): each if isinstance(each, tuple | list) else [each] for name, each in (members or {}).items()}
+    text_format = {"encoding": encoding, "separator": separator}
+    files = ExternalFiles(sources, dev_labels, test_labels, label, classes, answers_file, text_format)
+    if out is None and not opened and files.members:
         raise InputError("Without a run there is no place for the results. Give --out a folder.")
     # Taken first, so that a member which a live search replaces during the fit shows the ensemble as stale.
     digests = [run.members_digest() for run in opened]
-    pool = gather(opened, outside, metric, positive, notify)
+    pool = gather(opened, files, metric, positive, notify)
     folder = EnsembleFolder(opened[0].ensemble_folder if out is None else user_path(out))
-    folder.check_writable(pool.task.answers_file, outside.paths())
+    folder.check_writable(pool.task.answers_file, files.paths())
     for run in opened:
         if not run.finished:
             notify(f"The search in {run.folder} has not finished. Fit again when it has.")
 
+    kind = ensemble_kind(pool.task)
+    settings = replace(settings, combiners=tuple(each for each in settings.combiners if each.name in kind.methods))
+    if not settings.combiners or (forced and forced not in settings.combiners):
+        raise InputError(f"This kind of task has only the methods {', '.join(kind.methods)}. Leave one of them in.")
     assert pool.dev.labels is not None
     fitted = fit_everything(
-        Sample(pool.dev.logits, pool.dev.labels, Objective.of(pool.task)), separate_groups(pool), settings
+        Sample(pool.dev.values, pool.dev.labels, kind.objective(pool.task)), separate_groups(pool), settings
     )
     chosen = fitted.choice.method if forced is None else forced.name
     results = Results(pool, fitted, seed)
@@ -92,7 +102,17 @@ def fit(
         ],
         folder=folder.path.absolute(),
     )
-    _write(ensemble, {split: results.answered(rows, chosen) for split, rows in pool.splits.items()}, opened, notify)
+    predictions = None
+    if test := pool.test:
+        answers = fitted.methods[chosen].rule.answers(test.values)
+        predictions = kind.columns(pool.task, test.ids, answers, _test_rows(opened, test.ids))
+    answered = {split: results.answered(rows, chosen) for split, rows in pool.splits.items()}
+    folder.write(ensemble.model_dump(mode="json"), answered, predictions)
+    if ensemble.test_is_subset and pool.task.answers_file:
+        notify(
+            f"Warning: --max-eval cut the test set to {ensemble.rows['test']:,} rows, so the official scorer will "
+            f"refuse {pool.task.answers_file}. For a complete one, predict the whole test file with --answers."
+        )
     return ensemble
 
 
@@ -104,18 +124,8 @@ def _compared(forced: Combiner | None, skip: Sequence[str]) -> tuple[Combiner, .
     return compared
 
 
-def _write(ensemble: Ensemble, answered: dict[str, AnsweredRows], runs: list[Run], notify: Notify) -> None:
-    task, predictions = ensemble.task, None
-    if test := answered.get("test"):
-        choices = None
-        if task.labels_are_option_texts and (texts := runs[0].split("test")) and texts.choices:
-            options = dict(zip(texts.ids, texts.choices, strict=True))
-            choices = [options[row_id] for row_id in test.ids]
-        predictions = prediction_columns(task, test.ids, test.methods[ensemble.chosen], test.probabilities, choices)
-    EnsembleFolder(ensemble.folder).write(ensemble.model_dump(mode="json"), answered, predictions)
-    if ensemble.test_is_subset and task.answers_file:
-        notify(
-            f"Warning: --max-eval cut the test set to {ensemble.rows['test']:,} rows, so the official scorer will "
-            f"refuse {task.answers_file}. For a complete one, run ensemble.predict on the whole test file with "
-            "--answers."
-        )
+def _test_rows(runs: list[Run], ids: list[str]) -> Split | None:
+    if not runs or (rows := runs[0].split("test")) is None:
+        return None
+    places = {row_id: row for row, row_id in enumerate(rows.ids)}
+    return rows.take(np.array([places[row_id] for row_id in ids])) if places.keys() >= set(ids) else None

@@ -3,12 +3,11 @@
 from pathlib import Path
 from typing import Any, Self
 
-import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
-from ensemble.methods.calibration import Calibration, Objective
-from ensemble.methods.combiners import Rule, combiner_named
 from search_spaces.errors import InputError
+from search_spaces.paths import Place
+from tune_almen.command import Notify
 from tune_almen.data.task import TaskInfo
 from tune_almen.store.ensembles import FORMAT_VERSION, EnsembleFolder
 from tune_almen.store.run import Run
@@ -38,6 +37,10 @@ class Origin(Frozen):
     """Where a member came from: a run, or another tool's files."""
 
     name: str
+    kind: str
+    """A key of `MEMBER_KINDS`."""
+    flops_per_row: float | None = None
+    """Its cost: the floating-point operations of an average dev row, if they are known."""
     run: int | None = None
     """An index into `Ensemble.runs`."""
     name_in_run: str | None = None
@@ -50,7 +53,14 @@ class Origin(Frozen):
     digest: str | None = None
     """Of its dev logits, by which a replaced member is noticed."""
     read_as: str | None = None
-    """How an outside member's dev file was read."""
+    """How an external member's dev file was read."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_kind(cls, stored: Any) -> Any:
+        """The first release stored no kind, and had these two."""
+        is_object = isinstance(stored, dict)
+        return {"kind": "fine-tuned" if stored.get("name_in_run") else "external", **stored} if is_object else stored
 
 
 class MemberResult(Scores, Origin):
@@ -136,15 +146,19 @@ class Ensemble(Frozen):
     folder: Path = Field(exclude=True)
 
     @classmethod
-    def open(cls, place: "str | Path | Run | Ensemble") -> Self:
+    def open(cls, place: Place) -> Self:
         """Read the ensemble of a run, an export, or a folder that `fit` wrote."""
-        folder = EnsembleFolder.find(place.folder if isinstance(place, Run | Ensemble) else place)
+        folder = EnsembleFolder.find(place)
         try:
             return cls.model_validate({**folder.record(), "folder": folder.path})
         except ValidationError as error:
             first = error.errors()[0]
             where = ".".join(map(str, first["loc"]))
             raise InputError(f"{folder.record_file} is damaged ({where}: {first['msg']}). Fit it again.") from None
+
+    def __fspath__(self) -> str:
+        """An ensemble can be given wherever its folder can."""
+        return str(self.folder)
 
     @property
     def result(self) -> MethodResult:
@@ -155,8 +169,17 @@ class Ensemble(Frozen):
         """The members that have weight in the chosen method."""
         return [member for member in self.members if self.result.weights[member.name] > 0]
 
-    def rule(self) -> Rule:
-        """The chosen method, for the logits of the `needed` members."""
-        result = self.result
-        calibration = Calibration(result.temperature, Objective.of(self.task).shifted_class, result.bias, result.cutoff)
-        return Rule(combiner_named(self.chosen), np.array([result.weights[m.name] for m in self.needed]), calibration)
+    def run_of(self, origin: Origin) -> Run | None:
+        """The run that holds a member, or None if this is an export."""
+        try:
+            return None if origin.run is None else EnsembleFolder(self.folder).run_at(self.runs[origin.run].path)
+        except InputError as error:
+            raise InputError(
+                f"The run of {origin.name} cannot be opened: {str(error).partition(', so it')[0]}. "
+                f"Put it back where it stood relative to {self.folder}, or fit again."
+            ) from None
+
+    def warn_if_stale(self, notify: Notify) -> None:
+        for index, origin in {member.run: member for member in self.needed if member.run is not None}.items():
+            if (run := self.run_of(origin)) and run.members_digest() != self.runs[index].members_digest:
+                notify(f"Warning: the members of {run.folder} have changed since the fit. A new fit may do better.")

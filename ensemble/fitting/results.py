@@ -9,13 +9,14 @@ import numpy as np
 from ensemble.evaluation.bootstrap import interval, resampled_scores
 from ensemble.evaluation.selection import Choice, Settings, Validated, choose, cross_validate, validate_methods
 from ensemble.fitting.record import Figures, Gain, MemberResult, MethodResult, Scores, Separate, Size
-from ensemble.members.pool import Pool, Stacked
-from ensemble.methods.calibration import Objective
+from ensemble.kinds import ensemble_kind, objective_of
+from ensemble.members.pool import Pool
 from ensemble.methods.combiners import BEST, MAX, STACK, Rule
 from ensemble.methods.sample import Sample
 from ensemble.methods.stacking import Stack
 from tune_almen.metrics import Array, precision_recall_f1
 from tune_almen.store.ensembles import AnsweredRows
+from tune_almen.store.members import Logits
 
 BOOTSTRAP_DRAWS = 1000
 LARGEST_SIZE = 32
@@ -63,12 +64,12 @@ class Results:
     """The parts of the record, from what was fitted."""
 
     def __init__(self, pool: Pool, fitted: Fitted, seed: int) -> None:
-        self._pool, self._fitted, self._objective = pool, fitted, Objective.of(pool.task)
+        self._pool, self._fitted, self._objective = pool, fitted, objective_of(pool.task)
         self._names = [origin.name for origin in pool.origins]
         self._draws: dict[Validated, Array] = {}
         if pool.test is not None and pool.test.labels is not None:
             scored = [*fitted.methods.values(), *fitted.members, *fitted.groups]
-            answers = [each.rule.answers(pool.test.logits) for each in scored]
+            answers = [each.rule.answers(pool.test.values) for each in scored]
             draws = resampled_scores(answers, pool.test.labels, self._objective, BOOTSTRAP_DRAWS, seed)
             self._draws = dict(zip(scored, draws, strict=True))
 
@@ -77,11 +78,11 @@ class Results:
         assert dev.labels is not None
         score = precision = recall = f1 = None
         if test is not None and test.labels is not None:
-            answers = rule.answers(test.logits)
+            answers = rule.answers(test.values)
             score = objective.score(answers, test.labels)
             if objective.positive is not None:
                 precision, recall, f1 = precision_recall_f1(answers.predictions, test.labels, 2, objective.positive)
-        on_dev = objective.score(rule.answers(dev.logits), dev.labels)
+        on_dev = objective.score(rule.answers(dev.values), dev.labels)
         return Figures(dev=on_dev, test=score, precision=precision, recall=recall, f1=f1)
 
     def _scores(self, validated: Validated) -> dict[str, Any]:
@@ -144,13 +145,13 @@ class Results:
         differences = self._draws[ensemble] - self._draws[member]
         return Gain(over=self._names[best], difference=together - alone, interval=interval(differences))
 
-    def answered(self, rows: Stacked, chosen: str) -> AnsweredRows:
-        methods = {name: each.rule.answers(rows.logits) for name, each in self._fitted.methods.items()}
-        members = [each.rule.answers(rows.logits).predictions for each in self._fitted.members]
+    def answered(self, rows: Logits, chosen: str) -> AnsweredRows:
+        methods = {name: each.rule.answers(rows.values) for name, each in self._fitted.methods.items()}
+        members = [each.rule.answers(rows.values).predictions for each in self._fitted.members]
         return AnsweredRows(
             rows.ids,
             rows.labels,
-            np.exp(methods[chosen].log_probabilities),
+            ensemble_kind(self._pool.task).probabilities(methods[chosen]),
             dict(zip(self._names, members, strict=True)),
             {name: answers.predictions for name, answers in methods.items()},
         )

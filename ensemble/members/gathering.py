@@ -1,51 +1,48 @@
 """From what the user named, to a pool of members that answer the same rows."""
 
 from dataclasses import replace
-
-import numpy as np
+from functools import partial
 
 from ensemble.fitting.record import LeftOut
-from ensemble.members.external.label_files import read_labels, task_of_labels
-from ensemble.members.external.sources import ExternalFiles, read_members
-from ensemble.members.fine_tuned import read_runs
+from ensemble.kinds import ensemble_kind, objective_of
+from ensemble.members.external.files import ExternalFiles
+from ensemble.members.external.label_files import read_labels
+from ensemble.members.kinds import MEMBER_KINDS
 from ensemble.members.pool import MemberOutputs, Pool, Rows, line_up
 from ensemble.members.screening import screened
 from search_spaces.errors import InputError
 from tune_almen.command import Notify
-from tune_almen.data.scoring import checked_metric, default_metric, positive_class
 from tune_almen.data.tables.table import listed
-from tune_almen.data.task import TaskInfo
+from tune_almen.kinds import kind_of
+from tune_almen.store.ensembles import SPLITS
 from tune_almen.store.run import Run
 
 LEAST_DEV_ROWS = 2
 
 
-def gather(runs: list[Run], outside: ExternalFiles, metric: str | None, positive: str | None, notify: Notify) -> Pool:
-    if not runs and not outside.members:
+def gather(runs: list[Run], files: ExternalFiles, metric: str | None, positive: str | None, notify: Notify) -> Pool:
+    if not runs and not files.members:
         raise InputError("There is nothing to combine. Name a run, or give --dev-labels and --member.")
-    members: list[MemberOutputs] = []
-    left_out: list[LeftOut] = []
+    if runs and (files.dev_labels is not None or files.classes is not None):
+        raise InputError("A run has its own dev labels and label order. Leave out --dev-labels and --classes.")
+    members, left_out = _members_of(runs)
+    rows = {split: found for split in SPLITS if (found := _rows_of(members, split))}
     if runs:
-        if outside.dev_labels is not None or outside.classes is not None:
-            raise InputError("A run has its own dev labels and label order. Leave out --dev-labels and --classes.")
         task = runs[0].task
-        members, left_out = read_runs(runs, task)
-        rows = {split: found for split in ("dev", "test") if (found := _rows_of(members, split))}
     else:
-        task, dev = task_of_labels(outside.dev_labels, outside.label_column, outside.classes, notify)
-        rows = {"dev": dev}
+        task, rows["dev"] = read_labels(files, "dev", None, notify)
     if rows["dev"].labels is None or len(rows["dev"].ids) < LEAST_DEV_ROWS:
         raise InputError(f"An ensemble needs at least {LEAST_DEV_ROWS} labelled dev rows, and more to be of use.")
-    task = _scored_by(task, rows["dev"], metric, positive)
+    task = kind_of(task).with_metric(task, rows["dev"].labels, metric, positive)
     if not runs:
         favoured = "" if task.positive is None else f" (positive: {task.labels[task.positive]!r})"
         notify(f"The classes are {listed(task.labels)}{favoured}, and the metric is {task.metric}.")
-    if outside.answers_file is not None:
-        task = replace(task, answers_file=outside.answers_file)
-    if outside.test_labels is not None:
-        rows["test"] = read_labels(outside.test_labels, outside.label_column, task, notify)
+    if files.answers_file is not None:
+        task = replace(task, answers_file=files.answers_file)
+    if files.test_labels is not None:
+        rows["test"] = read_labels(files, "test", task, notify)[1]
 
-    members += read_members(outside, task, rows, notify)
+    members += [outputs for kind in MEMBER_KINDS.values() for outputs in kind.in_files(files, task, rows, notify)]
     names = [outputs.origin.name for outputs in members]
     if len(set(names)) < len(names):
         raise InputError(f"Two members are called {max(names, key=names.count)}. Give --member another name.")
@@ -56,14 +53,15 @@ def gather(runs: list[Run], outside: ExternalFiles, metric: str | None, positive
         test_rows = rows.get("test") or _rows_of(members, "test")
         assert test_rows is not None
         test = line_up(members, "test", test_rows, notify)
-    elif outside.test_labels is not None:
+    elif files.test_labels is not None:
         raise InputError(
             f"{untested[0]} has no test logits. Give each member as NAME=DEV_FILE,TEST_FILE, or no --test-labels."
         )
     elif any("test" in outputs.splits or "test" in outputs.fingerprints for outputs in members):
         notify(f"Warning: {untested[0]} has no test logits, so there are no test scores or predictions.")
     origins = [outputs.origin for outputs in members]
-    return screened(Pool(task, origins, on_dev, test, left_out), notify)
+    why_useless = partial(ensemble_kind(task).why_useless, objective=objective_of(task))
+    return screened(Pool(task, origins, on_dev, test, left_out), why_useless, notify)
 
 
 def _rows_of(members: list[MemberOutputs], split: str) -> Rows | None:
@@ -75,9 +73,27 @@ def _rows_of(members: list[MemberOutputs], split: str) -> Rows | None:
     return Rows(first.splits[split].ids, first.splits[split].labels, first.origin.name)
 
 
-def _scored_by(task: TaskInfo, dev: Rows, metric: str | None, positive: str | None) -> TaskInfo:
-    assert dev.labels is not None
-    counts = np.bincount(dev.labels, minlength=len(task.labels))
-    task = replace(task, positive=positive_class(task, counts, positive))
-    metric = metric or task.metric or default_metric(task, counts, positive is not None)
-    return replace(task, metric=checked_metric(metric, task))
+def _members_of(runs: list[Run]) -> tuple[list[MemberOutputs], list[LeftOut]]:
+    """The members of some runs. Those that still wait for their test logits are left out, unless all do."""
+    folders = [run.folder.resolve() for run in runs]
+    prefixes = [folder.name for folder in folders]
+    if len(set(folders)) < len(runs):
+        raise InputError(f"The run {max(folders, key=folders.count)} is named twice. Name it once.")
+    if len(set(prefixes)) < len(runs):
+        prefixes = [f"run{number}" for number in range(1, len(runs) + 1)]
+    members = []
+    for index, run in enumerate(runs):
+        if not (found := [outputs for kind in MEMBER_KINDS.values() for outputs in kind.in_run(run)]):
+            raise InputError(f"{run.folder} has no member yet. Let its search go on until a trial has ended.")
+        for outputs in found:
+            name = outputs.origin.name if len(runs) == 1 else f"{prefixes[index]}.{outputs.origin.name}"
+            aligned = partial(ensemble_kind(runs[0].task).aligned, name=name, own=run.task, task=runs[0].task)
+            origin = outputs.origin.model_copy(update={"name": name, "run": index})
+            members.append(replace(outputs, origin=origin, splits={k: aligned(v) for k, v in outputs.splits.items()}))
+    waiting = [outputs for outputs in members if "test" in outputs.fingerprints and "test" not in outputs.splits]
+    if len(waiting) == len(members):
+        return members, []
+    reason = "its search has not ended, so it has no test logits yet"
+    return [each for each in members if each not in waiting], [
+        LeftOut(name=each.origin.name, reason=reason) for each in waiting
+    ]

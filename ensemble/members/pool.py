@@ -33,36 +33,29 @@ class Rows:
 
 
 @dataclass(frozen=True, eq=False)
-class Stacked:
-    ids: list[str]
-    labels: Array | None
-    logits: Array
-    """Members by rows by classes."""
-
-
-@dataclass(frozen=True, eq=False)
 class Pool:
     task: TaskInfo
     origins: list[Origin]
-    dev: Stacked
-    test: Stacked | None
+    dev: Logits
+    """Its values, like those of `test`, are members by rows by labels."""
+    test: Logits | None
     left_out: list[LeftOut] = field(default_factory=list)
 
     @property
-    def splits(self) -> dict[str, Stacked]:
+    def splits(self) -> dict[str, Logits]:
         return {"dev": self.dev} if self.test is None else {"dev": self.dev, "test": self.test}
 
     def without(self, reasons: dict[int, str]) -> "Pool":
         kept = [index for index in range(len(self.origins)) if index not in reasons]
         if not reasons:
             return self
-        splits = {name: Stacked(each.ids, each.labels, each.logits[kept]) for name, each in self.splits.items()}
+        splits = {name: Logits(each.ids, each.labels, each.values[kept]) for name, each in self.splits.items()}
         gone = [LeftOut(name=self.origins[index].name, reason=reason) for index, reason in reasons.items()]
         origins = [self.origins[index] for index in kept]
         return Pool(self.task, origins, splits["dev"], splits.get("test"), self.left_out + gone)
 
 
-def line_up(members: list[MemberOutputs], split: str, rows: Rows, notify: Notify) -> Stacked:
+def line_up(members: list[MemberOutputs], split: str, rows: Rows, notify: Notify) -> Logits:
     """Stack the members' logits in the order of `rows`, or refuse a member that answered other rows."""
     _check_fingerprints(members, split)
     stack = []
@@ -84,7 +77,7 @@ def line_up(members: list[MemberOutputs], split: str, rows: Rows, notify: Notify
     if reliable:
         absent = ~np.isfinite(stacked)[reliable].any(axis=0) & (stacked == -np.inf)[reliable].any(axis=0)
         stacked[:, absent & ((~absent).sum(axis=1, keepdims=True) >= 2)] = -np.inf
-    return Stacked(rows.ids, rows.labels, stacked)
+    return Logits(rows.ids, rows.labels, stacked)
 
 
 def row_order(ids: list[str], rows: Rows, subject: str) -> Array:

@@ -1,19 +1,22 @@
 """Leaving out members that could only do harm: those with non-finite logits, and those that learnt nothing."""
 
+from collections.abc import Callable
+
 import numpy as np
 
-from ensemble.members.pool import Pool, Stacked, some_ids
+from ensemble.members.pool import Pool, some_ids
 from ensemble.methods.calibration import Objective
 from ensemble.methods.log_loss import centred
 from search_spaces.errors import InputError
 from tune_almen.command import Notify
 from tune_almen.metrics import Array, log_softmax
+from tune_almen.store.members import Logits
 
 LARGEST_LOGIT = 1e15
 CHANCE_AUC = 0.55
 
 
-def screened(pool: Pool, notify: Notify) -> Pool:
+def screened(pool: Pool, why_useless: Callable[[Array, Array], str | None], notify: Notify) -> Pool:
     broken = {}
     for split, rows in pool.splits.items():
         for index, faulty in enumerate(_faulty_rows(rows)):
@@ -24,9 +27,8 @@ def screened(pool: Pool, notify: Notify) -> Pool:
         raise InputError(f"No member can be used. For {pool.origins[0].name}, {broken[0]}. Give other members.")
     pool = pool.without(broken)
 
-    labels, objective = pool.dev.labels, Objective.of(pool.task)
-    assert labels is not None
-    faults = (_collapse(logits, labels, objective) for logits in pool.dev.logits)
+    assert pool.dev.labels is not None
+    faults = (why_useless(logits, pool.dev.labels) for logits in pool.dev.values)
     collapsed = {index: fault for index, fault in enumerate(faults) if fault}
     if len(collapsed) == len(pool.origins):
         notify(
@@ -40,15 +42,16 @@ def screened(pool: Pool, notify: Notify) -> Pool:
     return pool
 
 
-def _faulty_rows(rows: Stacked) -> Array:
+def _faulty_rows(rows: Logits) -> Array:
     """Members by rows. Minus infinity marks an absent option, and is right only where all members have it."""
-    usable = np.abs(rows.logits) < LARGEST_LOGIT
+    usable = np.abs(rows.values) < LARGEST_LOGIT
     present = usable.any(axis=0)
-    is_right = np.where(present, usable, rows.logits == -np.inf)
-    return ~is_right.all(axis=-1) | (present.sum(axis=-1) < 2)
+    is_right = np.where(present, usable, rows.values == -np.inf)
+    return ~is_right.all(axis=-1) | (present.sum(axis=-1) < min(2, present.shape[-1]))
 
 
-def _collapse(logits: Array, labels: Array, objective: Objective) -> str | None:
+def collapse(logits: Array, labels: Array, objective: Objective) -> str | None:
+    """Why a member's dev logits show that it has learnt nothing, or None."""
     answers = logits.argmax(axis=-1)
     if (answers == answers[0]).all() and (labels != answers[0]).any():
         # Where the cut can move, a member that only ranks the rows well is still of use.

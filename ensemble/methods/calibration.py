@@ -1,60 +1,22 @@
 """From combined logits to answers: calibrated probabilities, and a threshold where the metric needs one."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
 from scipy.special import expit
 
 from ensemble.methods.log_loss import NO_BOUND, LogLoss, centred, with_bias
-from tune_almen.data.task import TaskInfo
-from tune_almen.metrics import METRICS, Array, Metric, class_counts, log_softmax, metric_named
+from tune_almen.data.splitting import Strata
+from tune_almen.metrics import METRICS, Array, Metric, class_counts, log_softmax
 
 
 @dataclass(frozen=True, eq=False)
 class Answers:
     predictions: Array
     log_probabilities: Array
-
-
-@dataclass(frozen=True)
-class Objective:
-    """What an ensemble is fitted for."""
-
-    metric: Metric
-    positive: int | None = None
-    """The positive class of a task with two classes. None for any other task, multiple choice included."""
-
-    @classmethod
-    def of(cls, task: TaskInfo) -> "Objective":
-        binary = task.kind == "classification" and len(task.labels) == 2
-        return cls(metric_named(task.metric), (1 if task.positive is None else task.positive) if binary else None)
-
-    @property
-    def shifted_class(self) -> int | None:
-        """The class that gets a bias. Accuracy keeps the largest logit as its answer, as both papers do."""
-        return None if self.metric is METRICS["accuracy"] else self.positive
-
-    @property
-    def fits_threshold(self) -> bool:
-        return self.shifted_class is not None and self.metric.from_counts is not None
-
-    def from_counts(self, right: Array, given: Array, actual: Array) -> Array:
-        assert self.metric.from_counts is not None
-        return self.metric.from_counts(right, given, actual, 1 if self.positive is None else self.positive)
-
-    def score(self, answers: Answers, labels: Array) -> float:
-        if self.metric.from_counts is None:
-            return self.metric.score(answers.log_probabilities, labels)
-        return float(self.from_counts(*class_counts(answers.predictions, labels, answers.log_probabilities.shape[-1])))
-
-    def fitness(self, answers: Answers, labels: Array) -> tuple[float, float]:
-        """Larger is better: the score, with ties broken by the log loss."""
-        return self.metric.sign * self.score(answers, labels), -float(row_losses(answers, labels).mean())
-
-
-def row_losses(answers: Answers, labels: Array) -> Array:
-    return -np.maximum(answers.log_probabilities[np.arange(len(labels)), labels], np.log(1e-15))
+    """What the metrics score: the calibrated logits."""
 
 
 @dataclass(frozen=True)
@@ -79,6 +41,46 @@ class Calibration:
     def answers(self, logits: Array) -> Answers:
         calibrated = self.shifted(logits / self.temperature, self.bias)
         return Answers(self.shifted(logits, -self.cutoff).argmax(axis=-1), log_softmax(calibrated))
+
+
+@dataclass(frozen=True)
+class Objective:
+    """What an ensemble is fitted for. A kind of task whose logits go through no softmax has a subclass."""
+
+    metric: Metric
+    positive: int | None = None
+    """The positive class of a task with two classes. None for any other task, multiple choice included."""
+    strata: Strata = np.asarray
+    calibration: ClassVar[type[Calibration]] = Calibration
+    stacking_loss: ClassVar[type[LogLoss]] = LogLoss
+
+    @property
+    def shifted_class(self) -> int | None:
+        """The class that gets a bias. Accuracy keeps the largest logit as its answer, as both papers do."""
+        return None if self.metric is METRICS["accuracy"] else self.positive
+
+    @property
+    def fits_threshold(self) -> bool:
+        return self.shifted_class is not None and self.metric.from_counts is not None
+
+    def from_counts(self, right: Array, given: Array, actual: Array) -> Array:
+        assert self.metric.from_counts is not None
+        return self.metric.from_counts(right, given, actual, 1 if self.positive is None else self.positive)
+
+    def score(self, answers: Answers, labels: Array) -> float:
+        if self.metric.from_counts is None:
+            return self.metric.score(answers.log_probabilities, labels)
+        return float(self.from_counts(*class_counts(answers.predictions, labels, answers.log_probabilities.shape[-1])))
+
+    def fitness(self, answers: Answers, labels: Array) -> tuple[float, float]:
+        """Larger is better: the score, with ties broken by the log loss."""
+        return self.metric.sign * self.score(answers, labels), -float(self.row_losses(answers, labels).mean())
+
+    def row_losses(self, answers: Answers, labels: Array) -> Array:
+        return -np.maximum(answers.log_probabilities[np.arange(len(labels)), labels], np.log(1e-15))
+
+    def calibrate(self, logits: Array, labels: Array) -> Calibration:
+        return fit_calibration(logits, labels, self)
 
 
 def fit_calibration(logits: Array, labels: Array, objective: Objective) -> Calibration:

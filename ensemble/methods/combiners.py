@@ -32,7 +32,7 @@ class Combiner:
         return self.with_weights(sample, weights)
 
     def with_weights(self, sample: Sample, weights: Array) -> "Rule":
-        untuned = Rule(self, weights / weights.sum(), Calibration())
+        untuned = Rule(self, weights / weights.sum(), sample.objective.calibration())
         return Rule(self, untuned.weights, sample.calibrate(untuned.combine(sample.logits)))
 
 
@@ -54,7 +54,7 @@ class Rule:
     @property
     def untuned(self) -> "Rule":
         """As published: no threshold and no calibration."""
-        return Rule(self.combiner, self.weights, Calibration())
+        return Rule(self.combiner, self.weights, type(self.calibration)())
 
 
 def _equal_weights(sample: Sample, seed: int) -> Array:

@@ -37,6 +37,7 @@ class LogLoss:
     mask: Array
     """Zero, or minus infinity for an absent option."""
     targets: Array
+    features = staticmethod(centred)
 
     @classmethod
     def of(cls, logits: Array, labels: Array) -> Self:

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ensemble.methods.calibration import Calibration, Objective, fit_calibration
+from ensemble.methods.calibration import Calibration, Objective
 from tune_almen.metrics import Array, log_softmax
 
 
@@ -27,7 +27,7 @@ class Sample:
         return Sample(self.logits[members], self.labels, self.objective)
 
     def calibrate(self, combined: Array) -> Calibration:
-        return fit_calibration(combined, self.labels, self.objective)
+        return self.objective.calibrate(combined, self.labels)
 
     @cached_property
     def calibrations(self) -> list[Calibration]:

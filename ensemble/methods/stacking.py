@@ -4,8 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ensemble.methods.calibration import row_losses
-from ensemble.methods.log_loss import NO_BOUND, LogLoss, centred, with_bias
+from ensemble.methods.log_loss import NO_BOUND, with_bias
 from ensemble.methods.sample import Sample
 from tune_almen.metrics import Array
 
@@ -22,11 +21,12 @@ class Stack:
 
     def __init__(self, sample: Sample) -> None:
         self._sample = sample
+        self._loss = sample.objective.stacking_loss.of(sample.logits[0], sample.labels)
         self._scales = np.array([1 / calibration.temperature for calibration in sample.calibrations])
-        self._features = with_bias(centred(sample.logits) * self._scales[:, None, None], sample.objective.shifted_class)
+        scaled = self._loss.features(sample.logits) * self._scales[:, None, None]
+        self._features = with_bias(scaled, sample.objective.shifted_class)
         self._spreads = self._features[: sample.members].std(axis=(1, 2))
         self._bias = list(range(sample.members, len(self._features)))
-        self._loss = LogLoss.of(sample.logits[0], sample.labels)
         self._similarity = _similarity(sample)
 
     def _solve(self, members: list[int], start: Array) -> Array:
@@ -61,23 +61,25 @@ class Stack:
             yield members[-1], self._for_raw_logits(solution)
             if len(members) == self._sample.members:
                 return
-            members.append(self._most_promising(members, solution))
+            members.append(self._best_addition(members, solution))
 
-    def _most_promising(self, members: list[int], solution: Array) -> int:
+    def _best_addition(self, members: list[int], solution: Array) -> int:
         """Rao's score test ranks all candidates from one pass over the rows, where trying each would take many."""
         gradient, hessian = self._loss.slopes(self._features, self._loss.at(self._features, solution)[1])
         used = members + self._bias
         explained = np.linalg.lstsq(hessian[np.ix_(used, used)], hessian[used])[0]
-        novelty = np.diag(hessian) - (hessian[used] * explained).sum(axis=0)
-        promise = (gradient[used] @ explained - gradient) / np.sqrt(np.maximum(novelty, 0) + 1e-6)
-        promise[used] = -np.inf
-        return int(promise.argmax())
+        variance = np.diag(hessian) - (hessian[used] * explained).sum(axis=0)
+        gain = (gradient[used] @ explained - gradient) / np.sqrt(np.maximum(variance, 0) + 1e-6)
+        gain[used] = -np.inf
+        return int(gain.argmax())
 
 
 def _similarity(sample: Sample) -> Array:
     """For each pair, from 1 to 0. Equal trust is a fair guess only for members that the rows cannot rank."""
     pairs = zip(sample.calibrations, sample.logits, strict=True)
-    losses = np.array([row_losses(calibration.answers(logits), sample.labels) for calibration, logits in pairs])
+    losses = np.array(
+        [sample.objective.row_losses(calibration.answers(logits), sample.labels) for calibration, logits in pairs]
+    )
     means, covariance = losses.mean(axis=1), np.atleast_2d(np.cov(losses, bias=True)) / losses.shape[1]
     variances = np.maximum(np.add.outer(np.diag(covariance), np.diag(covariance)) - 2 * covariance, 1e-18)
     return np.exp(-(np.subtract.outer(means, means) ** 2) / (2 * SIMILAR_ERRORS**2 * variances))

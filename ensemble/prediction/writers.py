@@ -10,6 +10,7 @@ import pyarrow.parquet as pq
 
 from search_spaces.errors import InputError
 from search_spaces.paths import user_path
+from tune_almen.store.ensembles import answers_text
 from tune_almen.store.files import atomic_write, check_folder_can_be_made
 from tune_almen.store.spreadsheets import csv_text
 
@@ -19,29 +20,13 @@ SHEET_ROWS = 1_048_575
 SHEET_CELL_CHARACTERS = 32_767
 
 
-def _write_csv(path: Path, columns: Columns) -> None:
-    path.write_text(csv_text(columns), encoding="utf-8", newline="")
-
-
-def _write_tsv(path: Path, columns: Columns) -> None:
-    path.write_text(csv_text(columns, delimiter="\t"), encoding="utf-8", newline="")
+def _text(render: Callable[[Columns], str]) -> Callable[[Path, Columns], Any]:
+    return lambda path, columns: path.write_text(render(columns), encoding="utf-8", newline="")
 
 
 def _json_rows(columns: Columns) -> list[str]:
     rows = zip(*columns.values(), strict=True)
     return [json.dumps(dict(zip(columns, row, strict=True)), ensure_ascii=False) for row in rows]
-
-
-def _write_json(path: Path, columns: Columns) -> None:
-    path.write_text("[\n" + ",\n".join(_json_rows(columns)) + "\n]\n", encoding="utf-8")
-
-
-def _write_json_lines(path: Path, columns: Columns) -> None:
-    path.write_text("".join(f"{row}\n" for row in _json_rows(columns)), encoding="utf-8")
-
-
-def _write_parquet(path: Path, columns: Columns) -> None:
-    pq.write_table(pa.table(columns), path)
 
 
 def _write_xlsx(path: Path, columns: Columns) -> None:
@@ -63,12 +48,12 @@ def _write_xlsx(path: Path, columns: Columns) -> None:
     book.save(path)
 
 
-WRITERS: dict[str, Callable[[Path, Columns], None]] = {
-    ".csv": _write_csv,
-    ".tsv": _write_tsv,
-    ".json": _write_json,
-    ".jsonl": _write_json_lines,
-    ".parquet": _write_parquet,
+WRITERS: dict[str, Callable[[Path, Columns], Any]] = {
+    ".csv": _text(csv_text),
+    ".tsv": _text(lambda columns: csv_text(columns, delimiter="\t")),
+    ".json": _text(lambda columns: "[\n" + ",\n".join(_json_rows(columns)) + "\n]\n"),
+    ".jsonl": _text(lambda columns: "".join(f"{row}\n" for row in _json_rows(columns))),
+    ".parquet": lambda path, columns: pq.write_table(pa.table(columns), path),
     ".xlsx": _write_xlsx,
 }
 
@@ -98,6 +83,6 @@ def check_fits(path: Path, echoed: Columns, rows: int) -> None:
             )
 
 
-def write_predictions(path: Path, columns: Columns) -> None:
+def write_predictions(path: Path, columns: Columns, *, answers_only: bool) -> None:
     with atomic_write(path) as partial:
-        WRITERS[path.suffix.lower()](partial, columns)
+        (_text(answers_text) if answers_only else WRITERS[path.suffix.lower()])(partial, columns)

@@ -9,7 +9,7 @@ from ensemble.fitting.record import Ensemble
 from reports.blocks import COLOURS, Block, Picture, Table, new_figure
 from reports.short_names import short_names
 from tune_almen.formatting import TextTable
-from tune_almen.metrics import metric_named
+from tune_almen.kinds import metric_of
 
 
 def ensemble_blocks(ensemble: Ensemble) -> Iterator[Block]:
@@ -44,7 +44,7 @@ def _weights(ensemble: Ensemble) -> Picture:
 
 
 def _sizes(ensemble: Ensemble) -> Picture:
-    metric, sizes = metric_named(ensemble.metric), ensemble.sizes
+    metric, sizes = metric_of(ensemble.task), ensemble.sizes
     figure = new_figure(6, 2.8)
     axes = figure.add_subplot()
     series: dict[str, list[float | None]] = {

@@ -4,28 +4,28 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ensemble.fitting.record import Ensemble
 from reports.blocks import COLOURS, Block, Picture, Table, new_figure
+from reports.report_data import AnswersShown
 from reports.short_names import short_names
 from tune_almen.data.task import Split, TaskInfo
 from tune_almen.formatting import TextTable, counted
-from tune_almen.store.ensembles import AnsweredRows
 
 _MOST_CLASSES = 20
 _MISTAKES = 15
 _LONGEST_TEXT = 400
 
 
-def mistake_blocks(ensemble: Ensemble, answered: AnsweredRows, split: str, texts: Split | None) -> Iterator[Block]:
-    task, labels, predictions = ensemble.task, answered.labels, answered.methods[ensemble.chosen]
-    assert labels is not None
-    if task.kind == "classification":
-        yield _confusion(task.labels, labels, predictions, split)
-        if task.positive is not None and (labels == task.positive).any():
-            chances = answered.probabilities[:, task.positive]
-            yield _precision_recall(
-                task.labels[task.positive], chances, labels == task.positive, predictions == task.positive
-            )
+def class_blocks(data: AnswersShown) -> Iterator[Block]:
+    task, labels, predictions = data.ensemble.task, data.labels, data.predictions
+    yield _confusion(task.labels, labels, predictions, data.split)
+    if task.positive is not None and (labels == task.positive).any():
+        chances, name = data.answered.probabilities[:, task.positive], task.labels[task.positive]
+        yield _precision_recall(name, chances, labels == task.positive, predictions == task.positive)
+
+
+def mistake_blocks(data: AnswersShown) -> Iterator[Block]:
+    (ensemble, answered, split, texts), labels, predictions = data, data.labels, data.predictions
+    task = ensemble.task
     confidence = answered.probabilities[np.arange(len(labels)), predictions]
     yield _calibration(confidence, predictions == labels)
     wrong = np.flatnonzero(predictions != labels)

@@ -7,11 +7,11 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.patches import Circle
 
-from ensemble.fitting.record import Ensemble
 from reports.blocks import COLOURS, Block, Picture, Table, new_figure
+from reports.report_data import AnswersShown
 from reports.short_names import short_names, two_line_names
 from tune_almen.formatting import TextTable
-from tune_almen.metrics import metric_named
+from tune_almen.kinds import metric_of
 from tune_almen.store.ensembles import AnsweredRows
 
 Point = tuple[float, float]
@@ -40,8 +40,9 @@ _PLACES: dict[int, dict[str, Point]] = {
 }
 
 
-def overlap_blocks(ensemble: Ensemble, answered: AnsweredRows, split: str) -> Iterator[Block]:
-    sign, best = metric_named(ensemble.metric).sign, dict[str, str]()
+def overlap_blocks(data: AnswersShown) -> Iterator[Block]:
+    ensemble, answered, split, _ = data
+    sign, best = metric_of(ensemble.task).sign, dict[str, str]()
     for member in sorted(ensemble.members, key=lambda member: -sign * member.dev):
         best.setdefault(member.backbone or member.name, member.name)
     names = list(best.values())[:_MOST_SETS]

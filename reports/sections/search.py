@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
-from ensemble.methods.calibration import Objective
+from ensemble.kinds import objective_of
 from reports.blocks import COLOURS, Block, Picture, Table, new_figure
 from reports.report_data import ReportData
 from reports.sections.settings import settings_table, varied_keys
@@ -49,7 +49,7 @@ def search_blocks(data: ReportData) -> Iterator[Block]:
             scores[" ".join([names[info.backbone], *map(show_value, info.separate.values())])].append(info.dev_score)
         if any(len(each) > 1 for each in scores.values()):
             yield _seeds(scores, data.search_metric)
-        tuned = Objective.of(data.runs[0].task).fits_threshold
+        tuned = objective_of(data.runs[0].task).fits_threshold
         note = "The search's scores answer the largest logit. The ensemble's tables call them untuned." * tuned
         yield settings_table(members, data.trials, data.search_metric, note)
     if lost := [trial for trial in data.trials if not trial.can_win]:

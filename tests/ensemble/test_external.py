@@ -7,8 +7,8 @@ import pytest
 
 from ensemble.fit import main
 from ensemble.fitting.record import Ensemble
+from ensemble.members.external.files import parse_member_flags
 from ensemble.members.external.member_files import read_member_file
-from ensemble.members.external.sources import parse_member_flags
 from ensemble.members.pool import Rows
 from ensemble.predict import predict
 from search_spaces.errors import InputError

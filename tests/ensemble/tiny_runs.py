@@ -12,6 +12,7 @@ from tests.ensemble.pools import QUIZ, RARE, add_member, quick_fit, start_run
 from tests.tiny_models import tiny_backbone
 from tune_almen.data.task import Split
 from tune_almen.data.text.cleaning import clean
+from tune_almen.kinds import kind_of
 
 WORDS = ["the", "dog", "can't", "eat", "good", "bad", "cake!!!", "music", "rain", "love", "hate", "old", "car", "sun"]
 REVIEWS = replace(RARE, labels=("007", "=yes"), file_columns=("id", "text", "label"))
@@ -43,7 +44,9 @@ def run_of_tiny_models(folder, task):
         return " ".join(random.choice(WORDS, random.integers(2, 7)))
 
     models = {
-        family: tiny_backbone(folder / family, family, num_labels=task.outputs, initializer_range=0.3)
+        family: tiny_backbone(
+            folder / family, family, num_labels=kind_of(task).head(task).outputs, initializer_range=0.3
+        )
         for family in SETTINGS
     }
     splits, logits = {}, {family: {} for family in SETTINGS}

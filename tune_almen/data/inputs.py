@@ -1,13 +1,16 @@
 """Reading rows to predict."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from search_spaces.errors import InputError
 from tune_almen.data.rows import Columns, id_column, match_columns, read_rows
 from tune_almen.data.tables import Table, read_table
+from tune_almen.data.tables.table import listed
+from tune_almen.data.tables.typed import from_columns
 from tune_almen.data.task import Split, TaskInfo
+from tune_almen.formatting import counted
 
 
 def read_inputs(
@@ -18,9 +21,16 @@ def read_inputs(
     choices: str | Sequence[str] | None = None,
     id: str | None = None,
     header: bool | None = None,
+    encoding: str | None = None,
+    separator: str | None = None,
 ) -> tuple[Table, Split]:
     """Every row of a source, in order and without labels. Columns and `header` are the task's, unless given here."""
-    table = read_table(source, header=info.header if header is None else header)
+    if isinstance(source, list | tuple):
+        table = _from_list(source, info)
+    else:
+        table = read_table(
+            source, header=info.header if header is None else header, encoding=encoding, separator=separator
+        )
     stored = Columns.of(info)
     own_text, own_choices = _named(table, text, "--text"), _named(table, choices, "--choices")
     if own_choices and not stored.choices:
@@ -52,6 +62,22 @@ def read_inputs(
     return table, split
 
 
+def _from_list(rows: Sequence[Any], info: TaskInfo) -> Table:
+    """A row is a text, a tuple of the task's texts and then its options, or a dict by column."""
+    names = (*info.text_columns, *info.choice_columns)
+    records = []
+    for number, row in enumerate(rows, 1):
+        cells = row if isinstance(row, list | tuple) else [row]
+        # Only the last options may be left out.
+        if not isinstance(row, Mapping) and not min(len(names), len(info.text_columns) + 2) <= len(cells) <= len(names):
+            raise InputError(
+                f"Row {number} of the list has {counted(len(cells), 'text')}. Give a tuple of {listed(names)}."
+            )
+        records.append(row if isinstance(row, Mapping) else dict(zip(names, cells, strict=False)))
+    keys = dict.fromkeys(key for record in records for key in record)
+    return from_columns("the list", [(key, [record.get(key) for record in records]) for key in keys])
+
+
 def _named(table: Table, names: str | Sequence[str] | None, flag: str) -> tuple[str, ...]:
-    listed = [names] if isinstance(names, str | int) else names or ()
-    return tuple(table.require(str(name), f"Check {flag}.") for name in listed)
+    given = [names] if isinstance(names, str | int) else names or ()
+    return tuple(table.require(str(name), f"Check {flag}.") for name in given)

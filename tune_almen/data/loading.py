@@ -1,24 +1,22 @@
 """Loading a task to train on."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from search_spaces.errors import InputError
-from search_spaces.schema import Data
+from search_spaces.schema import SETTINGS, Data
 from tune_almen.command import Notify, say
 from tune_almen.data import diagnostics
 from tune_almen.data.builtin.tasks import TASKS, BuiltIn
 from tune_almen.data.columns import infer_columns
-from tune_almen.data.labels import Labelled, LabelScheme, choice_scheme, class_scheme
+from tune_almen.data.labels import Labelled
 from tune_almen.data.rows import Columns, check_ids, match_columns, read_rows
-from tune_almen.data.scoring import checked_metric, default_metric, positive_class
 from tune_almen.data.sources import read_sources
 from tune_almen.data.splitting import default_dev_share, hold_out, subset
 from tune_almen.data.tables import Table
 from tune_almen.data.task import Split, Task, TaskInfo
+from tune_almen.kinds import KINDS, kind_of
 from tune_almen.metrics import metric_named
 
 
@@ -31,8 +29,8 @@ def load_task(
     notify: Notify = say,
 ) -> Task:
     """Read and check a built-in task, or the user's own (`task` None). `tables` stand in for the files of `data`."""
-    if metric is not None:
-        metric_named(metric)  # Before a long read or a download.
+    if metric is not None:  # Before a long read or a download.
+        metric_named(metric, {name: each for kind in KINDS.values() for name, each in kind.metrics.items()})
     in_memory = {split: table for split, table in (tables or {}).items() if table is not None}
     if task is None:
         if data.folder is not None:
@@ -48,23 +46,18 @@ def load_task(
     source = read["train"].name
     del read
 
-    assert splits["train"].labels is not None
-    counts = np.bincount(splits["train"].labels, minlength=len(info.labels))
-    info = replace(info, positive=positive_class(info, counts, data.positive))
-    metric = metric or info.metric or default_metric(info, counts, data.positive is not None)
-    info = replace(info, metric=checked_metric(metric, info))
-
+    kind = kind_of(info)
+    info = kind.with_metric(info, splits["train"].known_labels, metric, data.positive)
     held_out = "dev" not in splits
     if held_out:
         share = data.dev_share or default_dev_share(len(splits["train"]))
-        has_classes = info.kind == "classification"
-        splits["train"], splits["dev"] = hold_out(splits["train"], share, data.seed, source, keep_classes=has_classes)
+        splits["train"], splits["dev"] = hold_out(
+            splits["train"], share, data.seed, source, keep_classes=kind.has_classes, strata=kind.strata
+        )
     elif data.dev_share is not None:
         notify("Warning: --dev-share has no effect, since the task has a dev split.")
     loaded = _subsets(info, splits, data)
-    cut = {name: len(splits[name]) for name, split in loaded.splits.items() if len(split) < len(splits[name])}
-    loaded = replace(loaded, subset_of=cut)
-    for line in (*diagnostics.describe(loaded, held_out), *diagnostics.warnings(loaded)):
+    for line in diagnostics.describe(loaded, held_out):
         notify(line)
     return loaded
 
@@ -72,9 +65,9 @@ def load_task(
 def _built_in(task: str, data: Data, in_memory: Mapping[str, Any]) -> BuiltIn:
     if task not in TASKS:
         raise InputError(f"There is no task {task!r}. Use one of {', '.join(TASKS)}, or your own files with --train.")
-    own = ("train", "dev", "test", "text", "choices", "label", "id", "label_base")
-    flags = [f"--{key.replace('_', '-')}" for key in own if getattr(data, key) is not None or key in in_memory]
-    if flags := flags + ["--no-header"] * (not data.header):
+    own = ("train", "dev", "test", "text", "choices", "label", "id", "label_base", "header", "encoding", "separator")
+    settings = [SETTINGS["data"][key] for key in own]
+    if flags := [each.flag for each in settings if getattr(data, each.key) != each.default or each.key in in_memory]:
         raise InputError(
             f"The task {task} has its own files and columns, so {flags[0]} can't go with it. Leave out one of the "
             "two; --data FOLDER names a copy of the task's files."
@@ -95,66 +88,50 @@ def _interpret(
         check_ids(table, splits[name].ids)
         if own.label is not None or name != "test":
             label = own.label or table.require(columns.label or "", f"The {name} rows need labels.")
-            labelled[name] = Labelled(table, label, splits[name].choices)
+            labelled[name] = Labelled(table, label, splits[name].choices or ())
         for line in diagnostics.empty_texts(table, splits[name]):
             notify(line)
 
     if known is None:
-        scheme = _scheme(labelled, list(splits.values()), columns, data)
-        info = _custom_info(train, columns, scheme)
+        kind = next(kind for kind in reversed(KINDS.values()) if kind.fits(train, columns))
+        width = max((len(options) for split in splits.values() for options in split.choices or ()), default=0)
+        scheme = kind.label_scheme(labelled, columns, width, data.label_base)
+        info = TaskInfo(
+            name="custom",
+            kind=kind.name,
+            labels=scheme.names,
+            metric="",
+            text_columns=columns.text,
+            choice_columns=columns.choices,
+            label_column=columns.label,
+            id_column=columns.id,
+            header=train.has_header,
+            labels_are_option_texts=scheme.by_option_text,
+            file_columns=tuple(train.columns),
+        )
         notify(diagnostics.describe_columns(info, scheme.description))
     else:
-        info, scheme = known, LabelScheme(known.labels, " or ".join(known.labels))
+        info, scheme = known, kind_of(known).fixed_scheme(known)
     for name, cells in labelled.items():
         if name != "test" or not scheme.is_withheld(cells):
-            labels = scheme.read(cells)
-            splits[name] = replace(splits[name], labels=labels)
-            if name != "test" and info.kind == "classification" and labels.min() == labels.max():
-                raise InputError(
-                    f"{cells.table.name} has a single class: every row from {cells.table.place(0)} on has "
-                    f"{info.labels[labels[0]]!r}, so it can't tell good models from bad. Add rows of another class."
-                )
-            if name == "train" and info.kind == "classification":
-                for line in diagnostics.single_row_classes(cells.table, labels, info.labels):
-                    notify(line)
+            splits[name] = replace(splits[name], labels=scheme.read(cells))
+        if name != "test":
+            for line in kind_of(info).check_labels(name, cells, splits[name].known_labels, info):
+                notify(line)
     return info, splits
 
 
-def _scheme(labelled: Mapping[str, Labelled], splits: Sequence[Split], columns: Columns, data: Data) -> LabelScheme:
-    if not columns.choices:
-        if data.label_base is not None:
-            raise InputError("--label-base is for multiple choice. Name the options with --choices, or leave it out.")
-        return class_scheme(labelled["train"])
-    width = max(len(options) for split in splits for options in split.choices or ())
-    known = [cells for name, cells in labelled.items() if name != "test"]
-    return choice_scheme(known, width, columns.choices, data.label_base)
-
-
-def _custom_info(train: Table, columns: Columns, scheme: LabelScheme) -> TaskInfo:
-    return TaskInfo(
-        name="custom",
-        kind="choice" if columns.choices else "classification",
-        labels=scheme.names,
-        metric="",
-        text_columns=columns.text,
-        choice_columns=columns.choices,
-        label_column=columns.label,
-        id_column=columns.id,
-        header=train.has_header,
-        labels_are_option_texts=scheme.by_option_text,
-        file_columns=tuple(train.columns),
-    )
-
-
 def _subsets(info: TaskInfo, splits: Mapping[str, Split], data: Data) -> Task:
-    if info.kind == "classification" and data.max_train is not None and data.max_train < len(info.labels):
+    kind = kind_of(info)
+    if kind.has_classes and data.max_train is not None and data.max_train < len(info.labels):
         raise InputError(
             f"--max-train {data.max_train} can't hold a row of each of the {len(info.labels)} classes. Raise it."
         )
-    return Task(
-        info,
-        subset(splits["train"], data.max_train, (data.seed, 1), stratified=True),
-        subset(splits["dev"], data.max_eval, (data.seed, 2), stratified=True),
-        # Stratifying would let the test labels choose the test rows.
-        subset(splits["test"], data.max_eval, (data.seed, 3), stratified=False) if "test" in splits else None,
-    )
+    kept = {
+        # Stratifying test would let its labels choose its rows.
+        name: subset(splits[name], size, (data.seed, stream), stratified=name != "test", strata=kind.strata)
+        for name, size, stream in (("train", data.max_train, 1), ("dev", data.max_eval, 2), ("test", data.max_eval, 3))
+        if name in splits
+    }
+    subset_of = {name: len(splits[name]) for name, split in kept.items() if len(split) < len(splits[name])}
+    return Task(info, kept["train"], kept["dev"], kept.get("test"), subset_of)

@@ -126,10 +126,11 @@ def read_rows(table: Table, columns: Columns) -> Split:
     return Split(ids, texts, _options(table, columns.choices) if columns.choices else None, None)
 
 
-def check_ids(table: Table, ids: list[str]) -> None:
+def check_ids(
+    table: Table, ids: list[str], advice: str = 'Give each row its own id, or number the rows with --id "".'
+) -> None:
     if len(set(ids)) == len(ids) and "" not in ids:
         return
-    advice = 'Give each row its own id, or number the rows with --id "".'
     seen: dict[str, int] = {}
     for row, id_ in enumerate(ids):
         if not id_:

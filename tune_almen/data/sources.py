@@ -1,6 +1,7 @@
 """The tables of a user's task: files, data sets with splits of their own, or objects in memory."""
 
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -24,15 +25,15 @@ def read_sources(data: Data, in_memory: Mapping[str, Any], notify: Notify) -> di
     }
     if "train" not in given:
         raise InputError("There are no rows to train on. Give --train FILE, or a built-in task with --task.")
-    tables, header = {}, data.header
+    tables, header, read = {}, data.header, partial(read_table, encoding=data.encoding, separator=data.separator)
     for split, source in given.items():
         name = str(source) if isinstance(source, str | Path) else f"the {split} {type(source).__name__}"
         opened = open_dataset(source)
         if not has_splits(opened):
-            tables[split] = read_table(opened, header=header, name=name)
+            tables[split] = read(opened, header=header, name=name)
             if split == "train" and header and isinstance(opened, str | Path) and starts_with_data(tables[split], data):
                 del tables[split]  # So that a large file is not held twice.
-                tables[split] = read_table(opened, header=False, name=name)
+                tables[split] = read(opened, header=False, name=name)
                 if not (header := tables[split].has_header):
                     notify(f"The first row of {name} is data, so the files are read as with --no-header.")
             continue

@@ -1,7 +1,7 @@
 """Holding out a dev split, and taking seeded subsets."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
@@ -9,13 +9,8 @@ from search_spaces.errors import InputError
 from tune_almen.data.tables.table import text_key
 from tune_almen.data.task import Split
 
-
-def row_keys(split: Split) -> list[str]:
-    """Equal for rows that are repeats: case, spaces and the order of the options don't count."""
-    keys = ["\n".join(map(text_key, texts)) for texts in split.texts]
-    if split.choices is None:
-        return keys
-    return ["\n".join([key, *sorted(map(text_key, options))]) for key, options in zip(keys, split.choices, strict=True)]
+Strata = Callable[[np.ndarray], np.ndarray]
+"""From the rows' labels to the classes whose shares are kept."""
 
 
 def default_dev_share(rows: int) -> float:
@@ -23,20 +18,22 @@ def default_dev_share(rows: int) -> float:
     return min(max(rows / 10, min(rows / 5, 1_000)), 5_000) / rows
 
 
-def hold_out(split: Split, share: float, seed: int, source: str, *, keep_classes: bool) -> tuple[Split, Split]:
+def hold_out(
+    split: Split, share: float, seed: int, source: str, *, keep_classes: bool, strata: Strata = np.asarray
+) -> tuple[Split, Split]:
     """Train and dev. Dev gets `share` of each class, as nearly as keeping repeats on one side allows.
 
     With `keep_classes`, every class stays in train, and gets a dev row if it can spare one.
     """
-    assert split.labels is not None
-    counts = np.bincount(split.labels)
+    classes = strata(split.known_labels)
+    counts = np.bincount(classes)
     size = min(max(round(share * len(split)), 1), len(split) - 1)
     wanted = _quotas(counts, size)
     if keep_classes:
         wanted = np.minimum(np.maximum(wanted, 1), counts - 1).clip(0)
     groups = _groups(split, largest=max(10, size // 4))
     by_group = np.argsort(groups, kind="stable")
-    labels, starts = split.labels[by_group].tolist(), [0, *np.cumsum(np.bincount(groups)).tolist()]
+    labels, starts = classes[by_group].tolist(), [0, *np.cumsum(np.bincount(groups)).tolist()]
     order = np.random.default_rng([seed, 0]).permutation(len(starts) - 1).tolist()
     in_dev = np.zeros(len(order), bool)
     room, missing = wanted.tolist(), int(wanted.sum())
@@ -64,20 +61,23 @@ def hold_out(split: Split, share: float, seed: int, source: str, *, keep_classes
     return split.take(np.flatnonzero(~in_dev[groups])), split.take(np.flatnonzero(in_dev[groups]))
 
 
-def subset(split: Split, size: int | None, seed: Iterable[int], *, stratified: bool) -> Split:
+def subset(
+    split: Split, size: int | None, seed: Iterable[int], *, stratified: bool, strata: Strata = np.asarray
+) -> Split:
     """At most `size` rows, in their order. If stratified, each label keeps its share, and a row if there is room."""
     if size is None or size >= len(split):
         return split
     order = np.random.default_rng(list(seed)).permutation(len(split))
     if not stratified or split.labels is None:
         return split.take(np.sort(order[:size]))
-    counts = np.bincount(split.labels)
+    labels = strata(split.labels)
+    counts = np.bincount(labels)
     quotas = _quotas(counts, size)
     for label in np.flatnonzero((quotas == 0) & (counts > 0)):
         if quotas.max() > 1:
             quotas[quotas.argmax()] -= 1
             quotas[label] = 1
-    classes = np.split(order[np.argsort(split.labels[order], kind="stable")], np.cumsum(counts)[:-1])
+    classes = np.split(order[np.argsort(labels[order], kind="stable")], np.cumsum(counts)[:-1])
     return split.take(np.sort(np.concatenate([rows[:quota] for rows, quota in zip(classes, quotas, strict=True)])))
 
 
@@ -99,7 +99,7 @@ def _groups(split: Split, largest: int) -> np.ndarray:
     Rows that share a text, such as a premise or a question, stay together. Where that chains more than `largest` rows,
     the shared text is a stock phrase and no leak, so only whole repeats do.
     """
-    repeats = _numbered(row_keys(split))
+    repeats = _numbered(split.repeat_keys)
     cells = split.choices if split.choices is not None and not split.texts[0] else split.texts
     if split.choices is None and len(cells[0]) == 1:
         return repeats

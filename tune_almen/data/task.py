@@ -2,11 +2,14 @@
 
 import hashlib
 import json
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
+
+from tune_almen.data.tables.table import text_key
 
 
 @dataclass(frozen=True)
@@ -15,7 +18,8 @@ class TaskInfo:
 
     name: str
     """A built-in task's name, or "custom"."""
-    kind: Literal["classification", "choice"]
+    kind: str
+    """A key of `tune_almen.kinds.KINDS`."""
     labels: tuple[str, ...]
     """The name of each logit column, as predictions are written: classes, or positions ("A", "B" or "0", "1")."""
     metric: str
@@ -34,11 +38,6 @@ class TaskInfo:
     """The name of the official scorer's `id,answer` file, if the task has one."""
     file_columns: tuple[str, ...] = field(default=(), compare=False)
     """All the columns of the train file, in order. They place the columns of a file without a header."""
-
-    @property
-    def outputs(self) -> int:
-        """The width of the model's output layer."""
-        return 1 if self.kind == "choice" else len(self.labels)
 
     def to_json(self) -> dict[str, Any]:
         return {key: list(value) if isinstance(value, tuple) else value for key, value in asdict(self).items()}
@@ -59,10 +58,15 @@ class Split:
     choices: list[tuple[str, ...]] | None
     """For each row, its options (their number may vary). None in classification."""
     labels: np.ndarray | None
-    """For each row, an index into `TaskInfo.labels`. None for a split without labels."""
+    """One for each row, such as an index into `TaskInfo.labels`. None for a split without labels."""
 
     def __len__(self) -> int:
         return len(self.ids)
+
+    @property
+    def known_labels(self) -> np.ndarray:
+        assert self.labels is not None, "train and dev always have labels"
+        return self.labels
 
     def take(self, rows: np.ndarray) -> "Split":
         picked = rows.tolist()
@@ -74,20 +78,25 @@ class Split:
         )
 
     @cached_property
+    def repeat_keys(self) -> list[str]:
+        """Equal for rows that are repeats: case, spaces and the order of the options don't count."""
+        keys = ["\n".join(map(text_key, texts)) for texts in self.texts]
+        if self.choices is None:
+            return keys
+        return ["\n".join([key, *sorted(map(text_key, row))]) for key, row in zip(keys, self.choices, strict=True)]
+
+    @cached_property
     def fingerprint(self) -> str:
         """A digest of the ids and texts. It leaves out the labels and the order of the rows."""
         choices = self.choices or [()] * len(self)
-        return _unordered_digest(zip(self.ids, self.texts, choices, strict=True))
+        rows = zip(self.ids, self.texts, choices, strict=True)
+        digests = sorted(hashlib.sha256(json.dumps(row).encode()).digest() for row in rows)
+        return hashlib.sha256(b"".join(digests)).hexdigest()[:32]
 
-    def label_fingerprint(self, names: tuple[str, ...]) -> str:
-        """A digest of the ids and label names, in row order, since the order of train rows decides the batches."""
-        labels = None if self.labels is None else [names[label] for label in self.labels.tolist()]
+    def label_fingerprint(self, values: Callable[[np.ndarray], list[Any]]) -> str:
+        """A digest of the ids and the labels' `values`, in row order, since that order decides the batches."""
+        labels = None if self.labels is None else values(self.labels)
         return hashlib.sha256(json.dumps([self.ids, labels]).encode()).hexdigest()[:32]
-
-
-def _unordered_digest(rows: Any) -> str:
-    digests = sorted(hashlib.sha256(json.dumps(row).encode()).digest() for row in rows)
-    return hashlib.sha256(b"".join(digests)).hexdigest()[:32]
 
 
 @dataclass(frozen=True, eq=False)

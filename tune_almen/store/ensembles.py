@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from search_spaces.errors import InputError
-from search_spaces.paths import user_path
+from search_spaces.paths import Place, user_path
 from tune_almen.store.files import (
     PARTIAL_PREFIX,
     atomic_write,
@@ -49,7 +49,7 @@ class EnsembleFolder:
     path: Path
 
     @classmethod
-    def find(cls, place: str | Path) -> "EnsembleFolder":
+    def find(cls, place: Place) -> "EnsembleFolder":
         """The ensemble of a run, or the one in a folder that `fit` or `export` wrote."""
         place = user_path(place)
         if place.is_file() and place == cls(place.parent).record_file:
@@ -57,11 +57,11 @@ class EnsembleFolder:
         if (place / "run.json").is_file():
             inside = cls(Run.open(place).ensemble_folder)
             if not inside.record_file.is_file():
-                raise InputError(f"{place} has no ensemble yet. Fit one with: python -m ensemble.fit {place}")
+                raise InputError(f"{place} has no ensemble yet. Fit one with: tune-almen fit {place}")
             return inside
         if not cls(place).record_file.is_file():
             problem = "holds no ensemble" if place.exists() else "does not exist"
-            raise InputError(f"{place} {problem}. Name a run, an export, or the --out folder of ensemble.fit.")
+            raise InputError(f"{place} {problem}. Name a run, an export, or the --out folder of a fit.")
         return cls(place)
 
     @property
@@ -169,6 +169,8 @@ class EnsembleFolder:
         return Member.open(folder) if folder.is_dir() else None
 
     def copy_member(self, name: str, member: Member) -> Member:
+        if self.path.resolve().is_relative_to(member.folder.resolve()):
+            raise InputError(f"--out is inside the member {name}, which the export would hold. Give it another place.")
         shutil.copytree(member.folder, self.member_folder(name), ignore=shutil.ignore_patterns(f"{PARTIAL_PREFIX}*"))
         return Member.open(self.member_folder(name))
 

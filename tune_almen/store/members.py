@@ -9,9 +9,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from search_spaces.errors import InputError
+from search_spaces.schema import with_older_values
 from tune_almen.data.task import TaskInfo
+from tune_almen.kinds import kind_of
 from tune_almen.store.files import atomic_write, read_json, write_json
-from tune_almen.store.trials import with_older_values
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,7 +21,7 @@ class Logits:
 
     ids: list[str]
     labels: np.ndarray | None
-    """Indexes into the label order, or None for a split without labels."""
+    """As in `Split.labels`."""
     values: np.ndarray
     """float32, rows by labels. An option that a row lacks is minus infinity."""
 
@@ -43,6 +44,8 @@ class MemberInfo:
     """`Split.fingerprint` of train, dev and (if there is one) test."""
     separate: dict[str, Any] = field(default_factory=dict)
     """The part of the setting that makes this member's group a separate one."""
+    flops_per_row: float | None = None
+    """The floating-point operations that an average dev row takes. Older runs lack it."""
 
 
 @dataclass(frozen=True)
@@ -53,8 +56,8 @@ class Member:
     @classmethod
     def open(cls, folder: Path) -> "Member":
         stored = read_json(folder / "member.json")
-        fields = {name: stored[name] for name in MemberInfo.__dataclass_fields__}
-        fields |= {"task": TaskInfo.from_json(stored["task"]), "setting": with_older_values(stored["setting"])}
+        fields = {name: stored[name] for name in MemberInfo.__dataclass_fields__ if name in stored}
+        fields |= {"task": TaskInfo.from_json(stored["task"]), "setting": with_older_values("grid", stored["setting"])}
         return cls(folder, MemberInfo(**fields))
 
     def write_info(self) -> None:
@@ -77,8 +80,8 @@ class Member:
         try:
             table = pq.read_table(path)
             values = np.column_stack([table[f"logit_{index}"].to_numpy() for index in range(len(names))])
-            return Logits(table["id"].to_pylist(), label_indexes(table["label"], names), values)
-        except (pa.ArrowException, OSError, KeyError) as error:
+            return Logits(table["id"].to_pylist(), stored_labels(table, self.info.task), values)
+        except (pa.ArrowException, OSError, KeyError, ValueError) as error:
             raise InputError(f"{path} cannot be read ({error}). Restore it from a copy of the run.") from None
 
     def write_logits(self, split: str, logits: Logits) -> None:
@@ -92,13 +95,9 @@ class Member:
 
 
 def label_column(labels: np.ndarray | None, rows: int) -> pa.Array:
-    return pa.nulls(rows, pa.int64()) if labels is None else pa.array(labels, pa.int64())
+    return pa.nulls(rows, pa.int64()) if labels is None else pa.array(labels.tolist())
 
 
-def label_indexes(column: pa.ChunkedArray, names: tuple[str, ...]) -> np.ndarray | None:
-    if column.null_count:
-        return None
-    labels = column.to_numpy().astype(np.int64)
-    if labels.min() < 0 or labels.max() >= len(names):
-        raise KeyError(f"a label is not an index from 0 to {len(names) - 1}")
-    return labels
+def stored_labels(table: pa.Table, task: TaskInfo) -> np.ndarray | None:
+    column = table["label"]
+    return None if column.null_count else kind_of(task).stored_labels(task, np.array(column.to_pylist()))

@@ -9,10 +9,10 @@ from typing import Any
 import pyarrow.parquet as pq
 
 from search_spaces.errors import InputError
-from search_spaces.paths import user_path
+from search_spaces.paths import Place, user_path
 from tune_almen.data.task import Split, TaskInfo
 from tune_almen.store.files import read_json, read_record
-from tune_almen.store.members import Member, label_indexes
+from tune_almen.store.members import Member, stored_labels
 from tune_almen.store.trials import Trial
 
 FORMAT_VERSION = 1
@@ -25,7 +25,7 @@ class Run:
     """What `run.json` holds: `format_version`, `space`, `task`, `rows`, `fingerprints`, `versions` and more."""
 
     @classmethod
-    def open(cls, folder: str | Path) -> "Run":
+    def open(cls, folder: Place) -> "Run":
         folder = user_path(folder)
         if not (folder / "run.json").is_file():
             problem = "has no run.json" if folder.exists() else "does not exist"
@@ -35,6 +35,10 @@ class Run:
             if key not in record:
                 raise InputError(f"{folder / 'run.json'} is damaged (it lacks {key!r}). Restore it from a copy.")
         return cls(folder, record)
+
+    def __fspath__(self) -> str:
+        """A run can be given wherever its folder can."""
+        return str(self.folder)
 
     @property
     def task(self) -> TaskInfo:
@@ -94,7 +98,7 @@ class Run:
         table = pq.read_table(path)
         choices = [tuple(row) for row in table["choices"].to_pylist()] if "choices" in table.column_names else None
         texts = [tuple(row) for row in table["texts"].to_pylist()]
-        return Split(table["id"].to_pylist(), texts, choices, label_indexes(table["label"], self.task.labels))
+        return Split(table["id"].to_pylist(), texts, choices, stored_labels(table, self.task))
 
     def members_digest(self) -> str:
         """Changes when a member is added, replaced or scored on test. An ensemble stores it under `runs`."""

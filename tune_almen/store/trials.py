@@ -3,17 +3,11 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from search_spaces.schema import with_older_values
 from tune_almen.metrics import Metric
 from tune_almen.store.spreadsheets import csv_text
 
 Status = Literal["pending", "running", "completed", "pruned", "diverged", "failed"]
-
-OPTIONAL_KEYS = {"frozen_layers": 0}
-"""Keys of the grid that a stored run may lack, and the values that it then had."""
-
-
-def with_older_values(stored: dict[str, Any]) -> dict[str, Any]:
-    return stored | {key: value for key, value in OPTIONAL_KEYS.items() if key not in stored}
 
 
 @dataclass(frozen=True)
@@ -55,7 +49,7 @@ class Trial:
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Trial":
         evaluations = [Evaluation(**each) for each in stored["evaluations"]]
-        return cls(**{**stored, "setting": with_older_values(stored["setting"]), "evaluations": evaluations})
+        return cls(**{**stored, "setting": with_older_values("grid", stored["setting"]), "evaluations": evaluations})
 
     @property
     def ended(self) -> bool:

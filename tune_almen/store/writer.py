@@ -17,7 +17,7 @@ from filelock import FileLock, Timeout
 
 from search_spaces.errors import InputError
 from tune_almen.data.task import Split
-from tune_almen.metrics import metric_named
+from tune_almen.kinds import metric_of
 from tune_almen.store.files import (
     PARTIAL_PREFIX,
     atomic_write,
@@ -90,7 +90,7 @@ class RunWriter:
 
     def __init__(self, folder: Path, record: dict[str, Any], splits: dict[str, Split]) -> None:
         self.run = Run(folder, {"format_version": FORMAT_VERSION, **record})
-        self._metric = metric_named(self.run.task.metric)
+        self._metric = metric_of(self.run.task)
         self.update()
         for name, split in splits.items():
             self._write_split(name, split)

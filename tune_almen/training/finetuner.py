@@ -14,11 +14,12 @@ from tune_almen.training.devices import autocast, compute_dtype, is_out_of_memor
 from tune_almen.training.encoded import Encoded, offsets
 from tune_almen.training.forward import choose_forward
 from tune_almen.training.freezing import begin_training, check_frozen_layers, freeze, separate_layers
+from tune_almen.training.losses import LOSSES
 from tune_almen.training.models import file_stamps, load_backbone
 from tune_almen.training.optimizer import build_optimizer, rate_at
 from tune_almen.training.packed.encoder import PackedForward
 from tune_almen.training.packed.frozen_cache import CachedForward
-from tune_almen.training.recipe import Recipe, steps_per_epoch
+from tune_almen.training.recipe import Head, Recipe, steps_per_epoch
 from tune_almen.training.scoring import Scorer
 from tune_almen.training.vocabulary import full_vocabulary, train_used_rows_only
 
@@ -46,20 +47,12 @@ class Progress:
 class FineTuner:
     """One trial's model and optimizer.
 
-    `rows` are the rows of `train` that make an epoch, and may repeat. With one output the model is a Siamese scorer
-    of each row's sequences, and otherwise a classifier. Batches and dropout depend on the seed and the step alone.
+    `rows` are the rows of `train` that make an epoch, and may repeat. A row's logits are the outputs of its
+    sequences, end to end. Batches and dropout depend on the seed and the step alone.
     """
 
     def __init__(
-        self,
-        backbone: str,
-        recipe: Recipe,
-        train: Encoded,
-        rows: np.ndarray,
-        outputs: int,
-        *,
-        labels: tuple[str, ...] | None = None,
-        device: str = "cpu",
+        self, backbone: str, recipe: Recipe, train: Encoded, rows: np.ndarray, head: Head, *, device: str = "cpu"
     ) -> None:
         if train.labels is None or len(rows) == 0:
             raise ValueError("Training needs at least one row, and labels")
@@ -69,7 +62,7 @@ class FineTuner:
         self._rows = rows
         self._targets = train.labels
         self._options = np.diff(train.row_starts)
-        self._outputs = outputs
+        self._outputs = head.outputs
         self._micro_batch = recipe.batch_size
         self._shuffled: tuple[int, np.ndarray] | None = None
         self._device = torch.device(device)
@@ -77,7 +70,7 @@ class FineTuner:
         if recipe.precision == "fast" and self._dtype == torch.float32:
             self.notes.append("This CPU has no bf16 instructions, so the precision `fast` computes in float32.")
         with must_fit(f"{backbone} with its optimizer", self._device):
-            self._model = load_backbone(backbone, outputs, recipe.seed, dropout=recipe.dropout, labels=labels)
+            self._model = load_backbone(backbone, seed=recipe.seed, dropout=recipe.dropout, **vars(head))
             self._model.to(self._device)
             self._tokens = DeviceTokens(train, self._device)
             self._forward = choose_forward(self._model, recipe.forward, self._device, self.notes)
@@ -88,7 +81,7 @@ class FineTuner:
             self._optimizer = build_optimizer(self._model, recipe)
         self._parameters = list(self._model.parameters())
         self._scaler = torch.amp.GradScaler(self._device.type, enabled=self._dtype == torch.float16)
-        self._scorer = Scorer(self._forward, outputs, self._device, self._dtype, self.notes)
+        self._scorer = Scorer(self._forward, head.outputs, self._device, self._dtype, self.notes)
 
     def train(self, until_step: int, seconds: float = math.inf) -> Progress:
         """Take at least one step, and go on until `until_step` or until `seconds` have passed."""
@@ -194,7 +187,7 @@ class FineTuner:
         cells = np.repeat(np.arange(len(rows)) * width, options) + offsets(options)
         table = scores.new_full((len(rows) * width, self._outputs), -math.inf)
         logits = table.index_copy(0, upload(cells[order], self._device), scores).view(len(rows), -1)
-        return torch.nn.functional.cross_entropy(logits, upload(self._targets[rows], self._device), reduction="none")
+        return LOSSES[self._recipe.loss].of_rows(logits, upload(self._targets[rows], self._device))
 
     def _update(self, rate: float) -> torch.Tensor:
         """Clip and apply the gradient, and return its norm."""

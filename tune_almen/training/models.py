@@ -33,7 +33,13 @@ class _Pretrained:
 
 
 def load_backbone(
-    source: str, outputs: int, seed: int, *, dropout: float | None = None, labels: tuple[str, ...] | None = None
+    source: str,
+    outputs: int,
+    seed: int,
+    *,
+    dropout: float | None = None,
+    labels: tuple[str, ...] | None = None,
+    problem_type: str | None = None,
 ) -> PreTrainedModel:
     """Load a folder or Hub name as a float32 sequence classifier, in evaluation mode.
 
@@ -41,12 +47,10 @@ def load_backbone(
     """
     pretrained = _read_pretrained(source, file_stamps(source))
     config = copy.deepcopy(pretrained.config)
-    names = labels if labels is not None and outputs > 1 else tuple(f"LABEL_{index}" for index in range(outputs))
-    if len(names) != outputs:
-        raise ValueError(f"{len(names)} labels cannot name {outputs} outputs")
+    names = labels or [f"LABEL_{index}" for index in range(outputs)]
     config.id2label = dict(enumerate(names))
     config.label2id = {name: index for index, name in enumerate(names)}
-    config.problem_type = "single_label_classification" if outputs > 1 else None
+    config.problem_type = problem_type
     if dropout is not None:
         for key in _dropout_rates(config):
             setattr(config, key, float(dropout))

@@ -8,8 +8,20 @@ FROZEN_CACHE_BYTES = 4 * 10**9
 
 
 @dataclass(frozen=True)
+class Head:
+    """A model's output layer, as its saved config describes it to transformers."""
+
+    outputs: int
+    labels: tuple[str, ...] | None = None
+    problem_type: str | None = None
+
+
+@dataclass(frozen=True)
 class Recipe:
-    """AdamW with a linear warm-up and decay. The defaults are those of the ALMEn paper."""
+    """AdamW with a linear warm-up and decay. The defaults are those of the ALMEn paper.
+
+    A search fills each field from the setting of the same name.
+    """
 
     seed: int
     learning_rate: float
@@ -25,6 +37,7 @@ class Recipe:
     layer_decay: float = 1.0
     """Each layer learns at this share of the rate of the layer above it."""
     class_weights: tuple[float, ...] | None = None
+    loss: str = "cross-entropy"
     precision: str = "auto"
     """"auto" (on CUDA bf16, or else fp16; float32 on a CPU), "fast" (bf16 on a CPU that has it, and otherwise
     "auto"), "bf16", "fp16" or "fp32"."""

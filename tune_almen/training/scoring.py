@@ -1,7 +1,6 @@
 """The logits of a split."""
 
 import gc
-import logging
 from collections.abc import Callable
 from pathlib import Path
 
@@ -18,40 +17,34 @@ from tune_almen.training.models import load_saved
 _CPU_BATCH = 2048
 _GPU_BATCH = 16384
 
-_log = logging.getLogger(__name__)
-
 
 def best_device() -> str:
     return "cuda" if torch.cuda.is_available() else "cpu"
 
 
-def score_saved(
-    model_folder: Path,
-    data: Encoded,
-    *,
-    device: str = "cpu",
-    precision: str = "auto",
-    forward: str = "auto",
-    progress: Callable[[int], None] | None = None,
-) -> np.ndarray:
-    """Load a member's model, score `data` as `Scorer.logits` does, and free the model.
-
-    `progress` is called with the number of rows newly done.
-    """
-    place = torch.device(device)
+def saved_scorer(model_folder: Path, device: str = "cpu", precision: str = "auto", forward: str = "auto") -> "Scorer":
+    """Load a member's model, to score with as often as needed."""
+    place, notes = torch.device(device), list[str]()
     dtype = compute_dtype(precision, place)
-    notes: list[str] = []
     with must_fit(f"The model in {model_folder}", place):
         model = load_saved(model_folder).to(place)
-    scorer = Scorer(choose_forward(model, forward, place, notes), model.config.num_labels, place, dtype, notes)
-    logits = scorer.logits(data, progress)
-    for note in notes:
-        _log.info("%s: %s", model_folder, note)
-    del model, scorer
-    if place.type == "cuda":
+    return Scorer(choose_forward(model, forward, place, notes), model.config.num_labels, place, dtype, notes)
+
+
+def score_saved(
+    model_folder: Path, data: Encoded, *, progress: Callable[[int], None] | None = None, **options: str
+) -> np.ndarray:
+    """Load a model with the `options` of `saved_scorer`, score `data` once, and free the model."""
+    logits = saved_scorer(model_folder, **options).logits(data, progress)
+    free_gpu_memory()
+    return logits
+
+
+def free_gpu_memory() -> None:
+    """Hand back the memory of models that are no longer referred to."""
+    if torch.cuda.is_initialized():
         gc.collect()
         torch.cuda.empty_cache()
-    return logits
 
 
 def full_width(logits: np.ndarray, labels: int) -> np.ndarray:
@@ -69,12 +62,15 @@ class Scorer:
         self._outputs = outputs
         self._device = device
         self._dtype = dtype
-        self._notes = notes
+        self.notes = notes
         self._batch_tokens = _CPU_BATCH if device.type == "cpu" else _GPU_BATCH
 
     @torch.no_grad()
     def logits(self, data: Encoded, progress: Callable[[int], None] | None = None) -> np.ndarray:
-        """float32, a row for each row and a column for each class or option. An absent option has -inf."""
+        """float32, a row for each row and a column for each class or option. An absent option has -inf.
+
+        `progress` is called with the number of rows newly done.
+        """
         tokens = DeviceTokens(data, self._device)
         order = np.argsort(tokens.lengths, kind="stable")
         ascending = tokens.lengths[order]
@@ -91,8 +87,7 @@ class Scorer:
                     before, after = np.searchsorted(row_ends, [done, done + len(batch)])
                     progress(int(after - before))
                 done += len(batch)
-        by_sequence = scores.cpu().numpy()[ranks]
-        return by_sequence if self._outputs > 1 else _by_row(by_sequence[:, 0], np.diff(data.row_starts))
+        return _by_row(scores.cpu().numpy()[ranks], np.diff(data.row_starts))
 
     def _score_next(self, tokens: DeviceTokens, sequences: np.ndarray, lengths: np.ndarray) -> torch.Tensor:
         """The outputs of as many of the first sequences as fit."""
@@ -107,10 +102,12 @@ class Scorer:
                 if count == 1:
                     raise too_large(f"One text of {lengths[0]} tokens", self._device) from error
             self._batch_tokens = int(ends[count - 1]) // 2
-            self._notes.append(f"Out of memory: now scoring {self._batch_tokens} tokens at a time.")
+            self.notes.append(f"Out of memory: now scoring {self._batch_tokens} tokens at a time.")
 
 
-def _by_row(scores: np.ndarray, options: np.ndarray) -> np.ndarray:
-    table = np.full((len(options), options.max(initial=0)), -np.inf, dtype=np.float32)
-    table[np.repeat(np.arange(len(options)), options), offsets(options)] = scores
-    return table
+def _by_row(scores: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """The outputs of each row's sequences, end to end. `counts` is each row's number of sequences."""
+    width, outputs = counts.max(initial=1), scores.shape[1]
+    table = np.full((len(counts), width, outputs), -np.inf, dtype=np.float32)
+    table[np.repeat(np.arange(len(counts)), counts), offsets(counts)] = scores
+    return table.reshape(len(counts), width * outputs)

@@ -121,8 +121,26 @@ def _init(**arguments: Any) -> None:
 
     handler = signal.getsignal(signal.SIGTERM)
     try:
-        ray.init(logging_level=logging.WARNING, **arguments)
+        with _native_output_through_python():
+            ray.init(logging_level=logging.WARNING, **arguments)
     finally:
         # Ray puts in a handler of its own, which would exit with status 15.
         if handler is not None and threading.current_thread() is threading.main_thread():
             signal.signal(signal.SIGTERM, handler)
+
+
+@contextmanager
+def _native_output_through_python() -> Iterator[None]:
+    """Ray's C++ code writes past `sys.stderr`, for instance when it makes its access token, and so past the log."""
+    with tempfile.TemporaryFile("w+", errors="replace") as output:
+        originals = {descriptor: os.dup(descriptor) for descriptor in (1, 2)}
+        try:
+            for descriptor in originals:
+                os.dup2(output.fileno(), descriptor)
+            yield
+        finally:
+            for descriptor, original in originals.items():
+                os.dup2(original, descriptor)
+                os.close(original)
+            output.seek(0)
+            sys.stderr.write(output.read())

@@ -1,23 +1,25 @@
-"""A search from beginning to end: check, plan, run, and judge the outcome."""
+"""A search from top to bottom: resolve, load, plan, run, store. Each step is handed only what it needs."""
 
-import signal
+import os
 import sys
-import threading
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from search_spaces.errors import InputError, WorkError
+from search_spaces.errors import InputError
+from search_spaces.loading import SpaceSource, load_space
+from search_spaces.paths import Place, user_path
 from search_spaces.schema import Space
-from tune_almen.command import Notify
+from tune_almen.command import Notify, say, sigterm_interrupts
 from tune_almen.data.loading import load_task
-from tune_almen.formatting import counted
+from tune_almen.kinds import metric_of
 from tune_almen.store.run import Run
 from tune_almen.store.writer import RunWriter, existing_run, run_lock
 from tune_almen.tuning.display.plan_summary import plan_json, plan_text, plan_warnings
+from tune_almen.tuning.display.search_log import SearchLog
 from tune_almen.tuning.execution.jobs import WorkerContext
 from tune_almen.tuning.local_ray import cluster_ray, local_ray
 from tune_almen.tuning.planning.hardware import Machine, this_machine
@@ -25,6 +27,7 @@ from tune_almen.tuning.planning.plan import Plan, check_disk, make_plan
 from tune_almen.tuning.planning.resume import check_same_backbones, check_same_task, run_record
 from tune_almen.tuning.scheduling.budget import Budget
 from tune_almen.tuning.scheduling.estimate import estimate
+from tune_almen.tuning.scheduling.outcome import conclude
 from tune_almen.tuning.scheduling.trial_queue import TrialQueue
 
 
@@ -39,67 +42,83 @@ class Request:
     """When the time budget began, as `time.time` gives it."""
 
 
-def dry_run(request: Request, *, timed: bool) -> tuple[dict[str, Any], str]:
-    """Check everything, and return the plan as JSON and in words. Backbones that cannot be used are its `problems`."""
-    run = existing_run(request.folder)
-    with ExitStack() as stack:
-        plan, _ = _checked_plan(request, run, stack, download_weights=timed)
-    queue = TrialQueue(plan, run.trials() if run else [])
-    facts = plan_json(queue, run)
-    if timed and not plan.problems:
-        request.notify("Timing a few steps")
-        facts["estimated_seconds"] = round(min(estimate(queue), plan.space.search.time_budget or float("inf")), 1)
-    for warning in plan_warnings(plan, facts):
-        request.notify(warning)
-    return facts, plan_text(plan, facts)
+def resolve(source: SpaceSource, out: Place | None, notify: Notify, options: dict[str, Any]) -> Request:
+    """Lay the options over the space, and name the run's folder."""
+    began = time.time()
+    splits = {name: options[name] for name in ("train", "dev", "test") if options.get(name) is not None}
+    tables = {name: rows for name, rows in splits.items() if not isinstance(rows, str | os.PathLike)}
+    if source is None and not splits and options.get("task") is None:
+        source = "demo"
+    space = load_space(source, **options | {name: f"<{type(rows).__name__}>" for name, rows in tables.items()})
+    if space.task is None and space.data.train is None:
+        raise InputError("There is no data to search on. Give --train FILE, or --task NAME.")
+    if out is None:
+        named = source if isinstance(source, str | Path) else space.task or ("run" if tables else space.data.train)
+        out = Path("runs") / (Path(str(named)).name.split(".")[0] or "run")
+    return Request(space, user_path(out), tables, notify, began)
 
 
 def run_search(request: Request) -> Run:
-    folder = request.folder
-    with ExitStack() as stack:
-        stack.enter_context(_sigterm_interrupts())
-        run = existing_run(folder)
-        if run is not None:
+    folder, log = request.folder, SearchLog(request.notify)
+    with sigterm_interrupts(), ExitStack() as stack:
+        if (earlier := existing_run(folder)) is not None:
             stack.enter_context(run_lock(folder))
-        plan, on_cluster = _checked_plan(request, run, stack, download_weights=True)
+        plan = stack.enter_context(_load_and_plan(request, earlier, log, download_weights=True))
         if plan.problems:
             raise InputError("\n".join(plan.problems.values()))
-        if run is None:  # A refused search leaves no folder behind.
+        if earlier is None:  # Only now, so that a refused search leaves no folder behind.
             stack.enter_context(run_lock(folder))
             if existing_run(folder) is not None:
                 raise InputError(f"Another search has just made a run in {folder}. Give another --out.")
         splits = {name: split for name, split in plan.task.splits.items() if name != "train"}
-        writer = RunWriter(folder.absolute(), run_record(plan, run), splits)
-        queue = TrialQueue(plan, writer.recover())
-        facts = plan_json(queue, run)
+        writer = RunWriter(folder.absolute(), run_record(plan, earlier), splits)
+        log.attach(writer.run)
+        queue = TrialQueue(plan.groups, metric_of(plan.task.info), writer.recover())
+        facts = plan_json(plan, queue, earlier)
         for message in (plan_text(plan, facts), *plan_warnings(plan, facts)):
-            request.notify(message)
+            log.notify(message)
         try:
-            unscorable = _work(request, queue, writer, on_cluster)
+            unscorable = _run_trials(request, plan, queue, writer, log)
         except KeyboardInterrupt:
             raise KeyboardInterrupt(f"Interrupted. The same command continues the search in {folder}.") from None
-        _conclude(queue, writer, unscorable, request.notify)
+        conclude(queue, writer, unscorable, log.notify)
     return Run.open(folder)
 
 
-def _checked_plan(request: Request, run: Run | None, stack: ExitStack, *, download_weights: bool) -> tuple[Plan, bool]:
-    """The cheapest checks come first. A connection to a cluster lasts as long as `stack`."""
-    space = request.space
-    task = load_task(space.task, space.data, space.metric, tables=request.tables, notify=request.notify)
-    if run is not None:
-        check_same_task(run, space, task)
-    nodes = _cluster_nodes(space.resources.address, stack)
-    plan = make_plan(
-        space, task, nodes or [this_machine()], run, download_weights=download_weights, status=request.notify
-    )
-    if run is not None:
-        check_same_backbones(run, plan)
-    check_disk(plan, request.folder.absolute(), run)
-    if nodes:
-        from tune_almen.tuning.planning.cluster import check_nodes
+def dry_run(request: Request, *, timed: bool) -> tuple[dict[str, Any], str]:
+    """Check everything, and return the plan as JSON and in words. Backbones that cannot be used are its `problems`."""
+    earlier, log = existing_run(request.folder), SearchLog(request.notify)
+    with _load_and_plan(request, earlier, log, download_weights=timed) as plan:
+        queue = TrialQueue(plan.groups, metric_of(plan.task.info), earlier.trials() if earlier else [])
+        facts = plan_json(plan, queue, earlier)
+        if timed and not plan.problems:
+            log.notify("Timing a few training steps")
+            seconds = min(estimate(queue, plan.allocation), plan.space.search.time_budget or float("inf"))
+            facts["estimated_seconds"] = round(seconds, 1)
+    for warning in plan_warnings(plan, facts):
+        log.notify(warning)
+    return facts, plan_text(plan, facts)
 
-        check_nodes([node for node in nodes if plan.allocation.fit_on(node)], request.folder.absolute())
-    return plan, bool(nodes)
+
+@contextmanager
+def _load_and_plan(request: Request, earlier: Run | None, log: SearchLog, *, download_weights: bool) -> Iterator[Plan]:
+    """The cheapest checks come first. Inside, a cluster stays connected and the libraries print to the log."""
+    space, folder = request.space, request.folder.absolute()
+    task = load_task(space.task, space.data, space.metric, tables=request.tables, notify=log.notify)
+    if earlier is not None:
+        check_same_task(earlier, space, task)
+    with log.capturing_libraries(), ExitStack() as stack:
+        nodes = _cluster_nodes(space.resources.address, stack)
+        machines = nodes or [this_machine()]
+        plan = make_plan(space, task, machines, earlier, download_weights=download_weights, notify=log.notify)
+        if earlier is not None:
+            check_same_backbones(earlier, plan)
+        check_disk(plan, folder, earlier)
+        if nodes:
+            from tune_almen.tuning.planning.cluster import check_nodes
+
+            check_nodes([node for node in nodes if plan.allocation.fit_on(node)], folder)
+        yield plan
 
 
 def _cluster_nodes(address: str | None, stack: ExitStack) -> list[Machine]:
@@ -113,98 +132,44 @@ def _cluster_nodes(address: str | None, stack: ExitStack) -> list[Machine]:
     return cluster_machines()
 
 
-def _work(request: Request, queue: TrialQueue, writer: RunWriter, on_cluster: bool) -> dict[str, str]:
+def _run_trials(request: Request, plan: Plan, queue: TrialQueue, writer: RunWriter, log: SearchLog) -> dict[str, str]:
     """Run what is left to run. Returns the groups whose members could not be scored on test, with the causes."""
     # These import Ray, which a dry run does without.
-    from rich.console import Console
-
     from tune_almen.tuning.display.live import LiveView
-    from tune_almen.tuning.display.log_capture import capture_library_output
     from tune_almen.tuning.execution.tune_loop import run_jobs
     from tune_almen.tuning.scheduling.dispatcher import Dispatcher
 
-    plan, run = queue.plan, writer.run
-    search, allocation = plan.space.search, plan.allocation
+    run, search, allocation = writer.run, plan.space.search, plan.allocation
     folders = {grid.backbone.name: grid.backbone.folder for grid in plan.grids}
-    if on_cluster:
+    if plan.on_cluster:
         folders = {name: writer.share_backbone(source, plan.slugs[name]) for name, source in folders.items()}
     budget = Budget(request.began, search.time_budget, allocation.at_once) if search.time_budget else None
     needs_weights = search.keep_weights or plan.task.test is not None
     context = WorkerContext(
         run, plan.data, allocation.cpus, allocation.gpus > 0, search.checkpoint_every, needs_weights
     )
-    console, seconds_before = Console(file=sys.stderr), run.record["seconds"]
-    with ExitStack() as stack:
-        view = LiveView(console, stack.enter_context(capture_library_output(run, request.notify)))
-        dispatcher = Dispatcher(queue, writer, folders, budget, view.say)
+    view = LiveView(log.notify, log.stderr if request.notify is say else None, allocation.at_once)
+    dispatcher, seconds_before = Dispatcher(queue, writer, folders, budget, view.say), run.record["seconds"]
 
-        def tick() -> None:
-            dispatcher.write_table()
-            view.update(dispatcher)
-            seconds = round(seconds_before + time.time() - request.began, 1)
-            if seconds > run.record["seconds"] + 30 or not dispatcher.live:
-                writer.update(seconds=seconds)
+    def tick() -> None:
+        dispatcher.write_table()
+        view.update(dispatcher)
+        seconds = round(seconds_before + time.time() - request.began, 1)
+        if seconds > run.record["seconds"] + 30 or not dispatcher.live:
+            writer.update(seconds=seconds)
 
-        first = dispatcher.next_job()
+    first = dispatcher.next_job()
+    with closing(view), ExitStack() as stack:
         try:
             if first:
-                stack.enter_context(view.showing())
                 tick()
-                if not on_cluster:
+                if not plan.on_cluster:
                     gpus = this_machine().gpus if allocation.gpus else 0
                     stack.enter_context(local_ray(allocation.at_once * allocation.cpus, gpus, context.size()))
-                run_jobs(dispatcher, first, context, allocation, on_cluster=on_cluster, tick=tick, notify=view.say)
+                run_jobs(dispatcher, first, context, allocation, on_cluster=plan.on_cluster, tick=tick, notify=view.say)
         finally:
             with suppress(OSError):  # On a full disk the records are as a kill would leave them, which is enough.
                 dispatcher.close()
                 if first:
                     tick()
     return dispatcher.unscorable
-
-
-def _conclude(queue: TrialQueue, writer: RunWriter, unscorable: dict[str, str], notify: Notify) -> None:
-    """Record whether the search is finished, and raise WorkError if a group has no usable result."""
-    plan, run = queue.plan, writer.run
-    problems, finished = [], all(queue.is_over(group) for group in plan.groups)
-    for group in plan.groups:
-        member = run.member(group.name)
-        lost = sorted((trial for trial in queue.of(group) if not trial.can_win), key=lambda trial: trial.order or 0)
-        failed = [trial for trial in lost if trial.status == "failed"]
-        if member is None and lost:
-            first = (failed or lost)[0]
-            problems.append(f"{group.name} has no usable result: {first.name} {first.status}: {first.reason}")
-        elif member is None:
-            cause = (
-                "its first seed has none"
-                if queue.is_over(group)
-                else "the time budget ended first; run again, with more"
-            )
-            problems.append(f"{group.name} has no usable result: {cause}.")
-        elif group.name in unscorable:
-            problems.append(f"{group.name} could not be scored on test: {unscorable[group.name]}.")
-        elif plan.task.test is not None and not member.has_logits("test"):
-            finished = False
-            notify(f"Warning: the time budget ended before {group.name} was scored on test.")
-        if member is not None and failed:
-            count = counted(len(failed), "trial")
-            notify(f"Warning: {count} of {group.name} failed, the first because of {failed[0].reason}.")
-        if member is not None and all(e.at_chance for trial in queue.of(group) for e in trial.evaluations):
-            notify(f"Warning: no trial of {group.name} rose above chance. Try other learning rates, or more training.")
-    writer.tidy()
-    writer.update(finished=finished and not problems)
-    if problems:
-        kept = f"The members found so far ({len(run.members())}) are kept. " if run.members() else ""
-        raise WorkError("\n".join([*problems, f"{kept}{run.log_file} has the details."]))
-
-
-@contextmanager
-def _sigterm_interrupts() -> Iterator[None]:
-    """A preempted machine sends SIGTERM. It is handled as Ctrl-C is."""
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGTERM, before or signal.SIG_DFL)

@@ -1,43 +1,49 @@
 """Files of right labels, for members that come without a run."""
 
 from collections.abc import Sequence
-from typing import Any
 
+from ensemble.members.external.files import ExternalFiles
 from ensemble.members.pool import Rows
 from search_spaces.errors import InputError
 from tune_almen.command import Notify
-from tune_almen.data.labels import Labelled, LabelScheme, check_filled, class_scheme
-from tune_almen.data.rows import id_column
+from tune_almen.data.labels import Labelled, LabelScheme
+from tune_almen.data.rows import check_ids, id_column
 from tune_almen.data.tables import Table, label_key, read_table
 from tune_almen.data.tables.names import LABEL_TIERS, bare
 from tune_almen.data.tables.table import label_name, listed, quoted
 from tune_almen.data.task import TaskInfo
-from tune_almen.metrics import Array
+from tune_almen.kinds.classification import Classification, class_scheme
 
 GOLD_NAMES = (*(name for tier in LABEL_TIERS for name in tier), "ytrue", "true", "truelabel", "actual")
 
 
-def task_of_labels(
-    source: Any, column: str | None, classes: tuple[str, ...] | None, notify: Notify
-) -> tuple[TaskInfo, Rows]:
-    """The task that a file of dev labels implies, and its rows. The metric is left open."""
+def read_labels(files: ExternalFiles, split: str, task: TaskInfo | None, notify: Notify) -> tuple[TaskInfo, Rows]:
+    """The right labels of a split. Without a task, they imply one of classification, whose metric is left open."""
+    source = files.dev_labels if split == "dev" else files.test_labels
     if source is None:
         raise InputError("Members from other tools need the right answers. Give them with --dev-labels FILE.")
-    labelled, ids = _read(source, column, None, notify)
-    if classes is not None and not 2 <= len(classes) == len(set(map(label_key, classes))):
-        raise InputError(f"--classes lists {listed(classes)}. List two or more, each once.")
-    task = TaskInfo("outside", "classification", classes or class_scheme(labelled).names, "")
-    return task, Rows(ids, _indexes(labelled, task), labelled.table.name)
+    table = read_table(source, header=None, **files.text_format)
+    labelled, ids = _find_labels(table, files.label_column, task.id_column if task else None, notify)
+    if task is None:
+        classes = class_scheme(labelled).names if files.classes is None else tuple(map(str, files.classes))
+        if not 2 <= len(classes) == len(set(map(label_key, classes))):
+            raise InputError(f"--classes lists {listed(classes)}. List two or more, each once.")
+        task = TaskInfo("outside", Classification.name, classes, "")
+    scheme = _GoldLabels(task.labels, "class")
+    return task, Rows(
+        ids, None if split == "test" and scheme.is_withheld(labelled) else scheme.read(labelled), table.name
+    )
 
 
-def read_labels(source: Any, column: str | None, task: TaskInfo, notify: Notify) -> Rows:
-    labelled, ids = _read(source, column, task.id_column, notify)
-    withheld = LabelScheme(task.labels, "class").is_withheld(labelled)
-    return Rows(ids, None if withheld else _indexes(labelled, task), labelled.table.name)
+class _GoldLabels(LabelScheme):
+    def fault(self, labelled: Labelled, row: int) -> str:
+        return (
+            f" has the label {quoted(labelled.cells[row])}, which is none of {listed(self.names)}. "
+            "Correct it, or if dev lacks a class, list all with --classes"
+        )
 
 
-def _read(source: Any, column: str | None, known_id: str | None, notify: Notify) -> tuple[Labelled, list[str]]:
-    table = read_table(source, header=None)
+def _find_labels(table: Table, column: str | None, known_id: str | None, notify: Notify) -> tuple[Labelled, list[str]]:
     ids_at = find_id_column(table, known_id, None)
     free = [name for name in table.columns if name != ids_at and not is_saved_index(table, name)]
     if column is not None:
@@ -51,32 +57,11 @@ def _read(source: Any, column: str | None, known_id: str | None, notify: Notify)
         ids, by = [str(row) for row in range(len(table))], "rows are numbered from 0"
     else:
         ids, by = [cell.strip() for cell in table.column(ids_at)], f"ids in column {ids_at}"
-    seen: dict[str, int] = {}
-    for row, row_id in enumerate(ids):
-        if not row_id or seen.setdefault(row_id, row) != row:
-            fault = f"repeats the id {quoted(row_id)}" if row_id else "has no id"
-            raise InputError(f"{table.where(row)} {fault}. Give each row its own id.")
+    check_ids(table, ids, "Give each row its own id.")
     for note in table.notes:
         notify(note)
     notify(f"{table.name}{'' if table.has_header else ' (no header)'}: {len(ids):,} labels in column {column}, {by}.")
-    return Labelled(table, column, None), ids
-
-
-def _indexes(labelled: Labelled, task: TaskInfo) -> Array:
-    check_filled(labelled)
-    labels = label_indexes(labelled.table, labelled.column, task)
-    if (labels < 0).any():
-        row = int(labels.argmin())
-        raise InputError(
-            f"{labelled.table.where(row)} has the label {quoted(labelled.cells[row])}, which is none of "
-            f"{listed(task.labels)}. Correct it, or if dev lacks a class, list all with --classes."
-        )
-    return labels
-
-
-def label_indexes(table: Table, column: str, task: TaskInfo) -> Array:
-    """-1 where a cell is no label."""
-    return LabelScheme(task.labels, "class").indexes(Labelled(table, column, None))
+    return Labelled(table, column), ids
 
 
 def first_named(table: Table, names: Sequence[str], among: list[str]) -> str | None:

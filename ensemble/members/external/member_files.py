@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ensemble.members.external.label_files import GOLD_NAMES, find_id_column, first_named, is_saved_index, label_indexes
+from ensemble.members.external.label_files import GOLD_NAMES, find_id_column, first_named, is_saved_index
 from ensemble.members.external.logits import Values, from_labels, from_one_score, from_scores
 from ensemble.members.external.score_columns import (
     is_scores,
@@ -19,6 +19,7 @@ from ensemble.members.external.score_columns import (
 )
 from ensemble.members.pool import Rows
 from search_spaces.errors import InputError
+from tune_almen.data.labels import label_indexes
 from tune_almen.data.tables import Table, label_key, read_table
 from tune_almen.data.tables.table import label_name
 from tune_almen.data.task import TaskInfo
@@ -41,10 +42,10 @@ class Reading:
     notes: tuple[str, ...] = ()
 
 
-def read_member_file(source: Any, task: TaskInfo, rows: Rows | None) -> Reading:
+def read_member_file(source: Any, task: TaskInfo, rows: Rows | None, **text_format: Any) -> Reading:
     if isinstance(source, np.ndarray) or (isinstance(source, Path) and source.suffix.lower() == ".npy"):
         return _read_array(source, task, rows)
-    table = _with_header_settled(source, rows)
+    table = _with_header_settled(source, rows, text_format)
     if len(table.columns) == 1 and not table.has_header:
         table = split_at_spaces(table)
     id_column = find_id_column(table, task.id_column, None if rows is None else rows.ids)
@@ -70,17 +71,17 @@ def _ids(cells: list[str], rows: Rows | None) -> list[str]:
     return [spelling.get(cell.strip()) or spelling.get(label_name(cell), cell.strip()) for cell in cells]
 
 
-def _with_header_settled(source: Any, rows: Rows | None) -> Table:
+def _with_header_settled(source: Any, rows: Rows | None, text_format: dict[str, Any]) -> Table:
     """The ids that we expect tell a header from a first row more surely than the cells alone can."""
-    table = read_table(source, header=None)
+    table = read_table(source, header=None, **text_format)
     if rows is None or not isinstance(source, Path):
         return table
     if table.has_header and len(table) == len(rows.ids) - 1 and table.columns[0] in rows.ids:
-        return read_table(source, header=False)
+        return read_table(source, header=False, **text_format)
     corner = table.column(table.columns[0])[0].strip()
     is_extra = len(table) == len(rows.ids) + 1 and corner not in rows.ids
     if not table.has_header and is_extra and not (corner and is_scores([corner])):
-        return read_table(source, header=True)
+        return read_table(source, header=True, **text_format)
     return table
 
 
@@ -141,7 +142,7 @@ def _one_column(table: Table, name: str, task: TaskInfo) -> Values:
     cells = table.column(name)
     # A stray 2 among labels 0 and 1 is a fault to report, and no sign that the column holds logits.
     has_fractions = not all(re.fullmatch(r"(-?\d+)?", label_key(cell)) for cell in cells)
-    if len(task.labels) == 2 and (label_indexes(table, name, task) < 0).any() and is_scores(cells) and has_fractions:
+    if len(task.labels) == 2 and (label_indexes(cells, task.labels) < 0).any() and is_scores(cells) and has_fractions:
         return from_one_score(numbers(table, name), task, label_named_by(name, task) if table.has_header else -1)
     answers, description = _answers(table, name, task)
     return Values(from_labels(answers, len(task.labels)), description, is_labels_only=True)
@@ -160,12 +161,12 @@ def _answers(table: Table, name: str, task: TaskInfo) -> tuple[Array, str]:
 
 
 def _labels_or_indexes(cells: list[str], task: TaskInfo) -> tuple[Array, str]:
-    by_key = {label_key(label): index for index, label in enumerate(task.labels)}
-    answers = np.array([by_key.get(label_key(cell), -1) for cell in cells])
+    answers = label_indexes(cells, task.labels)
     if (answers < 0).all() and not is_scores(list(task.labels)):
         # LABEL_0 is what transformers calls a class that was given no name.
-        places = {f"{prefix}{index}": index for index in range(len(task.labels)) for prefix in ("", "label_")}
-        indexes = np.array([places.get(label_key(cell), -1) for cell in cells])
+        indexes = label_indexes(
+            [label_key(cell).removeprefix("label_") for cell in cells], list(map(str, range(len(task.labels))))
+        )
         return indexes, f"predicted labels, counted from 0 in the order {', '.join(task.labels)}"
     return answers, "predicted labels"
 

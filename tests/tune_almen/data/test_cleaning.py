@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from search_spaces.errors import InputError
-from search_spaces.schema import CLEANING_STEPS
+from search_spaces.values import CLEANING_STEPS
 from tune_almen.data.text.cleaning import STEPS, clean
 
 

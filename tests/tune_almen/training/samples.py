@@ -5,7 +5,7 @@ import torch
 
 from tune_almen.training.encoded import Encoded
 from tune_almen.training.finetuner import FineTuner
-from tune_almen.training.recipe import Recipe
+from tune_almen.training.recipe import Head, Recipe
 
 KEYWORD = 4
 # Adam magnifies the rounding noise of gradients that should be zero, unless its epsilon is large.
@@ -39,7 +39,7 @@ def keyword_rows(rows=24, *, choice=False, seed=0):
 def tuner(backbone, data, outputs=2, *, rows=None, device="cpu", **settings):
     defaults = {"seed": 1, "learning_rate": 3e-3, "batch_size": 10, "total_steps": 8, "warmup_steps": 2}
     rows = np.arange(len(data)) if rows is None else rows
-    return FineTuner(backbone, Recipe(**defaults | settings), data, rows, outputs, device=device)
+    return FineTuner(backbone, Recipe(**defaults | settings), data, rows, Head(outputs), device=device)
 
 
 def alone(model, data, sequence):

@@ -83,7 +83,7 @@ def test_a_checkpoint_holds_the_trained_layers_alone(backbone, tmp_path):
     assert not [name for name in load_file(tmp_path / "state") if "embeddings" in name or ".0." in name]
 
 
-@pytest.mark.parametrize(("family", "count", "mend"), [("bert", 2, "1 or fewer"), ("albert", 1, "frozen_layers = 0")])
+@pytest.mark.parametrize(("family", "count", "advice"), [("bert", 2, "1 or fewer"), ("albert", 1, "frozen_layers = 0")])
 def test_a_layer_must_be_left_to_train(backbone, family, count, advice):
     with pytest.raises(InputError, match=advice):
         tuner(backbone(family), keyword_rows(), frozen_layers=count)

@@ -44,7 +44,7 @@ def test_many_batches_keep_the_order_of_rows_and_report_each_once(backbone):
         np.testing.assert_allclose(logits[row, : len(expected)], expected, atol=1e-5)
 
 
-@pytest.mark.parametrize(("outputs", "width"), [(3, 3), (1, 0)])
+@pytest.mark.parametrize(("outputs", "width"), [(3, 3), (1, 1)])
 def test_no_rows(backbone, outputs, width):
     empty = Encoded(np.zeros(0, np.int32), None, np.zeros(1, np.int64), np.zeros(1, np.int64), None)
     assert score_saved(backbone(num_labels=outputs), empty).shape == (0, width)

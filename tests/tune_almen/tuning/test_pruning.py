@@ -90,7 +90,7 @@ def test_later_seeds_try_the_best_of_earlier_ones_first(inline):
 
 
 def test_a_group_at_chance_still_trains_one_trial_to_its_end(inline, monkeypatch):
-    monkeypatch.setattr("tune_almen.tuning.execution.worker.at_chance", lambda *_: True)
+    monkeypatch.setattr("tune_almen.kinds.base.at_chance", lambda *_: True)
     first, *_, last = inline().trials()
     assert (first.status, last.status) == ("pruned", "completed")
     assert "stayed at chance" in first.reason

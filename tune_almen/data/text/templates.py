@@ -5,19 +5,14 @@ from string import Formatter
 
 from search_spaces.errors import InputError
 from tune_almen.data.task import Split, TaskInfo
-
-
-def placeholders(info: TaskInfo) -> tuple[str, ...]:
-    if info.kind == "choice":
-        return ("context", "option") if info.text_columns else ("option",)
-    return ("text", "text_pair") if len(info.text_columns) == 2 else ("text",)
+from tune_almen.kinds import kind_of
 
 
 def check_template(template: str | None, info: TaskInfo) -> None:
     """A template must use each part of the task's rows, and nothing else. None and "" mean no template."""
     if not template:
         return
-    names = placeholders(info)
+    names = kind_of(info).placeholders(info)
     advice = f"For this task, use {' and '.join(f'{{{name}}}' for name in names)}. Write a literal brace twice."
     try:
         fields = [field[1:] for field in Formatter().parse(template) if field[1] is not None]
@@ -34,13 +29,8 @@ def check_template(template: str | None, info: TaskInfo) -> None:
 
 def render(split: Split, info: TaskInfo, template: str | None) -> Iterator[list[tuple[str, ...]]]:
     """For each row, its sequences. A sequence is one text, or a pair for the tokenizer to join."""
-    names = placeholders(info)
-    for row, texts in enumerate(split.texts):
-        if split.choices is None:
-            sequences = [texts]
-        else:
-            context = (" ".join(filter(None, texts)),) if info.text_columns else ()
-            sequences = [(*context, option) for option in split.choices[row]]
+    names = kind_of(info).placeholders(info)
+    for sequences in kind_of(info).sequences(split):
         if template:
             sequences = [(template.format_map(dict(zip(names, parts, strict=True))),) for parts in sequences]
         yield sequences

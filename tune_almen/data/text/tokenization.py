@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import chain, compress, pairwise
+from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,9 @@ from search_spaces.errors import InputError
 from tune_almen.data.task import Split, TaskInfo
 from tune_almen.data.text.cleaning import clean_split
 from tune_almen.data.text.templates import check_template, render
-from tune_almen.data.text.truncation import option_ranks, text_ranks
+from tune_almen.data.text.truncation import UNCUT, TokenizedRows
+from tune_almen.kinds import kind_of
+from tune_almen.kinds.base import TaskKind
 from tune_almen.training.encoded import Encoded
 
 CHUNK_CHARACTERS = 200_000
@@ -81,7 +83,7 @@ def tokenize(
     template = info.template if template is None else template
     check_template(template, info)
     rows = render(clean_split(split, cleaning), info, template)
-    chunks = [_tokenize_chunk(chunk, tokenizer, info.kind == "choice") for chunk in _chunks(rows)]
+    chunks = [_tokenize_chunk(chunk, tokenizer, kind_of(info)) for chunk in _chunks(rows)]
     if not chunks:
         nothing = np.zeros(0, np.int32)
         return Tokenized(Encoded(nothing, None, _starts(nothing), _starts(nothing), split.labels), nothing, 0)
@@ -91,7 +93,7 @@ def tokenize(
         type_ids=np.concatenate(types) if types else None,
         sequence_starts=_starts(np.concatenate([chunk.full.lengths for chunk in chunks])),
         row_starts=_starts(np.concatenate([np.diff(chunk.full.row_starts) for chunk in chunks])),
-        labels=None if split.labels is None else np.asarray(split.labels, np.int64),
+        labels=split.labels,
     )
     needs = np.concatenate([chunk.needs for chunk in chunks])
     return Tokenized(full, needs, max(chunk.special_tokens for chunk in chunks))
@@ -110,28 +112,16 @@ def _chunks(rows: Iterator[list[tuple[str, ...]]]) -> Iterator[Rows]:
         yield chunk
 
 
-def _tokenize_chunk(rows: Rows, tokenizer: Any, is_choice: bool) -> Tokenized:
+def _tokenize_chunk(rows: Rows, tokenizer: Any, kind: TaskKind) -> Tokenized:
     sides = [list(side) for side in zip(*chain.from_iterable(rows), strict=True)]
-    plain = {"padding": False, "truncation": False, "return_attention_mask": False, "verbose": False}
-    output = tokenizer(*sides, return_special_tokens_mask=True, **plain)
+    output = tokenizer(*sides, return_special_tokens_mask=True, **UNCUT)
     ids, masks = output["input_ids"], output["special_tokens_mask"]
     lengths = np.array([len(tokens) for tokens in ids])
     specials = np.array([sum(mask) for mask in masks])
     row_starts = _starts(np.array([len(row) for row in rows]))
-    if is_choice:
-        texts = [
-            list(compress(tokens, (not special for special in mask))) for tokens, mask in zip(ids, masks, strict=True)
-        ]
-        by_row = (option_ranks(texts[start:stop]) for start, stop in pairwise(row_starts.tolist()))
-        places = _flat(chain.from_iterable(by_row), np.int64)
-    else:
-        first_lengths = lengths - specials
-        if len(sides) == 2:
-            firsts = tokenizer(sides[0], add_special_tokens=False, **plain)["input_ids"]
-            first_lengths = np.array([len(tokens) for tokens in firsts])
-        places = text_ranks(lengths - specials, first_lengths, tokenizer.truncation_side == "left")
+    ranks = kind.truncation_ranks(TokenizedRows(tokenizer, sides, ids, masks, lengths - specials, row_starts))
     needs = np.zeros(lengths.sum(), np.min_scalar_type(lengths.max()))
-    needs[~_flat(masks, np.bool_)] = places + np.repeat(specials, lengths - specials) + 1
+    needs[~_flat(masks, np.bool_)] = ranks + np.repeat(specials, lengths - specials) + 1
     types = _flat(output["token_type_ids"], np.int8) if "token_type_ids" in output else None
     return Tokenized(
         Encoded(_flat(ids, np.int32), types, _starts(lengths), row_starts, None), needs, int(specials.max())

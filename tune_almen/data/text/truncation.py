@@ -1,32 +1,58 @@
 """The order in which a sequence keeps its tokens as the max length grows.
 
-Each function gives a place, from 0, to each token that is not a special one. A sequence with room for `n` such tokens
-keeps those whose place is below `n`, so one tokenization serves every max length.
+Each order gives a rank, from 0, to each token that is not a special one. A sequence with room for `n` such tokens
+keeps those whose rank is below `n`, so one tokenization serves every max length.
 """
 
-from itertools import pairwise
+from itertools import chain, compress, pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 
+UNCUT = {"padding": False, "truncation": False, "return_attention_mask": False, "verbose": False}
 
-def text_ranks(lengths: np.ndarray, first_lengths: np.ndarray, from_left: bool) -> np.ndarray:
-    """For many texts or pairs end to end: the tokenizers' own `longest_first` truncation.
+
+class TokenizedRows(NamedTuple):
+    tokenizer: Any
+    sides: list[list[str]]
+    """The first text of each sequence, and for pairs the second."""
+    ids: list[list[int]]
+    special_masks: list[list[int]]
+    lengths: np.ndarray
+    """Without the special tokens."""
+    row_starts: np.ndarray
+
+
+def longest_first(rows: TokenizedRows) -> np.ndarray:
+    """The tokenizers' own truncation.
 
     The two texts of a pair take turns, the longer one first (the second, if they are equal), until the shorter ends.
     """
+    lengths = first_lengths = rows.lengths
+    if len(rows.sides) == 2:
+        firsts = rows.tokenizer(rows.sides[0], add_special_tokens=False, **UNCUT)["input_ids"]
+        first_lengths = np.array([len(tokens) for tokens in firsts])
     position = np.arange(lengths.sum()) - np.repeat(np.cumsum(lengths) - lengths, lengths)
     first, second = np.repeat(first_lengths, lengths), np.repeat(lengths - first_lengths, lengths)
     in_first = position < first
     index = np.where(in_first, position, position - first)
-    if from_left:
+    if rows.tokenizer.truncation_side == "left":
         index = np.where(in_first, first, second) - 1 - index
     shorter = np.minimum(first, second)
     in_longer = in_first == (first > second)
     return np.where(index < shorter, 2 * index + ~in_longer, shorter + index)
 
 
-def option_ranks(options: list[list[int]]) -> list[list[int]]:
-    """For the sequences of one multiple-choice row.
+def shared_tokens_first(rows: TokenizedRows) -> np.ndarray:
+    """Cut what a row's sequences have in common before what tells them apart."""
+    pairs = zip(rows.ids, rows.special_masks, strict=True)
+    texts = [list(compress(tokens, (not special for special in mask))) for tokens, mask in pairs]
+    by_row = (_option_ranks(texts[start:stop]) for start, stop in pairwise(rows.row_starts.tolist()))
+    return np.fromiter(chain.from_iterable(chain.from_iterable(by_row)), np.int64)
+
+
+def _option_ranks(options: list[list[int]]) -> list[list[int]]:
+    """For the sequences of one row.
 
     First come the tokens at which an option parts from each of the others, then the rest of its own stretch, and last
     what all the options start and end with, nearest to that stretch first.
@@ -34,15 +60,15 @@ def option_ranks(options: list[list[int]]) -> list[list[int]]:
     start = _common(min(options), max(options))
     tails = [tokens[start:][::-1] for tokens in options]
     end = _common(min(tails), max(tails))
-    places = []
+    ranks = []
     for tokens, forks in zip(options, _forks(options), strict=True):
         stop = len(tokens) - end
         own = [n for n in range(start, stop) if n in forks] + [n for n in range(start, stop) if n not in forks]
         turns = min(start, end)
         shared = [position for step in range(turns) for position in (start - 1 - step, stop + step)]
         order = [*own, *shared, *range(start - 1 - turns, -1, -1), *range(stop + turns, len(tokens))]
-        places.append(sorted(range(len(tokens)), key=order.__getitem__))
-    return places
+        ranks.append(sorted(range(len(tokens)), key=order.__getitem__))
+    return ranks
 
 
 def _common(one: list[int], other: list[int]) -> int:

@@ -1,9 +1,8 @@
-"""What the terminal shows during a search: one live table, or plain lines when it is not a terminal."""
+"""What is shown during a search: a line for each trial that ends and, on a terminal, a live table."""
 
 import time
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
+from typing import TextIO
 
 from rich import box
 from rich.console import Console, RenderableType
@@ -24,37 +23,27 @@ _HEARTBEAT_SECONDS = 60.0
 
 
 class LiveView:
-    def __init__(self, console: Console, notify: Notify) -> None:
-        self._console, self._notify = console, notify
+    """`terminal` is where the live table is drawn, or None for plain lines alone."""
+
+    def __init__(self, notify: Notify, terminal: TextIO | None, at_once: int) -> None:
+        self._notify, self._at_once = notify, at_once
+        self._console = Console(file=terminal) if terminal else Console(force_terminal=False)
         self._live = Live(
-            console=console, auto_refresh=False, transient=True, redirect_stdout=False, redirect_stderr=False
+            console=self._console, auto_refresh=False, transient=True, redirect_stdout=False, redirect_stderr=False
         )
         self._began = self._shown = time.monotonic()
         self._announced: set[str] | None = None
 
-    @contextmanager
-    def showing(self) -> Iterator[None]:
-        if self._console.is_terminal:
-            self._live.start()
-        try:
-            yield
-        finally:
-            if self._live.is_started:
-                self._live.stop()
-
     def say(self, message: str) -> None:
-        if self._live.is_started:
-            self._console.print(Text(message), soft_wrap=True)
-        else:
-            self._notify(message)
+        """The table makes way for the message, and comes back below it at the next update."""
+        self.close()
+        self._notify(message)
+
+    def close(self) -> None:
+        self._live.stop()
 
     def update(self, dispatcher: Dispatcher) -> None:
         since = time.monotonic() - self._shown
-        if self._live.is_started:
-            if since >= _REFRESH_SECONDS:
-                self._live.update(self._picture(dispatcher), refresh=True)
-                self._shown = time.monotonic()
-            return
         ended = [trial for trial in dispatcher.queue.all() if trial.ended]
         if self._announced is None:
             self._announced = {trial.name for trial in ended}
@@ -64,6 +53,10 @@ class LiveView:
             lines = ["; ".join(self._running(dispatcher))]
         for line in lines:
             self.say(f"[{self._progress(dispatcher)}] {line}")
+            self._shown = time.monotonic()
+        if self._console.is_terminal and (since >= _REFRESH_SECONDS or not self._live.is_started):
+            self._live.start()
+            self._live.update(self._table(dispatcher), refresh=True)
             self._shown = time.monotonic()
 
     def _outcome(self, dispatcher: Dispatcher, trial: Trial) -> str:
@@ -75,9 +68,9 @@ class LiveView:
 
     def _progress(self, dispatcher: Dispatcher) -> str:
         queue = dispatcher.queue
-        planned = [trial for group in queue.plan.groups for trial in queue.planned(group)]
-        total = len(planned) + sum(map(queue.unsampled, queue.plan.groups))
-        left = seconds_left(queue, dispatcher.timings)
+        planned = [trial for group in queue.groups for trial in queue.planned(group)]
+        total = len(planned) + sum(map(queue.unsampled, queue.groups))
+        left = seconds_left(queue, dispatcher.timings, self._at_once)
         if left is not None and dispatcher.budget is not None:
             left = min(left, dispatcher.budget.end - time.time())
         ended = sum(trial.ended for trial in planned)
@@ -89,16 +82,16 @@ class LiveView:
         lines = [f"{trial.name} step {trial.step}/{trial.total_steps}" for trial in trials]
         return lines + [f"{job.group} scoring test" for job in dispatcher.live.values() if isinstance(job, ScoreJob)]
 
-    def _picture(self, dispatcher: Dispatcher) -> RenderableType:
+    def _table(self, dispatcher: Dispatcher) -> RenderableType:
         queue, running = dispatcher.queue, self._running(dispatcher)
         table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
         table.add_column("group", overflow="fold")
-        for title in ("ended", "pruned", "lost", f"best dev {queue.metric.title}"):
+        for title in ("ended", "pruned", "failed", f"best dev {queue.metric.title}"):
             table.add_column(title, justify="right")
         live = {job.group for job in dispatcher.live.values()}
         room = max(3, self._console.height - len(running) - 8)
-        shown = set(sorted(queue.plan.groups, key=lambda group: (group.name not in live, queue.is_over(group)))[:room])
-        for group in (group for group in queue.plan.groups if group in shown):
+        shown = set(sorted(queue.groups, key=lambda group: (group.name not in live, queue.is_over(group)))[:room])
+        for group in (group for group in queue.groups if group in shown):
             trials = queue.planned(group)
             counts = Counter(trial.status for trial in trials)
             usable = [trial for trial in queue.of(group) if trial.can_win]

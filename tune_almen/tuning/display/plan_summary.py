@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
-from search_spaces.schema import Range
+from search_spaces.values import Range
 from tune_almen.command import duration
 from tune_almen.formatting import counted, show_value
 from tune_almen.store.run import Run
@@ -41,8 +41,7 @@ def _lengths(grid: BackboneGrid) -> Iterator[dict[str, Any]]:
         }
 
 
-def plan_json(queue: TrialQueue, run: Run | None) -> dict[str, Any]:
-    plan = queue.plan
+def plan_json(plan: Plan, queue: TrialQueue, run: Run | None) -> dict[str, Any]:
     lengths = {(each["backbone"], each["cleaning"], each["template"]): each for o in plan.grids for each in _lengths(o)}
     return {
         "task": plan.task.info.name,
@@ -78,8 +77,7 @@ def plan_text(plan: Plan, facts: dict[str, Any]) -> str:
     grids = {backbone.name: backbone.dimensions() for backbone in space.backbones}
     first = next(iter(grids.values()))
     common = {key: values for key, values in first.items() if all(grid.get(key) == values for grid in grids.values())}
-    idle = {"layer_decay": (1.0,), "template": ("",)}
-    shown = [f"{key}: {_values(values)}" for key, values in common.items() if values != idle.get(key, ("none",))]
+    shown = [f"{key}: {_values(values)}" for key, values in common.items() if values not in (("none",), ("",))]
     lines += [f"{'' if index else 'Grid':10}{text}" for index, text in enumerate(shown)]
     for name, grid in grids.items():
         lines.append(f"Backbone  {name}{' (cannot be used)' if name in plan.problems else ''}")

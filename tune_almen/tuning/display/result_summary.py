@@ -6,7 +6,7 @@ from typing import Any
 
 from tune_almen.command import duration
 from tune_almen.formatting import TextTable, show_rate
-from tune_almen.metrics import metric_named
+from tune_almen.kinds import metric_of
 from tune_almen.store.run import Run
 
 
@@ -26,8 +26,8 @@ def result_json(run: Run) -> dict[str, Any]:
     }
 
 
-def result_text(result: dict[str, Any]) -> str:
-    metric = metric_named(result["metric"])
+def result_text(run: Run) -> str:
+    result, metric = result_json(run), metric_of(run.task)
     rows = [
         {
             "member": member["name"],
@@ -47,6 +47,4 @@ def result_text(result: dict[str, Any]) -> str:
     if result["ensemble_is_stale"]:
         lines.append("The run's ensemble is stale: its members have changed since it was fitted.")
     folder = shlex.quote(result["run"])
-    return "\n".join(
-        [*lines, f"Curves: tensorboard --logdir {folder}/tensorboard", f"Next:   python -m ensemble.fit {folder}"]
-    )
+    return "\n".join([*lines, f"Curves: tensorboard --logdir {folder}/tensorboard", f"Next:   tune-almen fit {folder}"])

@@ -49,6 +49,7 @@ class TrainJob:
     trial: Trial
     backbone_folder: Path
     tokenizer_digest: str
+    flops_per_token: int
     separate: TrialConfig
     share: TimeShare | None = None
     """Under a budget, the time within which the trial must be evaluated and could be scored on test."""

@@ -17,7 +17,7 @@ from transformers.utils import logging as transformers_logging
 
 from search_spaces.errors import InputError
 from tune_almen.command import DISK_FULL
-from tune_almen.metrics import at_chance, log_loss, metric_named
+from tune_almen.kinds import kind_of, metric_of
 from tune_almen.store.files import atomic_write, remove
 from tune_almen.store.members import Logits, Member, MemberInfo
 from tune_almen.store.trials import Evaluation, fitness
@@ -67,7 +67,7 @@ def _score(job: ScoreJob, context: WorkerContext, device: str) -> Iterator[Repor
     if member is None:
         raise FileNotFoundError(errno.ENOENT, "The member is gone", job.group)
     setting, training = member.info.setting, data.training
-    test = data.splits(job.tokenizer_digest, setting)["test"].cut(setting["max_length"])
+    test = data.encoded(job.tokenizer_digest, setting)["test"]
     logits = score_saved(
         member.model_folder, test, device=device, precision=training.precision, forward=training.forward
     )
@@ -80,7 +80,7 @@ class _TrialRunner:
     def __init__(self, job: TrainJob, context: WorkerContext, device: str) -> None:
         self.job, self.context, self.device = job, context, device
         self.trial, self.data = job.trial, context.data
-        self.metric = metric_named(self.data.info.metric)
+        self.metric = metric_of(self.data.info)
         self.workspace = Workspace.of(context.run, self.trial.name)
         self.best = max((fitness(e.score, e.loss, self.metric) for e in self.trial.evaluations), default=-math.inf)
 
@@ -126,9 +126,8 @@ class _TrialRunner:
                 yield Report(0, tuner.step, out_of_time=True)
 
     def _load(self) -> None:
-        setting, info = self.trial.setting, self.data.info
-        splits = self.data.splits(self.job.tokenizer_digest, setting)
-        encoded = {name: split.cut(setting["max_length"]) for name, split in splits.items()}
+        setting = self.trial.setting
+        encoded = self.data.encoded(self.job.tokenizer_digest, setting)
         self.dev = encoded["dev"]
         self.test_tokens = len(encoded["test"].token_ids) if "test" in encoded else 0
         self.tuner = FineTuner(
@@ -136,8 +135,7 @@ class _TrialRunner:
             self.data.recipe(setting, self.trial.seed),
             encoded["train"],
             self.data.rows(setting["sampling"], self.trial.seed),
-            info.outputs,
-            labels=info.labels if info.kind == "classification" else None,
+            self.data.head,
             device=self.device,
         )
         if self.workspace.checkpoint.exists():
@@ -148,17 +146,17 @@ class _TrialRunner:
         self.tuner.limit_micro_batch(math.ceil(setting["batch_size"] / 2**self.job.halvings))
 
     def _evaluate(self, number: int) -> Evaluation:
-        info, labels = self.data.info, self.data.known_labels("dev")
+        info, kind, labels = self.data.info, kind_of(self.data.info), self.data.known_labels("dev")
         logits = full_width(self.tuner.logits(self.dev), len(info.labels))
-        expected = len(self.dev.lengths) * info.outputs
+        expected = len(self.dev.lengths) * self.data.head.outputs
         if np.isfinite(logits).sum() != expected:
             raise Diverged(f"The dev logits were not finite at step {self.tuner.step}. Try a lower learning rate.")
-        score, loss = self.metric.score(logits, labels, info.positive), float(log_loss(logits, labels))
+        score, loss = self.metric.score(logits, labels, info.positive), kind.dev_loss(logits, labels)
         own, member = fitness(score, loss, self.metric), self.context.run.member(self.trial.group)
         to_beat = fitness(member.info.dev_score, member.info.dev_loss, self.metric) if member else -math.inf
         saved = own > max(self.best, to_beat)
         self.best = max(self.best, own)
-        evaluation = Evaluation(number, self.tuner.step, score, loss, at_chance(logits, labels), saved)
+        evaluation = Evaluation(number, self.tuner.step, score, loss, kind.at_chance(logits, labels), saved)
         if saved:
             self._save_candidate(evaluation, Logits(self.data.ids["dev"], labels, logits))
         return evaluation
@@ -177,6 +175,7 @@ class _TrialRunner:
             task=self.data.info,
             fingerprints=self.context.run.record["fingerprints"],
             separate=self.job.separate,
+            flops_per_row=self.job.flops_per_token * len(self.dev.token_ids) / len(self.dev),
         )
         remove(place)  # A killed search may have written it, and not recorded it.
         with atomic_write(place) as partial:

@@ -42,9 +42,9 @@ class CheckedBackbone:
     has_dropout: bool
 
     @property
-    def cost(self) -> int:
-        """In proportion to the work of one token."""
-        return self.layers * self.hidden_size**2
+    def flops_per_token(self) -> int:
+        """In scoring. A standard layer has 12 times its width squared in weights, each multiplied and added once."""
+        return 24 * self.layers * self.hidden_size**2
 
     def check_frozen_layers(self, count: int) -> None:
         check_frozen_layers(count, self.separate_layers, self.name)

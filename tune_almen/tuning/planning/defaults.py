@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from search_spaces.schema import Backbone, Grid, Range
+from search_spaces.schema import GRID, Backbone, Grid
+from search_spaces.values import Range
 
 Dimensions = dict[str, tuple[Any, ...] | Range]
 
@@ -13,17 +14,6 @@ _CPU_BACKBONES = ("sentence-transformers/all-MiniLM-L6-v2", "cross-encoder/nli-d
 
 # By the largest hidden size, the likeliest rate first. Narrow encoders want high rates, which collapse wide ones.
 _RATES = {512: (1e-4, 5e-5, 2e-4), 768: (3e-5, 2e-5, 5e-5), 2**31: (1e-5, 2e-5, 5e-6)}
-
-FIXED: Dimensions = {
-    "batch_size": (16,),
-    "weight_decay": (0.01,),
-    "warmup": (0.1,),
-    "layer_decay": (1.0,),
-    "frozen_layers": (0,),
-    "sampling": ("none",),
-    "class_weights": ("none",),
-    "cleaning": ("none",),
-}
 
 
 def default_backbones(gpu: bool) -> tuple[Backbone, ...]:
@@ -37,23 +27,22 @@ def likely_rates(hidden_size: int) -> tuple[float, ...]:
 def default_dimensions(
     hidden_size: int, length_limit: int, template: str | None, gpu: bool, optuna: bool, has_dropout: bool = True
 ) -> Dimensions:
+    """The defaults that depend on the encoder, the hardware or the task, beside those that the settings declare."""
     rates = likely_rates(hidden_size)
-    return {
+    return {key: (each.default,) for key, each in GRID.items() if each.default is not None} | {
         "learning_rate": Range(low=rates[0] / 4, high=rates[0] * 4, log=True) if optuna else rates,
         "max_length": (min(length_limit, 512 if gpu else 256),),
         # Dropout can keep an encoder that was pretrained without it, such as ALBERT v2, from learning.
         "dropout": (0.1 if has_dropout else 0.0,),
-        **FIXED,
         "template": (template or "",),
     }
 
 
 def layered(defaults: Dimensions, *grids: Grid) -> Dimensions:
-    """Each grid's keys replace those before it. The two ways of giving the warm-up replace each other."""
+    """Each grid's keys replace those before it."""
     dimensions = dict(defaults)
     for grid in grids:
         stated = grid.dimensions()
-        if stated.keys() & {"warmup", "warmup_steps"}:
-            dimensions = {name: values for name, values in dimensions.items() if not name.startswith("warmup")}
-        dimensions |= stated
-    return {name: dimensions[name] for name in Grid.model_fields if name in dimensions}
+        replaced = {other for key in stated for other in GRID[key].replaces}
+        dimensions = {key: values for key, values in dimensions.items() if key not in replaced} | stated
+    return {key: dimensions[key] for key in GRID if key in dimensions}

@@ -10,14 +10,13 @@ from functools import cached_property
 from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
 
-from search_spaces.schema import WHOLE_NUMBERS, Range, Search
+from search_spaces.schema import GRID, Search
+from search_spaces.values import Range
 from tune_almen.tuning.planning.defaults import OPTUNA_TRIALS, Dimensions, likely_rates
 from tune_almen.tuning.planning.trial_data import TrialConfig, TrialData
 
 if TYPE_CHECKING:
     from tune_almen.tuning.planning.backbones import CheckedBackbone
-
-_SHORT_NAMES = {"learning_rate": "lr", "max_length": "len", "batch_size": "bs", "weight_decay": "wd"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,7 +78,7 @@ class BackboneGrid:
                 setting[name] = values[0]
             else:
                 middle = math.sqrt(values.low * values.high) if values.log else (values.low + values.high) / 2
-                setting[name] = round(middle) if name in WHOLE_NUMBERS else float(f"{middle:.3g}")
+                setting[name] = round(middle) if GRID[name].type is int else float(f"{middle:.3g}")
         rates = self.dimensions["learning_rate"]
         likely = likely_rates(self.backbone.hidden_size)[0]
         rate = (
@@ -179,7 +178,7 @@ def _name_part(name: str, value: Any) -> str:
     if isinstance(value, str):
         return f"-{name}-{value if re.fullmatch(r'[a-z+]{1,20}', value) else _digest(value)}"
     text = re.sub(r"\.?0*e([+-])0?", r"e\1", f"{value:.2e}") if name == "learning_rate" else f"{value:g}"
-    return f"-{_SHORT_NAMES.get(name, name)}{text}"
+    return f"-{GRID[name].short_name or name}{text}"
 
 
 def _digest(text: str) -> str:

@@ -2,15 +2,19 @@
 
 import itertools
 import shutil
-from collections.abc import Callable, Container
+from collections.abc import Container
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from search_spaces.errors import InputError
-from search_spaces.schema import Backbone, Range, Space
-from tune_almen.data.task import Task
+from search_spaces.schema import Backbone, Space
+from search_spaces.validation_messages import suggestion
+from search_spaces.values import Range
+from tune_almen.command import Notify
+from tune_almen.data.task import Task, TaskInfo
 from tune_almen.data.text.templates import check_template
+from tune_almen.kinds import kind_of
 from tune_almen.store.files import nearest_existing
 from tune_almen.store.run import Run
 from tune_almen.training.recipe import FROZEN_CACHE_BYTES
@@ -40,6 +44,7 @@ class Plan:
     groups: list[Group]
     slugs: dict[str, str]
     allocation: Allocation
+    on_cluster: bool
     gpu_defaults: bool
     problems: dict[str, str]
     """Why each backbone that cannot be used cannot. Such a backbone has no groups."""
@@ -76,20 +81,21 @@ def make_plan(
     run: Run | None,
     *,
     download_weights: bool,
-    status: Callable[[str], None],
+    notify: Notify,
 ) -> Plan:
     gpu = gpus_per_trial(machines, space.resources) > 0
     # A run that moves to other hardware keeps the defaults it began with.
     gpu_defaults = run.record["gpu_defaults"] if run else gpu
     optuna = space.search.searcher == "optuna"
     asked = space.backbones or default_backbones(gpu_defaults)
+    losses = _losses_for(task.info)
 
     def dimensions_of(backbone: Backbone, width: int = 768, limit: int = 512, has_dropout: bool = True) -> Dimensions:
         defaults = default_dimensions(width, limit, task.info.template, gpu_defaults, optuna, has_dropout)
-        return layered(defaults, space.grid, backbone)
+        return layered(defaults | {"loss": (losses[0],)}, space.grid, backbone)
 
     resolved = {backbone.name: dimensions_of(backbone) for backbone in asked}
-    _check_grids(space, task, list(resolved.values()))
+    _check_grids(space, task.info, list(resolved.values()))
 
     from tune_almen.tuning.planning.backbones import (
         check_backbone,  # After the quick checks: it takes seconds to import.
@@ -99,15 +105,15 @@ def make_plan(
     slugs = {name: stored["slug"] for name, stored in run.record["backbones"].items()} if run else {}
     grids, problems = [], {}
     for backbone in asked:
-        status(f"Checking {backbone.name}")
+        notify(f"Checking {backbone.name}")
         try:
-            checked = check_backbone(backbone.name, task.info.outputs, download_weights=download_weights)
+            checked = check_backbone(backbone.name, data.head.outputs, download_weights=download_weights)
         except InputError as error:
             problems[backbone.name] = str(error)
             continue
         name = _name_in_run(checked, run, resolved)
         if name != backbone.name:
-            status(f"{backbone.name} has the weights of the run's backbone {name}, and counts as that one.")
+            notify(f"{backbone.name} has the weights of the run's backbone {name}, and counts as that one.")
             resolved = {name if key == backbone.name else key: value for key, value in resolved.items()}
             checked = replace(checked, name=name)
         slugs.setdefault(name, backbone_slug(name, set(slugs.values())))
@@ -134,7 +140,7 @@ def make_plan(
     useful = trials if gpu else min(trials, max(4, 2 * len(groups)))
     allocation = allocate(machines, space.resources, footprints, useful)
     space = space.model_copy(update={"backbones": backbones, "metric": task.info.metric})
-    return Plan(space, task, data, groups, slugs, allocation, gpu_defaults, problems)
+    return Plan(space, task, data, groups, slugs, allocation, bool(machines[0].node_id), gpu_defaults, problems)
 
 
 def _name_in_run(backbone: "CheckedBackbone", run: Run | None, taken: Container[str]) -> str:
@@ -169,7 +175,13 @@ def _points(space: Space, dimensions: Dimensions) -> int:
     return searched + (len(space.seeds) - 1) * (groups if space.search.first_seed_only else searched)
 
 
-def _check_grids(space: Space, task: Task, grids: list[Dimensions]) -> None:
+def _losses_for(info: TaskInfo) -> list[str]:
+    from tune_almen.training.losses import LOSSES  # It imports torch, which a refusal of the data need not wait for.
+
+    return [name for name, loss in LOSSES.items() if loss.targets == kind_of(info).targets]
+
+
+def _check_grids(space: Space, info: TaskInfo, grids: list[Dimensions]) -> None:
     points = sum(_points(space, dimensions) for dimensions in grids)
     if points > MAX_GRID_POINTS:
         raise InputError(
@@ -179,16 +191,20 @@ def _check_grids(space: Space, task: Task, grids: list[Dimensions]) -> None:
     if space.search.trials and space.search.searcher == "grid":
         raise InputError("--trials sets how many trials Optuna draws. Add --searcher optuna, or leave it out.")
     for dimensions in grids:
-        templates = dimensions["template"]
-        assert isinstance(templates, tuple)
-        for template in filter(None, templates):
-            check_template(template, task.info)
+        templates, losses = dimensions["template"], dimensions["loss"]
+        assert isinstance(templates, tuple) and isinstance(losses, tuple)
+        for template in templates:
+            check_template(template, info)
+        if unknown := [name for name in losses if name not in _losses_for(info)]:
+            raise InputError(
+                f"--loss: this task has no loss {unknown[0]!r}.{suggestion(unknown[0], _losses_for(info))}"
+            )
         for name in space.search.separate:
             if name not in dimensions:
                 raise InputError(f"--separate names {name}, which has no values. Give some, or leave it out.")
         for name in ("sampling", "class_weights"):
-            if task.info.kind == "choice" and dimensions[name] != ("none",):
-                raise InputError(f"{name} balances classes, and a multiple-choice task has none. Set it to none.")
+            if not kind_of(info).has_classes and dimensions[name] != ("none",):
+                raise InputError(f"{name} balances classes, and this task has none. Set it to none.")
 
 
 def _check_limits(grid: BackboneGrid) -> None:
@@ -208,14 +224,13 @@ def _check_limits(grid: BackboneGrid) -> None:
 
 def _footprint(grid: BackboneGrid) -> Footprint:
     backbone, setting = grid.backbone, grid.likeliest
-    splits = grid.data.splits(backbone.tokenizer_digest, setting)
-    train = splits["train"].cut(setting["max_length"])
+    train, dev, *_ = grid.data.encoded(backbone.tokenizer_digest, setting).values()
     lengths = train.lengths.astype(float)
     # For each token and layer, training keeps some 20 hidden states, and three attention rows a head of 64 units.
     floats = backbone.layers * backbone.hidden_size * (20 * lengths + 3 * lengths**2 / 64).sum() / len(train)
     rows = min(max(grid.extremes("batch_size")), len(train))
     frozen, trained = grid.extremes("frozen_layers"), grid.trained_share
-    tokens = lengths.sum() + len(splits["dev"].cut(setting["max_length"]).token_ids)
+    tokens = lengths.sum() + len(dev.token_ids)
     return Footprint(
         weights=4 * backbone.parameters,
         activations=int(1.5 * 4 * floats * rows * trained),

@@ -2,20 +2,18 @@
 
 import platform
 from datetime import UTC, datetime
+from functools import partial
 from importlib import metadata
 from typing import Any
 
 from search_spaces.errors import InputError
-from search_spaces.schema import Space
+from search_spaces.schema import GRID, SECTIONS, SETTINGS, Space, with_older_values
 from tune_almen.data.task import Task
+from tune_almen.kinds import kind_of
 from tune_almen.store.run import Run
-from tune_almen.store.trials import OPTIONAL_KEYS
 from tune_almen.tuning.planning.plan import Plan
 
 _LIBRARIES = ("tune-almen", "torch", "transformers", "ray", "optuna", "numpy")
-_FIXED_SEARCH_KEYS = ("scheduler", "reduction_factor", "searcher", "separate", "keep_weights")
-# Any values of these may be tried next. Another key that loses a value was more likely changed than extended.
-_FREE_GRID_KEYS = ("learning_rate", "max_length")
 
 
 def run_record(plan: Plan, earlier: Run | None) -> dict[str, Any]:
@@ -54,12 +52,13 @@ def _version(name: str) -> str | None:
 
 
 def _data_record(task: Task) -> dict[str, Any]:
+    values = partial(kind_of(task.info).label_values, task.info)
     return {
         "task": task.info.to_json(),
         "rows": {name: len(split) for name, split in task.splits.items()},
         "subset_of": task.subset_of,
         "fingerprints": {name: split.fingerprint for name, split in task.splits.items()},
-        "label_fingerprints": {name: split.label_fingerprint(task.info.labels) for name, split in task.splits.items()},
+        "label_fingerprints": {name: split.label_fingerprint(values) for name, split in task.splits.items()},
     }
 
 
@@ -75,17 +74,18 @@ def check_same_task(run: Run, space: Space, task: Task) -> None:
             differences.append(f"the {split} data has other texts or ids")
         elif old["label_fingerprints"].get(split) != new["label_fingerprints"].get(split):
             differences.append(f"the {split} data has other labels, or another order of rows")
-    training = old["space"]["training"] | {"forward": space.training.forward}  # It may change freely.
-    stored = Space.model_validate({"training": training, "search": old["space"]["search"]})
-    for before, now, keys in (
-        (run.task, task.info, ("name", "kind", "labels", "metric", "positive")),
-        (stored.training, space.training, tuple(type(space.training).model_fields)),
-        (stored.search, space.search, _FIXED_SEARCH_KEYS),
-    ):
-        pairs = {key: (getattr(before, key), getattr(now, key)) for key in keys}
-        differences += [
-            f"{'task' if k == 'name' else k} was {a}, and is now {b}" for k, (a, b) in pairs.items() if a != b
-        ]
+    compared: list[tuple[Any, Any, list[str]]] = [
+        (run.task, task.info, ["name", "kind", "labels", "metric", "positive"])
+    ]
+    for name in ("training", "search"):
+        stored = SECTIONS[name].model_validate(with_older_values(name, old["space"][name]))
+        compared.append(
+            (stored, getattr(space, name), [key for key, each in SETTINGS[name].items() if not each.may_change])
+        )
+    for before, now, keys in compared:
+        for key in keys:
+            if (was := getattr(before, key)) != (value := getattr(now, key)):
+                differences.append(f"{'task' if key == 'name' else key} was {was}, and is now {value}")
     _refuse(run, differences)
 
 
@@ -97,8 +97,10 @@ def check_same_backbones(run: Run, plan: Plan) -> None:
             continue
         if now["weights_digest"] not in (None, before["weights_digest"]):
             differences.append(f"the backbone {name} has other weights")
-        for key, values in ({key: [value] for key, value in OPTIONAL_KEYS.items()} | before["grid"]).items():
-            if key not in _FREE_GRID_KEYS and not _covers(now["grid"].get(key, []), values):
+        older = {key: [value] for key, value in with_older_values("grid", {}).items()}
+        for key, values in (older | before["grid"]).items():
+            # A key that loses a value was more likely changed than extended.
+            if not GRID[key].may_change and not _covers(now["grid"].get(key, []), values):
                 differences.append(f"{key} was {values}, and is now {now['grid'].get(key)} (to add a value, give both)")
     _refuse(run, list(dict.fromkeys(differences)))
 

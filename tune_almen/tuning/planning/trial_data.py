@@ -1,7 +1,7 @@
 """The task as trials see it: tokenized once for each tokenizer, cleaning and template, and turned into recipes."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,9 @@ from search_spaces.schema import Training
 from tune_almen.data.sampling import balanced_weights, sample_rows
 from tune_almen.data.task import Task, TaskInfo
 from tune_almen.data.text.tokenization import Tokenized, tokenize
-from tune_almen.training.recipe import Recipe, steps_per_epoch
+from tune_almen.kinds import kind_of
+from tune_almen.training.encoded import Encoded
+from tune_almen.training.recipe import Head, Recipe, steps_per_epoch
 
 TrialConfig = dict[str, Any]
 """One value for each key of the grid."""
@@ -46,6 +48,12 @@ class TrialData:
     def splits(self, tokenizer_digest: str, setting: TrialConfig) -> dict[str, Tokenized]:
         return self._tokenized[tokenizer_digest, setting["cleaning"], setting["template"]]
 
+    def encoded(self, tokenizer_digest: str, setting: TrialConfig) -> dict[str, Encoded]:
+        """Each split, cut to the setting's max length."""
+        return {
+            name: split.cut(setting["max_length"]) for name, split in self.splits(tokenizer_digest, setting).items()
+        }
+
     def longest(self, tokenizer_digest: str, setting: TrialConfig) -> int:
         """Max lengths from this one up give the same trial. Test rows take no part in a trial."""
         return self._longest[tokenizer_digest, setting["cleaning"], setting["template"]]
@@ -60,6 +68,10 @@ class TrialData:
         ratios = {"under_ratio": self.training.under_ratio, "over_ratio": self.training.over_ratio}
         return sample_rows(self.known_labels("train"), sampling, seed, **ratios)
 
+    @property
+    def head(self) -> Head:
+        return kind_of(self.info).head(self.info)
+
     def total_steps(self, setting: TrialConfig) -> int:
         sampling = setting["sampling"]
         if sampling not in self._epoch_rows:
@@ -73,19 +85,12 @@ class TrialData:
         if setting["class_weights"] == "balanced":
             sampled = self.known_labels("train")[self.rows(setting["sampling"], seed)]
             class_weights = balanced_weights(sampled, len(self.info.labels))
-        return Recipe(
-            seed=seed,
-            learning_rate=setting["learning_rate"],
-            batch_size=setting["batch_size"],
-            total_steps=total_steps,
-            warmup_steps=setting.get("warmup_steps", math.ceil(round(setting.get("warmup", 0) * total_steps, 6))),
-            weight_decay=setting["weight_decay"],
-            adam_epsilon=self.training.adam_epsilon,
-            max_grad_norm=self.training.max_grad_norm,
-            dropout=setting["dropout"],
-            layer_decay=setting["layer_decay"],
-            frozen_layers=setting["frozen_layers"],
-            class_weights=class_weights,
-            precision=self.training.precision,
-            forward=self.training.forward,
-        )
+        warmup_steps = setting.get("warmup_steps", math.ceil(round(setting.get("warmup", 0) * total_steps, 6)))
+        derived = {
+            "seed": seed,
+            "total_steps": total_steps,
+            "warmup_steps": warmup_steps,
+            "class_weights": class_weights,
+        }
+        values = dict(self.training) | setting | derived
+        return Recipe(**{each.name: values[each.name] for each in fields(Recipe)})

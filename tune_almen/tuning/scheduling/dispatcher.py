@@ -34,8 +34,7 @@ class Dispatcher:
         self.unscorable: dict[str, str] = {}
         """Groups whose member could not be scored on test, with the cause."""
         self._writer, self._run, self._folders, self._notify = writer, writer.run, folders, notify
-        self._plan = queue.plan
-        self._groups = {group.name: group for group in self._plan.groups}
+        self._groups = {group.name: group for group in self.queue.groups}
         self._pruners = {name: Pruner(g.grid, queue.metric, queue.of(g)) for name, g in self._groups.items()}
         self._tensorboard = TensorBoardLog(self._run.tensorboard_folder, queue.metric)
         self._trials: dict[str, Trial] = {}
@@ -50,14 +49,14 @@ class Dispatcher:
         """None if nothing can start now. If no job is live either, the search is over."""
         running = Counter(job.group for job in self.live.values())
         scoring = {job.group for job in self.live.values() if isinstance(job, ScoreJob)}
-        trainable = [group for group in self._plan.groups if group.name not in scoring and self._may_train(group)]
-        for group in self._plan.groups:
+        trainable = [group for group in self.queue.groups if group.name not in scoring and self._may_train(group)]
+        for group in self.queue.groups:
             if group not in trainable and not running[group.name] and self._awaits_scoring(group):
                 return self._launch(ScoreJob(group.name, group.grid.backbone.tokenizer_digest))
         if self.budget:
             trainable.sort(key=self._place_in_turn)
         else:  # Seed by seed, so that later ones learn the order; dear backbones first, so that workers end together.
-            trainable.sort(key=lambda g: (g.seed_index, running[g.name], -g.grid.backbone.cost))
+            trainable.sort(key=lambda g: (g.seed_index, running[g.name], -g.grid.backbone.flops_per_token))
         for group in trainable:
             if trial := self.queue.next_trial(group):
                 return self._launch(self._train_job(group, trial))
@@ -67,7 +66,13 @@ class Dispatcher:
     def _place_in_turn(self, group: Group) -> tuple[int, ...]:
         """The turns go on across commands. Cheap backbones go first, so that the time they leave goes to dear ones."""
         ended = sum(trial.ended for trial in self.queue.planned(group))
-        return self._has_member(group), self._turns[group.name], ended, group.seed_index, group.grid.backbone.cost
+        return (
+            self._has_member(group),
+            self._turns[group.name],
+            ended,
+            group.seed_index,
+            group.grid.backbone.flops_per_token,
+        )
 
     def _has_member(self, group: Group) -> bool:
         return self._run.member(group.name) is not None
@@ -76,16 +81,16 @@ class Dispatcher:
         member = self._run.member(group.name)
         if member is None or group.name in self.unscorable:
             return False
-        if self._plan.task.test is not None and not member.has_logits("test"):
+        if "test" in group.grid.data.ids and not member.has_logits("test"):
             return True
-        if not self._plan.space.search.keep_weights:
+        if not group.grid.search.keep_weights:
             self._writer.drop_weights(member)
         return False
 
     def _may_train(self, group: Group) -> bool:
         if not self.queue.unstarted(group):
             return False
-        if group.reuses_best and not self._has_best_setting(self.queue.leader(group)):
+        if group.reuses_best and not self._has_best_setting(self.queue.first_seed(group)):
             return False
         if self.budget is None:
             return True
@@ -93,9 +98,9 @@ class Dispatcher:
             return time.time() < self.budget.end
         return self.budget.allows_another_trial(self.timings.get(group.name), self._unscored_besides(group))
 
-    def _has_best_setting(self, leader: Group) -> bool:
+    def _has_best_setting(self, first_seed: Group) -> bool:
         """Under a budget the other seeds cannot wait for the first one's whole search, or they might get no member."""
-        return self.queue.is_over(leader) or (self.budget is not None and self._has_member(leader))
+        return self.queue.is_over(first_seed) or (self.budget is not None and self._has_member(first_seed))
 
     def _unscored_besides(self, group: Group) -> list[Timing]:
         live = {job.group for job in self.live.values()}
@@ -110,8 +115,8 @@ class Dispatcher:
         """How many groups without a member can start now, and how many wait for their first seed's."""
         if self._has_member(starting):
             return []
-        lacking = [group for group in self._plan.groups if not self._has_member(group)]
-        held = sum(group.reuses_best and not self._has_best_setting(self.queue.leader(group)) for group in lacking)
+        lacking = [group for group in self.queue.groups if not self._has_member(group)]
+        held = sum(group.reuses_best and not self._has_best_setting(self.queue.first_seed(group)) for group in lacking)
         return [len(lacking) - held, held]
 
     def _train_job(self, group: Group, trial: Trial) -> TrainJob:
@@ -128,8 +133,15 @@ class Dispatcher:
         self._writer.save(trial)
         self._tensorboard.begin(trial)
         backbone = group.grid.backbone
-        folder, halvings = self._folders[backbone.name], self._halvings[backbone.name]
-        return TrainJob(copy.deepcopy(trial), folder, backbone.tokenizer_digest, group.grid.separate, share, halvings)
+        return TrainJob(
+            trial=copy.deepcopy(trial),
+            backbone_folder=self._folders[backbone.name],
+            tokenizer_digest=backbone.tokenizer_digest,
+            flops_per_token=backbone.flops_per_token,
+            separate=group.grid.separate,
+            share=share,
+            halvings=self._halvings[backbone.name],
+        )
 
     def _launch(self, job: Job) -> Job:
         self.live[job.name] = job

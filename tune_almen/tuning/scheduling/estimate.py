@@ -3,15 +3,14 @@
 import statistics
 import time
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 
 from tune_almen.store.trials import Trial
 from tune_almen.training.recipe import steps_per_epoch
 from tune_almen.tuning.execution.jobs import Timing
-from tune_almen.tuning.planning.groups import Group
-from tune_almen.tuning.planning.trial_data import TrialConfig, TrialData
+from tune_almen.tuning.planning.groups import BackboneGrid, Group
+from tune_almen.tuning.planning.hardware import Allocation
 from tune_almen.tuning.scheduling.trial_queue import TrialQueue
 
 # Starting Ray, and importing torch and transformers in the driver and then in the workers.
@@ -49,55 +48,44 @@ def _group_seconds(queue: TrialQueue, group: Group, timing: Timing) -> list[floa
     return [*seconds, timing.test] if seconds else []
 
 
-def seconds_left(queue: TrialQueue, timings: dict[str, Timing]) -> float | None:
+def seconds_left(queue: TrialQueue, timings: dict[str, Timing], at_once: int) -> float | None:
     """`timings` holds those groups that have been timed. The others are scaled from them by their encoders' size."""
-    timed = [group for group in queue.plan.groups if group.name in timings]
+    timed = [group for group in queue.groups if group.name in timings]
     if not timed:
         return None
     jobs = []
-    for group in queue.plan.groups:
+    for group in queue.groups:
         model = min(timed, key=lambda other: (other is not group, other.grid.backbone is not group.grid.backbone))
-        known, scale = timings[model.name], group.grid.backbone.cost / model.grid.backbone.cost
+        known, scale = timings[model.name], group.grid.backbone.flops_per_token / model.grid.backbone.flops_per_token
         jobs += _group_seconds(
             queue, group, Timing(known.load, scale * known.step, scale * known.dev, scale * known.test)
         )
-    return max([sum(jobs) / queue.plan.allocation.at_once, *jobs])
+    return max([sum(jobs) / at_once, *jobs])
 
 
-def estimate(queue: TrialQueue) -> float:
+def estimate(queue: TrialQueue, allocation: Allocation) -> float:
     """Time a few real steps of each backbone, on this machine, and return the seconds the search should take."""
-    plan, timings = queue.plan, {}
-    allocation = plan.allocation
-    for group in plan.groups:
-        backbone = group.grid.backbone
-        if any(other.name in timings and other.grid.backbone is backbone for other in plan.groups):
-            continue
-        arguments = (
-            plan.data,
-            backbone.tokenizer_digest,
-            group.grid.likeliest,
-            allocation.cpus,
-            allocation.gpus > 0,
-        )
-        timings[group.name] = _time_steps(backbone.folder, *arguments)
-    left = seconds_left(queue, timings)
+    firsts = {group.grid.backbone: group for group in reversed(queue.groups)}
+    timings = {group.name: _time_steps(group.grid, allocation) for group in firsts.values()}
+    left = seconds_left(queue, timings, allocation.at_once)
     return _START_SECONDS + left if left else 0.0
 
 
-def _time_steps(folder: Path, data: TrialData, digest: str, setting: TrialConfig, threads: int, gpu: bool) -> Timing:
+def _time_steps(grid: BackboneGrid, allocation: Allocation) -> Timing:
     import torch
 
     from tune_almen.training.finetuner import FineTuner
 
-    encoded = {name: split.cut(setting["max_length"]) for name, split in data.splits(digest, setting).items()}
+    data, setting = grid.data, grid.likeliest
+    encoded = data.encoded(grid.backbone.tokenizer_digest, setting)
     recipe = replace(data.recipe(setting, seed=0), learning_rate=1e-6, total_steps=10**6)
     rows = data.rows(setting["sampling"], seed=0)
-    device = "cuda" if gpu and torch.cuda.is_available() else "cpu"
+    device = "cuda" if allocation.gpus and torch.cuda.is_available() else "cpu"
     threads_before = torch.get_num_threads()
-    torch.set_num_threads(threads)
+    torch.set_num_threads(allocation.cpus)
     try:
         began = time.monotonic()
-        tuner = FineTuner(str(folder), recipe, encoded["train"], rows, data.info.outputs, device=device)
+        tuner = FineTuner(str(grid.backbone.folder), recipe, encoded["train"], rows, data.head, device=device)
         load = time.monotonic() - began
         tuner.train(1)  # The first step also sets the libraries up.
         rates = []

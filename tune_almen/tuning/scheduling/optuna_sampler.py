@@ -12,7 +12,8 @@ import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 from optuna.trial import TrialState
 
-from search_spaces.schema import WHOLE_NUMBERS, Range
+from search_spaces.schema import GRID
+from search_spaces.values import Range
 from tune_almen.metrics import Metric
 from tune_almen.store.trials import Trial, fitness
 from tune_almen.tuning.planning.groups import Group
@@ -28,7 +29,7 @@ _STATES = {"completed": TrialState.COMPLETE, "pruned": TrialState.PRUNED, "diver
 def _distribution(name: str, values: tuple[Any, ...] | Range) -> BaseDistribution:
     if not isinstance(values, Range):
         return CategoricalDistribution(values)
-    if name in WHOLE_NUMBERS:
+    if GRID[name].type is int:
         return IntDistribution(int(values.low), int(values.high), log=values.log)
     return FloatDistribution(values.low, values.high, log=values.log)
 

@@ -8,33 +8,30 @@ import statistics
 from collections import defaultdict
 from typing import Any
 
-from tune_almen.metrics import metric_named
+from tune_almen.metrics import Metric
 from tune_almen.store.trials import Trial, fitness
 from tune_almen.tuning.planning.groups import Group
-from tune_almen.tuning.planning.plan import Plan
 from tune_almen.tuning.planning.trial_data import TrialConfig
 
 
 class TrialQueue:
-    def __init__(self, plan: Plan, recorded: list[Trial]) -> None:
-        self.plan = plan
-        self.metric = metric_named(plan.task.info.metric)
-        self._grid = plan.space.search.searcher == "grid"
+    def __init__(self, groups: list[Group], metric: Metric, recorded: list[Trial]) -> None:
+        self.groups, self.metric = groups, metric
         self._by_group: dict[str, list[Trial]] = defaultdict(list)
         self._names = {trial.name for trial in recorded}
         self._exhausted: set[str] = set()
-        groups = {group.name for group in plan.groups}
+        names = {group.name for group in groups}
         for trial in recorded:
             self._by_group[trial.group].append(trial)
-            if trial.status == "failed" and trial.group in groups:  # Its cause may have been mended since.
+            if trial.status == "failed" and trial.group in names:  # Its cause may have been fixed since.
                 trial.status, trial.reason, trial.step, trial.evaluations = "pending", "", 0, []
-        self._planned = {group.name: self._plan_trials(group) for group in plan.groups}
+        self._planned = {group.name: self._plan_trials(group) for group in groups}
 
     def _plan_trials(self, group: Group) -> list[Trial]:
         grid, recorded = group.grid, self._by_group[group.name]
         if group.reuses_best:
             return []
-        if not self._grid:
+        if grid.search.searcher != "grid":
             return [trial for trial in recorded if grid.holds(trial.setting)]
         known = {grid.identity(trial.setting): trial for trial in recorded}
         return [known.get(grid.identity(point)) or self._add(group, point) for point in grid.points]
@@ -71,8 +68,8 @@ class TrialQueue:
     def is_over(self, group: Group) -> bool:
         return not self.unsampled(group) and all(trial.ended for trial in self.planned(group))
 
-    def leader(self, group: Group) -> Group:
-        return next(other for other in self.plan.groups if other.grid is group.grid)
+    def first_seed(self, group: Group) -> Group:
+        return next(other for other in self.groups if other.grid is group.grid)
 
     def next_trial(self, group: Group) -> Trial | None:
         pending = [trial for trial in self.planned(group) if trial.status == "pending"]
@@ -107,7 +104,7 @@ class TrialQueue:
         """The mean of each setting's best evaluations under earlier seeds (the first alone, if it follows that)."""
         before = 1 if group.reuses_best else group.seed_index
         found: dict[tuple[Any, ...], list[tuple[float, TrialConfig]]] = defaultdict(list)
-        for other in self.plan.groups:
+        for other in self.groups:
             if other.grid is group.grid and other.seed_index < before:
                 # The first seed's member may come from a setting that only an earlier command asked for.
                 for trial in self.of(other) if group.reuses_best else self.planned(other):

@@ -1,0 +1,17 @@
+"""Each kind of task's part in combining, predicting and exporting."""
+
+from ensemble.kinds.base import EnsembleKind
+from ensemble.kinds.classification import Classification
+from ensemble.kinds.multiple_choice import MultipleChoice
+from ensemble.methods.calibration import Objective
+from tune_almen.data.task import TaskInfo
+
+KINDS: dict[str, EnsembleKind] = {"classification": Classification(), "choice": MultipleChoice()}
+
+
+def ensemble_kind(task: TaskInfo) -> EnsembleKind:
+    return KINDS[task.kind]
+
+
+def objective_of(task: TaskInfo) -> Objective:
+    return ensemble_kind(task).objective(task)

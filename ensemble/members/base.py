@@ -1,0 +1,60 @@
+"""What a kind of member defines. `fit`, `predict` and `export` know members through this alone."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Protocol
+
+from ensemble.fitting.record import Ensemble, Origin
+from ensemble.members.external.files import ExternalFiles
+from ensemble.members.pool import MemberOutputs, Rows
+from tune_almen.command import Notify
+from tune_almen.data.task import Split, TaskInfo
+from tune_almen.metrics import Array
+from tune_almen.store.ensembles import EnsembleFolder
+from tune_almen.store.run import Run
+
+
+class LoadedModel(Protocol):
+    device: str
+
+    def logits(self, rows: Split, progress: Callable[[int], None] | None) -> Array:
+        """Rows by labels. `progress` is called with the number of rows newly done."""
+
+    def close(self) -> None:
+        """Give back the memory of the device."""
+
+
+class StoredModel(Protocol):
+    """A member's model on disk, which has been checked to be the one that was fitted."""
+
+    task: TaskInfo
+    """Its labels are in the order of the model's logits."""
+
+    def load(self, device: str | None, notify: Notify) -> LoadedModel: ...
+
+    def export(self, folder: EnsembleFolder) -> None:
+        """Copy all that `load` needs into `folder.member_folder`."""
+
+    def card_cells(self) -> dict[str, str]:
+        """Its row in the model card's table of members."""
+
+    def card_example(self) -> str | None:
+        """The model card's section on running it without this package, if it can be."""
+
+
+class MemberKind(ABC):
+    """A kind finds its members in runs or in the user's files. Their `Origin` holds its name, and their cost a row."""
+
+    name: str
+
+    def in_run(self, run: Run) -> list[MemberOutputs]:
+        return []
+
+    def in_files(
+        self, files: ExternalFiles, task: TaskInfo, rows: dict[str, Rows], notify: Notify
+    ) -> list[MemberOutputs]:
+        return []
+
+    @abstractmethod
+    def model(self, ensemble: Ensemble, origin: Origin) -> StoredModel:
+        """Find the model in `ensemble.run_of(origin)`, or in the export. Raise InputError if it cannot be run."""

@@ -1,0 +1,92 @@
+"""The types that settings have."""
+
+import re
+from pathlib import PurePath
+from typing import Annotated, Any, Self, TypeVar
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Discriminator, Field, Tag, model_validator
+
+from search_spaces.errors import InputError
+
+CLEANING_STEPS = ("repeats", "contractions", "emoji", "lemmas", "lowercase")
+
+T = TypeVar("T")
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True)
+
+
+def _as_list(value: Any) -> Any:
+    """From Python, values may also come as a range, or as a NumPy array or number."""
+    plain = value.tolist() if hasattr(value, "tolist") else value
+    values = plain if isinstance(plain, list | tuple | range) else [plain]
+    return [each.tolist() if hasattr(each, "tolist") else each for each in values]
+
+
+def _as_text(value: Any) -> Any:
+    return str(value) if isinstance(value, int | PurePath) and not isinstance(value, bool) else value
+
+
+def _without_repeats(values: tuple[T, ...]) -> tuple[T, ...]:
+    return tuple(dict.fromkeys(values))
+
+
+def cleaning_steps(cleaning: str) -> tuple[str, ...]:
+    """From "none", "all" or steps joined by "+", to the steps in the order in which they run."""
+    named = {"all": CLEANING_STEPS, "none": ()}.get(cleaning, [step.strip() for step in cleaning.split("+")])
+    for step in named:
+        if step not in CLEANING_STEPS:
+            raise InputError(
+                f"{step!r} is no cleaning step; use none, all, or join with +: {', '.join(CLEANING_STEPS)}"
+            )
+    return tuple(step for step in CLEANING_STEPS if step in named)
+
+
+def _canonical_cleaning(value: str) -> str:
+    steps = cleaning_steps(value)
+    return "all" if steps == CLEANING_STEPS else "+".join(steps) or "none"
+
+
+def _seconds(value: Any) -> Any:
+    if not isinstance(value, str):
+        return value
+    number = r"(\d+(?:\.\d+)?)"
+    match = re.fullmatch(rf"(?:{number}h)?(?:{number}m(?:in)?)?(?:{number}s?)?", value.replace(" ", "").lower())
+    if not value or match is None:
+        raise ValueError("write a duration such as 90s, 30m or 1h30m")
+    return sum(float(part or 0) * unit for part, unit in zip(match.groups(), (3600, 60, 1), strict=True))
+
+
+Text = Annotated[str, BeforeValidator(_as_text)]
+Count = Annotated[int, Field(gt=0, strict=True)]
+Duration = Annotated[float, BeforeValidator(_seconds), Field(gt=0)]
+Values = Annotated[tuple[T, ...], BeforeValidator(_as_list), Field(min_length=1), AfterValidator(_without_repeats)]
+Several = Annotated[tuple[T, ...], BeforeValidator(_as_list)]
+Distinct = Annotated[Several[T], AfterValidator(_without_repeats)]
+Cleaning = Annotated[str, AfterValidator(_canonical_cleaning)]
+Positive = Annotated[float, Field(gt=0)]
+NonNegative = Annotated[float, Field(ge=0)]
+Share = Annotated[float, Field(ge=0, lt=1)]
+
+
+class Range(Section):
+    """An interval for Optuna to draw from. Settings that are whole numbers get whole numbers."""
+
+    low: float
+    high: float
+    log: bool = False
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.low >= self.high:
+            raise ValueError("low must be less than high")
+        if self.log and self.low <= 0:
+            raise ValueError("a log range needs low above 0")
+        return self
+
+
+Numbers = Annotated[
+    Annotated[Values[T], Tag("values")] | Annotated[Range, Tag("range")],
+    Discriminator(lambda value: "range" if isinstance(value, dict | Range) else "values"),
+]

@@ -1,0 +1,25 @@
+"""The `tune-almen` command. Unlike `python -m`, it never takes a file in the current folder for one of our modules."""
+
+import argparse
+import importlib
+import sys
+
+from tune_almen.command import run_as_program
+
+COMMANDS = {
+    "search": ("tune_almen.search", "Search how to fine-tune encoders on labelled text."),
+    "fit": ("ensemble.fit", "Combine the best models of a search into an ensemble."),
+    "predict": ("ensemble.predict", "Label new rows with an ensemble."),
+    "export": ("ensemble.export", "Copy an ensemble into a folder that needs no run."),
+    "report": ("reports.__main__", "Write an HTML report of a run."),
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="tune-almen", epilog="tune-almen COMMAND --help lists a command's flags.")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for name, (module, summary) in COMMANDS.items():
+        command = commands.add_parser(name, help=summary, add_help=False, aliases=["reports"] * (name == "report"))
+        command.set_defaults(name=name, module=module)
+    chosen = parser.parse_args(sys.argv[1:2])
+    run_as_program(lambda: importlib.import_module(chosen.module).main(sys.argv[2:], f"tune-almen {chosen.name}"))
