@@ -31,35 +31,29 @@ def build_table(name: str, rows: Iterable[Row], header: bool | None, unit: str, 
     if header is None:
         start = start or _set_off_title_rows(head)
     has_header = _is_header(sample[start], sample[start + 1 :]) if header is None else header
-    if not has_header:
-        start = _set_off_title_rows(head)
-    titles = [
-        f"{name}, {unit} {at}: skipped the title {quoted(' '.join(cells).strip())}." for at, cells in head[:start]
-    ]
-    if not has_header:
+    start = start if has_header else _set_off_title_rows(head)
+    titles = [f"{name}, {unit} {at}: skipped the title {quoted(' '.join(row).strip())}." for at, row in head[:start]]
+    if has_header:
+        first = sample[start]
+        places, columns = _gather(name, unit, chain(head[start + 1 :], filled), len(first), first)
+        kept = {n: title for n, title in enumerate(first) if tidy(title) or not is_blank(columns[n])}
+        names, columns = column_names(f"{name}, {unit} {head[start][0]}", kept.items()), [columns[n] for n in kept]
+    else:
         places, columns = _gather(name, unit, chain(head[start:], filled), usual_width(sample), None)
         columns = columns[: filled_width(columns)] if header is None else columns
-        return Table(name, [str(n) for n in range(len(columns))], columns, places, unit, False, (*notes, *titles))
-
-    first = sample[start]
-    places, columns = _gather(name, unit, chain(head[start + 1 :], filled), len(first), first)
-    kept = [n for n, cells in enumerate(columns) if tidy(first[n]) or not is_blank(cells)]
-    names = [tidy(first[n]) or unnamed(n) for n in kept]
-    check_names(f"{name}, {unit} {head[start][0]}", names)
-    return Table(name, names, [columns[n] for n in kept], places, unit, True, (*notes, *titles))
+        names = [str(n) for n in range(len(columns))]
+    return Table(name, names, columns, places, unit, has_header, (*notes, *titles))
 
 
-def unnamed(position: int) -> str:
-    """The name of a column whose header cell is empty, as pandas has it."""
-    return f"Unnamed: {position}"
-
-
-def check_names(where: str, names: list[str]) -> None:
+def column_names(where: str, titles: Iterable[tuple[int, str]]) -> list[str]:
+    """Distinct names from a header's cells and their positions. An empty cell is named as pandas has it."""
+    names = [tidy(title) or f"Unnamed: {position}" for position, title in titles]
     for name, count in Counter(names).items():
         if count > 1:
             raise InputError(
                 f"{where}: {count} columns are named {quoted(name)}. Rename one, or add --no-header if this is data."
             )
+    return names
 
 
 def is_blank(cells: list[str]) -> bool:
@@ -96,8 +90,8 @@ def _gather(
                 others = "the other rows have" if header is None else "the header has"
                 raise RaggedError(
                     f"{name}, {unit} {place} has {len(cells)} {'cell' if len(cells) == 1 else 'cells'}, but {others} "
-                    f"{least}. Give each row all its cells, and put quotation marks around a cell that holds the "
-                    "separator or a line break."
+                    f"{least}. Give each row all its cells. In a CSV file, put quotation marks around a cell that "
+                    "holds the separator or a line break, or name the right separator with --separator."
                 )
             cells = (cells + [""] * width)[:width]
         if cells == header and width > 1:

@@ -26,7 +26,7 @@ def open_dataset(source: Any) -> Any:
         return source
     # A mistyped path must fail here and now, not after a request to the Hub.
     named = _HUB_NAME.fullmatch(source) if isinstance(source, str) else None
-    if named is None or _FILE_SUFFIX.search(source if isinstance(source, str) else "") or Path(path.parts[0]).is_dir():
+    if named is None or _FILE_SUFFIX.search(named[0]) or Path(path.parts[0]).is_dir():
         raise InputError(f"There is no file {source}. Check the path.")
     return _from_hub(named[1], named[2] or None, named[3])
 

@@ -11,8 +11,8 @@ import numpy as np
 
 from search_spaces.errors import InputError
 from tune_almen.data.tables.decoding import check_bytes
-from tune_almen.data.tables.grid import check_names, unnamed
-from tune_almen.data.tables.table import Table, check_size, tidy
+from tune_almen.data.tables.grid import column_names
+from tune_almen.data.tables.table import Table, check_size
 
 
 def cell_text(value: Any) -> str:
@@ -48,12 +48,9 @@ def from_columns(
 ) -> Table:
     """A table from named columns of values. A column of objects becomes one column a key, such as `choices.text`."""
     flat = [part for title, values in columns for part in _flatten(cell_text(title), values)]
-    if places is None:
-        places = range(1, len(flat[0][1]) + 1 if flat else 1)
-    names = [tidy(title) or unnamed(position) for position, (title, _) in enumerate(flat)]
-    check_names(name, names)
+    names = column_names(name, enumerate(title for title, _ in flat))
     cells = [[cell_text(value) for value in values] for _, values in flat]
-    return Table(name, names, cells, places, unit, True, tuple(notes))
+    return Table(name, names, cells, places or range(1, max(map(len, cells), default=0) + 1), unit, True, tuple(notes))
 
 
 def _flatten(title: str, values: Sequence[Any]) -> list[tuple[str, Sequence[Any]]]:
@@ -74,15 +71,12 @@ def from_frame(name: str, frame: Any) -> Table:
 
 def from_dataset(name: str, dataset: Any) -> Table:
     check_size(name, len(dataset), len(dataset.column_names))
-    arrow = dataset.with_format("arrow")[:]
-    columns = []
-    for title in arrow.column_names:
-        values = arrow[title].to_pylist()
+    columns = dataset.with_format("arrow")[:].to_pydict()
+    for title, values in columns.items():
         if classes := getattr(dataset.features[title], "names", None):
             # A ClassLabel holds indexes into its names, and -1 where the label is withheld.
-            values = [None if value is None or value < 0 else classes[value] for value in values]
-        columns.append((title, values))
-    return from_columns(name, columns)
+            columns[title] = [None if value is None or value < 0 else classes[value] for value in values]
+    return from_columns(name, list(columns.items()))
 
 
 def read_parquet(name: str, content: bytes) -> Table:
@@ -97,6 +91,4 @@ def read_parquet(name: str, content: bytes) -> Table:
         arrow = file.read()
     except (pyarrow.ArrowException, OSError) as error:
         raise InputError(f"{name} is a damaged Parquet file ({error}). Copy or save it again.") from None
-    return from_columns(
-        name, [(title, cells.to_pylist()) for title, cells in zip(arrow.column_names, arrow.columns, strict=True)]
-    )
+    return from_columns(name, [(title, arrow[n].to_pylist()) for n, title in enumerate(arrow.column_names)])

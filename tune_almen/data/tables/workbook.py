@@ -8,7 +8,7 @@ from typing import Any
 
 from search_spaces.errors import InputError
 from tune_almen.data.tables.decoding import check_bytes
-from tune_almen.data.tables.grid import build_table, is_blank
+from tune_almen.data.tables.grid import build_table
 from tune_almen.data.tables.table import Table, listed
 from tune_almen.data.tables.typed import cell_text
 
@@ -26,45 +26,37 @@ def read_workbook(name: str, content: bytes, header: bool | None) -> Table:
             f"{name} is no readable xlsx workbook ({error}). Unpack it, or save it as xlsx or CSV."
         ) from None
     # A cover sheet or a sheet of notes is smaller than the data.
-    title = max(sheets, key=lambda title: sum(bool(cell) for cells in sheets[title] for cell in cells), default="")
-    rows = sheets.get(title, [])
-    others = [other for other in sheets if other != title]
-    notes = [f"{name}: read the largest sheet, {title!r}, and not {listed(others)}."] if others else []
-    width = max(map(len, rows), default=0)
-    padded = ((number, cells + [""] * (width - len(cells))) for number, cells in enumerate(rows, 1) if cells)
+    title = max(sheets, key=lambda title: sum(bool(cell) for row in sheets[title] for cell in row.values()), default="")
+    rows = sheets.pop(title, [])
+    notes = [f"{name}: read the largest sheet, {title!r}, and not {listed(list(sheets))}."] if sheets else []
+    columns = range(1, max((max(cells) for cells in rows if cells), default=0) + 1)
+    padded = ((number, [cells.get(n, "") for n in columns]) for number, cells in enumerate(rows, 1) if cells)
     return build_table(name, padded, header, "row", notes)
 
 
-def _sheets(content: bytes) -> dict[str, list[list[str]]]:
+def _sheets(content: bytes) -> dict[str, list[dict[int, str]]]:
     """The rows of each visible sheet that holds anything."""
     from openpyxl import load_workbook
 
-    written = load_workbook(io.BytesIO(content), read_only=True)
-    results = None
     sheets = {}
-    for sheet in written.worksheets:
-        if sheet.sheet_state != "visible":
-            continue
-        sheet.reset_dimensions()  # Some programs write a wrong size, which would hide rows.
-        rows = [_row(cells) for cells in sheet.iter_rows()]
-        if any(cell.startswith("=") for cells in rows for cell in cells):
+    for sheet in load_workbook(io.BytesIO(content), read_only=True).worksheets:
+        rows = _rows(sheet) if sheet.sheet_state == "visible" else []
+        if any(cell.startswith("=") for cells in rows for cell in cells.values()):
             # A formula gives its saved result. Without one, it is a text that starts with "=", as pandas writes it.
-            results = results or load_workbook(io.BytesIO(content), read_only=True, data_only=True)
-            results[sheet.title].reset_dimensions()
-            for cells, computed in zip(rows, results[sheet.title].iter_rows(), strict=True):
-                for position, result in enumerate(computed[: len(cells)]):
-                    if result.value is not None or result.data_type == "str":
-                        cells[position] = _text(result)
-        if not all(map(is_blank, rows)):
+            results = load_workbook(io.BytesIO(content), read_only=True, data_only=True)[sheet.title]
+            rows = [cells | computed for cells, computed in zip(rows, _rows(results), strict=True)]
+        if any(cell.strip() for cells in rows for cell in cells.values()):
             sheets[sheet.title] = rows
     return sheets
 
 
-def _row(cells: Any) -> list[str]:
-    texts = [_text(cell) for cell in cells]
-    while texts and not texts[-1]:
-        texts.pop()
-    return texts
+def _rows(sheet: Any) -> list[dict[int, str]]:
+    """Each row's filled cells, by column number. The type "str" marks a formula's text, which may be empty."""
+    sheet.reset_dimensions()  # Some programs write a wrong size, which would hide rows.
+    return [
+        {cell.column: _text(cell) for cell in cells if cell.value not in (None, "") or cell.data_type == "str"}
+        for cells in sheet.iter_rows()
+    ]
 
 
 def _text(cell: Any) -> str:
