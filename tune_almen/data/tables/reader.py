@@ -15,17 +15,23 @@ from tune_almen.data.tables.typed import from_dataset, from_frame, read_parquet
 from tune_almen.data.tables.workbook import read_workbook
 
 
-def read_table(source: Any, *, header: bool | None = True, name: str | None = None) -> Table:
+def read_table(
+    source: Any,
+    *,
+    header: bool | None = True,
+    name: str | None = None,
+    encoding: str | None = None,
+    separator: str | None = None,
+) -> Table:
     """Read a file, a saved or Hub data set (`NAME[:CONFIG[:SPLIT]]`), a DataFrame or a Dataset, with cells as text.
 
     `header=None` detects whether the first row is a header. Sources that name their columns ignore `header`.
-    `name` is what messages call the source.
+    `name` is what messages call the source. `encoding` and `separator` overrule detection, in sources that have them.
     """
     if isinstance(source, str | Path):
-        name = name or str(source)
-    source = open_dataset(source)
-    if isinstance(source, str | Path):
-        return _read_file(name or str(source), user_path(source), header)
+        name, source = name or str(source), open_dataset(source)
+        if isinstance(source, str | Path):
+            return _read_file(name, user_path(source), header, encoding, separator)
     if has_splits(source):
         if len(source) > 1:
             raise InputError(
@@ -49,7 +55,7 @@ def _is_dataset(source: Any) -> bool:
     return hasattr(source, "features") and hasattr(source, "with_format") and hasattr(source, "num_rows")
 
 
-def _read_file(name: str, path: Path, header: bool | None) -> Table:
+def _read_file(name: str, path: Path, header: bool | None, encoding: str | None, separator: str | None) -> Table:
     content = read_bytes(path)
     suffix = Path(path.name.lower().removesuffix(".gz")).suffix
     if content.startswith(b"PAR1") and (content.endswith(b"PAR1") or suffix == ".parquet"):
@@ -58,8 +64,8 @@ def _read_file(name: str, path: Path, header: bool | None) -> Table:
         return read_workbook(name, content, header)
     if content.startswith(b"\xd0\xcf\x11\xe0"):
         raise InputError(f"{name} is an old (.xls) or password-protected workbook. Save it as plain xlsx or CSV.")
-    text, notes = decode(name, content)
+    text, notes = decode(name, content, encoding)
     del content
     if suffix in (".json", ".jsonl", ".ndjson") or looks_like_json(text):
         return read_json(name, text, header, notes)
-    return read_delimited(name, text, header, notes)
+    return read_delimited(name, text, header, separator, notes)

@@ -58,13 +58,6 @@ def check_size(name: str, rows: int, columns: int = 0) -> None:
         raise InputError(f"{name} has more than {limits.COLUMNS:,} columns, which is the limit. Remove unused ones.")
 
 
-def cell_too_long(where: str) -> InputError:
-    return InputError(
-        f"{where}: a cell has more than {limits.CELL_CHARACTERS:,} characters, which is the limit. "
-        "Shorten it, or close its quotation mark."
-    )
-
-
 @dataclass(frozen=True, eq=False, repr=False)
 class Table:
     name: str
@@ -86,7 +79,10 @@ class Table:
             raise InputError(f"{self.name} has no rows of data. Check that it is the right file.")
         for cells in self.cells:
             if len(longest := max(cells, key=len)) > limits.CELL_CHARACTERS:
-                raise cell_too_long(self.where(cells.index(longest)))
+                raise InputError(
+                    f"{self.where(cells.index(longest))}: a cell has more than {limits.CELL_CHARACTERS:,} characters, "
+                    "which is the limit. Shorten it, or close its quotation mark."
+                )
 
     def __len__(self) -> int:
         return len(self.places)
@@ -98,12 +94,12 @@ class Table:
         key = text_key(name)
         return next((column for column in self.columns if text_key(column) == key), None)
 
-    def require(self, name: str, mend: str = "") -> str:
+    def require(self, name: str, advice: str = "") -> str:
         """Like `find`, for a column that must be there."""
         found = self.find(name)
         if found is None:
             raise InputError(
-                f"{self.name} has no column {name!r}. Its columns are {listed(self.columns)}. {mend}".strip()
+                f"{self.name} has no column {name!r}. Its columns are {listed(self.columns)}. {advice}".strip()
             )
         return found
 
