@@ -234,7 +234,8 @@ def test_different_labels_stay_apart(one, other):
 
 def test_loading_a_csv_task_imports_no_heavy_library():
     code = (
-        "import sys; from tune_almen.data import encoding, loading; from search_spaces.schema import Data;"
+        "import sys; from tune_almen.data import loading; from search_spaces.schema import Data;"
+        "from tune_almen.data.text import tokenization;"
         "loading.load_task('demo', Data());"
         "print(sorted({'torch', 'ray', 'datasets', 'transformers', 'openpyxl', 'simplemma'} & set(sys.modules)))"
     )

@@ -26,19 +26,30 @@ def table_of(texts):
     return "text;label\n" + "".join(f"{text};{n % 2}\n" for n, text in enumerate(texts))
 
 
-@pytest.mark.parametrize("encoding", TEXTS)
-def test_a_code_page_is_detected_and_told(write, encoding):
-    table = read_table(write(table_of(TEXTS[encoding]).encode(encoding)))
-    assert table.column("text") == TEXTS[encoding]
+def test_windows_1252_is_detected_and_told(write):
+    table = read_table(write(table_of(TEXTS["cp1252"]).encode("cp1252")))
+    assert table.column("text") == TEXTS["cp1252"]
     (note,) = table.notes
-    assert "was read as" in note and "--encoding" in note
+    assert "was read as CP1252" in note and "--encoding" in note
+
+
+@pytest.mark.parametrize("encoding", TEXTS)
+def test_any_code_page_is_read_once_it_is_named(write, encoding):
+    table = read_table(write(table_of(TEXTS[encoding]).encode(encoding)), encoding=encoding)
+    assert (table.column("text"), table.notes) == (TEXTS[encoding], ())
+
+
+@pytest.mark.parametrize("encoding", ["cp1251", "shift_jis", "gbk"])
+def test_the_code_page_of_another_script_is_refused(write, encoding):
+    with pytest.raises(InputError, match=r"line 2 is not valid UTF-8.*--encoding"):
+        read_table(write(table_of(TEXTS[encoding] * 3).encode(encoding)))
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-32", "utf-32-be"])
-def test_unicode_needs_no_note(write, encoding):
+def test_unicode_is_detected(write, encoding):
     texts = ["Fine 👍", "ᚠᚢᚦ and ሰላም"]
     table = read_table(write(table_of(texts).encode(encoding)))
-    assert (table.column("text"), table.notes) == (texts, ())
+    assert (table.column("text"), bool(table.notes)) == (texts, not encoding.startswith("utf-8"))
 
 
 @pytest.mark.parametrize(
@@ -58,13 +69,6 @@ def test_one_curly_quote_far_into_a_file_is_read(write, encoding):
 def test_a_stray_byte_does_not_make_a_code_page_of_utf8(write):
     with pytest.raises(InputError, match=r"train.csv, line 42 is not valid UTF-8.*--encoding"):
         read_table(write(table_of(TEXTS["cp1252"] * 20).encode() + b"caf\xe9;0\n"))
-
-
-def test_a_doubtful_guess_is_refused_until_the_encoding_is_named(write):
-    path = write("label,text\n1, плохой\n".encode("cp1251"))
-    with pytest.raises(InputError, match=r"line 2 is not valid UTF-8.*--encoding"):
-        read_table(path)
-    assert read_table(path, encoding="cp1251").column("text") == ["плохой"]
 
 
 @pytest.mark.parametrize("name", ["a.csv", "a.jsonl"])

@@ -6,18 +6,13 @@ import re
 import zlib
 from pathlib import Path
 
-import chardet
+import charset_normalizer
 
 from search_spaces.errors import InputError
 from tune_almen.data import limits
 
-_CANDIDATES = (
-    *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be"),
-    *("cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256", "cp874", "cp866", "koi8-r"),
-    *("iso8859-2", "iso8859-5", "iso8859-7", "cp932", "euc-jp", "gb18030", "big5", "cp949"),
-)
-"""Other Latin code pages are left out, since chardet takes too many Windows-1252 files for them."""
-_LEAST_CONFIDENCE = 0.15
+_DETECTED = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "utf_32_le", "utf_32_be", "cp1252"]
+"""Given more code pages, detectors take many a Windows-1252 file for one of them. Those need `--encoding`."""
 
 
 def read_bytes(path: Path) -> bytes:
@@ -46,16 +41,18 @@ def decode(name: str, content: bytes, encoding: str | None) -> tuple[str, list[s
     """The text, with `\\n` for every line end, and a note if the encoding is a guess."""
     notes = []
     if encoding is None:
-        encoding = _detect(content)
-        if not encoding.startswith("utf"):
-            notes.append(f"{name} is not UTF-8, and was read as {encoding}. You can overrule this with --encoding.")
+        found = charset_normalizer.from_bytes(content, cp_isolation=_DETECTED, preemptive_behaviour=False).best()
+        # Bytes that fit nothing are refused below, with their line. So is UTF-8 that only has a stray byte.
+        encoding = found.encoding.replace("_", "-") if found and not _garbles_utf8(found) else "utf-8"
+        if encoding not in ("ascii", "utf-8"):
+            notes.append(f"{name} was read as {encoding.upper()}. If its letters look wrong, give --encoding.")
     try:
         text = content.decode(encoding)
     except UnicodeDecodeError as error:
         line = error.object[: error.start].decode(encoding).count("\n") + 1
         raise InputError(
             f"{name}, line {line} is not valid {encoding.upper()}. Save it as UTF-8, or name its encoding with "
-            "--encoding, such as --encoding cp1252."
+            "--encoding, such as --encoding cp1251."
         ) from None
     except (LookupError, ValueError):
         raise InputError(
@@ -72,17 +69,8 @@ def decode(name: str, content: bytes, encoding: str | None) -> tuple[str, list[s
     return text, notes
 
 
-def _detect(content: bytes) -> str:
-    """chardet's answer. Where it could well garble the text, this is UTF-8, so that the faulty line is refused."""
-    found = chardet.detect(content, max_bytes=limits.FILE_BYTES, include_encodings=_CANDIDATES, compat_names=False)
-    encoding = found["encoding"] or "utf-8"
-    if encoding.startswith("utf"):
-        return encoding
-    # One stray byte makes chardet take UTF-8 for a code page, which would garble every other accent.
-    runs = re.findall(rb"[\x80-\xff]+", content)
-    mostly_utf8 = 4 * sum("\ufffd" not in run.decode("utf-8", "replace") for run in runs) >= len(runs)
-    # Where there is little text to go by, Windows-1252 is as likely as what chardet names.
-    doubtful = found["confidence"] < _LEAST_CONFIDENCE and (
-        content.decode(encoding, "replace") != content.decode("cp1252", "replace")
-    )
-    return "utf-8" if mostly_utf8 or doubtful else encoding
+def _garbles_utf8(found: charset_normalizer.CharsetMatch) -> bool:
+    if found.encoding in ("ascii", "utf_8") or b"\0" in found.raw:
+        return False
+    runs = re.findall(rb"[\x80-\xff]+", found.raw)
+    return 4 * sum("\ufffd" not in run.decode("utf-8", "replace") for run in runs) >= len(runs)
