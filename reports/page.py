@@ -97,7 +97,7 @@ def _headline(data: ReportData) -> Iterator[tuple[str, str, str]]:
 
 def _cautions(data: ReportData) -> Iterator[str]:
     if data.task.name == "demo":
-        yield "The demo data is model-written and model-labelled. Its scores compare with nothing."
+        yield "The demo data is model-written and model-labelled, so its scores say nothing about other data."
     if not all(run.finished for run in data.runs):
         yield "The search is not finished."
     if data.ensemble is None:

@@ -58,7 +58,7 @@ def test_the_reference_names_every_flag_and_preset_and_no_other_flag():
 
 def test_every_flag_in_the_docs_is_in_the_code():
     sources = [path for package in PACKAGES for path in (ROOT / package).rglob("*.py")]
-    known = {flag for path in sources for flag in re.findall(r'"(--[a-z-]+)",', path.read_text(encoding="utf-8"))}
+    known = {flag for path in sources for flag in re.findall(r'"(--[a-z-]+)"[,)]', path.read_text(encoding="utf-8"))}
     written = {flag for page in PAGES for flag in re.findall(r"`(--[a-z-]+)", page.read_text(encoding="utf-8"))}
     assert len(written) > 50
     assert written - known == set()

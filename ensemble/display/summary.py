@@ -53,7 +53,10 @@ def methods_table(ensemble: Ensemble) -> TextTable:
         for name, each in ensemble.methods.items()
     ]
     selection = ensemble.selection
-    return TextTable(f"Methods: cv is {selection.repeats} x {selection.folds}-fold cross-validation on dev", rows)
+    times = counted(selection.repeats, "time")
+    return TextTable(
+        f"Methods: cv is the score in {selection.folds}-fold cross-validation on dev, repeated {times}", rows
+    )
 
 
 def sizes_table(ensemble: Ensemble) -> TextTable:
@@ -62,7 +65,7 @@ def sizes_table(ensemble: Ensemble) -> TextTable:
         {"adding": each.added, "models": str(each.size), "cv": show(each.cv), "test": show(each.test)}
         for each in ensemble.sizes
     ]
-    return TextTable("Score by size, with stack (--max-members sets a limit)", rows)
+    return TextTable("The score of stack as members are added (--max-members sets a limit)", rows)
 
 
 def separate_table(ensemble: Ensemble) -> TextTable:
@@ -109,7 +112,7 @@ def verdict(ensemble: Ensemble) -> list[str]:
     if result.threshold is not None and objective.positive is not None:
         lines.append(
             f"It answers {ensemble.task.labels[objective.positive]!r} where that class's calibrated probability is "
-            f"above {result.threshold:.3f}. Untuned scores answer the largest logit, as published."
+            f"above {result.threshold:.3f}. Untuned scores are without that threshold."
         )
     if result.test_interval is not None:
         low, high = map(metric.show, result.test_interval)
@@ -124,7 +127,7 @@ def verdict(ensemble: Ensemble) -> list[str]:
         )
     lines.append(
         "Dev scores are optimistic, since the fit saw those rows. "
-        "Cross-validated ones are a little so, since the members were picked on dev."
+        "Cross-validated scores are slightly optimistic, since the search picked the members on dev."
     )
     return lines
 

@@ -37,9 +37,9 @@ def _weights(ensemble: Ensemble) -> Picture:
     axes.xaxis.set_major_locator(MaxNLocator(5))
     axes.set(xlabel="weight", xlim=(0, 1.15 * weights[0][0]), ylim=(len(weights) - 0.4, -0.6))
     unused = len(ensemble.members) - len(weights)
-    note = f"Members without weight: {unused} of {len(ensemble.members)}." if unused else ""
+    note = f"It leaves out {unused} of the {len(ensemble.members)} members." if unused else ""
     if len(weights) > 1:
-        note += " A weight is not a rank: in a sum of logits, a member whose logits are small needs a large one."
+        note += " A larger weight need not mean a better member: one whose logits are small needs more weight."
     return Picture("weights", f"The weights of {ensemble.chosen}", figure, note.strip())
 
 
@@ -57,5 +57,5 @@ def _sizes(ensemble: Ensemble) -> Picture:
     axes.set(xlabel="models", ylabel=metric.title)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     figure.legend(loc="outside upper center", ncols=2, frameon=False)
-    note = "The method is stack at every size. Choose a size by the dev line, never by the test line."
+    note = "Members are added one by one, and combined by the method stack. Choose a size by the dev line alone."
     return Picture("size", "Score against ensemble size", figure, note)

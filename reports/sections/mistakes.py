@@ -69,7 +69,7 @@ def _confusion(names: tuple[str, ...], labels: np.ndarray, predictions: np.ndarr
     axes.set_xticks(range(len(shown)), ticks, rotation=90 if max(map(len, ticks)) > 4 else 0)
     axes.set_yticks(range(len(shown)), ticks)
     axes.set(xlabel="predicted", ylabel="label", ylim=(len(shown) - 0.5, -0.5), aspect="equal")
-    note = f"The {len(shown)} commonest of {len(names)} classes." if len(shown) < len(names) else ""
+    note = f"Only the {len(shown)} commonest of the {len(names)} classes are shown." if len(shown) < len(names) else ""
     return Picture("confusion", f"Confusion matrix on {split}", figure, note)
 
 
@@ -88,7 +88,7 @@ def _precision_recall(name: str, chances: np.ndarray, positive: np.ndarray, pred
     axes.step([0, *recall], [precision[0], *precision], where="pre", color=COLOURS[0])
     hits = (positive & predicted).sum()
     axes.plot(hits / positive.sum(), hits / max(predicted.sum(), 1), "o", color=COLOURS[1])
-    note = "The point is the ensemble at its threshold, which was chosen without the test rows."
+    note = "The line shows every threshold. The point is the one in use, which was chosen without the test rows."
     return Picture("precision-recall", f"Precision and recall of the class {name}", figure, note)
 
 
@@ -101,5 +101,8 @@ def _calibration(confidence: np.ndarray, right: np.ndarray) -> Picture:
     axes.plot([low, 1], [low, 1], "--", color="#c9ccd1")
     axes.plot(stated, found, "o-", color=COLOURS[0])
     gap = 100 * np.abs(stated - found).mean()
-    note = f"Rows in {len(bins)} equal bins by probability. The mean gap is {gap:.1f} points."
+    note = (
+        f"The rows are sorted by the probability of their answer into {counted(len(bins), 'equal bin')}. On the dashed "
+        f"line, probabilities mean what they say. The bins lie {gap:.1f} points from it on average."
+    )
     return Picture("calibration", "Calibration", figure, note)

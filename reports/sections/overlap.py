@@ -50,8 +50,8 @@ def overlap_blocks(data: AnswersShown) -> Iterator[Block]:
         return
     regions = count_regions(answered, names, ensemble.chosen)
     note = (
-        f"Each backbone is shown by its best member on dev. In a|b, a counts the {split} rows on which exactly "
-        "these models are right, and b those of them on which the ensemble is."
+        f"Each backbone is shown by its best member on dev. In a label such as 12|9, exactly these models are right on "
+        f"12 {split} rows, and the ensemble is right on 9 of those."
     )
     if len(best) > len(names):
         note += f" Only the best {len(names)} of {len(best)} are shown."

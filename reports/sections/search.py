@@ -50,7 +50,7 @@ def search_blocks(data: ReportData) -> Iterator[Block]:
         if any(len(each) > 1 for each in scores.values()):
             yield _seeds(scores, data.search_metric)
         tuned = objective_of(data.runs[0].task).fits_threshold
-        note = "The search's scores answer the largest logit. The ensemble's tables call them untuned." * tuned
+        note = "These scores use no fitted threshold. The ensemble's tables call such scores untuned." * tuned
         yield settings_table(members, data.trials, data.search_metric, note)
     if lost := [trial for trial in data.trials if not trial.can_win]:
         rows = [{"trial": trial.name, "status": trial.status, "cause": trial.reason} for trial in lost]
@@ -94,7 +94,8 @@ def _curves(panels: dict[str, list[Trial]], rungs: dict[str, list[int]], metric:
     ]
     if keys:
         figure.legend(handles=keys, loc="outside lower center", ncols=len(keys), frameon=False)
-    note = "One line a trial, marked where it ended." + " Dashed lines are ASHA's rungs." * any(rungs.values())
+    note = "Each line is one trial, and its marker shows where and how it ended."
+    note += " Dashed lines are the rungs, where ASHA compares trials and stops weak ones." * any(rungs.values())
     return Picture("curves", "Learning curves", figure, note)
 
 
@@ -113,14 +114,14 @@ def _grid(panels: dict[str, list[Trial]], metric: Metric) -> Picture:
             _heat_map(axes, cells, rates, lengths, metric)
         axes.set_title(name)
     note = (
-        f"The best dev {metric.title} of each setting, averaged over groups. p: every trial was pruned, so the score "
-        "is from early in training. d: a trial diverged. f: one failed. u: one is unfinished. Hatched cells "
-        "truncate nothing, and were merged into the largest length. Where there are too many values for cells, each "
-        "trial is a point."
+        f"Each cell is the best dev {metric.title} of a setting, averaged over the seeds. A p means that its trials "
+        "were all pruned, so that the score is from early in training. A d, f or u means that a trial diverged, failed "
+        "or is unfinished. A hatched length cuts no text, so it was trained only once, as the largest length. Where "
+        "there are too many values for cells, each trial is a point."
     )
     varied = dict.fromkeys(key for trials in panels.values() for key in varied_keys(t.setting for t in trials))
     if others := [key.replace("_", " ") for key in varied if key not in ("learning_rate", "max_length")]:
-        note += f" The search also varied {', '.join(others)}: within a group, a cell takes the best of their values."
+        note += f" The search also varied {', '.join(others)}: a cell shows the best of their values."
     return Picture("grid", "Learning rate by max length", figure, note)
 
 
@@ -175,4 +176,4 @@ def _seeds(scores: dict[str, list[float]], metric: Metric) -> Picture:
         axes.plot(points, [row] * len(points), "o-", color=COLOURS[0], alpha=0.7, linewidth=0.8)
     axes.set_yticks(range(len(scores)), two_line_names(scores, 34))
     axes.set(xlabel=f"dev {metric.title}", ylim=(len(scores) - 0.5, -0.5))
-    return Picture("seeds", "The spread over seeds", figure, "One point a member.")
+    return Picture("seeds", "The spread over seeds", figure, "Each point is the best model of one seed.")

@@ -28,4 +28,4 @@ def settings_table(members: list[MemberInfo], trials: list[Trial], metric: Metri
         cells = {key.replace("_", " "): show_value(setting.get(key)) for key in (*_ALWAYS_SHOWN, *varied)}
         cells["learning rate"] = show_rate(setting["learning_rate"])
         rows.append({"member": info.name, **cells, "step": str(info.step), "dev": metric.show(info.dev_score)})
-    return Table("settings", TextTable("Each group's best setting", rows), note)
+    return Table("settings", TextTable("The setting with which each member was trained", rows), note)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from benchmarks.max_ensemble import measure, one_model, read_groups, scores
-from ensemble.methods.calibration import Objective
+from ensemble.kinds import objective_of
 from search_spaces.errors import InputError
 from tests.ensemble.pools import RARE, add_member, quick_fit, simulate, store_run
 
@@ -22,7 +22,7 @@ def test_its_scores_are_the_untuned_ones_of_a_fit(run):
     fitted, _ = quick_fit(run)
     assert len(groups) == len(fitted.separate) == 2
     for members, expected in zip(groups.values(), fitted.separate, strict=True):
-        scored = scores(members, Objective.of(RARE))
+        scored = scores(members, objective_of(RARE))
         assert (one_model(scored)[0], scored[-1, 0]) == pytest.approx(
             (expected.one_model.test, expected.max.untuned.test)
         )
@@ -35,7 +35,7 @@ def test_it_prints_each_settings_gain_in_both_metrics(run, capsys):
     assert "Test F1" in printed
     assert "Test ROC AUC" in printed
     for members in read_groups([run.folder]).values():
-        scored = scores(members, Objective.of(RARE))
+        scored = scores(members, objective_of(RARE))
         assert f"{100 * (scored[-1, 0] - one_model(scored)[0]):+.1f} (" in printed
 
 

@@ -4,7 +4,7 @@ import os
 import sys
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import ExitStack, chdir, closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -29,6 +29,9 @@ from tune_almen.tuning.scheduling.budget import Budget
 from tune_almen.tuning.scheduling.estimate import estimate
 from tune_almen.tuning.scheduling.outcome import conclude
 from tune_almen.tuning.scheduling.trial_queue import TrialQueue
+
+_PACKAGES = Path(__file__).absolute().parents[2]
+"""Ray is started from here, since its workers import from that folder first. The user's might shadow our modules."""
 
 
 @dataclass(frozen=True)
@@ -126,7 +129,8 @@ def _cluster_nodes(address: str | None, stack: ExitStack) -> list[Machine]:
     if "ray" not in sys.modules or not sys.modules["ray"].is_initialized():
         if address in (None, "local"):
             return []
-        stack.enter_context(cluster_ray(str(address)))
+        with chdir(_PACKAGES):
+            stack.enter_context(cluster_ray(str(address)))
     from tune_almen.tuning.planning.cluster import cluster_machines
 
     return cluster_machines()
@@ -165,7 +169,8 @@ def _run_trials(request: Request, plan: Plan, queue: TrialQueue, writer: RunWrit
                 tick()
                 if not plan.on_cluster:
                     gpus = this_machine().gpus if allocation.gpus else 0
-                    stack.enter_context(local_ray(allocation.at_once * allocation.cpus, gpus, context.size()))
+                    with chdir(_PACKAGES):
+                        stack.enter_context(local_ray(allocation.at_once * allocation.cpus, gpus, context.size()))
                 run_jobs(dispatcher, first, context, allocation, on_cluster=plan.on_cluster, tick=tick, notify=view.say)
         finally:
             with suppress(OSError):  # On a full disk the records are as a kill would leave them, which is enough.

@@ -66,7 +66,7 @@ def test_other_weights_or_token_types_are_not_taken_for_what_is_remembered(tmp_p
 
 
 def test_what_does_not_fit_is_computed_again(tmp_path, monkeypatch):
-    monkeypatch.setattr(frozen_cache, "MOST_REMEMBERED_BYTES", 50 * 32 * 4)
+    monkeypatch.setattr(frozen_cache, "FROZEN_CACHE_BYTES", 50 * 32 * 4)
     trial = tuner(str(tiny_backbone(tmp_path)), random_rows([5] * 20), frozen_layers=1)
     seen = count_frozen_tokens(trial)
     trial.train(4)

@@ -15,7 +15,7 @@ from tune_almen.tuning.scheduling.trial_queue import TrialQueue
 
 
 def _value(value: Any) -> str:
-    is_phrase = isinstance(value, str) and not value.replace("+", "").isalpha()
+    is_phrase = isinstance(value, str) and not value.replace("+", "").replace("-", "").isalpha()
     return repr(value) if is_phrase else show_value(value)
 
 
@@ -92,7 +92,9 @@ def plan_text(plan: Plan, facts: dict[str, Any]) -> str:
     lines.append(f"Trials    {facts['trials']}, from {counted(facts['grid_points'], 'grid point')}{done}")
     rungs = " or ".join(dict.fromkeys(_values(tuple(grid.rungs)) for grid in plan.grids if grid.rungs))
     if rungs:
-        lines.append(f"Rungs     at evaluations {rungs}; about 1 trial in {space.search.reduction_factor} passes each")
+        lines.append(
+            f"Pruning   at evaluations {rungs}, only the best 1 in {space.search.reduction_factor} trials goes on"
+        )
     gpus = f" and {allocation.gpus:g} GPU" if allocation.gpus else ""
     memory = f" (more would not fit in memory, at {gigabytes(allocation.memory)} each)" * allocation.limited_by_memory
     lines.append(f"At once   {allocation.at_once}, with {counted(allocation.cpus, 'CPU')}{gpus} each{memory}")
@@ -129,7 +131,7 @@ def plan_warnings(plan: Plan, facts: dict[str, Any]) -> Iterator[str]:
                 )
     if plan.space.search.scheduler == "asha" and plan.groups:
         if all(group.trial_count == 1 for group in plan.groups):
-            yield "Warning: ASHA cannot prune anything, since each group has one trial. Give more values to search."
+            yield "Warning: ASHA cannot prune anything, since each backbone and seed has only one trial to run."
         elif not any(grid.rungs for grid in plan.grids):
             yield (
                 "Warning: ASHA cannot prune anything, since no evaluation lies between the warm-up and the last one. "

@@ -40,11 +40,11 @@ def result_text(run: Run) -> str:
     ]
     counts = ", ".join(f"{count} {status}" for status, count in result["statuses"].items())
     steps = f"{result['steps']} of {result['steps_unpruned']} steps"
-    lines = [TextTable("Members", rows).text(), ""] if rows else []
+    lines = [TextTable("Members: the best model of each backbone and seed", rows).text(), ""] if rows else []
     lines.append(f"Trials: {counts}. Training took {steps}, in {duration(result['seconds'])}.")
     if not result["finished"]:
         lines.append("The search is not finished. The same command continues it.")
     if result["ensemble_is_stale"]:
-        lines.append("The run's ensemble is stale: its members have changed since it was fitted.")
+        lines.append("The run's ensemble is stale: its members have changed since it was fitted. Fit it again.")
     folder = shlex.quote(result["run"])
     return "\n".join([*lines, f"Curves: tensorboard --logdir {folder}/tensorboard", f"Next:   tune-almen fit {folder}"])

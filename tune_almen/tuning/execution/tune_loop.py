@@ -125,7 +125,7 @@ class _Monitor(tune.Callback):
 
     def on_trial_error(self, iteration: int, trials: list[Any], trial: Any, **info: Any) -> None:
         error = trial.get_error()
-        lines = str(error).strip().splitlines() or ["no cause was given"]
+        lines = str(error or "").strip().splitlines() or ["Ray gave no cause, but search.log may hold one"]
         out_of_memory = isinstance(error, ray.exceptions.OutOfMemoryError) or "low on memory" in str(error)
         cause = "the node ran out of memory" if out_of_memory else lines[-1][:300]
         _aborting(self._dispatcher.on_death, trial.config["job"], cause, out_of_memory)

@@ -1,0 +1,59 @@
+import shutil
+
+import pandas as pd
+import pytest
+
+from ensemble.export import export
+from ensemble.predict import Predictor, predict
+from reports.page import report
+from search_spaces.errors import InputError
+from tests.ensemble.pools import quick_fit
+from tune_almen.store.run import Run
+
+
+def test_models_are_loaded_once_and_give_what_predict_gives(moved):
+    expected, said = predict(moved / "run", moved / "test.csv"), []
+    predictor = Predictor.load(moved / "run", notify=said.append)
+    shutil.rmtree(moved / "run")
+    for _ in range(2):
+        pd.testing.assert_frame_equal(predictor.predict(moved / "test.csv"), expected)
+    assert said == []
+
+
+@pytest.mark.parametrize("moved", ["classification", "choice"], indirect=True)
+def test_a_list_of_texts_tuples_or_dicts(moved):
+    frame = pd.read_csv(moved / "test.csv", dtype=str, keep_default_na=False).drop(columns="id")
+    predictor, tuples = Predictor.load(moved / "run"), [tuple(filter(None, row)) for row in frame.to_numpy()]
+    lists = [tuples, frame.to_dict("records")] + [frame.iloc[:, 0].tolist()] * (frame.shape[1] == 1)
+    for rows in lists:
+        pd.testing.assert_frame_equal(predictor.predict(rows), predictor.predict(frame))
+
+
+@pytest.mark.parametrize(
+    ("moved", "rows", "message"),
+    [
+        ("classification", [], "no rows"),
+        ("classification", ["fine", ("one", "two")], "Row 2 of the list has 2 texts. Give a tuple of 'text'"),
+        ("choice", ["a question alone"], "Row 1 of the list has 1 text. Give a tuple of 'question', 'a', 'b', 'c'"),
+    ],
+    indirect=["moved"],
+)
+def test_rows_of_another_shape_are_refused(moved, rows, message):
+    with pytest.raises(InputError, match=message):
+        predict(moved / "run", rows)
+
+
+def test_a_file_in_a_named_encoding_and_with_a_named_separator(moved):
+    (moved / "new.txt").write_bytes("id@text\n1@zły, pies\n".encode("cp1250"))
+    assert predict(moved / "run", moved / "new.txt", encoding="cp1250", separator="@")["text"][0] == "zły, pies"
+
+
+def test_each_function_takes_what_an_earlier_one_returns(inline):
+    run = inline(learning_rates=[1e-2])
+    assert report(run) == run.folder / "report.html"
+    fitted, _ = quick_fit(Run.open(run))
+    exported = export(fitted, run.folder.with_name("export"))
+    for value in (fitted, exported):
+        assert report(value) == value.folder / "report.html"
+        assert Predictor.load(value).predict(["very great good"])["prediction"][0] == "positive"
+    assert inline(out=run, learning_rates=[1e-2]).finished

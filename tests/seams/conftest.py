@@ -1,0 +1,1 @@
+from tests.tune_almen.tuning.conftest import base, inline  # noqa: F401
