@@ -1,12 +1,12 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test check setup
+.PHONY: demo test check docs setup
 
 demo: setup
-	$(BIN)/python -m tune_almen.search --out runs/demo
-	$(BIN)/python -m ensemble.fit runs/demo
-	$(BIN)/python -m reports runs/demo
+	$(BIN)/tune-almen search --out runs/demo
+	$(BIN)/tune-almen fit runs/demo
+	$(BIN)/tune-almen report runs/demo
 
 test: setup
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n 2 --dist worksteal
@@ -16,6 +16,9 @@ check: setup
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: setup
+	$(BIN)/python -m docs.write_settings
 
 setup: .venv/installed
 

@@ -8,13 +8,15 @@ import tomllib
 
 import pytest
 
+from docs import write_settings
 from search_spaces.loading import load_space, preset_names
-from search_spaces.schema import OPTIONS
+from search_spaces.schema import OPTIONS, SETTINGS
 from tests.searches import ROOT
+from tune_almen_cli import COMMANDS
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 PACKAGES = ("search_spaces", "tune_almen", "ensemble", "reports", "benchmarks")
-COMMAND = re.compile(r"python -m (tune_almen\.search|ensemble\.\w+|reports)((?:\\\n|[^\n])*)")
+COMMAND = re.compile(r"tune-almen (search|fit|predict|export|report)\b((?:\\\n|[^\n])*)")
 
 
 def blocks(page, language):
@@ -26,20 +28,21 @@ class Parsed(Exception):
 
 
 @pytest.mark.parametrize(
-    ("module", "words"), [found for page in PAGES for block in blocks(page, r"\w*") for found in COMMAND.findall(block)]
+    ("module", "words"),
+    [found for page in PAGES for block in blocks(page, "(?:sh|console)") for found in COMMAND.findall(block)],
 )
 def test_documented_commands_parse(module, words, monkeypatch):
     def stop(command):
         raise Parsed
 
     command, parsed = (
-        importlib.import_module(module.replace("reports", "reports.__main__")),
+        importlib.import_module(COMMANDS[module][0]),
         shlex.split(words.replace("\\\n", " "), comments=True),
     )
     monkeypatch.setattr(command, "exit_status", stop)
     with pytest.raises(Parsed):
         command.main(parsed)
-    if module == "tune_almen.search":
+    if module == "search":
         flags: argparse.Namespace = command.build_parser().parse_args(parsed)
         load_space(flags.space, **{name: getattr(flags, name) for name in OPTIONS})
 
@@ -54,6 +57,20 @@ def test_the_reference_names_every_flag_and_preset_and_no_other_flag():
     flags = {option.flag for option in OPTIONS.values()} | {"--space", "--out", "--dry-run", "--estimate", "--json"}
     assert set(re.findall(r"`(--[a-z-]+)", page)) == flags
     assert all(f"`{name}`" in page for name in preset_names())
+
+
+def test_the_reference_is_that_of_the_declarations():
+    page = write_settings.PAGE.read_text(encoding="utf-8")
+    assert re.findall(r"<!-- settings: \[(\w*)", page) == list(SETTINGS)
+    assert page == write_settings.updated(page), "run `make docs`"
+
+
+def test_every_file_that_the_architecture_names_exists():
+    page = (ROOT / "docs" / "architecture.md").read_text(encoding="utf-8")
+    files = [path.as_posix() for package in (*PACKAGES, "tests") for path in (ROOT / package).rglob("*.py")]
+    named = set(re.findall(r"[\w/]+\.py\b", page))
+    assert len(named) > 20
+    assert [name for name in named if not any(file.endswith(f"/{name}") for file in files)] == []
 
 
 def test_every_flag_in_the_docs_is_in_the_code():
