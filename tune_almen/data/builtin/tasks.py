@@ -56,27 +56,22 @@ def _comve(subtask: str, release: Release, folder: str | None, notify: Notify) -
     tables = {split: read_table(path) for split, path in paths.items()}
     for table in tables.values():
         check_ids(table, _ids(table, "id"))
-    for split, other in (("train", None), ("dev", "test"), ("test", "dev")):
-        table, beside = tables[split], paths[split].parent
-        if other is None:
-            answers = _answers(find_file(root, f"ALL data/Training  Data/{subtask}_answers_all.csv", release))
-        else:
-            # The publishers give the dev and the test answers one name. In a flat folder, the ids tell whose they are.
-            found = [path for path in sorted(beside.glob(f"{subtask}*answers*")) if "_all" not in path.name]
-            found.sort(key=lambda path: (split not in path.name.lower(), "gold" not in path.name))
-            candidates = [
-                _answers(path) for path in found if other not in path.name.lower() and _is_gold(path, subtask)
-            ]
-            own, others = set(_ids(table, "id")), set(_ids(tables[other], "id"))
-            candidates = [found for found in candidates if (ids := set(_ids(found))) == own or ids != others]
-            if not candidates:
-                advice = f"Copy {split.title()} Data/{subtask}_gold_answers.csv there as {subtask}_{split}_answers.csv."
-                if split == "dev":
-                    raise InputError(f"{beside} has no answers for {paths[split].name}. {advice}")
-                notify(f"Warning: {beside} has no answers for {paths[split].name}, so test gets no scores. {advice}")
-                continue
-            answers = max(candidates, key=lambda found: set(_ids(found)) == own)
-        tables[split] = _join(table, answers)
+    answers = _answers(find_file(root, f"ALL data/Training  Data/{subtask}_answers_all.csv", release))
+    tables["train"] = _join(tables["train"], answers)
+    for split, other in (("dev", "test"), ("test", "dev")):
+        # The publishers give the dev and the test answers one name. In a flat folder, the ids tell whose they are.
+        beside = paths[split].parent
+        found = [path for path in sorted(beside.glob(f"{subtask}*answers*")) if "_all" not in path.name]
+        found.sort(key=lambda path: (split not in path.name.lower(), "gold" not in path.name))
+        candidates = [_answers(path) for path in found if other not in path.name.lower() and _is_gold(path, subtask)]
+        own, others = set(_ids(tables[split], "id")), set(_ids(tables[other], "id"))
+        if candidates := [each for each in candidates if (ids := set(_ids(each))) == own or ids != others]:
+            tables[split] = _join(tables[split], max(candidates, key=lambda each: set(_ids(each)) == own))
+            continue
+        advice = f"Copy {split.title()} Data/{subtask}_gold_answers.csv there as {subtask}_{split}_answers.csv."
+        if split == "dev":
+            raise InputError(f"{beside} has no answers for {paths[split].name}. {advice}")
+        notify(f"Warning: {beside} has no answers for {paths[split].name}, so test gets no scores. {advice}")
     return tables
 
 
@@ -107,28 +102,21 @@ def _join(table: Table, answers: Table) -> Table:
     return replace(table, columns=[*table.columns, "label"], cells=[*table.cells, [by_id[id_] for id_ in ids]])
 
 
+_comve_info = partial(TaskInfo, kind="choice", metric="accuracy", label_column="label", id_column="id")
 # The label is the statement that is against common sense, and the model learns to give that one the higher score.
-_VALIDATION = TaskInfo(
+_VALIDATION = _comve_info(
     name="comve-a",
-    kind="choice",
     labels=("0", "1"),
-    metric="accuracy",
     choice_columns=("sent0", "sent1"),
-    label_column="label",
-    id_column="id",
     template="If {option} is in common sense?",
     answers_file="subtaskA_answers.csv",
     file_columns=("id", "sent0", "sent1", "label"),
 )
-_EXPLANATION = TaskInfo(
+_EXPLANATION = _comve_info(
     name="comve-b",
-    kind="choice",
     labels=("A", "B", "C"),
-    metric="accuracy",
     text_columns=("FalseSent",),
     choice_columns=("OptionA", "OptionB", "OptionC"),
-    label_column="label",
-    id_column="id",
     template="{context} does not make sense because {option}",
     answers_file="subtaskB_answers.csv",
     file_columns=("id", "FalseSent", "OptionA", "OptionB", "OptionC", "label"),
