@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.parquet as pq
 
 from search_spaces.errors import InputError
@@ -24,7 +23,7 @@ from tune_almen.store.files import (
     write_json,
     write_text,
 )
-from tune_almen.store.members import Member, label_column
+from tune_almen.store.members import Member, write_rows
 from tune_almen.store.run import Run
 from tune_almen.store.spreadsheets import csv_text
 
@@ -153,7 +152,7 @@ class EnsembleFolder:
 
             write_json(partial(self.record_file), record)
             for split, rows in answered.items():
-                pq.write_table(_rows_table(rows), partial(self._rows_file(split)))
+                write_rows(partial(self._rows_file(split)), rows.ids, rows.labels, _answer_columns(rows))
             if predictions is not None:
                 write_text(partial(self.predictions_file), csv_text(predictions))
                 if name := record["task"]["answers_file"]:
@@ -187,13 +186,9 @@ def answers_text(predictions: dict[str, Sequence[Any]]) -> str:
     return csv_text({name: predictions[name] for name in ("id", "prediction")}, header=False)
 
 
-def _rows_table(rows: AnsweredRows) -> pa.Table:
-    return pa.table(
-        {
-            "id": pa.array(rows.ids, pa.string()),
-            "label": label_column(rows.labels, len(rows.ids)),
-            **{f"probability_{index}": column for index, column in enumerate(rows.probabilities.T)},
-            **{f"member:{name}": answers for name, answers in rows.members.items()},
-            **{f"method:{name}": answers for name, answers in rows.methods.items()},
-        }
-    )
+def _answer_columns(rows: AnsweredRows) -> dict[str, np.ndarray]:
+    return {
+        **{f"probability_{index}": column for index, column in enumerate(rows.probabilities.T)},
+        **{f"member:{name}": answers for name, answers in rows.members.items()},
+        **{f"method:{name}": answers for name, answers in rows.methods.items()},
+    }

@@ -85,17 +85,15 @@ class Member:
             raise InputError(f"{path} cannot be read ({error}). Restore it from a copy of the run.") from None
 
     def write_logits(self, split: str, logits: Logits) -> None:
-        columns = {
-            "id": pa.array(logits.ids, pa.string()),
-            "label": label_column(logits.labels, len(logits.ids)),
-            **{f"logit_{index}": column for index, column in enumerate(logits.values.astype(np.float32).T)},
-        }
-        with atomic_write(self.folder / f"{split}.parquet") as partial:
-            pq.write_table(pa.table(columns), partial)
+        columns = {f"logit_{index}": column for index, column in enumerate(logits.values.astype(np.float32).T)}
+        write_rows(self.folder / f"{split}.parquet", logits.ids, logits.labels, columns)
 
 
-def label_column(labels: np.ndarray | None, rows: int) -> pa.Array:
-    return pa.nulls(rows, pa.int64()) if labels is None else pa.array(labels.tolist())
+def write_rows(path: Path, ids: list[str], labels: np.ndarray | None, columns: dict[str, Any]) -> None:
+    """Write a split's rows as Parquet. Every such file starts with `id` and `label`."""
+    label_column = pa.nulls(len(ids), pa.int64()) if labels is None else pa.array(labels.tolist())
+    with atomic_write(path) as partial:
+        pq.write_table(pa.table({"id": pa.array(ids, pa.string()), "label": label_column, **columns}), partial)
 
 
 def stored_labels(table: pa.Table, task: TaskInfo) -> np.ndarray | None:

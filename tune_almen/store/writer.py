@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 from filelock import FileLock, Timeout
 
 from search_spaces.errors import InputError
@@ -26,7 +25,7 @@ from tune_almen.store.files import (
     write_json,
     write_text,
 )
-from tune_almen.store.members import Member, label_column
+from tune_almen.store.members import Member, write_rows
 from tune_almen.store.run import FORMAT_VERSION, Run
 from tune_almen.store.trials import Trial, fitness, trials_csv
 
@@ -100,16 +99,9 @@ class RunWriter:
         write_json(self.run.folder / "run.json", self.run.record)
 
     def _write_split(self, name: str, split: Split) -> None:
-        strings = pa.list_(pa.string())
-        columns = {
-            "id": split.ids,
-            "label": label_column(split.labels, len(split)),
-            "texts": pa.array(split.texts, strings),
-        }
-        if split.choices is not None:
-            columns["choices"] = pa.array(split.choices, strings)
-        with atomic_write(self.run.folder / "data" / f"{name}.parquet") as partial:
-            pq.write_table(pa.table(columns), partial)
+        cells = {"texts": split.texts, "choices": split.choices}
+        columns = {key: pa.array(rows, pa.list_(pa.string())) for key, rows in cells.items() if rows is not None}
+        write_rows(self.run.folder / "data" / f"{name}.parquet", split.ids, split.labels, columns)
 
     def write_table(self, trials: list[Trial]) -> None:
         write_text(self.run.folder / "trials.csv", trials_csv(trials, self._metric))
