@@ -1,9 +1,9 @@
 """CSV in which users' text stays text."""
 
 import csv
-import io
 import re
 from collections.abc import Sequence
+from types import SimpleNamespace
 from typing import Any
 
 
@@ -16,13 +16,9 @@ def escape_formula(cell: str) -> str:
 def csv_text(columns: dict[str, Sequence[Any]], *, header: bool = True, delimiter: str = ",") -> str:
     """Columns as CSV in which no text can run as a formula."""
     rows = zip(*columns.values(), strict=True)
-    line = io.StringIO()
+    lines: list[str] = []
     # The writer quotes a bare carriage return only if its own line ends have one.
-    writer = csv.writer(line, delimiter=delimiter, lineterminator="\r\n")
-    lines = []
+    writer = csv.writer(SimpleNamespace(write=lines.append), delimiter=delimiter, lineterminator="\r\n")
     for row in [list(columns), *rows] if header else rows:
         writer.writerow(escape_formula(cell) if isinstance(cell, str) else cell for cell in row)
-        lines.append(line.getvalue()[:-2] + "\n")
-        line.seek(0)
-        line.truncate()
-    return "".join(lines)
+    return "".join(line.removesuffix("\r\n") + "\n" for line in lines)

@@ -67,25 +67,19 @@ def trials_csv(trials: list[Trial], metric: Metric) -> str:
     settings = list(dict.fromkeys(key for trial in trials for key in trial.setting))
     first = ["trial", "backbone", "seed", "learning_rate", "max_length", "status", "best_score", "best_step", "seconds"]
     rest = ["best_loss", "steps", "total_steps", "group", "order", "merged_max_lengths", "reason"]
-    rows = []
-    for trial in trials:
-        best = trial.best(metric)
-        row = {
-            **trial.setting,
-            "trial": trial.name,
-            "backbone": trial.backbone,
-            "seed": trial.seed,
-            "status": trial.status,
-            "best_score": best and best.score,
-            "best_step": best and best.step,
-            "best_loss": best and best.loss,
-            "seconds": round(trial.seconds, 2),
-            "steps": trial.step,
-            "total_steps": trial.total_steps,
-            "group": trial.group,
-            "order": trial.order,
-            "merged_max_lengths": " ".join(map(str, trial.merged_max_lengths)),
-            "reason": trial.reason,
-        }
-        rows.append(row)
+    rows = [_row(trial, trial.best(metric)) for trial in trials]
     return csv_text({name: [row.get(name) for row in rows] for name in first + rest + settings})
+
+
+def _row(trial: Trial, best: Evaluation | None) -> dict[str, Any]:
+    return {
+        **trial.setting,
+        **vars(trial),
+        "trial": trial.name,
+        "best_score": best and best.score,
+        "best_step": best and best.step,
+        "best_loss": best and best.loss,
+        "seconds": round(trial.seconds, 2),
+        "steps": trial.step,
+        "merged_max_lengths": " ".join(map(str, trial.merged_max_lengths)),
+    }

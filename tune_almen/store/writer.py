@@ -54,16 +54,14 @@ def existing_run(folder: Path) -> Run | None:
     """The run in a folder, or None if a new one may be made there. Any other folder is refused."""
     if (folder / "run.json").exists():
         return Run.open(folder)
-    if folder.exists() and not folder.is_dir():
+    if not folder.exists():
+        check_folder_can_be_made(folder)
+    elif not folder.is_dir():
         raise InputError(f"{folder} is a file. Give --out a new or empty folder.")
-    if folder.exists():
-        others = [p.name for p in folder.iterdir() if p.name != LOCK_FILE and not p.name.startswith(PARTIAL_PREFIX)]
-        if others:
-            raise InputError(
-                f"{folder} is not a run, and holds other files ({min(others)}). Give --out a new or empty folder."
-            )
-        return None
-    check_folder_can_be_made(folder)
+    elif others := [p.name for p in folder.iterdir() if p.name != LOCK_FILE and not p.name.startswith(PARTIAL_PREFIX)]:
+        raise InputError(
+            f"{folder} is not a run, and holds other files ({min(others)}). Give --out a new or empty folder."
+        )
     return None
 
 
@@ -71,21 +69,18 @@ def existing_run(folder: Path) -> Run | None:
 def run_lock(folder: Path) -> Iterator[None]:
     """Hold a run folder for one search. The operating system frees the lock if the process dies."""
     folder.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(folder / LOCK_FILE)
     try:
-        lock.acquire(timeout=0)
+        held = FileLock(folder / LOCK_FILE).acquire(timeout=0)
     except Timeout:
         raise InputError(
             f"Another search is running in {folder}. Wait for it, stop it, or give another --out."
         ) from None
-    try:
+    with held:
         yield
-    finally:
-        lock.release()
 
 
 class RunWriter:
-    """Changes a run. Make one only inside `exclusive`."""
+    """Changes a run. Make one only inside `run_lock`."""
 
     def __init__(self, folder: Path, record: dict[str, Any], splits: dict[str, Split]) -> None:
         self.run = Run(folder, {"format_version": FORMAT_VERSION, **record})
@@ -122,14 +117,10 @@ class RunWriter:
 
     def promote(self, trial: Trial) -> None:
         """Make a trial's best evaluation its group's member, if it beats the present one."""
-        saved = [each for each in trial.evaluations if each.saved]
-        if not saved:
+        best = next((each for each in reversed(trial.evaluations) if each.saved), None)
+        if best is None or not (candidate := Workspace.of(self.run, trial.name).candidate(best.step)).exists():
             return
-        best, member = saved[-1], self.run.member(trial.group)
-        candidate = Workspace.of(self.run, trial.name).candidate(best.step)
-        if not candidate.exists():
-            return
-        if member is not None:
+        if (member := self.run.member(trial.group)) is not None:
             to_beat = fitness(member.info.dev_score, member.info.dev_loss, self._metric)
             if fitness(best.score, best.loss, self._metric) <= to_beat:
                 return
