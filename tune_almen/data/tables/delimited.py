@@ -5,7 +5,7 @@ The sniffers of `csv`, CleverCSV and DuckDB split a single column of prose at it
 
 import csv
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
 
@@ -25,7 +25,7 @@ class QuotingError(InputError):
     """A quotation mark opens a cell and does not close it."""
 
 
-def read_delimited(name: str, text: str, header: bool | None, separator: str | None, notes: Sequence[str]) -> Table:
+def read_delimited(name: str, text: str, header: bool | None, separator: str | None) -> Table:
     """`text` has only `\\n` for line ends."""
     csv.field_size_limit(2**31 - 1)  # Table has the limit on a cell, for every format.
     separator = "\t" if separator in ("tab", r"\t") else separator
@@ -39,7 +39,7 @@ def read_delimited(name: str, text: str, header: bool | None, separator: str | N
     separator = separator or max(NO_SEPARATOR + SEPARATORS, key=lambda each: _fit(name, text, each, header))
 
     def read(quoting: bool) -> Table:
-        return build_table(name, _rows(name, text, separator, quoting), header, "line", notes)
+        return build_table(name, _rows(name, text, separator, quoting), header, "line")
 
     # A TSV often has no quoting at all. Read as CSV, a bare quotation mark could swallow the rows up to the next one.
     if separator == "\t" and '"' in text:

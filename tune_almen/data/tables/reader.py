@@ -1,6 +1,7 @@
 """Choosing the reader for a source. A file's content decides before its name does."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -67,5 +68,7 @@ def _read_file(name: str, path: Path, header: bool | None, encoding: str | None,
     text, notes = decode(name, content, encoding)
     del content
     if suffix in (".json", ".jsonl", ".ndjson") or looks_like_json(text):
-        return read_json(name, text, header, notes)
-    return read_delimited(name, text, header, separator, notes)
+        table = read_json(name, text, header)
+    else:
+        table = read_delimited(name, text, header, separator)
+    return replace(table, notes=(*notes, *table.notes)) if notes else table

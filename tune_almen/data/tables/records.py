@@ -17,14 +17,14 @@ def looks_like_json(text: str) -> bool:
     return re.match(r'\s*(\[\s*)?\{\s*"[^"\n]*"\s*:', text) is not None
 
 
-def read_json(name: str, text: str, header: bool | None, notes: Sequence[str]) -> Table:
+def read_json(name: str, text: str, header: bool | None) -> Table:
     lines, values = _documents(name, text)
     if len(values) != 1:
-        return _from_rows(name, values, lines, "line", header, notes)
+        return _from_rows(name, values, lines, "line", header)
     rows = _as_rows(name, values[0]) if isinstance(values[0], dict) else values[0]
     if not isinstance(rows, list):
         raise InputError(f'{name} holds no rows. Write a list of objects, such as [{{"text": "...", "label": 1}}].')
-    return _from_rows(name, rows, range(1, len(rows) + 1), "row", header, notes)
+    return _from_rows(name, rows, range(1, len(rows) + 1), "row", header)
 
 
 def _documents(name: str, text: str) -> tuple[list[int], list[Any]]:
@@ -72,13 +72,11 @@ def _equal_lists(values: list[Any]) -> bool:
     return all(isinstance(value, list) and len(value) == len(values[0]) for value in values)
 
 
-def _from_rows(
-    name: str, rows: list[Any], places: Sequence[int], unit: str, header: bool | None, notes: Sequence[str]
-) -> Table:
+def _from_rows(name: str, rows: list[Any], places: Sequence[int], unit: str, header: bool | None) -> Table:
     check_size(name, len(rows))
     if not any(isinstance(row, dict) for row in rows):
         cells = ([cell_text(value) for value in (row if isinstance(row, list) else [row])] for row in rows)
-        return build_table(name, zip(places, cells, strict=True), header, unit, notes)
+        return build_table(name, zip(places, cells, strict=True), header, unit)
     for place, row in zip(places, rows, strict=True):
         if not isinstance(row, dict):
             raise InputError(f"{name}, {unit} {place} is not an object, as the other rows are. Correct or remove it.")
@@ -92,4 +90,4 @@ def _from_rows(
             columns.append((keys[0], [next((row[key] for key in keys if key in row), None) for row in rows]))
         else:
             columns += [(key, [row.get(key) for row in rows]) for key in keys]
-    return from_columns(name, columns, places, unit, notes)
+    return from_columns(name, columns, places, unit)

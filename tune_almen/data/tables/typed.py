@@ -40,17 +40,13 @@ def _plain(value: Any) -> Any:
 
 
 def from_columns(
-    name: str,
-    columns: Sequence[tuple[Any, Sequence[Any]]],
-    places: Sequence[int] | None = None,
-    unit: str = "row",
-    notes: Sequence[str] = (),
+    name: str, columns: Sequence[tuple[Any, Sequence[Any]]], places: Sequence[int] | None = None, unit: str = "row"
 ) -> Table:
     """A table from named columns of values. A column of objects becomes one column a key, such as `choices.text`."""
     flat = [part for title, values in columns for part in _flatten(cell_text(title), values)]
     names = column_names(name, enumerate(title for title, _ in flat))
     cells = [[cell_text(value) for value in values] for _, values in flat]
-    return Table(name, names, cells, places or range(1, max(map(len, cells), default=0) + 1), unit, True, tuple(notes))
+    return Table(name, names, cells, places or range(1, max(map(len, cells), default=0) + 1), unit)
 
 
 def _flatten(title: str, values: Sequence[Any]) -> list[tuple[str, Sequence[Any]]]:
