@@ -1,28 +1,34 @@
 """What each column of a train file holds: from the flags, else from its name, else from its cells."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from string import ascii_lowercase
 
 from search_spaces.errors import InputError
 from search_spaces.schema import Data
 from tune_almen.data.rows import Columns, id_column, option_list
 from tune_almen.data.tables import Table, label_key, names
-from tune_almen.data.tables.grid import is_blank, is_number
+from tune_almen.data.tables.grid import has_digit, is_blank, is_number
 from tune_almen.data.tables.names import bare
 from tune_almen.data.tables.table import listed
 
 SAMPLE_ROWS = 2_000
 
 
-@dataclass(frozen=True)
 class _Profile:
     """What a sample of a column's cells looks like."""
 
-    values: frozenset[str]
-    is_category: bool
-    is_prose: bool
-    is_code: bool
+    def __init__(self, column: list[str]) -> None:
+        # From all over the file, which may be sorted by label.
+        sample = column[:: max(1, len(column) // SAMPLE_ROWS) | 1]
+        cells = [cell.strip() for cell in sample if cell.strip()]
+        words = [cell for cell in cells if any(map(str.isalpha, cell))]
+        # Chinese, Japanese and Thai have no spaces between words.
+        phrases = sum(" " in cell or any(letter >= "\u0e00" for letter in cell[:5]) for cell in words)
+        is_long = sum(map(len, cells)) > 30 * len(cells)
+        self.values = frozenset(map(label_key, cells))
+        self.is_category = 0 < len(self.values) <= max(2, len(cells) / 2) and not is_long
+        self.is_prose = 2 * phrases > len(cells) and not self.is_category
+        self.is_code = len(self.values) == len(cells) > 0 and not phrases and all(map(has_digit, cells))
 
 
 def infer_columns(table: Table, data: Data) -> Columns:
@@ -35,7 +41,7 @@ def infer_columns(table: Table, data: Data) -> Columns:
             f"The column {twice[0]!r} is named twice among --text, --choices and --label. Give it one job."
         )
 
-    profiles = {name: _profile(table, name) for name in table.columns}
+    profiles = {name: _Profile(table.column(name)) for name in table.columns}
     if data.id is None:
         id_ = _id(table, [name for name in table.columns if name not in given], profiles)
     else:
@@ -63,27 +69,6 @@ def infer_columns(table: Table, data: Data) -> Columns:
         if is_blank(table.column(name)):
             raise InputError(f"The column {name!r} of {table.name} is empty. Name the text with --text.")
     return Columns(text, choices, label, id_)
-
-
-def _sample(table: Table, name: str) -> list[str]:
-    # From all over the file, which may be sorted by label.
-    return table.column(name)[:: max(1, len(table) // SAMPLE_ROWS) | 1]
-
-
-def _profile(table: Table, name: str) -> _Profile:
-    cells = [cell.strip() for cell in _sample(table, name) if cell.strip()]
-    values = frozenset(map(label_key, cells))
-    words = [cell for cell in cells if any(map(str.isalpha, cell))]
-    # Chinese, Japanese and Thai have no spaces between words.
-    phrases = sum(" " in cell or any(letter >= "\u0e00" for letter in cell[:5]) for cell in words)
-    is_long = sum(map(len, cells)) > 30 * len(cells)
-    is_category = 0 < len(values) <= max(2, len(cells) / 2) and not is_long
-    return _Profile(
-        values=values,
-        is_category=is_category,
-        is_prose=2 * phrases > len(cells) and (not is_category or is_long),
-        is_code=len(values) == len(cells) > 0 and not phrases and all(any(map(str.isdigit, cell)) for cell in cells),
-    )
 
 
 def _id(table: Table, free: list[str], profiles: dict[str, _Profile]) -> str | None:
@@ -168,7 +153,7 @@ def starts_with_data(table: Table, data: Data) -> bool:
     flagged = (*(data.text or ()), *(data.choices or ()), data.label, data.id)
     if any(name and not name.isdigit() for name in flagged) or any(map(names.is_known, table.columns)):
         return False
-    profiles = {name: _profile(table, name) for name in table.columns}
+    profiles = {name: _Profile(table.column(name)) for name in table.columns}
     texts = [name for name, profile in profiles.items() if profile.is_prose]
     has_label = any(profile.is_category and label_key(name) in profile.values for name, profile in profiles.items())
     return has_label and any(len(name.split()) > 2 or len(name) > 30 for name in texts)

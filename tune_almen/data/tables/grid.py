@@ -164,9 +164,9 @@ def _is_header(first: list[str], body: list[list[str]]) -> bool:
         return False
     # A name holds no digit where all the cells below it do, as ids such as q17 do.
     return _names_numbers(first, body) or any(
-        len(below) >= 2 and not _has_digit(cell) and all(map(_has_digit, below)) for cell, below in columns
+        len(below) >= 2 and not has_digit(cell) and all(map(has_digit, below)) for cell, below in columns
     )
 
 
-def _has_digit(cell: str) -> bool:
+def has_digit(cell: str) -> bool:
     return any(map(str.isdigit, cell))
