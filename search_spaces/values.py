@@ -1,6 +1,7 @@
 """The types that settings have."""
 
 import re
+from functools import cache
 from pathlib import PurePath
 from typing import Annotated, Any, Self, TypeVar
 
@@ -32,6 +33,7 @@ def _without_repeats(values: tuple[T, ...]) -> tuple[T, ...]:
     return tuple(dict.fromkeys(values))
 
 
+@cache
 def cleaning_steps(cleaning: str) -> tuple[str, ...]:
     """From "none", "all" or steps joined by "+", to the steps in the order in which they run."""
     named = {"all": CLEANING_STEPS, "none": ()}.get(cleaning, [step.strip() for step in cleaning.split("+")])

@@ -40,12 +40,9 @@ def exit_status(command: Callable[[], None]) -> int:
     """Run a command, and turn the failures that we expect into one message and an exit status."""
     try:
         command()
-    except InputError as error:
+    except (InputError, WorkError) as error:
         say(f"Error: {error}")
-        return 2
-    except WorkError as error:
-        say(f"Error: {error}")
-        return 1
+        return 2 if isinstance(error, InputError) else 1
     except OSError as error:
         advice = " Free some space, then run the same command again." if error.errno in DISK_FULL else ""
         say(f"Error: {error}.{advice}")

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cache, lru_cache
+from functools import lru_cache
 from weakref import WeakKeyDictionary
 
 from search_spaces.values import cleaning_steps
@@ -117,12 +117,9 @@ STEPS: dict[str, Callable[[str], str]] = {
 }
 
 
-_steps = cache(cleaning_steps)
-
-
 def clean(text: str, cleaning: str) -> str:
     """Apply "none", "all", or steps joined by "+". The steps always run in the order of `STEPS`."""
-    for step in _steps(cleaning):
+    for step in cleaning_steps(cleaning):
         text = STEPS[step](text)
     return text
 
@@ -132,7 +129,7 @@ _cleaned: WeakKeyDictionary[Split, dict[tuple[str, ...], Split]] = WeakKeyDictio
 
 def clean_split(split: Split, cleaning: str) -> Split:
     """A split with clean cells. It is kept as long as the split lives, since every tokenizer asks for it."""
-    steps = _steps(cleaning)
+    steps = cleaning_steps(cleaning)
     if not steps:
         return split
     known = _cleaned.setdefault(split, {})

@@ -1,7 +1,7 @@
 """Tokenizing a split once, and cutting the result to any max length."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, pairwise
 from typing import Any
 
@@ -58,13 +58,9 @@ class Tokenized:
                 "Raise --max-lengths."
             )
         kept = self.needs <= max_length
-        return Encoded(
-            token_ids=full.token_ids[kept],
-            type_ids=None if full.type_ids is None else full.type_ids[kept],
-            sequence_starts=_starts(np.minimum(full.lengths, max_length)),
-            row_starts=full.row_starts,
-            labels=full.labels,
-        )
+        types = None if full.type_ids is None else full.type_ids[kept]
+        starts = _starts(np.minimum(full.lengths, max_length))
+        return replace(full, token_ids=full.token_ids[kept], type_ids=types, sequence_starts=starts)
 
     def truncation(self, max_length: int) -> Truncation:
         if max_length >= self.longest:
