@@ -9,7 +9,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from search_spaces.errors import InputError, WorkError
+from search_spaces import InputError, WorkError
 from search_spaces.schema import OPTIONS
 
 Notify = Callable[[str], None]

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from search_spaces.errors import InputError
+from search_spaces import InputError
 
 Array = np.ndarray
 

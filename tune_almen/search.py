@@ -5,9 +5,8 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-from search_spaces.errors import InputError
+from search_spaces import InputError, Place
 from search_spaces.loading import SpaceSource, preset_names
-from search_spaces.paths import Place
 from search_spaces.schema import OPTIONS, SECTIONS
 from tune_almen.command import Notify, exit_status, run_as_program, say
 from tune_almen.store.run import Run

@@ -3,13 +3,12 @@
 from collections.abc import Sequence
 from string import ascii_lowercase
 
-from search_spaces.errors import InputError
+from search_spaces import InputError
 from search_spaces.schema import Data
 from tune_almen.data.rows import Columns, id_column, option_list
-from tune_almen.data.tables import Table, label_key, names
-from tune_almen.data.tables.grid import has_digit, is_blank, is_number
+from tune_almen.data.tables import Table, is_blank, is_number, label_key, listed, names
+from tune_almen.data.tables.grid import has_digit
 from tune_almen.data.tables.names import bare
-from tune_almen.data.tables.table import listed
 
 SAMPLE_ROWS = 2_000
 

@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 from itertools import combinations
 
-from tune_almen.data.tables import Table
-from tune_almen.data.tables.table import listed, quoted
+from tune_almen.data.tables import Table, listed, quoted
 from tune_almen.data.task import Split, Task, TaskInfo
 from tune_almen.formatting import counted
 from tune_almen.kinds import kind_of, metric_of

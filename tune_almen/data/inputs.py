@@ -4,10 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from search_spaces.errors import InputError
+from search_spaces import InputError
 from tune_almen.data.rows import Columns, id_column, match_columns, read_rows
-from tune_almen.data.tables import Table, read_table
-from tune_almen.data.tables.table import listed
+from tune_almen.data.tables import Table, listed, read_table
 from tune_almen.data.tables.typed import from_columns
 from tune_almen.data.task import Split, TaskInfo
 from tune_almen.formatting import counted

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from search_spaces.errors import InputError
-from tune_almen.data.tables import Table, label_key
-from tune_almen.data.tables.table import listed, quoted
+from search_spaces import InputError
+from tune_almen.data.tables import Table, label_key, listed, quoted
 
 WITHHELD = ("", "-1", "?")
 """What stands in every row of a test file whose labels are secret."""

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from search_spaces.errors import InputError
+from search_spaces import InputError
 from search_spaces.schema import SETTINGS, Data
 from tune_almen.command import Notify, say
 from tune_almen.data import diagnostics

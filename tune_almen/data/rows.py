@@ -8,11 +8,10 @@ import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from search_spaces.errors import InputError
+from search_spaces import InputError
 from tune_almen.data import limits
-from tune_almen.data.tables import Table, names
-from tune_almen.data.tables.grid import filled_width, is_blank
-from tune_almen.data.tables.table import listed, quoted
+from tune_almen.data.tables import Table, is_blank, listed, names, quoted
+from tune_almen.data.tables.grid import filled_width
 from tune_almen.data.tables.typed import cell_text
 from tune_almen.data.task import Split, TaskInfo
 

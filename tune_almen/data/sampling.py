@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from search_spaces.errors import InputError
+from search_spaces import InputError
 
 
 def sample_rows(

@@ -5,14 +5,13 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from search_spaces.errors import InputError
+from search_spaces import InputError
 from search_spaces.schema import Data
 from tune_almen.command import Notify
 from tune_almen.data.columns import starts_with_data
-from tune_almen.data.tables import Table, read_table
+from tune_almen.data.tables import Table, listed, read_table
 from tune_almen.data.tables.hub import open_dataset
 from tune_almen.data.tables.reader import has_splits
-from tune_almen.data.tables.table import listed
 
 SPLIT_NAMES = {"train": ("train", "training"), "dev": ("validation", "dev", "valid", "val"), "test": ("test",)}
 

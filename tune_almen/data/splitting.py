@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 
-from search_spaces.errors import InputError
-from tune_almen.data.tables.table import text_key
+from search_spaces import InputError
+from tune_almen.data.tables import text_key
 from tune_almen.data.task import Split
 
 Strata = Callable[[np.ndarray], np.ndarray]

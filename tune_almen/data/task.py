@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from tune_almen.data.tables.table import text_key
+from tune_almen.data.tables import text_key
 
 
 @dataclass(frozen=True)

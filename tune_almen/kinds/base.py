@@ -8,8 +8,7 @@ import numpy as np
 
 from tune_almen.data.labels import Labelled, LabelScheme
 from tune_almen.data.rows import Columns
-from tune_almen.data.tables import Table
-from tune_almen.data.tables.table import listed
+from tune_almen.data.tables import Table, listed
 from tune_almen.data.task import Split, Task, TaskInfo
 from tune_almen.data.text.truncation import TokenizedRows, longest_first
 from tune_almen.metrics import METRICS, Array, Metric, at_chance, log_loss

@@ -6,13 +6,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from search_spaces.errors import InputError
+from search_spaces import InputError
 from tune_almen.data import limits
 from tune_almen.data.labels import Labelled, LabelScheme, check_filled
 from tune_almen.data.rows import Columns
-from tune_almen.data.tables import Table, label_key
-from tune_almen.data.tables.grid import is_number
-from tune_almen.data.tables.table import label_name, listed, quoted
+from tune_almen.data.tables import Table, is_number, label_key, label_name, listed, quoted
 from tune_almen.data.task import Task, TaskInfo
 from tune_almen.formatting import counted
 from tune_almen.kinds.base import SMALL_DEV, TaskKind

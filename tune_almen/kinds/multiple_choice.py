@@ -6,11 +6,10 @@ from string import ascii_uppercase
 
 import numpy as np
 
-from search_spaces.errors import InputError
+from search_spaces import InputError
 from tune_almen.data.labels import Labelled, LabelScheme, check_filled, label_indexes
 from tune_almen.data.rows import Columns
-from tune_almen.data.tables import Table, label_key
-from tune_almen.data.tables.table import listed, quoted
+from tune_almen.data.tables import Table, label_key, listed, quoted
 from tune_almen.data.task import Split, TaskInfo
 from tune_almen.data.text.truncation import TokenizedRows, shared_tokens_first
 from tune_almen.kinds.base import TaskKind

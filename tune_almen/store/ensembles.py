@@ -11,8 +11,7 @@ from typing import Any
 import numpy as np
 import pyarrow.parquet as pq
 
-from search_spaces.errors import InputError
-from search_spaces.paths import Place, user_path
+from search_spaces import InputError, Place, user_path
 from tune_almen.store.files import (
     PARTIAL_PREFIX,
     atomic_write,

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from search_spaces.errors import InputError
+from search_spaces import InputError
 
 PARTIAL_PREFIX = ".partial-"
 

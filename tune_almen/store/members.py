@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from search_spaces.errors import InputError
+from search_spaces import InputError
 from search_spaces.schema import with_older_values
 from tune_almen.data.task import TaskInfo
 from tune_almen.kinds import kind_of

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from search_spaces.errors import InputError
+from search_spaces import InputError
 from tune_almen.store.files import atomic_write, remove, write_text
 
 _MARKER = ".made-by-tune-almen"

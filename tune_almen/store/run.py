@@ -8,8 +8,7 @@ from typing import Any
 
 import pyarrow.parquet as pq
 
-from search_spaces.errors import InputError
-from search_spaces.paths import Place, user_path
+from search_spaces import InputError, Place, user_path
 from tune_almen.data.task import Split, TaskInfo
 from tune_almen.store.files import read_json, read_record
 from tune_almen.store.members import Member, stored_labels

@@ -14,7 +14,7 @@ from typing import Any
 import pyarrow as pa
 from filelock import FileLock, Timeout
 
-from search_spaces.errors import InputError
+from search_spaces import InputError
 from tune_almen.data.task import Split
 from tune_almen.kinds import metric_of
 from tune_almen.store.files import (

@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from urllib.parse import quote
 
-from search_spaces.errors import InputError, WorkError
-from search_spaces.paths import user_path
+from search_spaces import InputError, WorkError, user_path
 from tune_almen.command import DISK_FULL, Notify
 
 HOST = "https://raw.githubusercontent.com"

@@ -5,14 +5,12 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from search_spaces.errors import InputError
-from search_spaces.paths import user_path
+from search_spaces import InputError, user_path
 from tune_almen.command import Notify
 from tune_almen.data.builtin import releases
 from tune_almen.data.builtin.downloads import Release, download, find_file
 from tune_almen.data.rows import check_ids
-from tune_almen.data.tables import Table, read_table
-from tune_almen.data.tables.table import listed
+from tune_almen.data.tables import Table, listed, read_table
 from tune_almen.data.task import TaskInfo
 
 Tables = dict[str, Table]

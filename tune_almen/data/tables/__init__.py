@@ -1,6 +1,7 @@
 """The one reader of tables, for every command. Cells come back as the text that they are."""
 
+from tune_almen.data.tables.grid import is_blank, is_number
 from tune_almen.data.tables.reader import read_table
-from tune_almen.data.tables.table import Table, label_key
+from tune_almen.data.tables.table import Table, label_key, label_name, listed, quoted, text_key
 
-__all__ = ["Table", "label_key", "read_table"]
+__all__ = ["Table", "is_blank", "is_number", "label_key", "label_name", "listed", "quoted", "read_table", "text_key"]

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import charset_normalizer
 
-from search_spaces.errors import InputError
+from search_spaces import InputError
 from tune_almen.data import limits
 
 _DETECTED = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "utf_32_le", "utf_32_be", "cp1252"]

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
 
-from search_spaces.errors import InputError
+from search_spaces import InputError
 from tune_almen.data.tables.grid import SAMPLE_ROWS, RaggedError, Row, build_table, is_blank, usual_width
 from tune_almen.data.tables.names import is_known
 from tune_almen.data.tables.table import Table

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import chain, islice
 
-from search_spaces.errors import InputError
+from search_spaces import InputError
 from tune_almen.data import limits
 from tune_almen.data.tables.names import is_known
 from tune_almen.data.tables.table import Table, check_size, quoted, text_key, tidy

@@ -4,8 +4,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from search_spaces.errors import InputError
-from search_spaces.paths import user_path
+from search_spaces import InputError, user_path
 
 _HUB_NAME = re.compile(r"(\w[\w.-]*(?:/\w[\w.-]*)?)(?::([\w.-]*))?(?::([\w.-]+))?")
 _FILE_SUFFIX = re.compile(r"\.(csv|tsv|tab|txt|json|jsonl|ndjson|parquet|xlsx?|gz|zip|npy)$", re.IGNORECASE)

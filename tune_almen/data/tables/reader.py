@@ -5,8 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from search_spaces.errors import InputError
-from search_spaces.paths import user_path
+from search_spaces import InputError, user_path
 from tune_almen.data.tables.decoding import decode, read_bytes
 from tune_almen.data.tables.delimited import read_delimited
 from tune_almen.data.tables.hub import open_dataset

@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from search_spaces.errors import InputError
+from search_spaces import InputError
 from tune_almen.data.tables.grid import build_table
 from tune_almen.data.tables.table import Table, check_size, text_key
 from tune_almen.data.tables.typed import cell_text, from_columns

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from search_spaces.errors import InputError
+from search_spaces import InputError
 from tune_almen.data.tables.decoding import check_bytes
 from tune_almen.data.tables.grid import column_names
 from tune_almen.data.tables.table import Table, check_size

@@ -6,7 +6,7 @@ import warnings
 import zipfile
 from typing import Any
 
-from search_spaces.errors import InputError
+from search_spaces import InputError
 from tune_almen.data.tables.decoding import check_bytes
 from tune_almen.data.tables.grid import build_table
 from tune_almen.data.tables.table import Table, listed

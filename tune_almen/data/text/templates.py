@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from string import Formatter
 
-from search_spaces.errors import InputError
+from search_spaces import InputError
 from tune_almen.data.task import Split, TaskInfo
 from tune_almen.kinds import kind_of
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from search_spaces.errors import InputError
+from search_spaces import InputError
 from tune_almen.data.task import Split, TaskInfo
 from tune_almen.data.text.cleaning import clean_split
 from tune_almen.data.text.templates import check_template, render
