@@ -117,10 +117,14 @@ class RunWriter:
 
     def promote(self, trial: Trial) -> None:
         """Make a trial's best evaluation its group's member, if it beats the present one."""
-        best = next((each for each in reversed(trial.evaluations) if each.saved), None)
-        if best is None or not (candidate := Workspace.of(self.run, trial.name).candidate(best.step)).exists():
+        saved = [each for each in trial.evaluations if each.saved]
+        if not saved:
             return
-        if (member := self.run.member(trial.group)) is not None:
+        best, member = saved[-1], self.run.member(trial.group)
+        candidate = Workspace.of(self.run, trial.name).candidate(best.step)
+        if not candidate.exists():
+            return
+        if member is not None:
             to_beat = fitness(member.info.dev_score, member.info.dev_loss, self._metric)
             if fitness(best.score, best.loss, self._metric) <= to_beat:
                 return
