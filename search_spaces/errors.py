@@ -2,7 +2,7 @@
 
 
 class InputError(ValueError):
-    """The input or the settings are wrong (exit status 2). The message names the cause and the mend."""
+    """The input or the settings are wrong (exit status 2). The message names the cause and the fix."""
 
 
 class WorkError(RuntimeError):

@@ -1,4 +1,4 @@
-"""Putting the schema's refusals into words that name the key or flag, and the mend."""
+"""Putting the schema's refusals into words that name the key or flag, and the fix."""
 
 import difflib
 from collections.abc import Iterable
@@ -23,11 +23,11 @@ def _explain_unknown_key(place: list[str]) -> str:
         valid = list(Range.model_fields)
     else:
         valid = list(SECTIONS.get(parents[0], Backbone).model_fields)
-    homes = {field: f"under [{name}]" for name, section in SECTIONS.items() for field in section.model_fields}
-    homes |= dict.fromkeys(Space.model_fields, "at the top, before any [section]")
-    nearest = difflib.get_close_matches(key.lower(), [*valid, *homes], n=1, cutoff=0.7)
+    locations = {field: f"under [{name}]" for name, section in SECTIONS.items() for field in section.model_fields}
+    locations |= dict.fromkeys(Space.model_fields, "at the top, before any [section]")
+    nearest = difflib.get_close_matches(key.lower(), [*valid, *locations], n=1, cutoff=0.7)
     if nearest and nearest[0] not in valid:
-        return f"unknown key. Did you mean {nearest[0]!r}? It belongs {homes[nearest[0]]}."
+        return f"unknown key. Did you mean {nearest[0]!r}? It belongs {locations[nearest[0]]}."
     return f"unknown key.{suggestion(key, valid)}"
 
 

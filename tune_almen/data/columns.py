@@ -198,10 +198,10 @@ def _context(table: Table, free: list[str], profiles: dict[str, _Profile]) -> tu
     return tuple(candidates)
 
 
-def _unclear(table: Table, job: str, candidates: Sequence[str]) -> InputError:
+def _unclear(table: Table, role: str, candidates: Sequence[str]) -> InputError:
     maybe = f" (it could be {listed(candidates)})" if candidates else ""
     no_header = " If the first row is data, add --no-header." if table.has_header else ""
     return InputError(
-        f"Can't tell which column of {table.name} holds {job}{maybe}. Its columns are {listed(table.columns)}. "
+        f"Can't tell which column of {table.name} holds {role}{maybe}. Its columns are {listed(table.columns)}. "
         f"Name them with --label COL, and --text COL [COL] or --choices COL COL ...{no_header}"
     )

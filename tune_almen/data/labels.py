@@ -49,7 +49,7 @@ class LabelScheme:
         indexes = self.indexes(labelled)
         if len(wrong := np.flatnonzero(indexes < 0)):
             row = int(wrong[0])
-            raise InputError(f"{labelled.table.where(row)}{self.fault(labelled, row)}.{_others(len(wrong))}")
+            raise InputError(f"{labelled.table.where(row)}{self.fault(labelled, row)}.{_count_note(len(wrong))}")
         return indexes
 
     def is_withheld(self, labelled: Labelled) -> bool:
@@ -70,9 +70,9 @@ def check_filled(labelled: Labelled) -> None:
         rows = [row for row, cell in enumerate(labelled.cells) if cell in empty]
         raise InputError(
             f"{labelled.table.where(rows[0])} has no label in the column {labelled.column!r}. "
-            f"Fill it in, or remove the row.{_others(len(rows))}"
+            f"Fill it in, or remove the row.{_count_note(len(rows))}"
         )
 
 
-def _others(count: int) -> str:
+def _count_note(count: int) -> str:
     return f" {count:,} rows have this fault." if count > 1 else ""

@@ -78,7 +78,7 @@ def _built_in(task: str, data: Data, in_memory: Mapping[str, Any]) -> BuiltIn:
 def _interpret(
     tables: Mapping[str, Table], data: Data, known: TaskInfo | None, notify: Notify
 ) -> tuple[TaskInfo, dict[str, Split]]:
-    """Give the columns their jobs, and read the rows and labels. The metric is left open."""
+    """Give the columns their roles, and read the rows and labels. The metric is left open."""
     train = tables["train"]
     columns = infer_columns(train, data) if known is None else Columns.of(known)
     splits, labelled = {}, {}

@@ -93,11 +93,11 @@ def _check_not_swapped(
         return 2 * len({cell for cell in cells if len(cell.split()) > 2}) > len(cells)
 
     if not columns.choices and not any(map(has_phrases, columns.text)):
-        for job, name in (("id", columns.id), ("label", columns.label)):
+        for role, name in (("id", columns.id), ("label", columns.label)):
             if name is not None and has_phrases(name):
                 raise InputError(
                     f"{table.name} has no header, and its column {found[name]} holds texts where train's layout "
-                    f"({listed(train_columns)}) has the {job}. Give it the columns in that order. {advice}".strip()
+                    f"({listed(train_columns)}) has the {role}. Give it the columns in that order. {advice}".strip()
                 )
 
 

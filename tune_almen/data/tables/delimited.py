@@ -36,7 +36,7 @@ def read_delimited(name: str, text: str, header: bool | None, separator: str | N
         )
     if hint := re.match(r'"?sep=([^"\n])"?[,;\t]*(?=\n)', text):  # Excel's way to name the separator.
         separator, text = separator or hint[1], text[hint.end() :]
-    separator = separator or max(NO_SEPARATOR + SEPARATORS, key=lambda each: _fit(name, text, each, header))
+    separator = separator or max(NO_SEPARATOR + SEPARATORS, key=lambda each: _separator_score(name, text, each, header))
 
     def read(quoting: bool) -> Table:
         return build_table(name, _rows(name, text, separator, quoting), header, "line")
@@ -97,7 +97,7 @@ def _sample(name: str, text: str, separator: str, quoting: bool) -> list[list[st
     return list(islice(filled, SAMPLE_ROWS))
 
 
-def _fit(name: str, text: str, separator: str, header: bool | None) -> tuple[bool, float]:
+def _separator_score(name: str, text: str, separator: str, header: bool | None) -> tuple[bool, float]:
     """Whether a separator gives known column names, and then what share of the rows it gives one and the same width."""
     try:
         sample = _sample(name, text, separator, quoting=True)
@@ -109,8 +109,8 @@ def _fit(name: str, text: str, separator: str, header: bool | None) -> tuple[boo
     width = usual_width(wide)
     share = sum(len(cells) == width for cells in wide) / len(sample)
     known = 0 if header is False else sum(map(is_known, wide[0]))
-    heads = header is True and len(sample[0]) > 1
+    splits_header = header is True and len(sample[0]) > 1
     one_column = header is not False and len(sample[0]) == 1 and is_known(sample[0][0])
     regular = share >= 0.6 or (separator == "\t" and len(wide) > len(sample) / 2)
-    plausible = known or heads or (regular and not one_column)
-    return known > 1, (share + 0.5 * (heads and len(wide[0]) == width) if plausible else 0)
+    plausible = known or splits_header or (regular and not one_column)
+    return known > 1, (share + 0.5 * (splits_header and len(wide[0]) == width) if plausible else 0)

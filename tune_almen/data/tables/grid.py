@@ -35,11 +35,11 @@ def build_table(name: str, rows: Iterable[Row], header: bool | None, unit: str, 
     titles = [f"{name}, {unit} {at}: skipped the title {quoted(' '.join(row).strip())}." for at, row in head[:start]]
     if has_header:
         first = sample[start]
-        places, columns = _gather(name, unit, chain(head[start + 1 :], filled), len(first), first)
+        places, columns = _to_columns(name, unit, chain(head[start + 1 :], filled), len(first), first)
         kept = {n: title for n, title in enumerate(first) if tidy(title) or not is_blank(columns[n])}
         names, columns = column_names(f"{name}, {unit} {head[start][0]}", kept.items()), [columns[n] for n in kept]
     else:
-        places, columns = _gather(name, unit, chain(head[start:], filled), usual_width(sample), None)
+        places, columns = _to_columns(name, unit, chain(head[start:], filled), usual_width(sample), None)
         columns = columns[: filled_width(columns)] if header is None else columns
         names = [str(n) for n in range(len(columns))]
     return Table(name, names, columns, places, unit, has_header, (*notes, *titles))
@@ -77,7 +77,7 @@ def is_number(cell: str) -> bool:
     return True
 
 
-def _gather(
+def _to_columns(
     name: str, unit: str, rows: Iterable[Row], width: int, header: list[str] | None
 ) -> tuple[Sequence[int], list[list[str]]]:
     check_size(name, 0, width)

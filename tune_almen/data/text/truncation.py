@@ -61,9 +61,9 @@ def _option_ranks(options: list[list[int]]) -> list[list[int]]:
     tails = [tokens[start:][::-1] for tokens in options]
     end = _common(min(tails), max(tails))
     ranks = []
-    for tokens, forks in zip(options, _forks(options), strict=True):
+    for tokens, parts_at in zip(options, _first_differences(options), strict=True):
         stop = len(tokens) - end
-        own = [n for n in range(start, stop) if n in forks] + [n for n in range(start, stop) if n not in forks]
+        own = [n for n in range(start, stop) if n in parts_at] + [n for n in range(start, stop) if n not in parts_at]
         turns = min(start, end)
         shared = [position for step in range(turns) for position in (start - 1 - step, stop + step)]
         order = [*own, *shared, *range(start - 1 - turns, -1, -1), *range(stop + turns, len(tokens))]
@@ -76,16 +76,16 @@ def _common(one: list[int], other: list[int]) -> int:
     return next((n for n, (a, b) in enumerate(zip(one, other, strict=False)) if a != b), min(len(one), len(other)))
 
 
-def _forks(options: list[list[int]]) -> list[set[int]]:
+def _first_differences(options: list[list[int]]) -> list[set[int]]:
     """For each option, the positions at which it first differs from each other one."""
     # In sorted order, two options share the least of what the neighbours between them share.
     order = sorted(range(len(options)), key=options.__getitem__)
     neighbours = [_common(options[a], options[b]) for a, b in pairwise(order)]
-    forks: list[set[int]] = [set() for _ in options]
+    differences: list[set[int]] = [set() for _ in options]
     for low, one in enumerate(order):
-        fork = len(options[one])
+        position = len(options[one])
         for other, shared in zip(order[low + 1 :], neighbours[low:], strict=True):
-            fork = min(fork, shared)
-            forks[one].add(fork)
-            forks[other].add(fork)
-    return forks
+            position = min(position, shared)
+            differences[one].add(position)
+            differences[other].add(position)
+    return differences
