@@ -9,7 +9,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from search_spaces.errors import InputError, WorkError
+from search_spaces import InputError, WorkError
 from search_spaces.schema import OPTIONS
 
 Notify = Callable[[str], None]
@@ -40,12 +40,9 @@ def exit_status(command: Callable[[], None]) -> int:
     """Run a command, and turn the failures that we expect into one message and an exit status."""
     try:
         command()
-    except InputError as error:
+    except (InputError, WorkError) as error:
         say(f"Error: {error}")
-        return 2
-    except WorkError as error:
-        say(f"Error: {error}")
-        return 1
+        return 2 if isinstance(error, InputError) else 1
     except OSError as error:
         advice = " Free some space, then run the same command again." if error.errno in DISK_FULL else ""
         say(f"Error: {error}.{advice}")

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from search_spaces.errors import InputError
-from tune_almen.data.tables import Table, label_key
-from tune_almen.data.tables.table import listed, quoted
+from search_spaces import InputError
+from tune_almen.data.tables import Table, label_key, listed, quoted
 
 WITHHELD = ("", "-1", "?")
 """What stands in every row of a test file whose labels are secret."""
@@ -50,7 +49,7 @@ class LabelScheme:
         indexes = self.indexes(labelled)
         if len(wrong := np.flatnonzero(indexes < 0)):
             row = int(wrong[0])
-            raise InputError(f"{labelled.table.where(row)}{self.fault(labelled, row)}.{_others(len(wrong))}")
+            raise InputError(f"{labelled.table.where(row)}{self.fault(labelled, row)}.{_count_note(len(wrong))}")
         return indexes
 
     def is_withheld(self, labelled: Labelled) -> bool:
@@ -71,9 +70,9 @@ def check_filled(labelled: Labelled) -> None:
         rows = [row for row, cell in enumerate(labelled.cells) if cell in empty]
         raise InputError(
             f"{labelled.table.where(rows[0])} has no label in the column {labelled.column!r}. "
-            f"Fill it in, or remove the row.{_others(len(rows))}"
+            f"Fill it in, or remove the row.{_count_note(len(rows))}"
         )
 
 
-def _others(count: int) -> str:
+def _count_note(count: int) -> str:
     return f" {count:,} rows have this fault." if count > 1 else ""

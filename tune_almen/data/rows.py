@@ -8,11 +8,10 @@ import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from search_spaces.errors import InputError
+from search_spaces import InputError
 from tune_almen.data import limits
-from tune_almen.data.tables import Table, names
-from tune_almen.data.tables.grid import filled_width, is_blank
-from tune_almen.data.tables.table import listed, quoted
+from tune_almen.data.tables import Table, is_blank, listed, names, quoted
+from tune_almen.data.tables.grid import filled_width
 from tune_almen.data.tables.typed import cell_text
 from tune_almen.data.task import Split, TaskInfo
 
@@ -94,11 +93,11 @@ def _check_not_swapped(
         return 2 * len({cell for cell in cells if len(cell.split()) > 2}) > len(cells)
 
     if not columns.choices and not any(map(has_phrases, columns.text)):
-        for job, name in (("id", columns.id), ("label", columns.label)):
+        for role, name in (("id", columns.id), ("label", columns.label)):
             if name is not None and has_phrases(name):
                 raise InputError(
                     f"{table.name} has no header, and its column {found[name]} holds texts where train's layout "
-                    f"({listed(train_columns)}) has the {job}. Give it the columns in that order. {advice}".strip()
+                    f"({listed(train_columns)}) has the {role}. Give it the columns in that order. {advice}".strip()
                 )
 
 

@@ -12,10 +12,9 @@ from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 from filelock import FileLock, Timeout
 
-from search_spaces.errors import InputError
+from search_spaces import InputError
 from tune_almen.data.task import Split
 from tune_almen.kinds import metric_of
 from tune_almen.store.files import (
@@ -26,7 +25,7 @@ from tune_almen.store.files import (
     write_json,
     write_text,
 )
-from tune_almen.store.members import Member, label_column
+from tune_almen.store.members import Member, write_rows
 from tune_almen.store.run import FORMAT_VERSION, Run
 from tune_almen.store.trials import Trial, fitness, trials_csv
 
@@ -55,16 +54,14 @@ def existing_run(folder: Path) -> Run | None:
     """The run in a folder, or None if a new one may be made there. Any other folder is refused."""
     if (folder / "run.json").exists():
         return Run.open(folder)
-    if folder.exists() and not folder.is_dir():
+    if not folder.exists():
+        check_folder_can_be_made(folder)
+    elif not folder.is_dir():
         raise InputError(f"{folder} is a file. Give --out a new or empty folder.")
-    if folder.exists():
-        others = [p.name for p in folder.iterdir() if p.name != LOCK_FILE and not p.name.startswith(PARTIAL_PREFIX)]
-        if others:
-            raise InputError(
-                f"{folder} is not a run, and holds other files ({min(others)}). Give --out a new or empty folder."
-            )
-        return None
-    check_folder_can_be_made(folder)
+    elif others := [p.name for p in folder.iterdir() if p.name != LOCK_FILE and not p.name.startswith(PARTIAL_PREFIX)]:
+        raise InputError(
+            f"{folder} is not a run, and holds other files ({min(others)}). Give --out a new or empty folder."
+        )
     return None
 
 
@@ -72,21 +69,18 @@ def existing_run(folder: Path) -> Run | None:
 def run_lock(folder: Path) -> Iterator[None]:
     """Hold a run folder for one search. The operating system frees the lock if the process dies."""
     folder.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(folder / LOCK_FILE)
     try:
-        lock.acquire(timeout=0)
+        held = FileLock(folder / LOCK_FILE).acquire(timeout=0)
     except Timeout:
         raise InputError(
             f"Another search is running in {folder}. Wait for it, stop it, or give another --out."
         ) from None
-    try:
+    with held:
         yield
-    finally:
-        lock.release()
 
 
 class RunWriter:
-    """Changes a run. Make one only inside `exclusive`."""
+    """Changes a run. Make one only inside `run_lock`."""
 
     def __init__(self, folder: Path, record: dict[str, Any], splits: dict[str, Split]) -> None:
         self.run = Run(folder, {"format_version": FORMAT_VERSION, **record})
@@ -100,16 +94,9 @@ class RunWriter:
         write_json(self.run.folder / "run.json", self.run.record)
 
     def _write_split(self, name: str, split: Split) -> None:
-        strings = pa.list_(pa.string())
-        columns = {
-            "id": split.ids,
-            "label": label_column(split.labels, len(split)),
-            "texts": pa.array(split.texts, strings),
-        }
-        if split.choices is not None:
-            columns["choices"] = pa.array(split.choices, strings)
-        with atomic_write(self.run.folder / "data" / f"{name}.parquet") as partial:
-            pq.write_table(pa.table(columns), partial)
+        cells = {"texts": split.texts, "choices": split.choices}
+        columns = {key: pa.array(rows, pa.list_(pa.string())) for key, rows in cells.items() if rows is not None}
+        write_rows(self.run.folder / "data" / f"{name}.parquet", split.ids, split.labels, columns)
 
     def write_table(self, trials: list[Trial]) -> None:
         write_text(self.run.folder / "trials.csv", trials_csv(trials, self._metric))

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import chain, islice
 
-from search_spaces.errors import InputError
+from search_spaces import InputError
 from tune_almen.data import limits
 from tune_almen.data.tables.names import is_known
 from tune_almen.data.tables.table import Table, check_size, quoted, text_key, tidy
@@ -35,11 +35,11 @@ def build_table(name: str, rows: Iterable[Row], header: bool | None, unit: str, 
     titles = [f"{name}, {unit} {at}: skipped the title {quoted(' '.join(row).strip())}." for at, row in head[:start]]
     if has_header:
         first = sample[start]
-        places, columns = _gather(name, unit, chain(head[start + 1 :], filled), len(first), first)
+        places, columns = _to_columns(name, unit, chain(head[start + 1 :], filled), len(first), first)
         kept = {n: title for n, title in enumerate(first) if tidy(title) or not is_blank(columns[n])}
         names, columns = column_names(f"{name}, {unit} {head[start][0]}", kept.items()), [columns[n] for n in kept]
     else:
-        places, columns = _gather(name, unit, chain(head[start:], filled), usual_width(sample), None)
+        places, columns = _to_columns(name, unit, chain(head[start:], filled), usual_width(sample), None)
         columns = columns[: filled_width(columns)] if header is None else columns
         names = [str(n) for n in range(len(columns))]
     return Table(name, names, columns, places, unit, has_header, (*notes, *titles))
@@ -77,7 +77,7 @@ def is_number(cell: str) -> bool:
     return True
 
 
-def _gather(
+def _to_columns(
     name: str, unit: str, rows: Iterable[Row], width: int, header: list[str] | None
 ) -> tuple[Sequence[int], list[list[str]]]:
     check_size(name, 0, width)
@@ -164,9 +164,9 @@ def _is_header(first: list[str], body: list[list[str]]) -> bool:
         return False
     # A name holds no digit where all the cells below it do, as ids such as q17 do.
     return _names_numbers(first, body) or any(
-        len(below) >= 2 and not _has_digit(cell) and all(map(_has_digit, below)) for cell, below in columns
+        len(below) >= 2 and not has_digit(cell) and all(map(has_digit, below)) for cell, below in columns
     )
 
 
-def _has_digit(cell: str) -> bool:
+def has_digit(cell: str) -> bool:
     return any(map(str.isdigit, cell))

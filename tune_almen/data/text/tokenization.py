@@ -1,13 +1,13 @@
 """Tokenizing a split once, and cutting the result to any max length."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
 
-from search_spaces.errors import InputError
+from search_spaces import InputError
 from tune_almen.data.task import Split, TaskInfo
 from tune_almen.data.text.cleaning import clean_split
 from tune_almen.data.text.templates import check_template, render
@@ -58,13 +58,9 @@ class Tokenized:
                 "Raise --max-lengths."
             )
         kept = self.needs <= max_length
-        return Encoded(
-            token_ids=full.token_ids[kept],
-            type_ids=None if full.type_ids is None else full.type_ids[kept],
-            sequence_starts=_starts(np.minimum(full.lengths, max_length)),
-            row_starts=full.row_starts,
-            labels=full.labels,
-        )
+        types = None if full.type_ids is None else full.type_ids[kept]
+        starts = _starts(np.minimum(full.lengths, max_length))
+        return replace(full, token_ids=full.token_ids[kept], type_ids=types, sequence_starts=starts)
 
     def truncation(self, max_length: int) -> Truncation:
         if max_length >= self.longest:
