@@ -36,16 +36,13 @@ class Table:
     note: str = ""
 
     def files(self) -> dict[str, bytes]:
-        texts = {"csv": self._csv(), "md": self._markdown(), "tex": self._latex()}
+        columns = zip(*self.content.cells(), strict=True)
+        texts = {
+            "csv": csv_text({name: ["" if cell == "-" else cell for cell in cells] for name, *cells in columns}),
+            "md": "\n\n".join(filter(None, [self.content.markdown(), markdown_text(self.note)])) + "\n",
+            "tex": self._latex(),
+        }
         return {f"{self.name}.{suffix}": text.encode() for suffix, text in texts.items()}
-
-    def _csv(self) -> str:
-        return csv_text(
-            {name: ["" if c == "-" else c for c in cells] for name, *cells in zip(*self.content.cells(), strict=True)}
-        )
-
-    def _markdown(self) -> str:
-        return "\n\n".join(filter(None, [self.content.markdown(), markdown_text(self.note)])) + "\n"
 
     def _latex(self) -> str:
         def escaped(cell: str) -> str:

@@ -13,7 +13,7 @@ import matplotlib
 from ensemble.display.summary import verdict
 from reports.blocks import STYLE, Block, Picture
 from reports.kinds import KINDS
-from reports.report_data import AnswersShown, ReportData
+from reports.report_data import ReportData
 from reports.sections.ensemble import ensemble_blocks
 from reports.sections.published import published_blocks
 from reports.sections.search import search_blocks
@@ -36,7 +36,7 @@ def report(place: Place, *, out: Place | None = None) -> Path:
     with matplotlib.rc_context(STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # Only the PNG files depend on matplotlib's font.
         parts = sections(data)
-        files = {name: data for blocks in parts.values() for block in blocks for name, data in block.files().items()}
+        files = {name: file for blocks in parts.values() for block in blocks for name, file in block.files().items()}
     template = (resources.files("reports") / "page.html").read_text(encoding="utf-8")
     page = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined).from_string(template)
     html = page.render(
@@ -52,15 +52,13 @@ def report(place: Place, *, out: Place | None = None) -> Path:
 
 
 def sections(data: ReportData) -> dict[str, list[Block]]:
-    ensemble, answered, split = data.ensemble, data.answered, data.split
     found: dict[str, list[Block]] = {}
-    if ensemble is not None:
+    if ensemble := data.ensemble:
         found["Beside the published results"] = list(published_blocks(ensemble, _subsets(data)))
         found["The ensemble"] = list(ensemble_blocks(ensemble))
-    if ensemble is not None and answered is not None:
-        shown = AnswersShown(ensemble, answered, split, data.runs[0].split(split) if data.runs else None)
-        found[f"Its answers on {split}"] = [block for section in KINDS[ensemble.task.kind] for block in section(shown)]
-    return found | {"The search": list(search_blocks(data))}
+    if shown := data.answers:
+        found[f"Its answers on {shown.split}"] = [block for part in KINDS[data.task.kind] for block in part(shown)]
+    return found | {"The search": list(search_blocks(data)) if data.runs else []}
 
 
 def _subsets(data: ReportData) -> list[str]:
@@ -80,11 +78,8 @@ def _headline(data: ReportData) -> Iterator[tuple[str, str, str]]:
         if result.test_interval is None:
             yield f"Cross-validated {metric.title}", metric.show(result.cv), "there are no test scores"
         else:
-            yield (
-                f"Test {metric.title}",
-                metric.show(result.test),
-                "95% interval {} to {}".format(*map(metric.show, result.test_interval)),
-            )
+            low, high = map(metric.show, result.test_interval)
+            yield f"Test {metric.title}", metric.show(result.test), f"95% interval {low} to {high}"
         if gain is not None and [member.name for member in ensemble.needed] == [gain.over]:
             yield "Against the best member", "the same", "that member alone was chosen"
         elif gain is not None:
@@ -102,7 +97,7 @@ def _cautions(data: ReportData) -> Iterator[str]:
         yield "The search is not finished."
     if data.ensemble is None:
         yield "There is no ensemble yet. Fit one with tune-almen fit, and write the report again."
-    elif data.split == "dev":
+    elif data.ensemble.result.test is None:
         yield "There are no test scores, so answers are examined on dev, where the ensemble looks better than it is."
     if data.ensemble is not None and len(data.runs) < len(data.ensemble.runs):
         yield "A run of this ensemble was not found, so its search, and any subset that it used, are not shown."

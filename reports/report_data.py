@@ -9,15 +9,14 @@ from ensemble.fitting.record import Ensemble
 from search_spaces.errors import InputError
 from search_spaces.paths import Place, user_path
 from tune_almen.data.task import Split, TaskInfo
-from tune_almen.kinds import metric_of
-from tune_almen.metrics import Array, Metric
+from tune_almen.metrics import Array
 from tune_almen.store.ensembles import AnsweredRows, EnsembleFolder
 from tune_almen.store.run import Run
 from tune_almen.store.trials import Trial
 
 
 class AnswersShown(NamedTuple):
-    """An ensemble's answers on the split that the report examines."""
+    """An ensemble's answers on the split that the report examines: "test", or "dev" if there are no test labels."""
 
     ensemble: Ensemble
     answered: AnsweredRows
@@ -38,19 +37,17 @@ class AnswersShown(NamedTuple):
 class ReportData:
     folder: Path
     runs: list[Run]
-    ensemble: Ensemble | None
     trials: list[Trial]
-    split: str
-    """Where answers are examined: "test", or "dev" if there are no test labels."""
-    answered: AnsweredRows | None
-    stale: bool
+    ensemble: Ensemble | None = None
+    answers: AnswersShown | None = None
+    stale: bool = False
 
     @classmethod
     def open(cls, place: Place) -> "ReportData":
         folder = user_path(place)
         runs = [Run.open(folder)] if (folder / "run.json").exists() else []
         if runs and not EnsembleFolder(runs[0].ensemble_folder).record_file.exists():
-            return cls(folder, runs, None, runs[0].trials(), "dev", None, stale=False)
+            return cls(folder, runs, runs[0].trials())
         ensemble, files = Ensemble.open(folder), EnsembleFolder.find(folder)
         runs, stale = [], False
         for reference in ensemble.runs:
@@ -59,15 +56,10 @@ class ReportData:
                 stale |= runs[-1].members_digest() != reference.members_digest
         split = "dev" if ensemble.result.test is None else "test"
         trials = [trial for run in runs for trial in run.trials()]
-        return cls(
-            folder if folder.is_dir() else folder.parent, runs, ensemble, trials, split, files.answered(split), stale
-        )
+        answered, texts = files.answered(split), runs[0].split(split) if runs else None
+        answers = None if answered is None else AnswersShown(ensemble, answered, split, texts)
+        return cls(folder if folder.is_dir() else folder.parent, runs, trials, ensemble, answers, stale)
 
     @property
     def task(self) -> TaskInfo:
         return self.ensemble.task if self.ensemble else self.runs[0].task
-
-    @property
-    def search_metric(self) -> Metric:
-        """An ensemble may be fitted to another metric than its members were searched on."""
-        return metric_of(self.runs[0].task)

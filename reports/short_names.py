@@ -15,9 +15,8 @@ def short_names(names: Iterable[str], most: int) -> list[str]:
         if len(alike) > 1:
             shared = len(commonprefix(alike))  # noqa: RUF071 (these are not paths)
             start = _short(name[:shared], most // 2)
-            labels.append(start + _short(name[shared:], most - len(start)))
-        else:
-            labels.append(label)
+            label = start + _short(name[shared:], most - len(start))
+        labels.append(label)
     if len(set(labels)) < len(labels):
         return [f"{number}: {_short(name, most - 4)}" for number, name in enumerate(whole, 1)]
     return labels

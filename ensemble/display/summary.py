@@ -53,10 +53,8 @@ def methods_table(ensemble: Ensemble) -> TextTable:
         for name, each in ensemble.methods.items()
     ]
     selection = ensemble.selection
-    times = counted(selection.repeats, "time")
-    return TextTable(
-        f"Methods: cv is the score in {selection.folds}-fold cross-validation on dev, repeated {times}", rows
-    )
+    scheme = f"{selection.folds}-fold cross-validation on dev, repeated {counted(selection.repeats, 'time')}"
+    return TextTable(f"Methods: cv is the score in {scheme}", rows)
 
 
 def sizes_table(ensemble: Ensemble) -> TextTable:

@@ -29,14 +29,9 @@ class Settings:
     seed: int = 0
 
     def __post_init__(self) -> None:
-        for flag, value, least in (
-            ("--max-members", self.max_members, 1),
-            ("--folds", self.folds, 2),
-            ("--repeats", self.repeats, 1),
-            ("--seed", self.seed, 0),
-        ):
-            if value is not None and value < least:
-                raise InputError(f"{flag} is {value}. Give {least} or more.")
+        for name, least in {"max_members": 1, "folds": 2, "repeats": 1, "seed": 0}.items():
+            if (value := getattr(self, name)) is not None and value < least:
+                raise InputError(f"--{name.replace('_', '-')} is {value}. Give {least} or more.")
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,9 +101,8 @@ def choose(dev: Sample, methods: dict[str, Validated], seed: int) -> Choice:
     # Rows are resampled, not folds: repeats share their rows, so the spread of folds understates the error.
     draws = resampled_scores(held_out, dev.labels, dev.objective, 200, seed).reshape(len(names), -1, 200).mean(axis=1)
     errors = (draws - draws[leader]).std(axis=1)
-    near_ties = [
-        names[index] for index in np.flatnonzero(fitnesses[leader] - fitnesses <= SCORE_ERRORS * errors + 1e-12)
-    ]
+    is_near = fitnesses[leader] - fitnesses <= SCORE_ERRORS * errors + 1e-12
+    near_ties = [names[index] for index in np.flatnonzero(is_near)]
 
     def loss_is_near(name: str, other: str, errors: float) -> bool:
         excess = methods[name].row_losses - methods[other].row_losses

@@ -8,7 +8,7 @@ import numpy as np
 
 from ensemble.evaluation.selection import Settings
 from ensemble.fitting.record import Ensemble, RunReference, Selection
-from ensemble.fitting.results import Results, fit_everything, separate_groups
+from ensemble.fitting.results import Fitted, Results, separate_groups
 from ensemble.kinds import ensemble_kind
 from ensemble.members.external.files import ExternalFiles
 from ensemble.members.gathering import gather
@@ -66,13 +66,13 @@ def fit(
             notify(f"The search in {run.folder} has not finished. Fit again when it has.")
 
     kind = ensemble_kind(pool.task)
-    settings = replace(settings, combiners=tuple(each for each in settings.combiners if each.name in kind.methods))
-    if not settings.combiners or (forced and forced not in settings.combiners):
+    offered = tuple(each for each in settings.combiners if each.name in kind.methods)
+    if not offered or (forced and forced not in offered):
         raise InputError(f"This kind of task has only the methods {', '.join(kind.methods)}. Leave one of them in.")
+    settings = replace(settings, combiners=offered, folds=min(folds, len(pool.dev.ids)))
     assert pool.dev.labels is not None
-    fitted = fit_everything(
-        Sample(pool.dev.values, pool.dev.labels, kind.objective(pool.task)), separate_groups(pool), settings
-    )
+    dev = Sample(pool.dev.values, pool.dev.labels, kind.objective(pool.task))
+    fitted = Fitted(dev, separate_groups(pool), settings)
     chosen = fitted.choice.method if forced is None else forced.name
     results = Results(pool, fitted, seed)
     ensemble = Ensemble(
@@ -81,15 +81,7 @@ def fit(
         methods=results.methods(),
         members=results.members(),
         left_out=pool.left_out,
-        selection=Selection(
-            forced=forced is not None,
-            leader=fitted.choice.leader,
-            near_ties=fitted.choice.near_ties,
-            max_members=max_members,
-            folds=min(folds, len(pool.dev.ids)),
-            repeats=repeats,
-            seed=seed,
-        ),
+        selection=Selection(forced=forced is not None, **vars(fitted.choice), **vars(settings)),
         gain=results.gain(chosen),
         sizes=results.sizes(),
         separate=results.separate(),

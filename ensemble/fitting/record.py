@@ -14,7 +14,9 @@ from tune_almen.store.run import Run
 
 
 class Frozen(BaseModel):
-    model_config = ConfigDict(frozen=True)
+    """A record takes the fields that it declares, so it can be made from a value that has more."""
+
+    model_config = ConfigDict(frozen=True, extra="ignore")
 
 
 class Figures(Frozen):
@@ -64,7 +66,7 @@ class Origin(Frozen):
 
 
 class MemberResult(Scores, Origin):
-    pass
+    """A member, and its scores on its own."""
 
 
 class MethodResult(Scores):

@@ -1,13 +1,11 @@
 """Fitting and choosing on dev, and only then scoring everything on test."""
 
-from dataclasses import dataclass
-from itertools import islice
 from typing import Any
 
 import numpy as np
 
 from ensemble.evaluation.bootstrap import interval, resampled_scores
-from ensemble.evaluation.selection import Choice, Settings, Validated, choose, cross_validate, validate_methods
+from ensemble.evaluation.selection import Settings, Validated, choose, cross_validate, validate_methods
 from ensemble.fitting.record import Figures, Gain, MemberResult, MethodResult, Scores, Separate, Size
 from ensemble.kinds import ensemble_kind, objective_of
 from ensemble.members.pool import Pool
@@ -23,33 +21,23 @@ LARGEST_SIZE = 32
 """Where the table of score against size ends."""
 
 
-@dataclass(frozen=True, eq=False)
 class Fitted:
-    """All that is learnt from dev."""
+    """All that is learnt from dev: the methods, each member alone, `stack` at each size, and `max` in each group."""
 
-    methods: dict[str, Validated]
-    choice: Choice
-    members: list[Validated]
-    sizes: list[Validated]
-    order: list[int]
-    """The member that each size adds."""
-    groups: list[Validated]
-    """The max ensemble of each separate group."""
+    def __init__(self, dev: Sample, groups: list[list[int]], settings: Settings) -> None:
+        self.methods = validate_methods(dev, settings)
+        self.choice = choose(dev, self.methods, settings.seed)
+        count, largest = dev.members, min(dev.members, LARGEST_SIZE)
 
+        def fit_the_rest(sample: Sample) -> list[Rule]:
+            alone = [Rule(BEST, weights, own) for weights, own in zip(np.eye(count), sample.calibrations, strict=True)]
+            growing = [STACK.with_weights(sample, weights) for _, weights in Stack(sample).path(largest)]
+            return alone + growing + [MAX.fit(sample, among=group) for group in groups]
 
-def fit_everything(dev: Sample, groups: list[list[int]], settings: Settings) -> Fitted:
-    methods = validate_methods(dev, settings)
-    count, largest = dev.members, min(dev.members, LARGEST_SIZE)
-
-    def fit_the_rest(sample: Sample) -> list[Rule]:
-        alone = [Rule(BEST, weights, own) for weights, own in zip(np.eye(count), sample.calibrations, strict=True)]
-        growing = [STACK.with_weights(sample, weights) for _, weights in islice(Stack(sample).path(), largest)]
-        return alone + growing + [MAX.fit(sample, among=group) for group in groups]
-
-    rest = cross_validate(dev, fit_the_rest, settings)
-    order = [member for member, _ in islice(Stack(dev).path(), largest)]
-    members, sizes, by_group = rest[:count], rest[count : count + largest], rest[count + largest :]
-    return Fitted(methods, choose(dev, methods, settings.seed), members, sizes, order, by_group)
+        rest = cross_validate(dev, fit_the_rest, settings)
+        self.members, self.sizes, self.groups = rest[:count], rest[count : count + largest], rest[count + largest :]
+        self.order = [member for member, _ in Stack(dev).path(largest)]
+        """The member that each size adds."""
 
 
 def separate_groups(pool: Pool) -> list[list[int]]:
@@ -58,6 +46,11 @@ def separate_groups(pool: Pool) -> list[list[int]]:
         if origin.separate:
             groups.setdefault(repr(sorted(origin.separate.items())), []).append(index)
     return list(groups.values())
+
+
+def _mean(figures: list[Figures]) -> Figures:
+    known = [name for name, value in figures[0] if value is not None]
+    return figures[0].model_copy(update={name: float(np.mean([getattr(f, name) for f in figures])) for name in known})
 
 
 class Results:
@@ -103,38 +96,28 @@ class Results:
                 **self._scores(each),
                 cv_log_loss=float(each.row_losses.mean()),
                 weights=dict(zip(self._names, each.rule.weights.tolist(), strict=True)),
-                temperature=each.rule.calibration.temperature,
-                bias=each.rule.calibration.bias,
-                cutoff=each.rule.calibration.cutoff,
+                **vars(each.rule.calibration),
                 threshold=each.rule.calibration.threshold if self._objective.fits_threshold else None,
             )
             for name, each in self._fitted.methods.items()
         }
 
     def sizes(self) -> list[Size]:
-        sizes = []
-        for size, (member, each) in enumerate(zip(self._fitted.order, self._fitted.sizes, strict=True), start=1):
-            figures = self._figures(each.rule)
-            sizes.append(Size(size=size, added=self._names[member], dev=figures.dev, cv=each.score, test=figures.test))
-        return sizes
+        return [
+            Size(size=size, added=self._names[member], cv=each.score, **dict(self._figures(each.rule)))
+            for size, (member, each) in enumerate(zip(self._fitted.order, self._fitted.sizes, strict=True), start=1)
+        ]
 
     def separate(self) -> list[Separate]:
-        tables = []
-        for group, ensemble in zip(separate_groups(self._pool), self._fitted.groups, strict=True):
-            alone = [dict(self._figures(self._fitted.members[index].rule.untuned)) for index in group]
-            means: dict[str, Any] = {
-                key: None if first is None else float(np.mean([each[key] for each in alone]))
-                for key, first in alone[0].items()
-            }
-            tables.append(
-                Separate(
-                    setting=self._pool.origins[group[0]].separate,
-                    members=[self._names[index] for index in group],
-                    one_model=Figures(**means),
-                    max=Scores(**self._scores(ensemble)),
-                )
+        return [
+            Separate(
+                setting=self._pool.origins[group[0]].separate,
+                members=[self._names[index] for index in group],
+                one_model=_mean([self._figures(self._fitted.members[index].rule.untuned) for index in group]),
+                max=Scores(**self._scores(ensemble)),
             )
-        return tables
+            for group, ensemble in zip(separate_groups(self._pool), self._fitted.groups, strict=True)
+        ]
 
     def gain(self, chosen: str) -> Gain | None:
         best = self._fitted.order[0]

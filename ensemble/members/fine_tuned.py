@@ -23,10 +23,10 @@ class FineTuned(MemberKind):
     def in_run(self, run: Run) -> list[MemberOutputs]:
         found = []
         for member in run.members():
+            info = member.info
             splits = {split: member.logits(split) for split in SPLITS if split == "dev" or member.has_logits(split)}
-            known = {key: value for key, value in vars(member.info).items() if key in Origin.model_fields}
-            origin = Origin(kind=self.name, name_in_run=member.info.name, digest=_digest(splits["dev"]), **known)
-            found.append(MemberOutputs(origin, splits, member.info.fingerprints))
+            origin = Origin(kind=self.name, name_in_run=info.name, digest=_digest(splits["dev"]), **vars(info))
+            found.append(MemberOutputs(origin, splits, info.fingerprints))
         return found
 
     def model(self, ensemble: Ensemble, origin: Origin) -> StoredModel:
@@ -37,9 +37,8 @@ class _Checkpoint:
     def __init__(self, ensemble: Ensemble, origin: Origin) -> None:
         self._origin, run = origin, ensemble.run_of(origin)
         self._advice = "Fit the ensemble again." if run else "Export the ensemble again."
-        member = (
-            run.member(str(origin.name_in_run)) if run else EnsembleFolder(ensemble.folder).exported_member(origin.name)
-        )
+        export = EnsembleFolder(ensemble.folder)
+        member = run.member(str(origin.name_in_run)) if run else export.exported_member(origin.name)
         if member is None:
             raise InputError(f"The member {origin.name} of {ensemble.folder} is gone. {self._advice}")
         self._member, self.task = member, member.info.task
@@ -52,12 +51,8 @@ class _Checkpoint:
 
     def _check_unchanged(self, member: Member) -> None:
         """A search that is still running may replace a member at any time, also while it is loaded or copied."""
-        origin = self._origin
-        if (member.info.trial, member.info.step, _digest(member.logits("dev"))) != (
-            origin.trial,
-            origin.step,
-            origin.digest,
-        ):
+        origin, info = self._origin, member.info
+        if (info.trial, info.step, _digest(member.logits("dev"))) != (origin.trial, origin.step, origin.digest):
             raise InputError(f"The member {origin.name} was replaced after the ensemble was fitted. {self._advice}")
 
     def load(self, device: str | None, notify: Notify) -> LoadedModel:

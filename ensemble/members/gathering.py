@@ -26,7 +26,7 @@ def gather(runs: list[Run], files: ExternalFiles, metric: str | None, positive: 
     if runs and (files.dev_labels is not None or files.classes is not None):
         raise InputError("A run has its own dev labels and label order. Leave out --dev-labels and --classes.")
     members, left_out = _members_of(runs)
-    rows = {split: found for split in SPLITS if (found := _rows_of(members, split))}
+    rows = {split: _rows_of(members, split) for split in SPLITS if any(split in each.splits for each in members)}
     if runs:
         task = runs[0].task
     else:
@@ -50,9 +50,7 @@ def gather(runs: list[Run], files: ExternalFiles, metric: str | None, positive: 
     on_dev, test = line_up(members, "dev", rows["dev"], notify), None
     untested = [outputs.origin.name for outputs in members if "test" not in outputs.splits]
     if not untested:
-        test_rows = rows.get("test") or _rows_of(members, "test")
-        assert test_rows is not None
-        test = line_up(members, "test", test_rows, notify)
+        test = line_up(members, "test", rows.get("test") or _rows_of(members, "test"), notify)
     elif files.test_labels is not None:
         raise InputError(
             f"{untested[0]} has no test logits. Give each member as NAME=DEV_FILE,TEST_FILE, or no --test-labels."
@@ -64,11 +62,9 @@ def gather(runs: list[Run], files: ExternalFiles, metric: str | None, positive: 
     return screened(Pool(task, origins, on_dev, test, left_out), why_useless, notify)
 
 
-def _rows_of(members: list[MemberOutputs], split: str) -> Rows | None:
+def _rows_of(members: list[MemberOutputs], split: str) -> Rows:
     """The rows of the first member that has labels for them, or else of the first that has them at all."""
     answering = [outputs for outputs in members if split in outputs.splits]
-    if not answering:
-        return None
     first = min(answering, key=lambda outputs: outputs.splits[split].labels is None)
     return Rows(first.splits[split].ids, first.splits[split].labels, first.origin.name)
 
@@ -94,6 +90,5 @@ def _members_of(runs: list[Run]) -> tuple[list[MemberOutputs], list[LeftOut]]:
     if len(waiting) == len(members):
         return members, []
     reason = "its search has not ended, so it has no test logits yet"
-    return [each for each in members if each not in waiting], [
-        LeftOut(name=each.origin.name, reason=reason) for each in waiting
-    ]
+    left_out = [LeftOut(name=each.origin.name, reason=reason) for each in waiting]
+    return [each for each in members if each not in waiting], left_out

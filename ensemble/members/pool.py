@@ -47,8 +47,6 @@ class Pool:
 
     def without(self, reasons: dict[int, str]) -> "Pool":
         kept = [index for index in range(len(self.origins)) if index not in reasons]
-        if not reasons:
-            return self
         splits = {name: Logits(each.ids, each.labels, each.values[kept]) for name, each in self.splits.items()}
         gone = [LeftOut(name=self.origins[index].name, reason=reason) for index, reason in reasons.items()]
         origins = [self.origins[index] for index in kept]

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import islice
 
 import numpy as np
 
@@ -96,5 +95,5 @@ def shortlist(sample: Sample, max_members: int | None) -> list[int] | None:
     """At most so many members that work well together, or None if all may take part."""
     if max_members is None or max_members >= sample.members:
         return None
-    *_, (_, weights) = islice(Stack(sample).path(), max_members)
+    *_, (_, weights) = Stack(sample).path(max_members)
     return sorted({sample.best_member, *np.flatnonzero(weights).tolist()})

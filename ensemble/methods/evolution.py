@@ -48,12 +48,9 @@ def evolved_weights(sample: Sample, seed: int) -> Array:
     )
 
     def final_score(weights: Array) -> float:
-        combined = sum_logits(sample.logits[weights > 0], weights[weights > 0] / weights.sum())
-        return sample.objective.metric.sign * sample.objective.score(
-            sample.calibrate(combined).answers(combined), sample.labels
-        )
+        return sample.fitness(sum_logits(sample.logits[weights > 0], weights[weights > 0] / weights.sum()))[0]
 
-    # The search saw neither threshold nor temperature, and with those a rival may be ahead again.
+    # The search saw neither threshold nor temperature, and with those a baseline may be ahead again.
     return max([found.x, *baselines], key=final_score)
 
 
@@ -71,9 +68,9 @@ def population_errors(sample: Sample) -> Errors:
 
 def _from_logits(sample: Sample) -> Errors:
     # Rows come last in memory, since NumPy is slow to reduce along a short last axis.
-    turned = np.ascontiguousarray(sample.logits.swapaxes(1, 2))
-    present = turned[0] > -np.inf
-    filled, mask = np.where(present, turned, 0.0), np.where(present, 0.0, -np.inf)
+    transposed = np.ascontiguousarray(sample.logits.swapaxes(1, 2))
+    present = transposed[0] > -np.inf
+    filled, mask = np.where(present, transposed, 0.0), np.where(present, 0.0, -np.inf)
     return lambda weights: sample.objective.metric.scores(
         (np.tensordot(weights, filled, axes=1) + mask).swapaxes(1, 2), sample.labels
     )

@@ -25,9 +25,8 @@ def greedy_weights(sample: Sample, seed: int) -> Array:
         if objective.metric.from_counts is None:
             candidates = np.log(np.maximum(candidates, 1e-300))
         losses = -np.log(np.maximum((picks @ of_truth + of_truth) / step, 1e-15)).mean(axis=1)
-        fitnesses = (
-            objective.metric.sign * objective.metric.scores(candidates, labels, objective.positive) - 1e-8 * losses
-        )
+        scores = objective.metric.scores(candidates, labels, objective.positive)
+        fitnesses = objective.metric.sign * scores - 1e-8 * losses
         picks = picks + (np.arange(sample.members) == fitnesses.argmax())
         if fitnesses.max() > best_fitness:
             best_fitness, best_picks = fitnesses.max(), picks
@@ -35,8 +34,7 @@ def greedy_weights(sample: Sample, seed: int) -> Array:
         return best_picks
 
     def with_own_threshold(weights: Array) -> tuple[float, float]:
-        combined = sum_probabilities(sample.logits, weights / weights.sum())
-        return objective.fitness(sample.calibrate(combined).answers(combined), labels)
+        return sample.fitness(sum_probabilities(sample.logits, weights / weights.sum()))
 
     # The shared threshold can hide that the best member, at its own, beats them all.
     return max(best_picks, np.eye(sample.members)[sample.best_member], key=with_own_threshold)

@@ -15,9 +15,9 @@ NO_BOUND = -1e4
 
 def centred(logits: Array) -> Array:
     """Logits less their row's mean, with zero for absent options, and with rows last, where NumPy is fastest."""
-    turned = np.ascontiguousarray(np.swapaxes(logits, -1, -2))
-    present = turned > -np.inf
-    filled = np.where(present, turned, 0.0)
+    transposed = np.ascontiguousarray(np.swapaxes(logits, -1, -2))
+    present = transposed > -np.inf
+    filled = np.where(present, transposed, 0.0)
     return (filled - filled.sum(axis=-2, keepdims=True) / present.sum(axis=-2, keepdims=True)) * present
 
 
@@ -80,8 +80,8 @@ class LogLoss:
             gradient, hessian = gradient + penalty @ weights, hessian + penalty
             hessian += 1e-9 * (1 + np.trace(hessian)) * np.eye(size)
             root = np.triu(cho_factor(hessian, check_finite=False)[0])
-            aim = root @ (weights - lower) - solve_triangular(root, gradient, trans="T", check_finite=False)
-            step = nnls(root, aim, maxiter=30 * size)[0] + lower - weights
+            target = root @ (weights - lower) - solve_triangular(root, gradient, trans="T", check_finite=False)
+            step = nnls(root, target, maxiter=30 * size)[0] + lower - weights
             if -gradient @ step < 1e-3:
                 return np.maximum(weights + step, lower)
             for length in 0.5 ** np.arange(30):

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ensemble.methods.calibration import Calibration, Objective
+from ensemble.methods.calibration import Answers, Calibration, Objective
 from tune_almen.metrics import Array, log_softmax
 
 
@@ -29,15 +29,21 @@ class Sample:
     def calibrate(self, combined: Array) -> Calibration:
         return self.objective.calibrate(combined, self.labels)
 
+    def fitness(self, combined: Array) -> tuple[float, float]:
+        """How good these logits are, once they have their own calibration and threshold."""
+        return self.objective.fitness(self.calibrate(combined).answers(combined), self.labels)
+
     @cached_property
     def calibrations(self) -> list[Calibration]:
         """Each member's own calibration and threshold."""
         return [self.calibrate(logits) for logits in self.logits]
 
+    def member_answers(self) -> list[Answers]:
+        return [calibration.answers(logits) for calibration, logits in zip(self.calibrations, self.logits, strict=True)]
+
     @cached_property
     def best_member(self) -> int:
-        pairs = zip(self.calibrations, self.logits, strict=True)
-        fitnesses = [self.objective.fitness(calibration.answers(logits), self.labels) for calibration, logits in pairs]
+        fitnesses = [self.objective.fitness(answers, self.labels) for answers in self.member_answers()]
         return fitnesses.index(max(fitnesses))
 
 

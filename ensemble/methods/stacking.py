@@ -52,16 +52,15 @@ class Stack:
         start = np.array([1 / members] * members + [0.0] * len(self._bias))
         return self._for_raw_logits(self._solve(list(range(members)), start))
 
-    def path(self) -> Iterator[tuple[int, Array]]:
+    def path(self, length: int) -> Iterator[tuple[int, Array]]:
         """Forward selection from the best member. Yields each member as it joins, and the weights from then on."""
         members = [self._sample.best_member]
         solution = np.eye(len(self._features))[members[0]]
-        while True:
+        for size in range(1, length + 1):
+            if size > 1:
+                members.append(self._best_addition(members, solution))
             solution = self._solve(members, solution)
             yield members[-1], self._for_raw_logits(solution)
-            if len(members) == self._sample.members:
-                return
-            members.append(self._best_addition(members, solution))
 
     def _best_addition(self, members: list[int], solution: Array) -> int:
         """Rao's score test ranks all candidates from one pass over the rows, where trying each would take many."""
@@ -76,10 +75,7 @@ class Stack:
 
 def _similarity(sample: Sample) -> Array:
     """For each pair, from 1 to 0. Equal trust is a fair guess only for members that the rows cannot rank."""
-    pairs = zip(sample.calibrations, sample.logits, strict=True)
-    losses = np.array(
-        [sample.objective.row_losses(calibration.answers(logits), sample.labels) for calibration, logits in pairs]
-    )
+    losses = np.array([sample.objective.row_losses(answers, sample.labels) for answers in sample.member_answers()])
     means, covariance = losses.mean(axis=1), np.atleast_2d(np.cov(losses, bias=True)) / losses.shape[1]
     variances = np.maximum(np.add.outer(np.diag(covariance), np.diag(covariance)) - 2 * covariance, 1e-18)
     return np.exp(-(np.subtract.outer(means, means) ** 2) / (2 * SIMILAR_ERRORS**2 * variances))

@@ -82,18 +82,17 @@ class Predictor:
         return self._rule.answers(np.array([self._logits(name, rows) for name in self._stored], dtype=float))
 
     def _logits(self, name: str, rows: Split) -> Array:
+        stored = self._stored[name]
         if name in self._loaded:
             logits = self._loaded[name].logits(rows, None)
         else:
-            with closing(self._stored[name].load(self._device, self._notify)) as model:
+            with closing(stored.load(self._device, self._notify)) as model:
                 title = f"{name} ({list(self._stored).index(name) + 1} of {len(self._stored)}, {model.device})"
                 with _progress(title, len(rows), self._notify) as advance:
                     logits = model.logits(rows, advance)
         if (broken := ~np.isfinite(logits.max(axis=1))).any():
             raise WorkError(f"{name} gave no finite score for the id {rows.ids[broken.argmax()]}. Try --device cpu.")
-        return self._kind.aligned(
-            Logits(rows.ids, None, logits), name, self._stored[name].task, self.ensemble.task
-        ).values
+        return self._kind.aligned(Logits(rows.ids, None, logits), name, stored.task, self.ensemble.task).values
 
 
 def _echoed(table: Table, ids: list[str], task: TaskInfo) -> Columns:

@@ -30,9 +30,8 @@ def _weights(ensemble: Ensemble) -> Picture:
     weights = sorted(((ensemble.result.weights[each.name], each.name) for each in ensemble.needed), reverse=True)
     figure = new_figure(7, 0.7 + 0.24 * len(weights))
     axes = figure.add_subplot()
-    axes.bar_label(
-        axes.barh(range(len(weights)), [weight for weight, _ in weights], color=COLOURS[0]), fmt="%.3f", padding=3
-    )
+    bars = axes.barh(range(len(weights)), [weight for weight, _ in weights], color=COLOURS[0])
+    axes.bar_label(bars, fmt="%.3f", padding=3)
     axes.set_yticks(range(len(weights)), short_names((name for _, name in weights), 44))
     axes.xaxis.set_major_locator(MaxNLocator(5))
     axes.set(xlabel="weight", xlim=(0, 1.15 * weights[0][0]), ylim=(len(weights) - 0.4, -0.6))

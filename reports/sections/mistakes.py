@@ -45,12 +45,8 @@ def mistake_blocks(data: AnswersShown) -> Iterator[Block]:
 
 
 def _text(task: TaskInfo, texts: Split, row: int) -> str:
-    options = (
-        [f"{name}: {option}" for name, option in zip(task.labels, texts.choices[row], strict=False)]
-        if texts.choices
-        else []
-    )
-    parts = [*texts.texts[row], *options]
+    options = zip(task.labels, texts.choices[row] if texts.choices else (), strict=False)
+    parts = [*texts.texts[row], *(f"{name}: {option}" for name, option in options)]
     return "\n".join(part if len(part) <= _LONGEST_TEXT else f"{part[:_LONGEST_TEXT]}…" for part in parts)
 
 

@@ -57,9 +57,8 @@ def overlap_blocks(data: AnswersShown) -> Iterator[Block]:
         note += f" Only the best {len(names)} of {len(best)} are shown."
     if len(names) > 3 and len(regions) > _MOST_REGIONS:
         note += f" These are the {_MOST_REGIONS} largest of {len(regions)} regions."
-    yield Picture(
-        "overlap", "Which models are right", _venn(names, regions) if len(names) <= 3 else _upset(names, regions), note
-    )
+    draw = _venn if len(names) <= 3 else _upset
+    yield Picture("overlap", "Which models are right", draw(names, regions), note)
     if len(regions) <= _MOST_REGIONS:
         rows = [
             {
@@ -80,8 +79,7 @@ def count_regions(answered: AnsweredRows, names: list[str], method: str) -> dict
 
 
 def _venn(names: list[str], regions: dict[Region, tuple[int, int]]) -> Figure:
-    low = -2.15 if len(names) == 3 else -1.25
-    high = 1.85 if len(names) == 3 else 1.5
+    low, high = (-2.15, 1.85) if len(names) == 3 else (-1.25, 1.5)
     figure = new_figure(5.5, 1.25 * (high - low))
     axes = figure.add_subplot(xlim=(-2.2, 2.2), ylim=(low, high), aspect="equal")
     axes.set_axis_off()
@@ -105,9 +103,8 @@ def _upset(names: list[str], regions: dict[Region, tuple[int, int]]) -> Figure:
     bars.set(ylim=(0, 1.4 * counts[0]), xticks=[])
     bars.legend(frameon=False)
     for column, region in enumerate(shown):
-        dots.scatter(
-            [column] * len(names), range(len(names)), c=["#222222" if right else "#e3e5e8" for right in region]
-        )
+        colours = ["#222222" if right else "#e3e5e8" for right in region]
+        dots.scatter([column] * len(names), range(len(names)), c=colours)
     dots.set_yticks(range(len(names)), short_names(names, 36))
     dots.set_ylim(len(names) - 0.5, -0.5)
     dots.spines[:].set_visible(False)

@@ -1,6 +1,6 @@
 """The papers' results, beside a run's own."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from ensemble.fitting.record import Ensemble, Figures
@@ -20,42 +20,23 @@ class Paper:
 
 
 _ALMEN = "Huy, Phuong and Bach, arXiv 2204.03324"
+_COMVE = {
+    "RoBERTa-large": ("95.9", "92.4"),
+    "DeBERTa-large": ("96.7", "94.2"),
+    "ELECTRA-large": ("92.6", "92.8"),
+    "ALMEn": ("97.9", "95.4"),
+    "Humans": ("99.1", "97.8"),
+    "CN-HIT-IT.NLP": ("97.0", "94.8"),
+    "ECNU": ("96.7", "95.0"),
+    "IIE-NLP-NUT": ("96.4", "94.3"),
+    "Solomon": ("96.0", "94.0"),
+    "QiaoNing": ("95.9", "90.8"),
+    "JUST": ("89.1", ""),
+}
+"""Each system's accuracy in subtasks A and B."""
 PAPERS = {
-    "comve-a": Paper(
-        _ALMEN,
-        ("test",),
-        "accuracy",
-        {
-            "RoBERTa-large": ("95.9",),
-            "DeBERTa-large": ("96.7",),
-            "ELECTRA-large": ("92.6",),
-            "ALMEn": ("97.9",),
-            "Humans": ("99.1",),
-            "CN-HIT-IT.NLP": ("97.0",),
-            "ECNU": ("96.7",),
-            "IIE-NLP-NUT": ("96.4",),
-            "Solomon": ("96.0",),
-            "QiaoNing": ("95.9",),
-            "JUST": ("89.1",),
-        },
-    ),
-    "comve-b": Paper(
-        _ALMEN,
-        ("test",),
-        "accuracy",
-        {
-            "RoBERTa-large": ("92.4",),
-            "DeBERTa-large": ("94.2",),
-            "ELECTRA-large": ("92.8",),
-            "ALMEn": ("95.4",),
-            "Humans": ("97.8",),
-            "CN-HIT-IT.NLP": ("94.8",),
-            "ECNU": ("95.0",),
-            "IIE-NLP-NUT": ("94.3",),
-            "Solomon": ("94.0",),
-            "QiaoNing": ("90.8",),
-        },
-    ),
+    "comve-a": Paper(_ALMEN, ("test",), "accuracy", {system: (a,) for system, (a, _) in _COMVE.items()}),
+    "comve-b": Paper(_ALMEN, ("test",), "accuracy", {system: (b,) for system, (_, b) in _COMVE.items() if b}),
     "counterfactual": Paper(
         'Li, Wu, Wang and Ding, "Lee at SemEval-2020 Task 5", and the task\'s results',
         ("precision", "recall", "f1"),
@@ -82,26 +63,19 @@ def published_blocks(ensemble: Ensemble, subsets: list[str]) -> Iterator[Table]:
     metric, own = metric_named(paper.metric), "this run" + ", on a subset" * bool(subsets)
     headings = [{"test": metric.title, "f1": "F1"}.get(name, name) for name in paper.measures]
 
-    def scores(figures: Figures) -> tuple[str, ...]:
-        return tuple(metric.show(getattr(figures, name)) for name in paper.measures)
+    def row(system: str, source: str, scores: Iterable[str]) -> dict[str, str]:
+        return {"system": system, "source": source, **dict(zip(headings, scores, strict=True))}
+
+    def own_row(system: str, figures: Figures) -> dict[str, str]:
+        return row(system, own, (metric.show(getattr(figures, name)) for name in paper.measures))
 
     best = next(member for member in ensemble.members if member.name == ensemble.sizes[0].added)
-    rows = [
-        (f"Ensemble ({ensemble.chosen})", own, scores(ensemble.result)),
-        (f"Best member, {best.name}", own, scores(best)),
-    ]
+    rows = [own_row(f"Ensemble ({ensemble.chosen})", ensemble.result), own_row(f"Best member, {best.name}", best)]
     for each in ensemble.separate:
-        setting = show_setting(each.setting)
-        rows += [
-            (f"One model, {setting}", own, scores(each.one_model)),
-            (f"Max ensemble, {setting}", own, scores(each.max.untuned)),
-        ]
-    rows += [(system, "published", figures) for system, figures in paper.results.items()]
-    listed = [
-        {"system": system, "source": source, **dict(zip(headings, cells, strict=True))}
-        for system, source, cells in rows
-    ]
+        rows.append(own_row(f"One model, {show_setting(each.setting)}", each.one_model))
+        rows.append(own_row(f"Max ensemble, {show_setting(each.setting)}", each.max.untuned))
+    rows += [row(system, "published", scores) for system, scores in paper.results.items()]
     note = f"Published rows are from {paper.source}, and were not produced here."
     if subsets:
         note += f" This run used {' and '.join(subsets)}, so its rows do not compare with them on equal terms."
-    yield Table("published", TextTable("Test scores", listed), note)
+    yield Table("published", TextTable("Test scores", rows), note)

@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator
 from itertools import product
+from typing import Any
 
 import numpy as np
 from matplotlib import colormaps
@@ -19,20 +20,22 @@ from reports.report_data import ReportData
 from reports.sections.settings import settings_table, varied_keys
 from reports.short_names import short_names, two_line_names
 from tune_almen.formatting import TextTable, show_rate, show_value
+from tune_almen.kinds import metric_of
 from tune_almen.metrics import Metric
 from tune_almen.store.trials import Trial
 
-_ENDS = {
-    "completed": (COLOURS[0], "o"),
-    "pruned": ("#8a8f98", "x"),
-    "diverged": (COLOURS[1], "v"),
-    "failed": (COLOURS[3], "s"),
-    "unfinished": (COLOURS[4], ">"),
+_END_STYLES: dict[str, dict[str, Any]] = {
+    "completed": {"color": COLOURS[0], "marker": "o"},
+    "pruned": {"color": "#8a8f98", "marker": "x"},
+    "diverged": {"color": COLOURS[1], "marker": "v"},
+    "failed": {"color": COLOURS[3], "marker": "s"},
+    "unfinished": {"color": COLOURS[4], "marker": ">"},
 }
 _MOST_CELLS_A_SIDE = 12
 
 
 def search_blocks(data: ReportData) -> Iterator[Block]:
+    metric = metric_of(data.runs[0].task)  # The ensemble may have been fitted to another.
     by_backbone: dict[str, list[Trial]] = defaultdict(list)
     for trial in data.trials:
         by_backbone[trial.backbone].append(trial)
@@ -41,17 +44,17 @@ def search_blocks(data: ReportData) -> Iterator[Block]:
     panels = dict(zip(titles, by_backbone.values(), strict=True))
     if any(trial.evaluations for trial in data.trials):
         rungs = {group: each for run in data.runs for group, each in run.record["rungs"].items()}
-        yield _curves(panels, rungs, data.search_metric)
-        yield _grid(panels, data.search_metric)
+        yield _curves(panels, rungs, metric)
+        yield _grid(panels, metric)
     if members := [member.info for run in data.runs for member in run.members()]:
         scores: dict[str, list[float]] = defaultdict(list)
         for info in members:
             scores[" ".join([names[info.backbone], *map(show_value, info.separate.values())])].append(info.dev_score)
         if any(len(each) > 1 for each in scores.values()):
-            yield _seeds(scores, data.search_metric)
+            yield _seeds(scores, metric)
         tuned = objective_of(data.runs[0].task).fits_threshold
         note = "These scores use no fitted threshold. The ensemble's tables call such scores untuned." * tuned
-        yield settings_table(members, data.trials, data.search_metric, note)
+        yield settings_table(members, data.trials, metric, note)
     if lost := [trial for trial in data.trials if not trial.can_win]:
         rows = [{"trial": trial.name, "status": trial.status, "cause": trial.reason} for trial in lost]
         yield Table("failures", TextTable("Failures", rows))
@@ -64,36 +67,26 @@ def _panels(count: int, height: float) -> tuple[Figure, list[Axes]]:
     return figure, [figure.add_subplot(rows, columns, index + 1) for index in range(count)]
 
 
+def _end(trial: Trial) -> str:
+    return trial.status if trial.ended else "unfinished"
+
+
 def _curves(panels: dict[str, list[Trial]], rungs: dict[str, list[int]], metric: Metric) -> Picture:
     figure, all_axes = _panels(len(panels), 2.9)
-    shown = set()
+    keys: dict[str, Line2D] = {}
     for axes, (name, trials) in zip(all_axes, panels.items(), strict=True):
         for rung in {rung for trial in trials for rung in rungs.get(trial.group, [])}:
             axes.axvline(rung, color="#c9ccd1", linestyle="--", linewidth=0.8, zorder=0)
         for trial in trials:
             if points := [(each.number, metric.points(each.score)) for each in trial.evaluations if each.number]:
-                end = trial.status if trial.ended else "unfinished"
-                colour, marker = _ENDS[end]
-                shown.add(end)
-                order = 2 if end == "pruned" else 3
-                axes.plot(
-                    *zip(*points, strict=True),
-                    color=colour,
-                    marker=marker,
-                    markevery=[-1],
-                    markersize=4,
-                    linewidth=1,
-                    zorder=order,
-                )
+                end = _end(trial)
+                keys[end] = Line2D([], [], label=end, **_END_STYLES[end])
+                style = {**_END_STYLES[end], "zorder": 2 if end == "pruned" else 3}
+                axes.plot(*zip(*points, strict=True), markevery=[-1], markersize=4, linewidth=1, **style)
         axes.set(title=name, xlabel="evaluation", ylabel=f"dev {metric.title}")
         axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-    keys = [
-        Line2D([], [], color=colour, marker=marker, label=end)
-        for end, (colour, marker) in _ENDS.items()
-        if end in shown
-    ]
-    if keys:
-        figure.legend(handles=keys, loc="outside lower center", ncols=len(keys), frameon=False)
+    if handles := [keys[end] for end in _END_STYLES if end in keys]:
+        figure.legend(handles=handles, loc="outside lower center", ncols=len(handles), frameon=False)
     note = "Each line is one trial, and its marker shows where and how it ended."
     note += " Dashed lines are the rungs, where ASHA compares trials and stops weak ones." * any(rungs.values())
     return Picture("curves", "Learning curves", figure, note)
@@ -140,6 +133,7 @@ def _heat_map(
     fitnesses, known = metric.sign * scores, np.isfinite(scores)
     # Only the light part of the map is used, so that black text can be read on every cell.
     scale = Normalize(fitnesses[known].min(), fitnesses[known].max() + 1e-9) if known.any() else Normalize(0, 1)
+    font_size = min(8.5, 60 / len(lengths))
     for (row, rate), (column, length) in product(enumerate(rates), enumerate(lengths)):
         trials = cells.get((rate, length), [])
         statuses = {trial.status for trial in trials}
@@ -150,21 +144,18 @@ def _heat_map(
         marks += "u" * any(not trial.ended for trial in trials)
         text = metric.show(scores[row, column]) if known[row, column] else ""
         if not merged:
-            axes.text(
-                column, row, f"{text} {marks}".strip(), ha="center", va="center", fontsize=min(8.5, 60 / len(lengths))
-            )
+            axes.text(column, row, f"{text} {marks}".strip(), ha="center", va="center", fontsize=font_size)
     axes.set_xticks(range(len(lengths)), list(map(str, lengths)))
     axes.set_yticks(range(len(rates)), list(map(show_rate, rates)))
-    axes.set(
-        xlabel="max length", ylabel="learning rate", xlim=(-0.5, len(lengths) - 0.5), ylim=(-0.5, len(rates) - 0.5)
-    )
+    axes.set(xlabel="max length", xlim=(-0.5, len(lengths) - 0.5))
+    axes.set(ylabel="learning rate", ylim=(-0.5, len(rates) - 0.5))
 
 
 def _scatter(axes: Axes, trials: list[Trial], metric: Metric) -> None:
     for trial in trials:
         if best := trial.best(metric):
-            colour, marker = _ENDS[trial.status if trial.ended else "unfinished"]
-            axes.plot(math.log10(trial.setting["learning_rate"]), metric.points(best.score), marker, color=colour)
+            rate = math.log10(trial.setting["learning_rate"])
+            axes.plot(rate, metric.points(best.score), linestyle="none", **_END_STYLES[_end(trial)])
     axes.set(xlabel="learning rate (log 10)", ylabel=f"best dev {metric.title}")
 
 

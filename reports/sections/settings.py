@@ -20,7 +20,7 @@ def varied_keys(settings: Iterable[dict[str, Any]]) -> list[str]:
 
 
 def settings_table(members: list[MemberInfo], trials: list[Trial], metric: Metric, note: str) -> Table:
-    """A key that was searched has a column even if every member has the same value: that is a finding."""
+    """A key that was searched has a column even if every member has the same value: that is a result."""
     varied = varied_keys([*(trial.setting for trial in trials), *(info.setting for info in members)])
     rows = []
     for info in members:

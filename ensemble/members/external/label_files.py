@@ -30,9 +30,8 @@ def read_labels(files: ExternalFiles, split: str, task: TaskInfo | None, notify:
             raise InputError(f"--classes lists {listed(classes)}. List two or more, each once.")
         task = TaskInfo("outside", Classification.name, classes, "")
     scheme = _GoldLabels(task.labels, "class")
-    return task, Rows(
-        ids, None if split == "test" and scheme.is_withheld(labelled) else scheme.read(labelled), table.name
-    )
+    labels = None if split == "test" and scheme.is_withheld(labelled) else scheme.read(labelled)
+    return task, Rows(ids, labels, table.name)
 
 
 class _GoldLabels(LabelScheme):

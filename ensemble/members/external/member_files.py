@@ -9,14 +9,7 @@ import numpy as np
 
 from ensemble.members.external.label_files import GOLD_NAMES, find_id_column, first_named, is_saved_index
 from ensemble.members.external.logits import Values, from_labels, from_one_score, from_scores
-from ensemble.members.external.score_columns import (
-    is_scores,
-    label_named_by,
-    numbers,
-    ranked_scores,
-    score_columns,
-    split_at_spaces,
-)
+from ensemble.members.external.score_columns import is_scores, label_named_by, numbers, score_columns, split_at_spaces
 from ensemble.members.pool import Rows
 from search_spaces.errors import InputError
 from tune_almen.data.labels import label_indexes
@@ -91,7 +84,7 @@ def _read_values(table: Table, columns: list[str], task: TaskInfo) -> tuple[Valu
     if len(columns) == 1 and not table.column(columns[0])[0].startswith("["):
         return _one_column(table, columns[0], task), None
     numeric = [name for name in columns if name not in (prediction, gold) and is_scores(table.column(name))]
-    if found := ranked_scores(table, columns, task) or score_columns(table, numeric, task):
+    if found := score_columns(table, columns, numeric, task):
         return from_scores(*found), gold
 
     if prediction is None and gold is not None:
@@ -164,9 +157,8 @@ def _labels_or_indexes(cells: list[str], task: TaskInfo) -> tuple[Array, str]:
     answers = label_indexes(cells, task.labels)
     if (answers < 0).all() and not is_scores(list(task.labels)):
         # LABEL_0 is what transformers calls a class that was given no name.
-        indexes = label_indexes(
-            [label_key(cell).removeprefix("label_") for cell in cells], list(map(str, range(len(task.labels))))
-        )
+        numbered = [label_key(cell).removeprefix("label_") for cell in cells]
+        indexes = label_indexes(numbered, list(map(str, range(len(task.labels)))))
         return indexes, f"predicted labels, counted from 0 in the order {', '.join(task.labels)}"
     return answers, "predicted labels"
 

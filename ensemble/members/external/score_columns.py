@@ -1,6 +1,7 @@
 """Finding the columns that hold a score for each label, and turning their cells into numbers."""
 
 import re
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -31,7 +32,7 @@ def _number(cell: str) -> float:
         return float(text[:-1]) / 100 if text.endswith("%") else float(text)
 
 
-def _listed(cell: str) -> list[str]:
+def _list_items(cell: str) -> list[str]:
     return re.split(r"[,\s]+", cell.strip("[] \n"))
 
 
@@ -39,11 +40,9 @@ def is_scores(cells: list[str]) -> bool:
     """Judged by most of the first cells, so that one bad cell is reported and does not hide its column."""
     filled, readable = [cell for cell in cells[:100] if cell.strip()], 0
     for cell in filled:
-        try:
-            _number(_listed(cell)[0] if cell.startswith("[") else cell)
+        with suppress(ValueError):
+            _number(_list_items(cell)[0] if cell.startswith("[") else cell)
             readable += 1
-        except ValueError:
-            continue
     return readable > len(filled) / 2 or not filled
 
 
@@ -81,7 +80,7 @@ def split_at_spaces(table: Table) -> Table:
     return replace(table, columns=[str(n) for n in range(len(cells))], cells=cells)
 
 
-def ranked_scores(table: Table, columns: list[str], task: TaskInfo) -> tuple[Array, str] | None:
+def _ranked_scores(table: Table, columns: list[str], task: TaskInfo) -> tuple[Array, str] | None:
     """A list of scores beside a list of labels, which a zero-shot pipeline sorts anew in each row."""
     keys = list(map(label_key, task.labels))
     lists = [name for name in columns if table.column(name)[0].startswith("[")]
@@ -91,28 +90,27 @@ def ranked_scores(table: Table, columns: list[str], task: TaskInfo) -> tuple[Arr
         return None
     scores = _lists(table, scoring[0], len(keys))
     for row, cell in enumerate(table.column(naming[0])):
-        if sorted(order := _keys(cell)) != sorted(keys):
+        order = [label_key(label) for label in option_list(cell) or ()]
+        if sorted(order) != sorted(keys):
             raise InputError(f"{table.where(row)} lists other labels than {', '.join(task.labels)}. List each once.")
         scores[row] = scores[row, [order.index(key) for key in keys]]
     return scores, f"listed in column {scoring[0]} in the order of column {naming[0]}"
 
 
-def _keys(cell: str) -> list[str]:
-    return [label_key(label) for label in option_list(cell) or ()]
-
-
-def score_columns(table: Table, columns: list[str], task: TaskInfo) -> tuple[Array, str] | None:
+def score_columns(table: Table, columns: list[str], numeric: list[str], task: TaskInfo) -> tuple[Array, str] | None:
     """Rows by labels, and how the columns were matched to the labels. None if there is not one for each."""
+    if ranked := _ranked_scores(table, columns, task):
+        return ranked
     classes, in_order = len(task.labels), f"in the order {', '.join(task.labels)}"
-    for name in columns:
+    for name in numeric:
         if table.column(name)[0].startswith("["):
             return _lists(table, name, classes), f"listed in column {name} {in_order}"
     if not table.has_header:
-        return (_stacked(table, columns), in_order) if len(columns) == classes else None
+        return (_stacked(table, numeric), in_order) if len(numeric) == classes else None
 
     by_label: dict[str, dict[int, str]] = {}
     by_number: dict[str, dict[int, str]] = {}
-    for name in columns:
+    for name in numeric:
         kind, label = _named_label(name, task)
         if label >= 0:
             by_label.setdefault(kind, {})[label] = name
@@ -133,7 +131,7 @@ def _stacked(table: Table, names: list[str]) -> Array:
 
 
 def _lists(table: Table, name: str, classes: int) -> Array:
-    rows = [_listed(cell) for cell in table.column(name)]
+    rows = [_list_items(cell) for cell in table.column(name)]
     longest = max(range(len(rows)), key=lambda row: len(rows[row]))
     if len(rows[longest]) != classes:
         raise InputError(f"{table.where(longest)} lists {len(rows[longest])} scores. Give {classes}, one a label.")
