@@ -1,5 +1,6 @@
 """Every setting of a search. Its flag, keyword, help and line in docs/spaces.md all come from its declaration here."""
 
+from pathlib import PurePath
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
@@ -73,6 +74,11 @@ class Backbone(Grid):
     """A pretrained encoder: a Hub name or a folder. Its own grid keys replace those of the space."""
 
     name: Annotated[Text, Field(min_length=1)]
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_name(cls, value: Any) -> Any:
+        return {"name": value} if isinstance(value, str | PurePath) else value
 
 
 class Data(Section):
