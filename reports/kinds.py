@@ -1,6 +1,7 @@
 """Each kind of task's part in a report: the sections that examine the ensemble's answers."""
 
-from reports.sections.mistakes import class_blocks, mistake_blocks
+from reports.sections.classes import class_blocks
+from reports.sections.mistakes import mistake_blocks
 from reports.sections.overlap import overlap_blocks
 
 KINDS = {"classification": (overlap_blocks, class_blocks, mistake_blocks), "choice": (overlap_blocks, mistake_blocks)}

@@ -16,7 +16,7 @@ from reports.__main__ import main
 from reports.blocks import STYLE, Picture, Table
 from reports.page import report, sections
 from reports.report_data import ReportData
-from reports.sections.mistakes import precision_recall_curve
+from reports.sections.classes import precision_recall_curve
 from reports.sections.overlap import count_regions
 from reports.sections.published import published_blocks
 from search_spaces.errors import InputError
@@ -73,6 +73,7 @@ def test_a_run_gives_a_self_contained_page_and_its_files(run, capsys):
     assert "would take 120 steps. Merging repeats saved 0 and pruning 50, which left 70 (58%)" in page.text
     names = {path.name for path in (run / "report").iterdir()}
     assert {"curves.svg", "grid.png", "seeds.png", "confusion.svg", "methods.csv", "members.md", "sizes.tex"} <= names
+    assert "classes.csv" in names
     assert {path: path.read_bytes() for path in before} == before
 
 
