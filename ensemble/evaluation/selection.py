@@ -6,10 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from ensemble.evaluation.bootstrap import resampled_scores
+from ensemble.evaluation.progress import Progress
 from ensemble.methods.calibration import Answers
 from ensemble.methods.combiners import BEST, COMBINERS, Combiner, Rule, shortlist
+from ensemble.methods.many_classes import ManyClasses
 from ensemble.methods.sample import Sample
 from search_spaces.errors import InputError
+from tune_almen.command import Notify
 from tune_almen.metrics import Array
 
 SCORE_ERRORS = 2.5
@@ -39,7 +42,10 @@ class Validated:
     rule: Rule
     """Fitted to all of dev."""
     held_out: list[Answers]
-    """For each repeat, every row's answer from the rule that was fitted without its fold."""
+    """For each repeat, every row's answer from the rule that was fitted without its fold.
+
+    With many classes, the log-probabilities are NaN unless the metric needs them.
+    """
     score: float
     row_losses: Array
 
@@ -53,11 +59,19 @@ def stratified_folds(labels: Array, folds: int, random: np.random.Generator) -> 
         yield np.flatnonzero(fold_of != fold), np.flatnonzero(fold_of == fold)
 
 
-def cross_validate(dev: Sample, fit_rules: Callable[[Sample], list[Rule]], settings: Settings) -> list[Validated]:
+def cross_validate(
+    dev: Sample, fit_rules: Callable[[Sample], list[Rule]], settings: Settings, notify: Notify = lambda message: None
+) -> list[Validated]:
     """Validate each rule that `fit_rules` makes. One seed gives the same folds in every call."""
+    progress = Progress(1 + settings.repeats * settings.folds, notify)
     rules = fit_rules(dev)
+    progress.advance()
     predictions = np.empty((len(rules), settings.repeats, *dev.labels.shape), dev.labels.dtype)
-    log_probabilities = np.empty((len(rules), settings.repeats, *dev.logits.shape[1:]))
+    losses = np.empty(predictions.shape)
+    # With many classes these would take most of the memory, and a metric that counts answers never reads them.
+    keeps_all = not (isinstance(dev, ManyClasses) and dev.objective.metric.from_counts)
+    shape = (len(rules), settings.repeats, *dev.logits.shape[1:])
+    log_probabilities = np.empty(shape) if keeps_all else np.broadcast_to(np.nan, shape)
     random = np.random.default_rng(settings.seed)
     for repeat in range(settings.repeats):
         for seen, unseen in stratified_folds(dev.objective.strata(dev.labels), settings.folds, random):
@@ -65,22 +79,26 @@ def cross_validate(dev: Sample, fit_rules: Callable[[Sample], list[Rule]], setti
             for index, rule in enumerate(fit_rules(dev.rows(seen))):
                 answers = rule.answers(logits)
                 predictions[index, repeat, unseen] = answers.predictions
-                log_probabilities[index, repeat, unseen] = answers.log_probabilities
+                losses[index, repeat, unseen] = dev.objective.row_losses(answers, dev.labels[unseen])
+                if keeps_all:
+                    log_probabilities[index, repeat, unseen] = answers.log_probabilities
+            progress.advance()
     results = []
     for index, rule in enumerate(rules):
         held_out = list(map(Answers, predictions[index], log_probabilities[index]))
         score = float(np.mean([dev.objective.score(answers, dev.labels) for answers in held_out]))
-        losses = np.mean([dev.objective.row_losses(answers, dev.labels) for answers in held_out], axis=0)
-        results.append(Validated(rule, held_out, score, losses))
+        results.append(Validated(rule, held_out, score, losses[index].mean(axis=0)))
     return results
 
 
-def validate_methods(dev: Sample, settings: Settings) -> dict[str, Validated]:
-    def fit_rules(sample: Sample) -> list[Rule]:
-        among = shortlist(sample, settings.max_members)
-        return [combiner.fit(sample, settings.seed, among) for combiner in settings.combiners]
+def fit_methods(sample: Sample, settings: Settings) -> list[Rule]:
+    among = shortlist(sample, settings.max_members)
+    return [combiner.fit(sample, settings.seed, among) for combiner in settings.combiners]
 
-    return {each.rule.combiner.name: each for each in cross_validate(dev, fit_rules, settings)}
+
+def validate_methods(dev: Sample, settings: Settings) -> dict[str, Validated]:
+    validated = cross_validate(dev, lambda sample: fit_methods(sample, settings), settings)
+    return {each.rule.combiner.name: each for each in validated}
 
 
 @dataclass(frozen=True)

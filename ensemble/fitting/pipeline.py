@@ -13,6 +13,7 @@ from ensemble.kinds import ensemble_kind
 from ensemble.members.external.files import ExternalFiles
 from ensemble.members.gathering import gather
 from ensemble.methods.combiners import COMBINERS, Combiner, combiner_named
+from ensemble.methods.many_classes import with_shortcuts
 from ensemble.methods.sample import Sample
 from search_spaces.errors import InputError
 from search_spaces.paths import Place, user_path
@@ -72,7 +73,7 @@ def fit(
     settings = replace(settings, combiners=offered, folds=min(folds, len(pool.dev.ids)))
     assert pool.dev.labels is not None
     dev = Sample(pool.dev.values, pool.dev.labels, kind.objective(pool.task))
-    fitted = Fitted(dev, separate_groups(pool), settings)
+    fitted = Fitted(with_shortcuts(dev), separate_groups(pool), settings, notify)
     chosen = fitted.choice.method if forced is None else forced.name
     results = Results(pool, fitted, seed)
     ensemble = Ensemble(

@@ -5,13 +5,14 @@ from typing import Any
 import numpy as np
 
 from ensemble.evaluation.bootstrap import interval, resampled_scores
-from ensemble.evaluation.selection import Settings, Validated, choose, cross_validate, validate_methods
+from ensemble.evaluation.selection import Settings, Validated, choose, cross_validate, fit_methods
 from ensemble.fitting.record import Figures, Gain, MemberResult, MethodResult, Scores, Separate, Size
 from ensemble.kinds import ensemble_kind, objective_of
 from ensemble.members.pool import Pool
 from ensemble.methods.combiners import BEST, MAX, STACK, Rule
 from ensemble.methods.sample import Sample
 from ensemble.methods.stacking import Stack
+from tune_almen.command import Notify
 from tune_almen.metrics import Array, precision_recall_f1
 from tune_almen.store.ensembles import AnsweredRows
 from tune_almen.store.members import Logits
@@ -24,17 +25,18 @@ LARGEST_SIZE = 32
 class Fitted:
     """All that is learnt from dev: the methods, each member alone, `stack` at each size, and `max` in each group."""
 
-    def __init__(self, dev: Sample, groups: list[list[int]], settings: Settings) -> None:
-        self.methods = validate_methods(dev, settings)
-        self.choice = choose(dev, self.methods, settings.seed)
+    def __init__(self, dev: Sample, groups: list[list[int]], settings: Settings, notify: Notify) -> None:
         count, largest = dev.members, min(dev.members, LARGEST_SIZE)
 
-        def fit_the_rest(sample: Sample) -> list[Rule]:
+        def fit_rules(sample: Sample) -> list[Rule]:
             alone = [Rule(BEST, weights, own) for weights, own in zip(np.eye(count), sample.calibrations, strict=True)]
             growing = [STACK.with_weights(sample, weights) for _, weights in Stack(sample).path(largest)]
-            return alone + growing + [MAX.fit(sample, among=group) for group in groups]
+            return fit_methods(sample, settings) + alone + growing + [MAX.fit(sample, among=group) for group in groups]
 
-        rest = cross_validate(dev, fit_the_rest, settings)
+        validated = cross_validate(dev, fit_rules, settings, notify)
+        methods, rest = validated[: len(settings.combiners)], validated[len(settings.combiners) :]
+        self.methods = {each.rule.combiner.name: each for each in methods}
+        self.choice = choose(dev, self.methods, settings.seed)
         self.members, self.sizes, self.groups = rest[:count], rest[count : count + largest], rest[count + largest :]
         self.order = [member for member, _ in Stack(dev).path(largest)]
         """The member that each size adds."""

@@ -11,6 +11,9 @@ from ensemble.methods.log_loss import NO_BOUND, LogLoss, centred, with_bias
 from tune_almen.data.splitting import Strata
 from tune_almen.metrics import METRICS, Array, Metric, class_counts, log_softmax
 
+LEAST_SCALE = 1e-3
+"""Above zero, so that calibration never reorders a row's options."""
+
 
 @dataclass(frozen=True, eq=False)
 class Answers:
@@ -36,6 +39,8 @@ class Calibration:
         return None if self.shifted_class is None else float(expit(self.cutoff / self.temperature + self.bias))
 
     def shifted(self, logits: Array, amount: float) -> Array:
+        if self.shifted_class is None:
+            return logits
         return logits + amount * (np.arange(logits.shape[-1]) == self.shifted_class)
 
     def answers(self, logits: Array) -> Answers:
@@ -88,8 +93,7 @@ def fit_calibration(logits: Array, labels: Array, objective: Objective) -> Calib
     feature = centred(logits)
     spread = float(feature.std()) or 1.0
     features = with_bias(feature[None] / spread, shifted)
-    # The scale stays above zero, so that calibration never reorders a row's options.
-    start, lower = np.array([[1.0, 0.0], [1e-3, NO_BOUND]])[:, : len(features)]
+    start, lower = np.array([[1.0, 0.0], [LEAST_SCALE, NO_BOUND]])[:, : len(features)]
     fitted = LogLoss.of(logits, labels).minimise(features, start, lower)
     temperature = spread / float(fitted[0])
     if shifted is None:

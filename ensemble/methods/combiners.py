@@ -8,7 +8,15 @@ import numpy as np
 from ensemble.methods.calibration import Answers, Calibration
 from ensemble.methods.evolution import evolved_weights
 from ensemble.methods.greedy import greedy_weights
-from ensemble.methods.sample import Sample, count_votes, largest_probability, sum_logits, sum_probabilities
+from ensemble.methods.sample import (
+    Merge,
+    Sample,
+    count_votes,
+    largest_probability,
+    merged,
+    sum_logits,
+    sum_probabilities,
+)
 from ensemble.methods.stacking import Stack, stacked_weights
 from search_spaces.errors import InputError
 from tune_almen.metrics import Array
@@ -20,7 +28,7 @@ class Combiner:
     summary: str
     weigh: Callable[[Sample, int], Array]
     """From labelled rows and a seed, to a weight of zero or more for each member."""
-    merge: Callable[[Array, Array], Array]
+    merge: Merge
 
     def fit(self, sample: Sample, seed: int = 0, among: list[int] | None = None) -> "Rule":
         """Fit the weights, temperature and threshold. Only the members `among` may get weight."""
@@ -31,8 +39,8 @@ class Combiner:
         return self.with_weights(sample, weights)
 
     def with_weights(self, sample: Sample, weights: Array) -> "Rule":
-        untuned = Rule(self, weights / weights.sum(), sample.objective.calibration())
-        return Rule(self, untuned.weights, sample.calibrate(untuned.combine(sample.logits)))
+        weights = weights / weights.sum()
+        return Rule(self, weights, sample.calibrate_merged(self.merge, weights))
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,8 +52,7 @@ class Rule:
     calibration: Calibration
 
     def combine(self, logits: Array) -> Array:
-        used = self.weights > 0
-        return self.combiner.merge(logits[used], self.weights[used])
+        return merged(self.combiner.merge, logits, self.weights)
 
     def answers(self, logits: Array) -> Answers:
         return self.calibration.answers(self.combine(logits))

@@ -6,7 +6,9 @@ from collections.abc import Callable
 import numpy as np
 from scipy.optimize import OptimizeResult, differential_evolution
 
-from ensemble.methods.sample import Sample, sum_logits
+from ensemble.methods.contenders import contender_scores
+from ensemble.methods.many_classes import ManyClasses
+from ensemble.methods.sample import Sample, merged, sum_logits
 from tune_almen.metrics import Array, class_counts
 
 PAPER_SETTINGS = {"maxiter": 10_000, "tol": 1e-7}
@@ -47,16 +49,26 @@ def evolved_weights(sample: Sample, seed: int) -> Array:
         **PAPER_SETTINGS,
     )
 
+    if isinstance(sample, ManyClasses) and sample.objective.metric.from_counts is not None:
+        return found.x  # There is no threshold, and a temperature changes no answer.
+
     def final_score(weights: Array) -> float:
-        return sample.fitness(sum_logits(sample.logits[weights > 0], weights[weights > 0] / weights.sum()))[0]
+        return sample.fitness(merged(sum_logits, sample.logits, weights / weights.sum()))[0]
 
     # The search saw neither threshold nor temperature, and with those a baseline may be ahead again.
     return max([found.x, *baselines], key=final_score)
 
 
 def population_errors(sample: Sample) -> Errors:
-    of_block = _from_logits(sample) if sample.objective.metric.from_counts is None else _from_counts(sample)
-    block = max(1, CELLS_AT_ONCE // sample.logits[0].size)
+    cells = sample.logits[0].size
+    if sample.objective.metric.from_counts is None:
+        of_block = _from_logits(sample)
+    elif isinstance(sample, ManyClasses):
+        of_block = contender_scores(sample.logits, sample.contenders, sample.labels, sample.objective, np.float32)
+        cells = int(sample.contenders.sum())
+    else:
+        of_block = _from_counts(sample)
+    block = max(1, CELLS_AT_ONCE // cells)
 
     def errors(population: Array) -> Array:
         scores = np.concatenate([of_block(population[at : at + block]) for at in range(0, len(population), block)])

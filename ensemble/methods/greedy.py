@@ -1,9 +1,13 @@
 """Ensemble selection with replacement (Caruana, Niculescu-Mizil, Crew and Ksikes, 2004)."""
 
+from collections.abc import Callable
+
 import numpy as np
 
+from ensemble.methods.contenders import contender_scores
+from ensemble.methods.many_classes import ManyClasses
 from ensemble.methods.sample import Sample, sum_probabilities
-from tune_almen.metrics import Array, log_softmax
+from tune_almen.metrics import Array
 
 STEPS = 20
 
@@ -11,22 +15,15 @@ STEPS = 20
 def greedy_weights(sample: Sample, seed: int) -> Array:
     """Add, time and again, the member that most improves the mean probability. Keep the best of the steps."""
     objective, labels = sample.objective, sample.labels
-    probabilities = np.exp(log_softmax(sample.logits))
+    probabilities = sample.probabilities()
     of_truth = probabilities[:, np.arange(len(labels)), labels]
-    # Candidates are compared at one threshold, the plain average's: fitting one for each would be slow, and noisier.
-    calibration = sample.calibrate(sum_probabilities(sample.logits, np.full(sample.members, 1 / sample.members)))
-    odds_shift = np.exp(calibration.shifted(np.zeros(probabilities.shape[-1]), -np.clip(calibration.cutoff, -300, 300)))
-    shifted = probabilities * odds_shift
+    scores_after = _next_scores(sample, probabilities)
 
     picks = np.zeros(sample.members)
     best_fitness, best_picks = -np.inf, picks
     for step in range(1, STEPS + 1):
-        candidates = np.tensordot(picks, shifted, axes=1) + shifted
-        if objective.metric.from_counts is None:
-            candidates = np.log(np.maximum(candidates, 1e-300))
         losses = -np.log(np.maximum((picks @ of_truth + of_truth) / step, 1e-15)).mean(axis=1)
-        scores = objective.metric.scores(candidates, labels, objective.positive)
-        fitnesses = objective.metric.sign * scores - 1e-8 * losses
+        fitnesses = objective.metric.sign * scores_after(picks) - 1e-8 * losses
         picks = picks + (np.arange(sample.members) == fitnesses.argmax())
         if fitnesses.max() > best_fitness:
             best_fitness, best_picks = fitnesses.max(), picks
@@ -38,3 +35,25 @@ def greedy_weights(sample: Sample, seed: int) -> Array:
 
     # The shared threshold can hide that the best member, at its own, beats them all.
     return max(best_picks, np.eye(sample.members)[sample.best_member], key=with_own_threshold)
+
+
+def _next_scores(sample: Sample, probabilities: Array) -> Callable[[Array], Array]:
+    """From how often each member has been picked, to the score if each is picked once more."""
+    objective, labels = sample.objective, sample.labels
+    if isinstance(sample, ManyClasses) and objective.metric.from_counts is not None:
+        # Not float32, in which sure members' probabilities are all 1.
+        of_weights = contender_scores(probabilities, sample.contenders, labels, objective, np.float64)
+        return lambda picks: of_weights(picks + np.eye(sample.members))
+
+    # Candidates are compared at one threshold, the plain average's: fitting one for each would be slow, and noisier.
+    calibration = sample.calibrate(sum_probabilities(sample.logits, np.full(sample.members, 1 / sample.members)))
+    odds_shift = np.exp(calibration.shifted(np.zeros(probabilities.shape[-1]), -np.clip(calibration.cutoff, -300, 300)))
+    shifted = probabilities * odds_shift
+
+    def scores(picks: Array) -> Array:
+        candidates = np.tensordot(picks, shifted, axes=1) + shifted
+        if objective.metric.from_counts is None:
+            candidates = np.log(np.maximum(candidates, 1e-300))
+        return objective.metric.scores(candidates, labels, objective.positive)
+
+    return scores

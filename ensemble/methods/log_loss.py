@@ -35,7 +35,7 @@ class LogLoss:
     """The log loss summed over rows. Features have the shape (features, classes, rows)."""
 
     mask: Array
-    """Zero, or minus infinity for an absent option."""
+    """The log of how many classes each stands for: zero as a rule, and minus infinity for an absent option."""
     targets: Array
     features = staticmethod(centred)
 

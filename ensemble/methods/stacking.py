@@ -21,11 +21,10 @@ class Stack:
 
     def __init__(self, sample: Sample) -> None:
         self._sample = sample
-        self._loss = sample.objective.stacking_loss.of(sample.logits[0], sample.labels)
+        self._loss, features = sample.stacking_problem()
         self._scales = np.array([1 / calibration.temperature for calibration in sample.calibrations])
-        scaled = self._loss.features(sample.logits) * self._scales[:, None, None]
-        self._features = with_bias(scaled, sample.objective.shifted_class)
-        self._spreads = self._features[: sample.members].std(axis=(1, 2))
+        self._features = with_bias(features * self._scales[:, None, None], sample.objective.shifted_class)
+        self._spreads = sample.spreads(self._features[: sample.members])
         self._bias = list(range(sample.members, len(self._features)))
         self._similarity = _similarity(sample)
 
@@ -75,7 +74,7 @@ class Stack:
 
 def _similarity(sample: Sample) -> Array:
     """For each pair, from 1 to 0. Equal trust is a fair guess only for members that the rows cannot rank."""
-    losses = np.array([sample.objective.row_losses(answers, sample.labels) for answers in sample.member_answers()])
+    losses = np.array([of_rows for _, of_rows in sample.judged_members])
     means, covariance = losses.mean(axis=1), np.atleast_2d(np.cov(losses, bias=True)) / losses.shape[1]
     variances = np.maximum(np.add.outer(np.diag(covariance), np.diag(covariance)) - 2 * covariance, 1e-18)
     return np.exp(-(np.subtract.outer(means, means) ** 2) / (2 * SIMILAR_ERRORS**2 * variances))
