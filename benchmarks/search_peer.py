@@ -67,7 +67,7 @@ class Peer:
         self.tokenizer = transformers.AutoTokenizer.from_pretrained(self.space.backbones[0].name)
         self.splits = {name: tokenize(rows, self.task.info, self.tokenizer) for name, rows in self.task.splits.items()}
         inputs = TrialData.of(self.task, self.space.training)
-        self.recipe = inputs.recipe(self.run.trials()[0].setting, self.space.seeds[0])
+        self.recipe = inputs.recipe(self.run.trials()[0].setting, self.space.seeds[0], self.task.train.known_labels)
 
     @property
     def grid(self) -> dict[str, list[Any]]:

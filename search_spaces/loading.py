@@ -43,6 +43,11 @@ def load_space(source: SpaceSource = None, **options: Any) -> Space:
         raise InputError(explain(error, origin, flags)) from None
     if space.task is not None and space.data.train is not None:
         raise InputError(f"Both the task {space.task!r} and a train file are given. Use --task or --train, not both.")
+    if space.candidates and space.named_choices:
+        raise InputError(
+            f"--candidates is for an automatic search, but {space.named_choices[0]} is given, which such a search "
+            "chooses itself. Leave that out, or name the encoders with --backbones."
+        )
     return space
 
 
@@ -72,11 +77,13 @@ def _with_paths_beside(stated: dict[str, Any], folder: Path) -> dict[str, Any]:
     if isinstance(data := stated.get("data"), dict):
         paths = [key for key, each in SETTINGS["data"].items() if each.metavar in ("FILE", "DIR")]
         data.update({key: beside(data[key]) for key in paths if key in data})
-    if "backbones" in stated:
-        stated["backbones"] = [
+    for listing in stated.keys() & {"backbones", "probes"}:
+        stated[listing] = [
             {key: beside(value) if key == "name" else value for key, value in each.items()}
-            for each in _backbone_tables(stated["backbones"])
+            for each in _backbone_tables(stated[listing])
         ]
+    if isinstance(stated.get("candidates"), list):
+        stated["candidates"] = list(map(beside, stated["candidates"]))
     return stated
 
 
@@ -98,7 +105,13 @@ def _overridden(stated: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]
         backbones = [{**known.get(str(each.get("name")), {}), **each} for each in _backbone_tables(given["backbones"])]
     grids = [space["grid"], *backbones]
     if "epochs" in given or "steps" in given:
-        _keep_warmup_share(grids, space["training"].get("steps"))
+        for grid in grids:
+            _keep_warmup_share(grid, _single(grid.pop("steps", space["training"].get("steps"))))
+    for grid in grids:  # A flag also overrules what one backbone has for itself.
+        if given.keys() & {"epochs", "evals_per_epoch", "evaluations"}:
+            grid.pop("evaluations", None)
+        if "seeds" in given:
+            grid.pop("seeds", None)
     for name, value in given.items():
         option = OPTIONS[name]
         *section, key = option.path
@@ -115,10 +128,11 @@ def _overridden(stated: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]
     return {**space, "backbones": backbones}
 
 
-def _keep_warmup_share(grids: list[dict[str, Any]], steps: Any) -> None:
+def _single(value: Any) -> Any:
+    return value[0] if isinstance(value, list) and len(value) == 1 else value
+
+
+def _keep_warmup_share(grid: dict[str, Any], steps: Any) -> None:
     """A warm-up counted in steps would outlast a shortened training, so it becomes the same share of it."""
-    if not isinstance(steps, int) or steps <= 0:
-        return
-    for grid in grids:
-        if isinstance(grid.get("warmup_steps"), int):
-            grid["warmup"] = round(grid.pop("warmup_steps") / steps, 4)
+    if isinstance(steps, int) and steps > 0 and isinstance(_single(grid.get("warmup_steps")), int):
+        grid["warmup"] = round(_single(grid.pop("warmup_steps")) / steps, 4)

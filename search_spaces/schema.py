@@ -29,6 +29,8 @@ class Grid(Section):
     """The share of the steps over which the learning rate rises from 0."""
     warmup_steps: Numbers[Annotated[int, Field(ge=0)]] | None = grid_setting("--warmup-steps", replaces=("warmup",))
     """The warm-up as a number of steps, in place of a share."""
+    cooldown: Numbers[Annotated[float, Field(gt=0, le=1)]] | None = grid_setting("--cooldown", 1.0, older=1.0)
+    """The last share of the steps, over which the learning rate falls to 0. Before them it stays at its peak."""
     dropout: Numbers[v.Share] | None = grid_setting("--dropout", default_text="0.1, or 0 if the encoder has none")
     """The rate of every dropout layer of the model."""
     layer_decay: Numbers[Annotated[float, Field(gt=0, le=1)]] | None = grid_setting("--layer-decay", 1.0)
@@ -47,6 +49,12 @@ class Grid(Section):
     """A text into which each row is filled, with `{text}`, `{text_pair}`, `{context}` or `{option}`."""
     loss: Values[str] | None = grid_setting("--loss", default_text="cross-entropy", older="cross-entropy")
     """The name of the loss that training minimises."""
+    head: Values[Literal["fresh", "probe"]] | None = grid_setting("--head", "fresh", older="fresh")
+    """The output layer starts `fresh`, from random weights, or from a `probe` that is fitted to the frozen encoder."""
+    steps: v.One[Count] | None = grid_setting(None)
+    """The length of one backbone's trials, in place of the length under `[training]`."""
+    evaluations: v.One[Count] | None = grid_setting(None)
+    """How often one backbone's trials are scored on dev, in place of the number under `[training]`."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -74,11 +82,22 @@ class Backbone(Grid):
     """A pretrained encoder: a Hub name or a folder. Its own grid keys replace those of the space."""
 
     name: Annotated[Text, Field(min_length=1)]
+    seeds: Values[v.Seed] | None = None
+    """Its own seeds, in place of those of the space."""
 
     @model_validator(mode="before")
     @classmethod
     def _from_name(cls, value: Any) -> Any:
         return {"name": value} if isinstance(value, str | PurePath) else value
+
+
+class Probe(Section):
+    """A quick member: a linear model on the vectors of an encoder that is not trained."""
+
+    name: Annotated[Text, Field(min_length=1)]
+    rows: Count | None = None
+    """It learns from a random subset of this many train rows."""
+    max_length: Annotated[int, Field(ge=4)] | None = None
 
 
 class Data(Section):
@@ -112,6 +131,11 @@ class Data(Section):
     """Which of two classes is the positive one, for F1."""
     dev_share: Annotated[float, Field(gt=0, lt=1)] | None = setting("--dev-share", default_text="by the size of train")
     """The share of train to hold out as dev, when no dev rows are given."""
+    folds: Annotated[int, Field(gt=0, le=20)] | None = setting(
+        "--folds", metavar="K", default_text="5 on few rows, in an automatic search"
+    )
+    """In place of a dev split, cut train into this many folds. Each is scored by a model that was trained on the
+    others. 1 means no folds."""
     max_train: Annotated[int, Field(ge=2)] | None = setting("--max-train")
     """Train on a random subset of at most this many rows."""
     max_eval: Annotated[int, Field(ge=2)] | None = setting("--max-eval")
@@ -162,14 +186,20 @@ class Search(Section):
     """`grid` tries every combination of the grid's values, and `optuna` samples from them."""
     trials: Count | None = setting("--trials", default_text="20", may_change=True)
     """How many trials Optuna samples for each backbone and seed."""
+    likeliest_first: bool = setting(None, True, may_change=True)
+    """Try the learning rates in the order in which they are listed, and not the likeliest first."""
     separate: v.Distinct[str] = setting("--separate", (), "KEY")
     """Keys of the grid whose values do not compete: the best model is kept for each of them."""
     first_seed_only: bool = setting("--first-seed-only", False, may_change=True)
     """Search with the first seed only, and train the other seeds with its best setting."""
     keep_weights: bool = setting("--no-weights", True)
     """Keep the logits of the best models, but not their weights. The run can be fitted, but cannot predict."""
+    quick_members: bool = setting("--quick-members", False, may_change=True)
+    """Also fit an n-gram model, and a probe on each backbone. An automatic search always does."""
+    refit: bool = setting("--refit", False, may_change=True)
+    """At the end, train each member again on train and dev together. Those models answer test and new rows."""
     time_budget: v.Duration | None = setting("--time-budget", metavar="TIME", may_change=True)
-    """End the search after this long, such as `30m` or `1h30m`."""
+    """End the search after this long, such as `30m` or `1h30m`. An automatic search makes its plan to fit."""
     checkpoint_every: v.Duration = setting("--checkpoint-every", 180.0, "TIME", default_text="3m", may_change=True)
     """How often a running trial is saved, so that an interrupted search can go on from there."""
 
@@ -196,15 +226,35 @@ class Space(Section):
     """A built-in task: `demo`, `comve-a`, `comve-b` or `counterfactual`. Leave it out for your own files."""
     metric: str | None = setting("--metric", default_text="by the labels")
     """What the search optimises: `accuracy`, `f1`, `macro-f1`, `mcc`, `roc-auc` or `log-loss`."""
-    backbones: v.Several[Backbone] = setting("--backbones", (), "MODEL", default_text="by the hardware")
+    backbones: v.Several[Backbone] = setting("--backbones", (), "MODEL", default_text="chosen by the search")
     """The pretrained encoders to fine-tune, as Hub names or folders."""
-    seeds: Values[Annotated[int, Field(ge=0, lt=2**32)]] = setting("--seeds", (1,), default_text="1")
+    candidates: v.Distinct[Text] = setting("--candidates", (), "MODEL", default_text="a built-in shortlist")
+    """The encoders among which an automatic search chooses, as Hub names or folders."""
+    probes: v.Several[Probe] | None = setting(None)
+    """With quick members, the encoders to probe in place of the backbones, as tables of `name`, `rows` and
+    `max_length`. A space with probes and no backbones fine-tunes nothing."""
+    ngram_rows: Count | None = setting(None, default_text="all")
+    """With quick members, how many train rows the n-gram model learns from."""
+    seeds: Values[v.Seed] = setting("--seeds", (1,), default_text="1")
     """The random seeds. The best model is kept for each backbone and seed."""
     data: Data = Data()
     grid: Grid = Grid()
     training: Training = Training()
     search: Search = Search()
     resources: Resources = Resources()
+
+    @property
+    def named_choices(self) -> list[str]:
+        """What the user has named of the choices that an automatic search would make. With none, the search is one."""
+        left_alone = {"time_budget", "checkpoint_every", "keep_weights", "quick_members", "refit"}
+        lengths = {"epochs", "steps", "evals_per_epoch", "evaluations"}
+        return [
+            *["backbones"] * bool(self.backbones),
+            *sorted(self.model_fields_set & {"seeds", "probes", "ngram_rows"}),
+            *self.grid.dimensions(),
+            *sorted(self.training.model_fields_set & lengths),
+            *sorted(self.search.model_fields_set - left_alone),
+        ]
 
     @model_validator(mode="after")
     def _check(self) -> Self:

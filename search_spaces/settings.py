@@ -51,7 +51,7 @@ def setting(flag: str | None, default: Any = None, metavar: str | None = None, *
     return _field(default, Setting(flag, default, metavar, **more))
 
 
-def grid_setting(flag: str, default: Any = None, metavar: str | None = None, **more: Any) -> Any:
+def grid_setting(flag: str | None, default: Any = None, metavar: str | None = None, **more: Any) -> Any:
     """Declare a setting that can be searched. The field stays None until the plan fills in the default."""
     return _field(None, Setting(flag, default, metavar, **more))
 

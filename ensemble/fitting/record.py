@@ -52,6 +52,8 @@ class Origin(Frozen):
     step: int | None = None
     setting: dict[str, Any] = {}
     separate: dict[str, Any] = {}
+    learnt_from_dev: bool = False
+    """Whether the model that answers test and new rows also learnt from dev, unlike the one that answered dev."""
     digest: str | None = None
     """Of its dev logits, by which a replaced member is noticed."""
     read_as: str | None = None

@@ -23,19 +23,23 @@ def empty_texts(table: Table, split: Split) -> Iterator[str]:
         yield f"Warning: {table.where(rows[0])} has an empty text ({count} in all). Such rows are kept."
 
 
-def describe(task: Task, held_out: bool) -> Iterator[str]:
+def describe(task: Task) -> Iterator[str]:
     info, dev, kind, metric = task.info, task.dev, kind_of(task.info), metric_of(task.info)
     parts = []
-    for name, split in task.splits.items():
+    splits = {name: split for name, split in task.splits.items() if name != "dev" or task.folds is None}
+    remarks = {"dev": " (held out of train)" * task.dev_is_held_out, "train": ""}
+    if task.folds is not None:
+        remarks["train"] = f" (in {task.fold_count} folds, which take turns as dev)"
+    for name, split in splits.items():
         of = f" of {task.subset_of[name]:,}" if name in task.subset_of else ""
-        remark = " (held out of train)" if held_out and name == "dev" else " (no labels)" * (split.labels is None)
+        remark = remarks.get(name, " (no labels)" * (split.labels is None))
         parts.append(f"{len(split):,}{of} {name}{remark}")
     yield f"Rows: {', '.join(parts)}."
     baseline = metric.score(kind.baseline(info, task.train.known_labels, len(dev)), dev.known_labels, info.positive)
     of = f" of the class {info.labels[info.positive]!r}" if metric.name == "f1" and info.positive is not None else ""
     yield f"Metric: {metric.title}{of}. The majority baseline scores {metric.show(baseline)} on dev."
     yield from kind.diagnostics(task)
-    keys = {name: split.repeat_keys for name, split in task.splits.items()}
+    keys = {name: split.repeat_keys for name, split in splits.items()}
     for earlier, later in combinations(keys, 2):
         shared = set(keys[later]).intersection(keys[earlier])
         if rows := [row for row, key in enumerate(keys[later]) if key in shared]:
@@ -44,8 +48,8 @@ def describe(task: Task, held_out: bool) -> Iterator[str]:
                 f"{quoted(task.splits[later].ids[rows[0]])}), which makes the {later} score look better than it is."
             )
     if len(dev) < SMALL_DEV:
+        advice = "Use more dev rows (--dev, --dev-share, --max-eval)." if task.folds is None else "Label more rows."
         yield (
             f"Warning: dev has only {counted(len(dev), 'row')}, too few to choose on: chance alone moves accuracy by "
-            f"up to {50 / len(dev) ** 0.5:.0f} points (one standard error). "
-            "Use more dev rows (--dev, --dev-share, --max-eval)."
+            f"up to {50 / len(dev) ** 0.5:.0f} points (one standard error). {advice}"
         )

@@ -1,6 +1,6 @@
 """Loading a task to train on."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -13,7 +13,7 @@ from tune_almen.data.columns import infer_columns
 from tune_almen.data.labels import Labelled
 from tune_almen.data.rows import Columns, check_ids, match_columns, read_rows
 from tune_almen.data.sources import read_sources
-from tune_almen.data.splitting import default_dev_share, hold_out, subset
+from tune_almen.data.splitting import assign_folds, default_dev_share, hold_out, subset
 from tune_almen.data.tables import Table
 from tune_almen.data.task import Split, Task, TaskInfo
 from tune_almen.kinds import KINDS, kind_of
@@ -26,9 +26,13 @@ def load_task(
     metric: str | None = None,
     *,
     tables: Mapping[str, Any] | None = None,
+    default_folds: Callable[[int], int] = lambda rows: 1,
     notify: Notify = say,
 ) -> Task:
-    """Read and check a built-in task, or the user's own (`task` None). `tables` stand in for the files of `data`."""
+    """Read and check a built-in task, or the user's own (`task` None). `tables` stand in for the files of `data`.
+
+    `default_folds` is asked, with the number of train rows, if neither `data` nor the task says what dev is.
+    """
     if metric is not None:  # Before a long read or a download.
         metric_named(metric, {name: each for kind in KINDS.values() for name, each in kind.metrics.items()})
     in_memory = {split: table for split, table in (tables or {}).items() if table is not None}
@@ -49,15 +53,26 @@ def load_task(
     kind = kind_of(info)
     info = kind.with_metric(info, splits["train"].known_labels, metric, data.positive)
     held_out = "dev" not in splits
-    if held_out:
+    is_open = held_out and data.dev_share is None and data.max_train is None and data.max_eval is None
+    folds = data.folds or (default_folds(len(splits["train"])) if is_open else 1)
+    if folds > 1 and (not held_out or data.dev_share is not None):
+        other = "--dev-share" if held_out else "the dev split"
+        raise InputError(f"--folds {folds} takes the place of {other}. Leave out one of the two.")
+    if folds > 1:
+        splits["dev"] = splits["train"]
+    elif held_out:
         share = data.dev_share or default_dev_share(len(splits["train"]))
         splits["train"], splits["dev"] = hold_out(
             splits["train"], share, data.seed, source, keep_classes=kind.has_classes, strata=kind.strata
         )
     elif data.dev_share is not None:
         notify("Warning: --dev-share has no effect, since the task has a dev split.")
-    loaded = _subsets(info, splits, data)
-    for line in diagnostics.describe(loaded, held_out):
+    loaded = replace(_subsets(info, splits, data), dev_is_held_out=held_out)
+    if folds > 1:
+        assigned = assign_folds(loaded.train, folds, data.seed, source, kind.strata)
+        whole = {name: rows for name, rows in loaded.subset_of.items() if name != "dev"}
+        loaded = replace(loaded, dev=loaded.train, folds=assigned, subset_of=whole)
+    for line in diagnostics.describe(loaded):
         notify(line)
     return loaded
 

@@ -1,4 +1,4 @@
-"""Holding out a dev split, and taking seeded subsets."""
+"""Holding out a dev split, cutting folds, and taking seeded subsets."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable
@@ -59,6 +59,21 @@ def hold_out(
     if not in_dev.any():
         raise InputError(f"{source} has too few different rows to hold out a dev split. Add rows, or give --dev.")
     return split.take(np.flatnonzero(~in_dev[groups])), split.take(np.flatnonzero(in_dev[groups]))
+
+
+def assign_folds(split: Split, count: int, seed: int, source: str, strata: Strata = np.asarray) -> np.ndarray:
+    """A fold for each row. Each class is spread evenly, as nearly as keeping repeats in one fold allows."""
+    classes, groups = strata(split.known_labels), _groups(split, largest=max(10, len(split) // count // 4))
+    sizes = np.bincount(groups)
+    if len(sizes) < count:
+        raise InputError(f"{source} has too few different rows for {count} folds. Add rows, or lower --folds.")
+    members = np.split(classes[np.argsort(groups, kind="stable")], np.cumsum(sizes)[:-1])
+    order = np.random.default_rng([seed, 4]).permutation(len(sizes))
+    held, folds = np.zeros((count, classes.max() + 1), int), np.empty(len(sizes), int)
+    for group in order[np.argsort(-sizes[order], kind="stable")]:
+        folds[group] = np.lexsort((held.sum(axis=1), held[:, members[group]].sum(axis=1)))[0]
+        np.add.at(held[folds[group]], members[group], 1)
+    return folds[groups]
 
 
 def subset(

@@ -107,6 +107,14 @@ class Task:
     test: Split | None
     subset_of: dict[str, int] = field(default_factory=dict)
     """For each split that is a subset, the rows of the whole."""
+    dev_is_held_out: bool = False
+    """Whether the dev rows came out of the user's train rows."""
+    folds: np.ndarray | None = None
+    """The fold of each train row, if there are folds. Dev is then train itself."""
+
+    @property
+    def fold_count(self) -> int:
+        return 1 if self.folds is None else int(self.folds.max()) + 1
 
     @property
     def splits(self) -> dict[str, Split]:

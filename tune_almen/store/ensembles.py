@@ -22,7 +22,7 @@ from tune_almen.store.files import (
     write_json,
     write_text,
 )
-from tune_almen.store.members import Member, write_rows
+from tune_almen.store.members import FINE_TUNED, PARENTS, Member, write_rows
 from tune_almen.store.run import Run
 from tune_almen.store.spreadsheets import csv_text
 
@@ -127,7 +127,7 @@ class EnsembleFolder:
         check_folder_can_be_made(self.path)
         if (self.path / "run.json").exists():
             raise InputError(f"{self.path} is a run. Leave out --out, or give it a folder of its own.")
-        if self.record_file.exists() and (self.path / "members").exists():
+        if self.record_file.exists() and any(self.path.glob("*members")):
             raise InputError(f"{self.path} is an export, which a fit would spoil. Give --out another folder.")
         earlier, read = self._earlier_results(), {path.resolve() for path in inputs}
         in_run = (self.path.resolve().parent / "run.json").exists()
@@ -159,18 +159,19 @@ class EnsembleFolder:
         for path in stale:
             remove(path)
 
-    def member_folder(self, name: str) -> Path:
-        return self.path / "members" / name
+    def member_folder(self, name: str, kind: str = FINE_TUNED) -> Path:
+        return self.path / PARENTS.get(kind, "other-members") / name
 
-    def exported_member(self, name: str) -> Member | None:
-        folder = self.member_folder(name)
+    def exported_member(self, name: str, kind: str) -> Member | None:
+        folder = self.member_folder(name, kind)
         return Member.open(folder) if folder.is_dir() else None
 
     def copy_member(self, name: str, member: Member) -> Member:
         if self.path.resolve().is_relative_to(member.folder.resolve()):
             raise InputError(f"--out is inside the member {name}, which the export would hold. Give it another place.")
-        shutil.copytree(member.folder, self.member_folder(name), ignore=shutil.ignore_patterns(f"{PARTIAL_PREFIX}*"))
-        return Member.open(self.member_folder(name))
+        place = self.member_folder(name, member.info.kind)
+        shutil.copytree(member.folder, place, ignore=shutil.ignore_patterns(f"{PARTIAL_PREFIX}*"))
+        return Member.open(place)
 
 
 def member_beside(logits_file: Path) -> Member | None:

@@ -14,6 +14,16 @@ from tune_almen.data.task import TaskInfo
 from tune_almen.kinds import kind_of
 from tune_almen.store.files import atomic_write, read_json, write_json
 
+FINE_TUNED, FOLDS, REFITTED, NGRAMS, PROBE = "fine-tuned", "folds", "refitted", "n-grams", "probe"
+QUICK = (NGRAMS, PROBE)
+PARENTS = {
+    FINE_TUNED: "members",
+    FOLDS: "fold-members",
+    REFITTED: "refitted-members",
+    **dict.fromkeys(QUICK, "quick-members"),
+}
+"""The folder of a run or an export that holds each kind. Only `members` has plain models with their own logits."""
+
 
 @dataclass(frozen=True, eq=False)
 class Logits:
@@ -46,6 +56,11 @@ class MemberInfo:
     """The part of the setting that makes this member's group a separate one."""
     flops_per_row: float | None = None
     """The floating-point operations that an average dev row takes. Older runs lack it."""
+    kind: str = FINE_TUNED
+    """A key of `PARENTS`. A quick member has no trial, and its `setting` has keys of its own."""
+    learnt_from_dev: bool = False
+    """Whether the stored model, which gave the test logits, also learnt from the dev rows. The dev logits are then
+    from another model, which had not."""
 
 
 @dataclass(frozen=True)
@@ -57,7 +72,8 @@ class Member:
     def open(cls, folder: Path) -> "Member":
         stored = read_json(folder / "member.json")
         fields = {name: stored[name] for name in MemberInfo.__dataclass_fields__ if name in stored}
-        fields |= {"task": TaskInfo.from_json(stored["task"]), "setting": with_older_values("grid", stored["setting"])}
+        setting = with_older_values("grid", stored["setting"]) if stored["trial"] else stored["setting"]
+        fields |= {"task": TaskInfo.from_json(stored["task"]), "setting": setting}
         return cls(folder, MemberInfo(**fields))
 
     def write_info(self) -> None:
@@ -67,8 +83,21 @@ class Member:
 
     @property
     def model_folder(self) -> Path:
-        """A stock checkpoint with its tokenizer. It is missing in a run that keeps no weights."""
+        """Of a fine-tuned member, a stock checkpoint with its tokenizer. A run that keeps no weights lacks it."""
         return self.folder / "model"
+
+    @property
+    def linear_file(self) -> Path:
+        """The weights of a quick member, which also has one of the next two."""
+        return self.model_folder / "linear.safetensors"
+
+    @property
+    def vocabulary_file(self) -> Path:
+        return self.model_folder / "vocabulary.safetensors"
+
+    @property
+    def encoder_folder(self) -> Path:
+        return self.model_folder / "encoder"
 
     def has_logits(self, split: str) -> bool:
         """Test logits are computed when a group ends, so a member of an unfinished run may lack them."""

@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 from search_spaces import InputError, Place, user_path
 from tune_almen.data.task import Split, TaskInfo
 from tune_almen.store.files import read_json, read_record
-from tune_almen.store.members import Member, stored_labels
+from tune_almen.store.members import FINE_TUNED, FOLDS, PARENTS, QUICK, REFITTED, Member, stored_labels
 from tune_almen.store.trials import Trial
 
 FORMAT_VERSION = 1
@@ -60,19 +60,52 @@ class Run:
         """Checkpoints and weights of trials under way. A finished run has none."""
         return self.folder / "work"
 
-    def member(self, name: str) -> Member | None:
+    @property
+    def space_file(self) -> Path:
+        return self.folder / "space.toml"
+
+    @property
+    def is_automatic(self) -> bool:
+        return bool(self.record.get("automatic"))
+
+    @property
+    def folds(self) -> int:
+        return self.record.get("folds", 1)
+
+    @property
+    def trained_kind(self) -> str:
+        """The kind of member that the run's trials make."""
+        return FINE_TUNED if self.folds == 1 else FOLDS
+
+    def member_folder(self, name: str, kind: str | None = None) -> Path:
+        return self.folder / PARENTS[kind or self.trained_kind] / name
+
+    def member(self, name: str, kind: str | None = None) -> Member | None:
+        """Without a kind, a group's member."""
         # A search that was killed while it replaced a member has left the old one aside.
-        for folder in (self.folder / "members" / name, self.work_folder / "replaced" / name):
+        aside = [self.work_folder / "replaced" / name] * (kind in (None, self.trained_kind))
+        for folder in (self.member_folder(name, kind), *aside):
             try:
                 return Member.open(folder)
             except (FileNotFoundError, NotADirectoryError):
                 continue
         return None
 
-    def members(self) -> list[Member]:
-        folders = [*self.folder.glob("members/*"), *self.work_folder.glob("replaced/*")]
-        found = (self.member(name) for name in sorted({folder.name for folder in folders}))
-        return [member for member in found if member is not None]
+    def members(self, kind: str = FINE_TUNED) -> list[Member]:
+        """By default, those whose models load in plain transformers and give their stored logits."""
+        folders = [*self.folder.glob(f"{PARENTS[kind]}/[!.]*"), *self.work_folder.glob("replaced/*")]
+        found = (self.member(name, kind) for name in sorted({folder.name for folder in folders}))
+        return [member for member in found if member is not None and member.info.kind == kind]
+
+    def refit_of(self, member: Member) -> Member | None:
+        """A refit of an earlier member of the same group does not count."""
+        refit, info = self.member(member.info.name, REFITTED), member.info
+        return refit if refit and (refit.info.trial, refit.info.step) == (info.trial, info.step) else None
+
+    def all_members(self) -> list[Member]:
+        """All that an ensemble can use. A refit stands in for the member that it repeats."""
+        trained = [self.refit_of(member) or member for member in self.members(self.trained_kind)]
+        return [*trained, *(member for kind in QUICK for member in self.members(kind))]
 
     def trials(self) -> list[Trial]:
         """The trials that have started, in the order in which they did."""
@@ -101,7 +134,10 @@ class Run:
 
     def members_digest(self) -> str:
         """Changes when a member is added, replaced or scored on test. An ensemble stores it under `runs`."""
-        states = [(m.info.name, m.info.trial, m.info.step, m.has_logits("test")) for m in self.members()]
+        states = [
+            (m.info.name, m.info.trial, m.info.step, m.has_logits("test"), *["refit"] * m.info.learnt_from_dev)
+            for m in self.all_members()
+        ]
         return hashlib.sha256(json.dumps([self.record["fingerprints"], states]).encode()).hexdigest()[:32]
 
     def ensemble_is_stale(self) -> bool:

@@ -59,6 +59,10 @@ class Trial:
     def can_win(self) -> bool:
         return self.status not in ("diverged", "failed")
 
+    def end_at(self, total_steps: int) -> None:
+        """Give it another length. Its setting then says so, and so repeats it."""
+        self.total_steps, self.setting = total_steps, self.setting | {"steps": total_steps}
+
     def best(self, metric: Metric) -> Evaluation | None:
         return max(self.evaluations, key=lambda each: fitness(each.score, each.loss, metric), default=None)
 

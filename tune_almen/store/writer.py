@@ -25,7 +25,7 @@ from tune_almen.store.files import (
     write_json,
     write_text,
 )
-from tune_almen.store.members import Member, write_rows
+from tune_almen.store.members import Member, MemberInfo, write_rows
 from tune_almen.store.run import FORMAT_VERSION, Run
 from tune_almen.store.trials import Trial, fitness, trials_csv
 
@@ -48,6 +48,27 @@ class Workspace:
 
     def candidate(self, step: int) -> Path:
         return self.folder / f"candidate-{step}"
+
+
+def copy_checkpoint(source: Path, place: Path) -> None:
+    """Copy a backbone's files, less the weights that are there for other libraries."""
+    unused = {".h5", ".msgpack", ".ot", ".onnx"} | ({".bin"} if any(source.glob("*.safetensors")) else set())
+    place.mkdir(parents=True)
+    for path in source.iterdir():
+        if path.is_file() and path.suffix not in unused:
+            shutil.copyfile(path, place / path.name)
+
+
+@contextmanager
+def new_member(run: Run, info: MemberInfo) -> Iterator[Member]:
+    """Write a member that no trial makes. It appears, in place of any of its name, when it is whole."""
+    place = run.member_folder(info.name, info.kind)
+    with atomic_write(place) as partial:
+        member = Member(partial, info)
+        member.write_info()
+        yield member
+        if place.exists():
+            remove(place.rename(place.with_name(f"{PARTIAL_PREFIX}{place.name}")))
 
 
 def existing_run(folder: Path) -> Run | None:
@@ -128,7 +149,7 @@ class RunWriter:
             to_beat = fitness(member.info.dev_score, member.info.dev_loss, self._metric)
             if fitness(best.score, best.loss, self._metric) <= to_beat:
                 return
-        place, aside = self.run.folder / "members" / trial.group, self.run.work_folder / "replaced" / trial.group
+        place, aside = self.run.member_folder(trial.group), self.run.work_folder / "replaced" / trial.group
         for parent in (place.parent, aside.parent):
             parent.mkdir(parents=True, exist_ok=True)
         if place.exists():
@@ -147,7 +168,7 @@ class RunWriter:
         for partial in list(self.run.folder.rglob(f"{PARTIAL_PREFIX}*")):
             remove(partial)
         for aside in list(self.run.work_folder.glob("replaced/*")):
-            place = self.run.folder / "members" / aside.name
+            place = self.run.member_folder(aside.name)
             if place.exists():
                 remove(aside)
             else:
@@ -168,11 +189,6 @@ class RunWriter:
         """Copy a checkpoint into the run, so that a cluster's nodes need neither the driver's disk nor the Hub."""
         place = self.run.work_folder / "backbones" / slug
         if not place.exists():
-            files = [path for path in source.iterdir() if path.is_file()]
-            unused = {".h5", ".msgpack", ".ot", ".onnx"} | ({".bin"} if any(source.glob("*.safetensors")) else set())
             with atomic_write(place) as partial:
-                partial.mkdir()
-                for path in files:
-                    if path.suffix not in unused:
-                        shutil.copyfile(path, partial / path.name)
+                copy_checkpoint(source, partial)
         return place

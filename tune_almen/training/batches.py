@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from tune_almen.training.devices import upload
-from tune_almen.training.encoded import Encoded
+from tune_almen.training.encoded import Encoded, offsets
 
 
 class DeviceTokens:
@@ -42,6 +42,14 @@ class DeviceTokens:
 def _resident(array: np.ndarray, device: torch.device) -> torch.Tensor:
     # Arrays from Ray's object store are read-only, which torch warns of.
     return torch.from_numpy(array if array.flags.writeable else array.copy()).to(device)
+
+
+def by_row(outputs: torch.Tensor, options: np.ndarray) -> torch.Tensor:
+    """The outputs of each row's sequences, end to end. `options` counts them, and an absent one gets -inf."""
+    width = int(options.max(initial=1))
+    cells = upload(np.repeat(np.arange(len(options)) * width, options) + offsets(options), outputs.device)
+    table = outputs.new_full((len(options) * width, outputs.shape[1]), -torch.inf)
+    return table.index_copy_(0, cells, outputs).view(len(options), width * outputs.shape[1])
 
 
 def length_groups(lengths: np.ndarray, cost: Callable[[np.ndarray], np.ndarray], overhead: float) -> list[slice]:

@@ -44,7 +44,24 @@ class Encoded:
             None if self.labels is None else self.labels[rows],
         )
 
+    def joined(self, other: "Encoded") -> "Encoded":
+        """These rows, and then the other's. Both have labels."""
+        assert self.labels is not None and other.labels is not None
+        types = None if self.type_ids is None or other.type_ids is None else np.append(self.type_ids, other.type_ids)
+        return Encoded(
+            np.append(self.token_ids, other.token_ids),
+            types,
+            np.append(self.sequence_starts[:-1], other.sequence_starts + len(self.token_ids)),
+            np.append(self.row_starts[:-1], other.row_starts + self.row_starts[-1]),
+            np.concatenate([self.labels, other.labels]),
+        )
+
 
 def offsets(counts: np.ndarray) -> np.ndarray:
     """Count from 0 within each run: [2, 3] gives [0, 1, 0, 1, 2]."""
     return np.arange(counts.sum()) - np.repeat(np.cumsum(counts) - counts, counts)
+
+
+def full_width(logits: np.ndarray, labels: int) -> np.ndarray:
+    """No row of a split need have as many options as the task allows."""
+    return np.pad(logits, ((0, 0), (0, labels - logits.shape[1])), constant_values=-np.inf)

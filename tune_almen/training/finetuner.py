@@ -2,7 +2,7 @@
 
 import math
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +14,7 @@ from tune_almen.training.devices import autocast, compute_dtype, is_out_of_memor
 from tune_almen.training.encoded import Encoded, offsets
 from tune_almen.training.forward import choose_forward
 from tune_almen.training.freezing import begin_training, check_frozen_layers, freeze, separate_layers
+from tune_almen.training.linear import Features, LinearProblem
 from tune_almen.training.losses import LOSSES
 from tune_almen.training.models import file_stamps, load_backbone
 from tune_almen.training.optimizer import build_optimizer, rate_at
@@ -25,6 +26,9 @@ from tune_almen.training.vocabulary import full_vocabulary, train_used_rows_only
 
 # Looking at the loss makes the host wait for a GPU, so there it is done only now and then.
 _GPU_STEPS_BETWEEN_CHECKS = 50
+_PROBE_ROWS = 256
+_PROBE_ROWS_A_CLASS = 16
+_PROBE_PENALTY = 0.3
 
 
 class Diverged(Exception):
@@ -82,6 +86,8 @@ class FineTuner:
         self._parameters = list(self._model.parameters())
         self._scaler = torch.amp.GradScaler(self._device.type, enabled=self._dtype == torch.float16)
         self._scorer = Scorer(self._forward, head.outputs, self._device, self._dtype, self.notes)
+        if recipe.head == "probe":
+            self._start_head_from_probe(train)
 
     def train(self, until_step: int, seconds: float = math.inf) -> Progress:
         """Take at least one step, and go on until `until_step` or until `seconds` have passed."""
@@ -106,15 +112,20 @@ class FineTuner:
                 if last:
                     return Progress(self.step, loss / (self.step - first), rate, tokens)
 
+    def end_at(self, total_steps: int) -> None:
+        """Change the length of the schedule."""
+        self._recipe = replace(self._recipe, total_steps=total_steps)
+
     def logits(self, data: Encoded) -> np.ndarray:
         """float32, a row for each row and a column for each class or option. An absent option has -inf."""
         self._model.eval()
         return self._scorer.logits(data)
 
-    def save_model(self, folder: Path) -> None:
-        """Write a checkpoint that plain transformers loads. The tokenizer is not part of it."""
+    def save_model(self, folder: Path) -> list[Path]:
+        """Write a checkpoint that plain transformers loads, and list its folder, which still needs the tokenizer."""
         with os_errors(folder), full_vocabulary(self._model):
             self._model.save_pretrained(folder)
+        return [folder]
 
     def save_checkpoint(self, path: Path) -> None:
         """Write all that is needed to go on from this step. The write is not atomic."""
@@ -140,6 +151,21 @@ class FineTuner:
         freeze(self._model, layers)
         if isinstance(self._forward, PackedForward) and self._device.type == "cpu":
             self._forward = CachedForward(self._forward, layers, (backbone, file_stamps(backbone), self._dtype))
+
+    def _start_head_from_probe(self, train: Encoded) -> None:
+        """A random head spends the first steps, and much of what the encoder knew, on finding its bearings."""
+        layer = [module for module in self._model.modules() if isinstance(module, torch.nn.Linear)][-1]
+        # These rows come first in training too, which then finds the outputs of frozen layers cached.
+        count = min(max(_PROBE_ROWS, _PROBE_ROWS_A_CLASS * self._outputs), len(self._rows))
+        rows = epoch_order(self._rows, self._recipe.seed, 0)[:count]
+        with layer.register_forward_hook(lambda _, inputs, __: inputs[0]):
+            scorer = Scorer(self._forward, layer.in_features, self._device, self._dtype, self.notes)
+            features = Features(scorer.outputs(train.take(rows)), self._options[rows])
+        fitted = LinearProblem(features, self._targets[rows], self._outputs, self._recipe.loss).solve(_PROBE_PENALTY)
+        with torch.no_grad():
+            layer.weight.copy_(torch.from_numpy(fitted.weight.T))
+            if layer.bias is not None:
+                layer.bias.copy_(torch.from_numpy(fitted.bias))
 
     def _batch(self) -> np.ndarray:
         size = self._recipe.batch_size

@@ -17,3 +17,7 @@ class Loss:
 
 
 LOSSES = {"cross-entropy": Loss("index", partial(functional.cross_entropy, reduction="none"))}
+
+
+def losses_for(targets: str) -> list[str]:
+    return [name for name, loss in LOSSES.items() if loss.targets == targets]

@@ -14,10 +14,16 @@ _SHARED_LAYERS = ".albert_layer_groups."
 
 
 def rate_at(recipe: Recipe, step: int) -> float:
-    """The learning rate of the update that follows `step` earlier ones, as in transformers' linear schedule."""
+    """The learning rate of the update that follows `step` earlier ones.
+
+    With a cool-down of 1 it is that of transformers' linear schedule. With a shorter one, the steps before the
+    cool-down don't depend on the total, so a trial can be given its length while it runs.
+    """
     if step < recipe.warmup_steps:
         return recipe.learning_rate * step / recipe.warmup_steps
-    return recipe.learning_rate * max(0, recipe.total_steps - step) / max(1, recipe.total_steps - recipe.warmup_steps)
+    falling = max(1, min(recipe.total_steps - recipe.warmup_steps, recipe.cooldown * recipe.total_steps))
+    left = max(0, recipe.total_steps - step)
+    return recipe.learning_rate if left > falling else recipe.learning_rate * left / falling
 
 
 def depths(names: list[str]) -> dict[str, int]:

@@ -45,6 +45,10 @@ class Recipe:
     """"stock", "packed", or "auto", which is "packed" and on CUDA replays its training steps as graphs."""
     frozen_layers: int = 0
     """So many of the lowest layers are not trained. Unless it is 0, neither are the embeddings."""
+    cooldown: float = 1.0
+    """The rate stays at its peak until only this share of the steps is left."""
+    head: str = "fresh"
+    """"probe" starts the output layer from a linear fit to the untrained model's features."""
 
 
 def steps_per_epoch(rows: int, batch_size: int) -> int:

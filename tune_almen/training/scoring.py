@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from tune_almen.training.batches import DeviceTokens
+from tune_almen.training.batches import DeviceTokens, by_row
 from tune_almen.training.devices import autocast, compute_dtype, is_out_of_memory, must_fit, too_large
-from tune_almen.training.encoded import Encoded, offsets
+from tune_almen.training.encoded import Encoded
 from tune_almen.training.forward import Forward, choose_forward
 from tune_almen.training.models import load_saved
 
@@ -31,13 +31,18 @@ def saved_scorer(model_folder: Path, device: str = "cpu", precision: str = "auto
     return Scorer(choose_forward(model, forward, place, notes), model.config.num_labels, place, dtype, notes)
 
 
+def checkpoints_in(model_folder: Path) -> list[Path]:
+    """The folders of a set of folds, or else the model's own."""
+    return sorted(model_folder.glob("fold-*")) or [model_folder]
+
+
 def score_saved(
     model_folder: Path, data: Encoded, *, progress: Callable[[int], None] | None = None, **options: str
 ) -> np.ndarray:
-    """Load a model with the `options` of `saved_scorer`, score `data` once, and free the model."""
-    logits = saved_scorer(model_folder, **options).logits(data, progress)
+    """Load a model with the `options` of `saved_scorer`, score `data` once, and free it. Folds give their mean."""
+    logits = [saved_scorer(folder, **options).logits(data, progress) for folder in checkpoints_in(model_folder)]
     free_gpu_memory()
-    return logits
+    return np.mean(logits, axis=0)
 
 
 def free_gpu_memory() -> None:
@@ -45,11 +50,6 @@ def free_gpu_memory() -> None:
     if torch.cuda.is_initialized():
         gc.collect()
         torch.cuda.empty_cache()
-
-
-def full_width(logits: np.ndarray, labels: int) -> np.ndarray:
-    """No row of a split need have as many options as the task allows."""
-    return np.pad(logits, ((0, 0), (0, labels - logits.shape[1])), constant_values=-np.inf)
 
 
 class Scorer:
@@ -65,12 +65,16 @@ class Scorer:
         self.notes = notes
         self._batch_tokens = _CPU_BATCH if device.type == "cpu" else _GPU_BATCH
 
-    @torch.no_grad()
     def logits(self, data: Encoded, progress: Callable[[int], None] | None = None) -> np.ndarray:
         """float32, a row for each row and a column for each class or option. An absent option has -inf.
 
         `progress` is called with the number of rows newly done.
         """
+        return by_row(torch.from_numpy(self.outputs(data, progress)), np.diff(data.row_starts)).numpy()
+
+    @torch.no_grad()
+    def outputs(self, data: Encoded, progress: Callable[[int], None] | None = None) -> np.ndarray:
+        """float32, with a row for each sequence."""
         tokens = DeviceTokens(data, self._device)
         order = np.argsort(tokens.lengths, kind="stable")
         ascending = tokens.lengths[order]
@@ -87,7 +91,7 @@ class Scorer:
                     before, after = np.searchsorted(row_ends, [done, done + len(batch)])
                     progress(int(after - before))
                 done += len(batch)
-        return _by_row(scores.cpu().numpy()[ranks], np.diff(data.row_starts))
+        return scores.cpu().numpy()[ranks]
 
     def _score_next(self, tokens: DeviceTokens, sequences: np.ndarray, lengths: np.ndarray) -> torch.Tensor:
         """The outputs of as many of the first sequences as fit."""
@@ -103,11 +107,3 @@ class Scorer:
                     raise too_large(f"One text of {lengths[0]} tokens", self._device) from error
             self._batch_tokens = int(ends[count - 1]) // 2
             self.notes.append(f"Out of memory: now scoring {self._batch_tokens} tokens at a time.")
-
-
-def _by_row(scores: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """The outputs of each row's sequences, end to end. `counts` is each row's number of sequences."""
-    width, outputs = counts.max(initial=1), scores.shape[1]
-    table = np.full((len(counts), width, outputs), -np.inf, dtype=np.float32)
-    table[np.repeat(np.arange(len(counts)), counts), offsets(counts)] = scores
-    return table.reshape(len(counts), width * outputs)

@@ -5,9 +5,9 @@ import sys
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, chdir, closing, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from search_spaces.errors import InputError
 from search_spaces.loading import SpaceSource, load_space
@@ -18,17 +18,23 @@ from tune_almen.data.loading import load_task
 from tune_almen.kinds import metric_of
 from tune_almen.store.run import Run
 from tune_almen.store.writer import RunWriter, existing_run, run_lock
+from tune_almen.tuning.automatic.costs import default_folds
+from tune_almen.tuning.automatic.decisions import continued_by_hand, with_shared_settings
 from tune_almen.tuning.display.plan_summary import plan_json, plan_text, plan_warnings
 from tune_almen.tuning.display.search_log import SearchLog
 from tune_almen.tuning.execution.jobs import WorkerContext
 from tune_almen.tuning.local_ray import cluster_ray, local_ray
 from tune_almen.tuning.planning.hardware import Machine, this_machine
-from tune_almen.tuning.planning.plan import Plan, check_disk, make_plan
+from tune_almen.tuning.planning.plan import Plan, Planner, check_disk
 from tune_almen.tuning.planning.resume import check_same_backbones, check_same_task, run_record
 from tune_almen.tuning.scheduling.budget import Budget
 from tune_almen.tuning.scheduling.estimate import estimate
 from tune_almen.tuning.scheduling.outcome import conclude
 from tune_almen.tuning.scheduling.trial_queue import TrialQueue
+
+if TYPE_CHECKING:
+    from tune_almen.tuning.automatic.search import AutomaticSearch
+    from tune_almen.tuning.scheduling.dispatcher import Dispatcher
 
 _PACKAGES = Path(__file__).absolute().parents[2]
 """Ray is started from here, since its workers import from that folder first. The user's might shadow our modules."""
@@ -52,12 +58,16 @@ def resolve(source: SpaceSource, out: Place | None, notify: Notify, options: dic
     tables = {name: rows for name, rows in splits.items() if not isinstance(rows, str | os.PathLike)}
     if source is None and not splits and options.get("task") is None:
         source = "demo"
-    space = load_space(source, **options | {name: f"<{type(rows).__name__}>" for name, rows in tables.items()})
+    options = options | {name: f"<{type(rows).__name__}>" for name, rows in tables.items()}
+    space = load_space(source, **options)
     if space.task is None and space.data.train is None:
         raise InputError("There is no data to search on. Give --train FILE, or --task NAME.")
     if out is None:
         named = source if isinstance(source, str | Path) else space.task or ("run" if tables else space.data.train)
         out = Path("runs") / (Path(str(named)).name.split(".")[0] or "run")
+    earlier = existing_run(user_path(out))
+    if earlier and earlier.is_automatic and source is None and space.named_choices:
+        space = load_space(continued_by_hand(earlier.record["space"]), **options)
     return Request(space, user_path(out), tables, notify, began)
 
 
@@ -66,7 +76,11 @@ def run_search(request: Request) -> Run:
     with sigterm_interrupts(), ExitStack() as stack:
         if (earlier := existing_run(folder)) is not None:
             stack.enter_context(run_lock(folder))
-        plan = stack.enter_context(_load_and_plan(request, earlier, log, download_weights=True))
+        planner, automatic = stack.enter_context(_load(request, earlier, log, download=True))
+        if automatic and automatic.is_over:
+            log.notify("The search has used its budget. Give a longer --time-budget to add to it.")
+            return Run.open(folder)
+        plan = _checked(automatic.plan() if automatic else planner.plan(request.space), planner, folder, earlier)
         if plan.problems:
             raise InputError("\n".join(plan.problems.values()))
         if earlier is None:  # Only now, so that a refused search leaves no folder behind.
@@ -74,27 +88,47 @@ def run_search(request: Request) -> Run:
             if existing_run(folder) is not None:
                 raise InputError(f"Another search has just made a run in {folder}. Give another --out.")
         splits = {name: split for name, split in plan.task.splits.items() if name != "train"}
-        writer = RunWriter(folder.absolute(), run_record(plan, earlier), splits)
+        record = run_record(plan, earlier) | ({"automatic": asdict(automatic.decisions)} if automatic else {})
+        writer = RunWriter(folder.absolute(), record, splits)
         log.attach(writer.run)
         queue = TrialQueue(plan.groups, metric_of(plan.task.info), writer.recover())
-        facts = plan_json(plan, queue, earlier)
+        facts = plan_json(plan, queue, earlier, automatic.decisions if automatic else None)
         for message in (plan_text(plan, facts), *plan_warnings(plan, facts)):
             log.notify(message)
+        seconds_before = writer.run.record["seconds"] - request.began
         try:
-            unscorable = _run_trials(request, plan, queue, writer, log)
+            if plan.space.search.quick_members:
+                from tune_almen.tuning.quick_stage import QuickStage
+
+                quick = QuickStage(writer.run, plan.space, planner, log.notify)
+                if automatic:
+                    plan = _checked(automatic.begin(writer, quick), planner, folder, writer.run)
+                else:
+                    quick.fit_all(plan.space)
+            dispatcher = _run_trials(request, plan, queue, writer, log, automatic)
+            if automatic:
+                automatic.probe(will_tune=False)
         except KeyboardInterrupt:
             raise KeyboardInterrupt(f"Interrupted. The same command continues the search in {folder}.") from None
-        conclude(queue, writer, unscorable, log.notify)
+        finally:
+            with suppress(OSError):
+                (automatic.store if automatic else writer.update)(seconds=round(seconds_before + time.time(), 1))
+        conclude(dispatcher.queue, writer, dispatcher.unscorable, log.notify, must_train=automatic is None)
     return Run.open(folder)
 
 
 def dry_run(request: Request, *, timed: bool) -> tuple[dict[str, Any], str]:
     """Check everything, and return the plan as JSON and in words. Backbones that cannot be used are its `problems`."""
     earlier, log = existing_run(request.folder), SearchLog(request.notify)
-    with _load_and_plan(request, earlier, log, download_weights=timed) as plan:
+    download = timed and not _is_automatic(request.space, earlier)
+    with _load(request, earlier, log, download=download) as (planner, automatic):
+        plan = automatic.forecast() if automatic else planner.plan(request.space)
+        _checked(plan, planner, request.folder, earlier)
         queue = TrialQueue(plan.groups, metric_of(plan.task.info), earlier.trials() if earlier else [])
-        facts = plan_json(plan, queue, earlier)
-        if timed and not plan.problems:
+        facts = plan_json(plan, queue, earlier, automatic.decisions if automatic else None)
+        if timed and automatic:
+            facts["estimated_seconds"] = max(0.0, automatic.decisions.budget - automatic.decisions.seconds)
+        elif timed and not plan.problems:
             log.notify("Timing a few training steps")
             seconds = min(estimate(queue, plan.allocation), plan.space.search.time_budget or float("inf"))
             facts["estimated_seconds"] = round(seconds, 1)
@@ -103,25 +137,44 @@ def dry_run(request: Request, *, timed: bool) -> tuple[dict[str, Any], str]:
     return facts, plan_text(plan, facts)
 
 
-@contextmanager
-def _load_and_plan(request: Request, earlier: Run | None, log: SearchLog, *, download_weights: bool) -> Iterator[Plan]:
-    """The cheapest checks come first. Inside, a cluster stays connected and the libraries print to the log."""
-    space, folder = request.space, request.folder.absolute()
-    task = load_task(space.task, space.data, space.metric, tables=request.tables, notify=log.notify)
-    if earlier is not None:
-        check_same_task(earlier, space, task)
-    with log.capturing_libraries(), ExitStack() as stack:
-        nodes = _cluster_nodes(space.resources.address, stack)
-        machines = nodes or [this_machine()]
-        plan = make_plan(space, task, machines, earlier, download_weights=download_weights, notify=log.notify)
-        if earlier is not None:
-            check_same_backbones(earlier, plan)
-        check_disk(plan, folder, earlier)
-        if nodes:
-            from tune_almen.tuning.planning.cluster import check_nodes
+def _is_automatic(space: Space, earlier: Run | None) -> bool:
+    """A run that began with fixed settings keeps the defaults for those that were left out."""
+    return not space.named_choices and (earlier is None or earlier.is_automatic)
 
-            check_nodes([node for node in nodes if plan.allocation.fit_on(node)], folder)
-        yield plan
+
+@contextmanager
+def _load(
+    request: Request, earlier: Run | None, log: SearchLog, *, download: bool
+) -> Iterator[tuple[Planner, "AutomaticSearch | None"]]:
+    """The cheapest checks come first. Inside, a cluster stays connected and the libraries print to the log."""
+    space, is_automatic = request.space, _is_automatic(request.space, earlier)
+    folds = (lambda _: earlier.folds) if earlier else default_folds if is_automatic else (lambda _: 1)
+    task = load_task(
+        space.task, space.data, space.metric, tables=request.tables, default_folds=folds, notify=log.notify
+    )
+    shared = with_shared_settings(space) if is_automatic else space
+    if earlier is not None:
+        check_same_task(earlier, shared, task)
+    with log.capturing_libraries(), ExitStack() as stack:
+        machines = _cluster_nodes(space.resources.address, stack) or [this_machine()]
+        planner = Planner(task, shared, machines, earlier, download=download, notify=log.notify)
+        automatic = None
+        if is_automatic:
+            from tune_almen.tuning.automatic.search import AutomaticSearch  # It imports transformers.
+
+            automatic = AutomaticSearch(shared, planner, earlier, request.began, log.notify)
+        yield planner, automatic
+
+
+def _checked(plan: Plan, planner: Planner, folder: Path, earlier: Run | None) -> Plan:
+    if earlier is not None:
+        check_same_backbones(earlier, plan)
+    check_disk(plan, folder.absolute(), earlier)
+    if plan.on_cluster:
+        from tune_almen.tuning.planning.cluster import check_nodes
+
+        check_nodes([node for node in planner.machines if plan.allocation.fit_on(node)], folder.absolute())
+    return plan
 
 
 def _cluster_nodes(address: str | None, stack: ExitStack) -> list[Machine]:
@@ -136,8 +189,15 @@ def _cluster_nodes(address: str | None, stack: ExitStack) -> list[Machine]:
     return cluster_machines()
 
 
-def _run_trials(request: Request, plan: Plan, queue: TrialQueue, writer: RunWriter, log: SearchLog) -> dict[str, str]:
-    """Run what is left to run. Returns the groups whose members could not be scored on test, with the causes."""
+def _run_trials(
+    request: Request,
+    plan: Plan,
+    queue: TrialQueue,
+    writer: RunWriter,
+    log: SearchLog,
+    automatic: "AutomaticSearch | None",
+) -> "Dispatcher":
+    """Run what is left to run. In an automatic search, `plan` has all the backbones that its rounds may add."""
     # These import Ray, which a dry run does without.
     from tune_almen.tuning.display.live import LiveView
     from tune_almen.tuning.execution.tune_loop import run_jobs
@@ -148,12 +208,13 @@ def _run_trials(request: Request, plan: Plan, queue: TrialQueue, writer: RunWrit
     if plan.on_cluster:
         folders = {name: writer.share_backbone(source, plan.slugs[name]) for name, source in folders.items()}
     budget = Budget(request.began, search.time_budget, allocation.at_once) if search.time_budget else None
+    budget, more = (automatic.budget, automatic.more) if automatic else (budget, None)
     needs_weights = search.keep_weights or plan.task.test is not None
     context = WorkerContext(
-        run, plan.data, allocation.cpus, allocation.gpus > 0, search.checkpoint_every, needs_weights
+        run, plan.data, allocation.cpus, allocation.gpus > 0, search.checkpoint_every, needs_weights, search.refit
     )
     view = LiveView(log.notify, log.stderr if request.notify is say else None, allocation.at_once)
-    dispatcher, seconds_before = Dispatcher(queue, writer, folders, budget, view.say), run.record["seconds"]
+    dispatcher, seconds_before = Dispatcher(queue, writer, folders, budget, view.say, more), run.record["seconds"]
 
     def tick() -> None:
         dispatcher.write_table()
@@ -177,4 +238,4 @@ def _run_trials(request: Request, plan: Plan, queue: TrialQueue, writer: RunWrit
                 dispatcher.close()
                 if first:
                     tick()
-    return dispatcher.unscorable
+    return dispatcher

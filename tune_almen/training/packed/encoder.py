@@ -1,6 +1,8 @@
 """The packed forward pass, and its check against the stock model."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 import torch
@@ -77,12 +79,19 @@ class PackedForward:
         """The outputs, from what `lower` gave."""
         return self._parts.head(self._through(range(layers, len(self._parts.layers)), batch, hidden)[:, None])
 
-    def _through(self, numbers: range, batch: Batch, hidden: Tensor) -> Tensor:
+    def token_states(self, batch: Batch, depths: Sequence[int]) -> Iterator[Tensor]:
+        """The states of all tokens after each of these ascending numbers of layers."""
+        hidden = self.lower(batch, 0)
+        for done, depth in pairwise([0, *depths]):
+            yield (hidden := self._through(range(done, depth), batch, hidden, all_tokens=True))
+
+    def _through(self, numbers: range, batch: Batch, hidden: Tensor, all_tokens: bool = False) -> Tensor:
         layers, distances = self._parts.layers, None
         if numbers and self._parts.distances and batch.distances:
             distances = self._parts.distances.embeddings(batch.distances[0]), batch.distances[1]
         for number in numbers:
-            hidden = _run_layer(layers[number], hidden, batch.layout, distances, firsts_only=number == len(layers) - 1)
+            firsts_only = number == len(layers) - 1 and not all_tokens
+            hidden = _run_layer(layers[number], hidden, batch.layout, distances, firsts_only=firsts_only)
         return hidden
 
 

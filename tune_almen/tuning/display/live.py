@@ -14,7 +14,7 @@ from rich.text import Text
 from tune_almen.command import Notify, duration
 from tune_almen.formatting import counted
 from tune_almen.store.trials import Trial
-from tune_almen.tuning.execution.jobs import ScoreJob
+from tune_almen.tuning.execution.jobs import RefitJob, ScoreJob
 from tune_almen.tuning.scheduling.dispatcher import Dispatcher
 from tune_almen.tuning.scheduling.estimate import seconds_left
 
@@ -80,7 +80,8 @@ class LiveView:
     def _running(self, dispatcher: Dispatcher) -> list[str]:
         trials = [trial for trial in dispatcher.queue.all() if trial.status == "running"]
         lines = [f"{trial.name} step {trial.step}/{trial.total_steps}" for trial in trials]
-        return lines + [f"{job.group} scoring test" for job in dispatcher.live.values() if isinstance(job, ScoreJob)]
+        doing = {ScoreJob: "scoring test", RefitJob: "refitting"}
+        return lines + [f"{job.group} {doing[type(job)]}" for job in dispatcher.live.values() if type(job) in doing]
 
     def _table(self, dispatcher: Dispatcher) -> RenderableType:
         queue, running = dispatcher.queue, self._running(dispatcher)

@@ -8,6 +8,7 @@ from search_spaces.values import Range
 from tune_almen.command import duration
 from tune_almen.formatting import counted, show_value
 from tune_almen.store.run import Run
+from tune_almen.tuning.automatic.decisions import Decisions
 from tune_almen.tuning.planning.groups import BackboneGrid
 from tune_almen.tuning.planning.hardware import gigabytes
 from tune_almen.tuning.planning.plan import Plan
@@ -23,6 +24,10 @@ def _values(values: tuple[Any, ...] | Range) -> str:
     if isinstance(values, Range):
         return f"{values.low:g} to {values.high:g}{' (log)' if values.log else ''}"
     return ", ".join(map(_value, values))
+
+
+def _goes_without_saying(key: str, values: Any) -> bool:
+    return values in (("none",), ("",)) or (key, values) in (("cooldown", (1.0,)), ("head", ("fresh",)))
 
 
 def _lengths(grid: BackboneGrid) -> Iterator[dict[str, Any]]:
@@ -41,11 +46,14 @@ def _lengths(grid: BackboneGrid) -> Iterator[dict[str, Any]]:
         }
 
 
-def plan_json(plan: Plan, queue: TrialQueue, run: Run | None) -> dict[str, Any]:
+def plan_json(plan: Plan, queue: TrialQueue, run: Run | None, decisions: Decisions | None) -> dict[str, Any]:
     lengths = {(each["backbone"], each["cleaning"], each["template"]): each for o in plan.grids for each in _lengths(o)}
     return {
         "task": plan.task.info.name,
+        "kind": plan.task.info.kind,
         "metric": plan.task.info.metric,
+        "folds": plan.task.fold_count,
+        "automatic": decisions and asdict(decisions),
         "rows": {"test": 0} | {name: len(split) for name, split in plan.task.splits.items()},
         "labels": list(plan.task.info.labels),
         "grid_points": plan.grid_points,
@@ -68,8 +76,15 @@ def plan_text(plan: Plan, facts: dict[str, Any]) -> str:
     rows = facts["rows"]
     length = counted(training.steps, "step") if training.steps else counted(training.epochs, "epoch")
     lines = [f"Space     {space.description}"] if space.description else []
+    dev = f"{rows['dev']} dev" if facts["folds"] == 1 else f"in {facts['folds']} folds,"
+    lines.append(f"Task      {facts['task']}: {rows['train']} train, {dev} and {rows['test']} test rows")
+    if facts["automatic"]:
+        return "\n".join([*lines, *_automatic_lines(facts)])
+    lines += ["Quick     an n-gram model, and probes on frozen encoders"] * space.search.quick_members
+    lines += ["Refit     each member, on train and dev together"] * space.search.refit
+    if not space.backbones:
+        return "\n".join(lines)
     lines += [
-        f"Task      {facts['task']}: {rows['train']} train, {rows['dev']} dev and {rows['test']} test rows",
         f"Training  {length}, {counted(training.evaluation_count, 'evaluation')}; AdamW "
         f"(epsilon {_value(training.adam_epsilon)}), linear schedule, clipping at {training.max_grad_norm:g}",
         f"Seeds     {_values(space.seeds)}",
@@ -77,7 +92,7 @@ def plan_text(plan: Plan, facts: dict[str, Any]) -> str:
     grids = {backbone.name: backbone.dimensions() for backbone in space.backbones}
     first = next(iter(grids.values()))
     common = {key: values for key, values in first.items() if all(grid.get(key) == values for grid in grids.values())}
-    shown = [f"{key}: {_values(values)}" for key, values in common.items() if values not in (("none",), ("",))]
+    shown = [f"{key}: {_values(values)}" for key, values in common.items() if not _goes_without_saying(key, values)]
     lines += [f"{'' if index else 'Grid':10}{text}" for index, text in enumerate(shown)]
     for name, grid in grids.items():
         lines.append(f"Backbone  {name}{' (cannot be used)' if name in plan.problems else ''}")
@@ -102,6 +117,13 @@ def plan_text(plan: Plan, facts: dict[str, Any]) -> str:
     if facts.get("estimated_seconds") is not None:
         lines.append(f"Estimate  about {duration(facts['estimated_seconds'])}")
     return "\n".join(lines)
+
+
+def _automatic_lines(facts: dict[str, Any]) -> Iterator[str]:
+    yield "Search    automatic, since no backbones, grid or epochs are named"
+    yield from (f"Decided   {reason}" for reason in facts["automatic"]["reasons"])
+    if facts.get("estimated_seconds") is not None:
+        yield f"Estimate  about {duration(facts['estimated_seconds'])}, and the downloads"
 
 
 def _length_lines(lengths: dict[str, Any]) -> Iterator[str]:
@@ -129,7 +151,7 @@ def plan_warnings(plan: Plan, facts: dict[str, Any]) -> Iterator[str]:
                     f"Warning: at max length {length}, {count} rows lose all that tells their options apart under "
                     f"{lengths['backbone']}. Raise --max-lengths."
                 )
-    if plan.space.search.scheduler == "asha" and plan.groups:
+    if plan.space.search.scheduler == "asha" and plan.groups and not facts["automatic"]:
         if all(group.trial_count == 1 for group in plan.groups):
             yield "Warning: ASHA cannot prune anything, since each backbone and seed has only one trial to run."
         elif not any(grid.rungs for grid in plan.grids):

@@ -21,6 +21,7 @@ class WorkerContext:
     checkpoint_seconds: float
     needs_weights: bool
     """False if no weights are to be kept and there is no test split to score."""
+    refits: bool = False
 
     def size(self) -> int:
         """The bytes that it takes in Ray's object store. Arrays are measured without being copied."""
@@ -35,6 +36,8 @@ class TimeShare:
 
     end: float
     parts: int
+    slack: float | None = None
+    """If given, a trial is shortened so that it ends, cooled down, in time. It may run late by so many seconds."""
 
     def deadline(self) -> float:
         """Asked when the work begins, so that starting Ray and its workers is not charged to the first trials."""
@@ -77,7 +80,20 @@ class ScoreJob:
         return f"{self.group}-test"
 
 
-Job = TrainJob | ScoreJob
+@dataclass(frozen=True)
+class RefitJob:
+    """Train a group's member again on train and dev together, and score that model on test."""
+
+    group: str
+    tokenizer_digest: str
+    backbone_folder: Path
+
+    @property
+    def name(self) -> str:
+        return f"{self.group}-refit"
+
+
+Job = TrainJob | ScoreJob | RefitJob
 
 
 @dataclass(frozen=True)
@@ -88,6 +104,7 @@ class Timing:
     step: float
     dev: float
     test: float
+    """All that follows a trial: scoring test, and any refit."""
 
 
 @dataclass(frozen=True)
@@ -105,3 +122,7 @@ class Report:
     diverged: str | None = None
     failure: str | None = None
     disk_full: bool = False
+    total_steps: int | None = None
+    """The length of a trial that is fitted to its time."""
+    goes_on: bool = False
+    """Set by a refit that has not ended."""

@@ -50,6 +50,15 @@ class CheckedBackbone:
         check_frozen_layers(count, self.separate_layers, self.name)
 
 
+def is_on_disk(name: str) -> bool:
+    """Whether using a backbone needs no download."""
+    try:
+        cached = (huggingface_hub.try_to_load_from_cache(name, file) for file in _WEIGHT_FILES)
+        return user_path(name).exists() or any(isinstance(path, str) for path in cached)
+    except ValueError:  # It is no Hub name, as `check_backbone` will explain.
+        return True
+
+
 def check_backbone(name: str, outputs: int, *, download_weights: bool) -> CheckedBackbone:
     """Raise InputError, naming the backbone and the cause, unless it can be fine-tuned."""
     local = user_path(name)

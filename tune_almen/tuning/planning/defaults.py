@@ -20,6 +20,10 @@ def default_backbones(gpu: bool) -> tuple[Backbone, ...]:
     return tuple(Backbone(name=name) for name in (_GPU_BACKBONES if gpu else _CPU_BACKBONES))
 
 
+def default_max_length(gpu: bool) -> int:
+    return 512 if gpu else 256
+
+
 def likely_rates(hidden_size: int) -> tuple[float, ...]:
     return next(rates for largest, rates in _RATES.items() if hidden_size <= largest)
 
@@ -31,7 +35,7 @@ def default_dimensions(
     rates = likely_rates(hidden_size)
     return {key: (each.default,) for key, each in GRID.items() if each.default is not None} | {
         "learning_rate": Range(low=rates[0] / 4, high=rates[0] * 4, log=True) if optuna else rates,
-        "max_length": (min(length_limit, 512 if gpu else 256),),
+        "max_length": (min(length_limit, default_max_length(gpu)),),
         # Dropout can keep an encoder that was pretrained without it, such as ALBERT v2, from learning.
         "dropout": (0.1 if has_dropout else 0.0,),
         "template": (template or "",),

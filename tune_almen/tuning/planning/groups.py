@@ -44,6 +44,8 @@ class BackboneGrid:
 
     def identity(self, setting: TrialConfig) -> tuple[Any, ...]:
         """Equal for settings that give one and the same trial."""
+        # A grid has one length, from which a trial that was fitted to its time may differ.
+        setting = {key: value for key, value in setting.items() if key != "steps"}
         if any(setting[name] not in self.extremes(name) for name in ("cleaning", "template")):
             return tuple(sorted(setting.items()))
         longest = self.data.longest(self.backbone.tokenizer_digest, setting)
@@ -53,8 +55,8 @@ class BackboneGrid:
         """Whether a setting, perhaps an earlier command's, is one of these or gives the same trial as one."""
 
         def has(name: str) -> bool:
-            values, value = self.dimensions[name], setting[name]
-            return values.low <= value <= values.high if isinstance(values, Range) else value in values
+            values, value = self.dimensions[name], setting.get(name)
+            return values.low <= setting[name] <= values.high if isinstance(values, Range) else value in values
 
         alike = (self.identity({**setting, "max_length": length}) for length in self.extremes("max_length"))
         others = all(has(name) for name in self.dimensions if name != "max_length")
@@ -98,10 +100,11 @@ class BackboneGrid:
         if self.has_ranges:
             return []
         others = [name for name in self.dimensions if name not in ("learning_rate", "max_length")]
+        rates = self.extremes("learning_rate")
         distinct: dict[tuple[Any, ...], TrialConfig] = {}
         for length in sorted(self.extremes("max_length"), reverse=True):
             for rest in self.combinations(*others):
-                for rate in sorted(self.extremes("learning_rate"), key=self._rate_distance):
+                for rate in sorted(rates, key=self._rate_distance) if self.search.likeliest_first else rates:
                     setting = {"learning_rate": rate, "max_length": length, **rest}
                     distinct.setdefault(self.identity(setting), setting)
         return list(distinct.values())
@@ -118,18 +121,24 @@ class BackboneGrid:
         """The largest share of the layers that any trial trains."""
         return 1 - min(self.extremes("frozen_layers")) / self.backbone.layers
 
+    @property
+    def evaluation_count(self) -> int:
+        return self.data.evaluation_count(self.likeliest)
+
     @cached_property
     def warmup_share(self) -> float:
         """The largest share of any trial's steps that is warm-up."""
         if "warmup" in self.dimensions:
             return max(self.extremes("warmup"))
-        shortest = min(map(self.data.total_steps, self.combinations("sampling", "batch_size")))
+        shortest = min(
+            self.data.total_steps(self.likeliest | each) for each in self.combinations("sampling", "batch_size")
+        )
         return max(self.extremes("warmup_steps")) / shortest
 
     @cached_property
     def rungs(self) -> list[int]:
         """The evaluations at which ASHA may stop a trial. The first is not before the end of the warm-up."""
-        count = self.data.training.evaluation_count
+        count = self.evaluation_count
         rung, rungs = max(1, math.ceil(round(self.warmup_share * count, 6))), []
         while rung < count and self.search.scheduler == "asha":
             rungs.append(rung)

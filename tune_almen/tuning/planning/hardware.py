@@ -153,5 +153,9 @@ def _check_room(hosts: list[Machine], gpus: float, footprints: dict[str, Footpri
             )
 
 
+def fits_in_memory(machines: list[Machine], gpu: bool, size: float) -> bool:
+    return any(size < ((machine.gpu_memory or math.inf) if gpu else machine.memory) for machine in machines)
+
+
 def gigabytes(size: float) -> str:
     return f"{size / 1e9:.1f} GB" if size >= 1e8 else f"{math.ceil(size / 1e6)} MB"

@@ -2,6 +2,7 @@
 
 import itertools
 import shutil
+import time
 from collections.abc import Container
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -26,7 +27,15 @@ from tune_almen.tuning.planning.defaults import (
     layered,
 )
 from tune_almen.tuning.planning.groups import BackboneGrid, Group, backbone_slug, grid_size, group_name
-from tune_almen.tuning.planning.hardware import Allocation, Footprint, Machine, allocate, gigabytes, gpus_per_trial
+from tune_almen.tuning.planning.hardware import (
+    Allocation,
+    Footprint,
+    Machine,
+    allocate,
+    gigabytes,
+    gpus_per_trial,
+    this_machine,
+)
 from tune_almen.tuning.planning.trial_data import TrialData
 
 if TYPE_CHECKING:
@@ -55,92 +64,120 @@ class Plan:
 
     @property
     def grid_points(self) -> int:
-        return sum(_points(self.space, backbone.dimensions()) for backbone in self.space.backbones)
+        return sum(map(self._points, self.space.backbones))
+
+    def _points(self, backbone: Backbone) -> int:
+        return _points(self.space, backbone.dimensions(), len(backbone.seeds or self.space.seeds))
 
     @property
     def trials(self) -> int:
         """The trials left after merging. A backbone that cannot be checked counts unmerged."""
         unchecked = [backbone for backbone in self.space.backbones if backbone.name in self.problems]
-        unmerged = sum(_points(self.space, backbone.dimensions()) for backbone in unchecked)
-        return unmerged + sum(group.trial_count for group in self.groups)
+        return sum(map(self._points, unchecked)) + sum(group.trial_count for group in self.groups)
 
     def disk_needed(self, run: Run | None) -> int:
         """Members still to come, and for each running trial two candidates and two checkpoints, one being written."""
-        weights = {group: 4 * group.grid.backbone.parameters for group in self.groups}
+        weights = {group: 4 * group.grid.backbone.parameters * self.task.fold_count for group in self.groups}
         missing = [size for group, size in weights.items() if run is None or run.member(group.name) is None]
-        members = sum(missing) if self.space.search.keep_weights else 0
+        members = sum(missing) * (1 + self.space.search.refit) if self.space.search.keep_weights else 0
         # A checkpoint holds the trained weights and their two moments.
         running = [size * (2 + 2 * 3 * group.grid.trained_share) for group, size in weights.items()]
         return members + self.allocation.at_once * int(max(running, default=0))
 
 
-def make_plan(
-    space: Space,
-    task: Task,
-    machines: list[Machine],
-    run: Run | None,
-    *,
-    download_weights: bool,
-    notify: Notify,
-) -> Plan:
-    gpu = gpus_per_trial(machines, space.resources) > 0
-    # A run that moves to other hardware keeps the defaults it began with.
-    gpu_defaults = run.record["gpu_defaults"] if run else gpu
-    optuna = space.search.searcher == "optuna"
-    asked = space.backbones or default_backbones(gpu_defaults)
-    losses = _losses_for(task.info)
+class Planner:
+    """Plans spaces on one task. It checks each backbone and tokenizes the rows once, however often it is asked."""
 
-    def dimensions_of(backbone: Backbone, width: int = 768, limit: int = 512, has_dropout: bool = True) -> Dimensions:
-        defaults = default_dimensions(width, limit, task.info.template, gpu_defaults, optuna, has_dropout)
-        return layered(defaults | {"loss": (losses[0],)}, space.grid, backbone)
+    def __init__(
+        self, task: Task, space: Space, machines: list[Machine], run: Run | None, *, download: bool, notify: Notify
+    ) -> None:
+        """All its spaces have the training settings of `space`. Without `download`, no weights are fetched."""
+        self.task, self.machines, self._run, self._download, self._notify = task, machines, run, download, notify
+        self.gpu = gpus_per_trial(machines, space.resources) > 0
+        # A run that moves to other hardware keeps the defaults it began with.
+        self.gpu_defaults = run.record["gpu_defaults"] if run else self.gpu
+        self.data = TrialData.of(task, space.training)
+        self._slugs = {name: stored["slug"] for name, stored in run.record["backbones"].items()} if run else {}
+        self.download_seconds = 0.0
+        self._checked: dict[str, CheckedBackbone] = {}
 
-    resolved = {backbone.name: dimensions_of(backbone) for backbone in asked}
-    _check_grids(space, task.info, list(resolved.values()))
+    def checked(self, name: str, *, weights: bool = True) -> "CheckedBackbone":
+        """Raises InputError if the backbone cannot be used. Without `weights`, they are not downloaded yet."""
+        from tune_almen.tuning.planning.backbones import check_backbone, is_on_disk  # It takes seconds to import.
 
-    from tune_almen.tuning.planning.backbones import (
-        check_backbone,  # After the quick checks: it takes seconds to import.
-    )
+        weights, known = weights and self._download, self._checked.get(name)
+        if known is None or (weights and known.weights_digest is None):
+            began, downloads = time.time(), not is_on_disk(name)
+            self._notify(f"{'Downloading' if downloads and weights else 'Checking'} {name}")
+            try:
+                self._checked[name] = check_backbone(name, self.data.head.outputs, download_weights=weights)
+            finally:
+                self.download_seconds += downloads * (time.time() - began)
+        return self._checked[name]
 
-    data = TrialData.of(task, space.training)
-    slugs = {name: stored["slug"] for name, stored in run.record["backbones"].items()} if run else {}
-    grids, problems = [], {}
-    for backbone in asked:
-        notify(f"Checking {backbone.name}")
-        try:
-            checked = check_backbone(backbone.name, data.head.outputs, download_weights=download_weights)
-        except InputError as error:
-            problems[backbone.name] = str(error)
-            continue
-        name = _name_in_run(checked, run, resolved)
-        if name != backbone.name:
-            notify(f"{backbone.name} has the weights of the run's backbone {name}, and counts as that one.")
-            resolved = {name if key == backbone.name else key: value for key, value in resolved.items()}
-            checked = replace(checked, name=name)
-        slugs.setdefault(name, backbone_slug(name, set(slugs.values())))
-        dimensions = dimensions_of(backbone, checked.hidden_size, checked.length_limit, checked.has_dropout)
-        resolved[name] = dimensions
-        for separate in _separate_settings(space, dimensions):
-            grid = BackboneGrid(
-                checked, dimensions | {k: (v,) for k, v in separate.items()}, separate, data, space.search
-            )
-            _check_limits(grid)
-            for texts in grid.combinations("cleaning", "template"):
-                data.add(task, checked.tokenizer, checked.tokenizer_digest, **texts)
-            grids.append(grid)
-    groups = [
-        Group(group_name(slugs[grid.backbone.name], seed, grid.separate), seed, index, grid)
-        for index, seed in enumerate(space.seeds)
-        for grid in grids
-    ]
-    backbones = tuple(Backbone.model_validate({"name": name, **dimensions}) for name, dimensions in resolved.items())
-    sizes = [(grid.backbone.name, _footprint(grid)) for grid in grids] or [("", Footprint(0, 0))]
-    footprints = dict(sorted(sizes, key=lambda each: each[1].on_host(gpu) + gpu * each[1].on_gpu))  # The largest stays.
-    trials = max(1, sum(group.trial_count for group in groups))
-    # Trials that start together cannot prune one another, so on CPUs further cores become threads.
-    useful = trials if gpu else min(trials, max(4, 2 * len(groups)))
-    allocation = allocate(machines, space.resources, footprints, useful)
-    space = space.model_copy(update={"backbones": backbones, "metric": task.info.metric})
-    return Plan(space, task, data, groups, slugs, allocation, bool(machines[0].node_id), gpu_defaults, problems)
+    @property
+    def own_device(self) -> str:
+        """Where the driver computes. On a cluster it may have no GPU."""
+        return "cuda" if self.gpu and this_machine().gpus else "cpu"
+
+    def most_at_once(self, space: Space) -> int:
+        return allocate(self.machines, space.resources, {"": Footprint(0, 0)}, MAX_GRID_POINTS).at_once
+
+    def slug(self, name: str) -> str:
+        return self._slugs.setdefault(name, backbone_slug(name, set(self._slugs.values())))
+
+    def _dimensions(self, space: Space, backbone: Backbone, checked: "CheckedBackbone | None" = None) -> Dimensions:
+        info, optuna = self.task.info, space.search.searcher == "optuna"
+        width, limit = (checked.hidden_size, checked.length_limit) if checked else (768, 512)
+        has_dropout = checked is None or checked.has_dropout
+        defaults = default_dimensions(width, limit, info.template, self.gpu_defaults, optuna, has_dropout)
+        return layered(defaults | {"loss": (_losses_for(info)[0],)}, space.grid, backbone)
+
+    def plan(self, space: Space) -> Plan:
+        task, data = self.task, self.data
+        asked = space.backbones or (default_backbones(self.gpu_defaults) if space.probes is None else ())
+        resolved = {backbone.name: self._dimensions(space, backbone) for backbone in asked}
+        own_seeds = {backbone.name: backbone.seeds for backbone in asked}
+        _check_grids(space, task.info, [(each, len(own_seeds[name] or space.seeds)) for name, each in resolved.items()])
+        grids, problems = [], {}
+        for backbone in asked:
+            try:
+                checked = self.checked(backbone.name)
+            except InputError as error:
+                problems[backbone.name] = str(error)
+                continue
+            name = _name_in_run(checked, self._run, resolved)
+            if name != backbone.name:
+                self._notify(f"{backbone.name} has the weights of the run's backbone {name}, and counts as that one.")
+                resolved = {name if key == backbone.name else key: value for key, value in resolved.items()}
+                checked = self._checked[name] = replace(checked, name=name)
+            resolved[name], own_seeds[name] = self._dimensions(space, backbone, checked), backbone.seeds
+            for separate in _separate_settings(space, resolved[name]):
+                dimensions = resolved[name] | {key: (value,) for key, value in separate.items()}
+                grid = BackboneGrid(checked, dimensions, separate, data, space.search)
+                _check_limits(grid)
+                for texts in grid.combinations("cleaning", "template"):
+                    data.add(task, checked.tokenizer, checked.tokenizer_digest, **texts)
+                grids.append(grid)
+        groups = [
+            Group(group_name(self.slug(grid.backbone.name), seed, grid.separate), seed, index, grid)
+            for grid in grids
+            for index, seed in enumerate(own_seeds[grid.backbone.name] or space.seeds)
+        ]
+        groups.sort(key=lambda group: group.seed_index)
+        backbones = [{"name": name, "seeds": own_seeds[name], **dimensions} for name, dimensions in resolved.items()]
+        named = {"backbones": tuple(map(Backbone.model_validate, backbones)), "metric": task.info.metric}
+        allocation, on_cluster = self._allocate(space, grids, groups), bool(self.machines[0].node_id)
+        space = space.model_copy(update=named)
+        return Plan(space, task, data, groups, self._slugs, allocation, on_cluster, self.gpu_defaults, problems)
+
+    def _allocate(self, space: Space, grids: list[BackboneGrid], groups: list[Group]) -> Allocation:
+        sizes = [(grid.backbone.name, _footprint(grid)) for grid in grids] or [("", Footprint(0, 0))]
+        sizes.sort(key=lambda each: each[1].on_host(self.gpu) + self.gpu * each[1].on_gpu)  # The largest stays.
+        trials = max(1, sum(group.trial_count for group in groups))
+        # Trials that start together cannot prune one another, so on CPUs further cores become threads.
+        useful = trials if self.gpu else min(trials, max(4, 2 * len(groups)))
+        return allocate(self.machines, space.resources, dict(sizes), useful)
 
 
 def _name_in_run(backbone: "CheckedBackbone", run: Run | None, taken: Container[str]) -> str:
@@ -165,24 +202,25 @@ def _separate_settings(space: Space, dimensions: Dimensions) -> list[dict[str, A
     return [dict(zip(listed, values, strict=True)) for values in itertools.product(*listed.values())]
 
 
-def _points(space: Space, dimensions: Dimensions) -> int:
+def _points(space: Space, dimensions: Dimensions, seeds: int) -> int:
     """One backbone's trials over all seeds, before merging."""
     groups = grid_size({name: dimensions[name] for name in space.search.separate if name in dimensions})
     searched = grid_size(dimensions)
     if space.search.searcher == "optuna":
         asked = groups * (space.search.trials or OPTUNA_TRIALS)
         searched = asked if any(isinstance(values, Range) for values in dimensions.values()) else min(asked, searched)
-    return searched + (len(space.seeds) - 1) * (groups if space.search.first_seed_only else searched)
+    return searched + (seeds - 1) * (groups if space.search.first_seed_only else searched)
 
 
 def _losses_for(info: TaskInfo) -> list[str]:
-    from tune_almen.training.losses import LOSSES  # It imports torch, which a refusal of the data need not wait for.
+    from tune_almen.training.losses import losses_for  # It imports torch, which a refusal need not wait for.
 
-    return [name for name, loss in LOSSES.items() if loss.targets == kind_of(info).targets]
+    return losses_for(kind_of(info).targets)
 
 
-def _check_grids(space: Space, info: TaskInfo, grids: list[Dimensions]) -> None:
-    points = sum(_points(space, dimensions) for dimensions in grids)
+def _check_grids(space: Space, info: TaskInfo, grids: list[tuple[Dimensions, int]]) -> None:
+    """Each grid comes with its number of seeds."""
+    points = sum(_points(space, *grid) for grid in grids)
     if points > MAX_GRID_POINTS:
         raise InputError(
             f"The space has {points:,} grid points, and the limit is {MAX_GRID_POINTS:,}. "
@@ -190,7 +228,7 @@ def _check_grids(space: Space, info: TaskInfo, grids: list[Dimensions]) -> None:
         )
     if space.search.trials and space.search.searcher == "grid":
         raise InputError("--trials sets how many trials Optuna draws. Add --searcher optuna, or leave it out.")
-    for dimensions in grids:
+    for dimensions, _ in grids:
         templates, losses = dimensions["template"], dimensions["loss"]
         assert isinstance(templates, tuple) and isinstance(losses, tuple)
         for template in templates:
@@ -232,7 +270,7 @@ def _footprint(grid: BackboneGrid) -> Footprint:
     frozen, trained = grid.extremes("frozen_layers"), grid.trained_share
     tokens = lengths.sum() + len(dev.token_ids)
     return Footprint(
-        weights=4 * backbone.parameters,
+        weights=4 * backbone.parameters * grid.data.fold_count,  # The folds' models train in step.
         activations=int(1.5 * 4 * floats * rows * trained),
         trained=trained,
         frozen_cache=int(min(4 * backbone.hidden_size * tokens, FROZEN_CACHE_BYTES)) if max(frozen) else 0,

@@ -1,5 +1,6 @@
 """What a run records of its search, and which later commands may continue it."""
 
+import hashlib
 import platform
 from datetime import UTC, datetime
 from functools import partial
@@ -25,7 +26,7 @@ def run_record(plan: Plan, earlier: Run | None) -> dict[str, Any]:
             "slug": plan.slugs[grid.backbone.name],
             "parameters": grid.backbone.parameters,
             "weights_digest": grid.backbone.weights_digest,
-            "grid": {key: values for key, values in grids[grid.backbone.name].items() if key != "name"},
+            "grid": {key: values for key, values in grids[grid.backbone.name].items() if key not in ("name", "seeds")},
         }
         for grid in plan.grids
     }
@@ -40,6 +41,7 @@ def run_record(plan: Plan, earlier: Run | None) -> dict[str, Any]:
         "grid_points": plan.grid_points,
         "trials": plan.trials,
         "gpu_defaults": plan.gpu_defaults,
+        "automatic": before.get("automatic"),
         "versions": {"python": platform.python_version(), **{name: _version(name) for name in _LIBRARIES}},
     }
 
@@ -57,6 +59,8 @@ def _data_record(task: Task) -> dict[str, Any]:
         "task": task.info.to_json(),
         "rows": {name: len(split) for name, split in task.splits.items()},
         "subset_of": task.subset_of,
+        "folds": task.fold_count,
+        "fold_fingerprint": None if task.folds is None else hashlib.sha256(task.folds.astype("<i8").tobytes()).hexdigest()[:32],
         "fingerprints": {name: split.fingerprint for name, split in task.splits.items()},
         "label_fingerprints": {name: split.label_fingerprint(values) for name, split in task.splits.items()},
     }
@@ -66,6 +70,10 @@ def check_same_task(run: Run, space: Space, task: Task) -> None:
     """Refuse other data or training settings. This needs no model, so it comes before any is loaded."""
     old, new = run.record, _data_record(task)
     differences = []
+    if run.folds != task.fold_count:
+        _refuse(run, [f"folds was {run.folds}, and is now {task.fold_count}"])
+    if old.get("fold_fingerprint") != new["fold_fingerprint"]:
+        differences.append("the rows fall into other folds")
     for split in ("train", "dev", "test"):
         had, has = old["rows"].get(split, 0), new["rows"].get(split, 0)
         if had != has:

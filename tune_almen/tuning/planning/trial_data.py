@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field, fields
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,8 @@ from tune_almen.data.sampling import balanced_weights, sample_rows
 from tune_almen.data.task import Task, TaskInfo
 from tune_almen.data.text.tokenization import Tokenized, tokenize
 from tune_almen.kinds import kind_of
-from tune_almen.training.encoded import Encoded
+from tune_almen.store.members import Logits
+from tune_almen.training.encoded import Encoded, full_width
 from tune_almen.training.recipe import Head, Recipe, steps_per_epoch
 
 TrialConfig = dict[str, Any]
@@ -27,6 +29,8 @@ class TrialData:
     ids: dict[str, list[str]]
     """Of dev and test."""
     labels: dict[str, np.ndarray | None]
+    folds: np.ndarray | None
+    """As in `Task.folds`."""
     _tokenized: dict[tuple[str, str, str], dict[str, Tokenized]] = field(default_factory=dict)
     _longest: dict[tuple[str, str, str], int] = field(default_factory=dict)
     _epoch_rows: dict[str, int] = field(default_factory=dict)
@@ -34,15 +38,13 @@ class TrialData:
     @classmethod
     def of(cls, task: Task, training: Training) -> "TrialData":
         ids = {name: split.ids for name, split in task.splits.items() if name != "train"}
-        return cls(task.info, training, ids, {name: split.labels for name, split in task.splits.items()})
+        return cls(task.info, training, ids, {name: split.labels for name, split in task.splits.items()}, task.folds)
 
     def add(self, task: Task, tokenizer: Any, tokenizer_digest: str, cleaning: str, template: str) -> None:
         key = (tokenizer_digest, cleaning, template)
         if key not in self._tokenized:
-            self._tokenized[key] = {
-                name: tokenize(split, task.info, tokenizer, cleaning=cleaning, template=template)
-                for name, split in task.splits.items()
-            }
+            tokens = cache(partial(tokenize, info=task.info, tokenizer=tokenizer, cleaning=cleaning, template=template))
+            self._tokenized[key] = {name: tokens(split) for name, split in task.splits.items()}  # Dev may be train.
             self._longest[key] = max(self._tokenized[key][name].longest for name in ("train", "dev"))
 
     def splits(self, tokenizer_digest: str, setting: TrialConfig) -> dict[str, Tokenized]:
@@ -63,34 +65,51 @@ class TrialData:
         assert labels is not None, "train and dev always have labels"
         return labels
 
-    def rows(self, sampling: str, seed: int) -> np.ndarray:
-        """The train rows of one epoch."""
+    def logits(self, split: str, values: np.ndarray) -> Logits:
+        """A model's outputs as they are stored."""
+        return Logits(self.ids[split], self.labels[split], full_width(values, len(self.info.labels)))
+
+    @property
+    def fold_count(self) -> int:
+        return 1 if self.folds is None else int(self.folds.max()) + 1
+
+    def sampled(self, labels: np.ndarray, sampling: str, seed: int) -> np.ndarray:
+        """Which of the rows with these labels make one epoch."""
         ratios = {"under_ratio": self.training.under_ratio, "over_ratio": self.training.over_ratio}
-        return sample_rows(self.known_labels("train"), sampling, seed, **ratios)
+        return sample_rows(labels, sampling, seed, **ratios)
+
+    def rows(self, sampling: str, seed: int, fold: int = 0) -> np.ndarray:
+        """The train rows of one epoch. With folds, those of the model that leaves out this fold."""
+        labels = self.known_labels("train")
+        among = np.arange(len(labels)) if self.folds is None else np.flatnonzero(self.folds != fold)
+        return among[self.sampled(labels[among], sampling, seed)]
 
     @property
     def head(self) -> Head:
         return kind_of(self.info).head(self.info)
 
-    def total_steps(self, setting: TrialConfig) -> int:
-        sampling = setting["sampling"]
+    def epoch_rows(self, sampling: str) -> int:
         if sampling not in self._epoch_rows:
             self._epoch_rows[sampling] = len(self.rows(sampling, seed=0))
-        per_epoch = steps_per_epoch(self._epoch_rows[sampling], setting["batch_size"])
-        return self.training.steps or self.training.epochs * per_epoch
+        return self._epoch_rows[sampling]
 
-    def recipe(self, setting: TrialConfig, seed: int) -> Recipe:
+    def total_steps(self, setting: TrialConfig) -> int:
+        per_epoch = steps_per_epoch(self.epoch_rows(setting["sampling"]), setting["batch_size"])
+        return setting.get("steps") or self.training.steps or self.training.epochs * per_epoch
+
+    def evaluation_count(self, setting: TrialConfig) -> int:
+        return setting.get("evaluations") or self.training.evaluation_count
+
+    def recipe(self, setting: TrialConfig, seed: int, labels: np.ndarray) -> Recipe:
+        """`labels` are those of an epoch's rows."""
         total_steps = self.total_steps(setting)
-        class_weights = None
-        if setting["class_weights"] == "balanced":
-            sampled = self.known_labels("train")[self.rows(setting["sampling"], seed)]
-            class_weights = balanced_weights(sampled, len(self.info.labels))
+        is_balanced = setting["class_weights"] == "balanced"
         warmup_steps = setting.get("warmup_steps", math.ceil(round(setting.get("warmup", 0) * total_steps, 6)))
         derived = {
             "seed": seed,
             "total_steps": total_steps,
             "warmup_steps": warmup_steps,
-            "class_weights": class_weights,
+            "class_weights": balanced_weights(labels, len(self.info.labels)) if is_balanced else None,
         }
         values = dict(self.training) | setting | derived
         return Recipe(**{each.name: values[each.name] for each in fields(Recipe)})

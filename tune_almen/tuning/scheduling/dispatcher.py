@@ -3,7 +3,7 @@
 import copy
 import time
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from search_spaces.errors import WorkError
@@ -11,7 +11,7 @@ from tune_almen.command import Notify
 from tune_almen.store.tensorboard_log import TensorBoardLog
 from tune_almen.store.trials import Status, Trial
 from tune_almen.store.writer import RunWriter
-from tune_almen.tuning.execution.jobs import Job, Report, ScoreJob, Timing, TrainJob
+from tune_almen.tuning.execution.jobs import Job, RefitJob, Report, ScoreJob, Timing, TrainJob
 from tune_almen.tuning.planning.groups import Group
 from tune_almen.tuning.scheduling.budget import Budget
 from tune_almen.tuning.scheduling.pruning import Pruner
@@ -20,22 +20,30 @@ from tune_almen.tuning.scheduling.trial_queue import TrialQueue
 RETRIES = 2
 _TABLE_SECONDS = 2.0
 
+More = Callable[[TrialQueue, dict[str, Timing]], TrialQueue | None]
+"""Asked, with each group's timing, when all is done. It gives a queue with further trials, or None to end."""
+
 
 class Dispatcher:
     """It writes each decision to the run before a worker acts on it."""
 
     def __init__(
-        self, queue: TrialQueue, writer: RunWriter, folders: dict[str, Path], budget: Budget | None, notify: Notify
+        self,
+        queue: TrialQueue,
+        writer: RunWriter,
+        folders: dict[str, Path],
+        budget: Budget | None,
+        notify: Notify,
+        more: More | None = None,
     ) -> None:
-        self.queue, self.budget = queue, budget
+        self.budget, self._more = budget, more
         self.live: dict[str, Job] = {}
         self.timings: dict[str, Timing] = {}
         """The latest of each group."""
         self.unscorable: dict[str, str] = {}
-        """Groups whose member could not be scored on test, with the cause."""
+        """Groups whose member could not be scored on test or refitted, with the cause."""
         self._writer, self._run, self._folders, self._notify = writer, writer.run, folders, notify
-        self._groups = {group.name: group for group in self.queue.groups}
-        self._pruners = {name: Pruner(g.grid, queue.metric, queue.of(g)) for name, g in self._groups.items()}
+        self._take(queue)
         self._tensorboard = TensorBoardLog(self._run.tensorboard_folder, queue.metric)
         self._trials: dict[str, Trial] = {}
         self._turns: Counter[str] = Counter()
@@ -45,14 +53,19 @@ class Dispatcher:
         self._table_written = 0.0
         self._next_order = max((trial.order or 0 for trial in queue.all()), default=0) + 1
 
+    def _take(self, queue: TrialQueue) -> None:
+        self.queue = queue
+        self._groups = {group.name: group for group in queue.groups}
+        self._pruners = {name: Pruner(g.grid, queue.metric, queue.of(g)) for name, g in self._groups.items()}
+
     def next_job(self) -> Job | None:
         """None if nothing can start now. If no job is live either, the search is over."""
         running = Counter(job.group for job in self.live.values())
-        scoring = {job.group for job in self.live.values() if isinstance(job, ScoreJob)}
+        scoring = {job.group for job in self.live.values() if not isinstance(job, TrainJob)}
         trainable = [group for group in self.queue.groups if group.name not in scoring and self._may_train(group)]
         for group in self.queue.groups:
-            if group not in trainable and not running[group.name] and self._awaits_scoring(group):
-                return self._launch(ScoreJob(group.name, group.grid.backbone.tokenizer_digest))
+            if group not in trainable and not running[group.name] and (job := self._closing_job(group)):
+                return self._launch(job)
         if self.budget:
             trainable.sort(key=self._place_in_turn)
         else:  # Seed by seed, so that later ones learn the order; dear backbones first, so that workers end together.
@@ -61,7 +74,11 @@ class Dispatcher:
             if trial := self.queue.next_trial(group):
                 return self._launch(self._train_job(group, trial))
         # A group that turned out to have nothing left may now await scoring.
-        return self.next_job() if trainable else None
+        if not trainable and not self.live and self._more and (longer := self._more(self.queue, self.timings)):
+            self._take(longer)
+        elif not trainable:
+            return None
+        return self.next_job()
 
     def _place_in_turn(self, group: Group) -> tuple[int, ...]:
         """The turns go on across commands. Cheap backbones go first, so that the time they leave goes to dear ones."""
@@ -77,15 +94,20 @@ class Dispatcher:
     def _has_member(self, group: Group) -> bool:
         return self._run.member(group.name) is not None
 
-    def _awaits_scoring(self, group: Group) -> bool:
-        member = self._run.member(group.name)
+    def _closing_job(self, group: Group) -> Job | None:
+        """What is left to do for the member of a group that trains no more."""
+        member, backbone, search = self._run.member(group.name), group.grid.backbone, group.grid.search
         if member is None or group.name in self.unscorable:
-            return False
+            return None
         if "test" in group.grid.data.ids and not member.has_logits("test"):
-            return True
-        if not group.grid.search.keep_weights:
-            self._writer.drop_weights(member)
-        return False
+            return ScoreJob(group.name, backbone.tokenizer_digest)
+        refit = self._run.refit_of(member)
+        if search.refit and refit is None:
+            return RefitJob(group.name, backbone.tokenizer_digest, self._folders[backbone.name])
+        if not search.keep_weights:
+            for each in filter(None, (member, refit)):
+                self._writer.drop_weights(each)
+        return None
 
     def _may_train(self, group: Group) -> bool:
         if not self.queue.unstarted(group):
@@ -94,7 +116,7 @@ class Dispatcher:
             return False
         if self.budget is None:
             return True
-        if not self._has_member(group) and not self._turns[group.name]:
+        if self.budget.slack is not None or not (self._has_member(group) or self._turns[group.name]):
             return time.time() < self.budget.end
         return self.budget.allows_another_trial(self.timings.get(group.name), self._unscored_besides(group))
 
@@ -109,7 +131,9 @@ class Dispatcher:
 
     def _lacks_test(self, group: Group) -> bool:
         member = self._run.member(group.name)
-        return member is not None and not member.has_logits("test")
+        if member is None:
+            return False
+        return not member.has_logits("test") or (group.grid.search.refit and self._run.refit_of(member) is None)
 
     def _stages_without_member(self, starting: Group) -> list[int]:
         """How many groups without a member can start now, and how many wait for their first seed's."""
@@ -155,12 +179,15 @@ class Dispatcher:
                 f"The disk is full: {report.failure}. Free some space at {self._run.folder}, then run the same "
                 "command again to continue."
             )
-        if isinstance(job, ScoreJob):
-            if report.failure:
-                self.unscorable[job.group] = report.failure
-            del self.live[job.name]
-            return False
+        if not isinstance(job, TrainJob):
+            if cause := report.failure or report.diverged:
+                self.unscorable[job.group] = f"{'scored on test' if isinstance(job, ScoreJob) else 'refitted'}: {cause}"
+            if not report.goes_on:
+                del self.live[job.name]
+            return report.goes_on
         trial = self._trials[job.name]
+        if report.total_steps:
+            trial.end_at(report.total_steps)
         trial.seconds += report.seconds
         if report.timing:
             self.timings[trial.group] = report.timing
@@ -203,7 +230,7 @@ class Dispatcher:
             self.on_report(job, Report(0, failure=f"its worker died {RETRIES + 1} times: {cause}"))
             return
         self._notify(f"Warning: the worker of {job.name} died, and it is tried again: {cause}")
-        if isinstance(job, ScoreJob):
+        if not isinstance(job, TrainJob):
             del self.live[job.name]
             return
         # The operating system kills for lack of memory without saying so, so a second death is taken for that.

@@ -23,7 +23,7 @@ _GPU_STRETCH = 10
 
 def _expected_share(group: Group, done: float, first: bool) -> float:
     """The share of its steps that a trial is expected still to take, having taken the share `done`."""
-    count = group.grid.data.training.evaluation_count
+    count = group.grid.evaluation_count
     # ASHA passes one trial in `reduction_factor`, and fewer when the best ones come first.
     passing = 1.0 if first else 0.75 / group.grid.search.reduction_factor
     expected, alive = 0.0, 1.0
@@ -43,7 +43,7 @@ def _group_seconds(queue: TrialQueue, group: Group, timing: Timing) -> list[floa
     seconds = []
     for index, trial in enumerate(sorted(open_trials, key=lambda trial: -trial.step if trial else 0)):
         steps, done = (trial.total_steps, trial.step / trial.total_steps) if trial else (likely_steps, 0.0)
-        whole = steps * timing.step + min(steps, data.training.evaluation_count) * timing.dev
+        whole = steps * timing.step + min(steps, group.grid.evaluation_count) * timing.dev
         seconds.append(whole * _expected_share(group, done, needs_full_trial and index == 0) + timing.load * (not done))
     return [*seconds, timing.test] if seconds else []
 
@@ -78,8 +78,8 @@ def _time_steps(grid: BackboneGrid, allocation: Allocation) -> Timing:
 
     data, setting = grid.data, grid.likeliest
     encoded = data.encoded(grid.backbone.tokenizer_digest, setting)
-    recipe = replace(data.recipe(setting, seed=0), learning_rate=1e-6, total_steps=10**6)
     rows = data.rows(setting["sampling"], seed=0)
+    recipe = replace(data.recipe(setting, 0, data.known_labels("train")[rows]), learning_rate=1e-6, total_steps=10**6)
     device = "cuda" if allocation.gpus and torch.cuda.is_available() else "cpu"
     threads_before = torch.get_num_threads()
     torch.set_num_threads(allocation.cpus)
@@ -103,4 +103,5 @@ def _time_steps(grid: BackboneGrid, allocation: Allocation) -> Timing:
     step_tokens = sizes["train"] / len(encoded["train"]) * len(rows) / steps_per_epoch(len(rows), recipe.batch_size)
     test = load + scoring * sizes["test"] if "test" in sizes else 0.0
     rate = statistics.median(rates) if device == "cpu" else min(rates)
-    return Timing(load, rate * step_tokens, scoring * sizes["dev"], test)
+    folds = data.fold_count
+    return Timing(folds * load, folds * rate * step_tokens, scoring * sizes["dev"], folds * test)

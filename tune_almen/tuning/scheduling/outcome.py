@@ -1,14 +1,23 @@
 """Judging a search that has stopped."""
 
+from collections.abc import Iterator
+
 from search_spaces.errors import WorkError
 from tune_almen.command import Notify
 from tune_almen.formatting import counted
+from tune_almen.store.members import QUICK, Member
+from tune_almen.store.run import Run
 from tune_almen.store.writer import RunWriter
 from tune_almen.tuning.scheduling.trial_queue import TrialQueue
 
+_STILL_FALLING = 0.9
+"""A dev loss under this share of that of the evaluation before has not levelled off."""
 
-def conclude(queue: TrialQueue, writer: RunWriter, unscorable: dict[str, str], notify: Notify) -> None:
-    """Record whether the search is finished, and raise WorkError if a group has no usable result."""
+
+def conclude(
+    queue: TrialQueue, writer: RunWriter, unscorable: dict[str, str], notify: Notify, *, must_train: bool
+) -> None:
+    """Record whether the search is finished. With `must_train`, raise WorkError if a group has no usable result."""
     run = writer.run
     problems, finished = [], all(queue.is_over(group) for group in queue.groups)
     for group in queue.groups:
@@ -24,17 +33,48 @@ def conclude(queue: TrialQueue, writer: RunWriter, unscorable: dict[str, str], n
             )
             problems.append(f"{group.name} has no usable result: {cause}.")
         elif group.name in unscorable:
-            problems.append(f"{group.name} could not be scored on test: {unscorable[group.name]}.")
+            problems.append(f"{group.name} could not be {unscorable[group.name]}.")
         elif "test" in group.grid.data.ids and not member.has_logits("test"):
             finished = False
             notify(f"Warning: the time budget ended before {group.name} was scored on test.")
+        elif group.grid.search.refit and run.refit_of(member) is None:
+            finished = False
+            notify(f"Warning: the time budget ended before {group.name} was refitted.")
         if member is not None and failed:
             count = counted(len(failed), "trial")
             notify(f"Warning: {count} of {group.name} failed, the first because of {failed[0].reason}.")
         if member is not None and all(e.at_chance for trial in queue.of(group) for e in trial.evaluations):
             notify(f"Warning: no trial of {group.name} rose above chance. Try other learning rates, or more training.")
+    for warning in [*_doubts(run, queue), *([] if must_train else problems)]:
+        notify(f"Warning: {warning}")
+    problems *= must_train
     writer.tidy()
     writer.update(finished=finished and not problems)
     if problems:
-        kept = f"The members found so far ({len(run.members())}) are kept. " if run.members() else ""
+        kept = f"The members found so far ({len(run.all_members())}) are kept. " if run.all_members() else ""
         raise WorkError("\n".join([*problems, f"{kept}{run.log_file} has the details."]))
+
+
+def _doubts(run: Run, queue: TrialQueue) -> Iterator[str]:
+    """Signs that the best fine-tuned member could be better."""
+    metric = queue.metric
+
+    def best(members: list[Member]) -> Member | None:
+        return max(members, key=lambda member: metric.sign * member.info.dev_score, default=None)
+
+    if (winner := best(run.members(run.trained_kind))) is None:
+        return
+    info, advice = winner.info, "Give a longer --time-budget." if run.is_automatic else "Try more --epochs."
+    floor = best([member for kind in QUICK for member in run.members(kind)])
+    if floor and metric.sign * (floor.info.dev_score - info.dev_score) > 0:
+        yield (
+            f"the best fine-tuned member, {info.name}, is under the floor: its dev {metric.title} is "
+            f"{metric.show(info.dev_score)}, and that of {floor.info.name} is {metric.show(floor.info.dev_score)}. "
+            "The ensemble will weigh them accordingly."
+        )
+    trial = run.trial(info.trial)
+    *earlier, last = trial.evaluations
+    is_short = trial.total_steps * trial.setting["batch_size"] < run.record["rows"]["train"] and run.is_automatic
+    if info.step == last.step and (last.loss < _STILL_FALLING * earlier[-1].loss if earlier else is_short):
+        sign = "its dev loss was still falling fast" if earlier else "it had time for less than one pass over train"
+        yield f"{info.name} was probably still improving when it ended: {sign}. {advice}"

@@ -18,7 +18,7 @@ class Pruner:
     def __init__(self, grid: BackboneGrid, metric: Metric, earlier: list[Trial]) -> None:
         self._metric = metric
         self._rungs = grid.rungs
-        self._evaluations = grid.data.training.evaluation_count
+        self._evaluations = grid.evaluation_count
         self._known: set[str] = set()
         self._asha = ASHAScheduler(
             time_attr="evaluation",

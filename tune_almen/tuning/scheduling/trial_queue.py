@@ -15,7 +15,8 @@ from tune_almen.tuning.planning.trial_data import TrialConfig
 
 
 class TrialQueue:
-    def __init__(self, groups: list[Group], metric: Metric, recorded: list[Trial]) -> None:
+    def __init__(self, groups: list[Group], metric: Metric, recorded: list[Trial], *, retry: bool = True) -> None:
+        """With `retry`, failed trials run again, since their cause may have been fixed."""
         self.groups, self.metric = groups, metric
         self._by_group: dict[str, list[Trial]] = defaultdict(list)
         self._names = {trial.name for trial in recorded}
@@ -23,7 +24,7 @@ class TrialQueue:
         names = {group.name for group in groups}
         for trial in recorded:
             self._by_group[trial.group].append(trial)
-            if trial.status == "failed" and trial.group in names:  # Its cause may have been fixed since.
+            if retry and trial.status == "failed" and trial.group in names:
                 trial.status, trial.reason, trial.step, trial.evaluations = "pending", "", 0, []
         self._planned = {group.name: self._plan_trials(group) for group in groups}
 

@@ -1,0 +1,136 @@
+"""Test scores against time: the search with no settings, beside AutoGluon, SetFit, TF-IDF and a frozen probe.
+
+Each contender runs in a process of its own, on the cores that this one may use. Results are added to a file, and
+those that it already holds are not run again. With no contender named, it only prints and plots the file.
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from filelock import FileLock
+
+from benchmarks.commands import timed
+from benchmarks.quality_peers import PEERS
+from benchmarks.quality_sets import SETS, QualitySet
+from reports.blocks import COLOURS, new_figure
+from tune_almen.formatting import TextTable
+from tune_almen.metrics import METRICS, class_counts
+from tune_almen.tuning.planning.hardware import usable_cpus
+
+RESULTS = Path(__file__).with_name("quality.jsonl")
+CONTENDERS = ("ours", *PEERS)
+UNTIMED = ("tf-idf", "probe")
+"""They take what they take, so they run once."""
+
+Result = dict[str, Any]
+
+
+def run_ours(data: QualitySet, folder: Path, minutes: float) -> Result:
+    words = [word for path in sorted(folder.glob("*.csv")) for word in (f"--{path.stem}", path)]
+    words += ["--choices", "option0", "option1"] * data.is_choice
+    run = folder / "run"
+    search = timed("tune_almen.search", *words, "--metric", data.metric, "--time-budget", f"{minutes}m", "--out", run)
+    timed("ensemble.fit", run)
+    (run / "ensemble" / "test_predictions.csv").rename(folder / "predictions.csv")
+    record = json.loads((run / "ensemble" / "ensemble.json").read_text())
+    weights = record["methods"][record["chosen"]]["weights"]
+    return {"search_seconds": round(search), "members": [name for name, weight in weights.items() if weight]}
+
+
+def run_peer(name: str, python: str, data: QualitySet, folder: Path, minutes: float) -> None:
+    script = Path(__file__).with_name("quality_peers.py")
+    quiet = {"HF_HUB_OFFLINE": "1", "HF_HUB_DISABLE_TELEMETRY": "1", "WANDB_MODE": "offline"}
+    command = [python, "-P", script, name, folder, data.metric, str(60 * minutes)]
+    done = subprocess.run(command, env=os.environ | quiet, cwd=folder, capture_output=True, text=True)
+    if done.returncode:
+        raise SystemExit(f"{name} ended with status {done.returncode}:\n{done.stderr[-3000:]}")
+
+
+def test_score(folder: Path, metric: str) -> float:
+    labels = pd.read_csv(folder / "test.csv", dtype=str)["label"]
+    predictions = pd.read_csv(folder / "predictions.csv", dtype=str)["prediction"]
+    numbers, classes = pd.factorize(pd.concat([predictions, labels]), sort=True)
+    counts = class_counts(*numbers.reshape(2, len(labels)), len(classes))
+    return round(100 * float(METRICS[metric].from_counts(*counts, 1)), 2)
+
+
+def measure(contender: str, name: str, minutes: float, data: Path, python: str, keep: Path | None) -> Result:
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = (keep.absolute() if keep else Path(scratch)) / f"{contender}-{name}-{minutes:g}"
+        SETS[name].write(data, folder)
+        began, more = time.perf_counter(), {}
+        if contender == "ours":
+            more = run_ours(SETS[name], folder, minutes)
+        else:
+            run_peer(contender, python, SETS[name], folder, minutes)
+        return {"seconds": round(time.perf_counter() - began), "score": test_score(folder, SETS[name].metric), **more}
+
+
+def stored(path: Path) -> list[Result]:
+    return [json.loads(line) for line in path.read_text().splitlines()] if path.exists() else []
+
+
+def table(results: list[Result]) -> TextTable:
+    found = {(each["contender"], each["minutes"], each["set"]): each for each in results}
+    rows = []
+    for contender, minutes in sorted({key[:2] for key in found}, key=lambda key: (CONTENDERS.index(key[0]), key[1])):
+        cells = {name: found.get((contender, minutes, name)) for name in SETS}
+        shown = {name: f"{each['score']:.1f} ({each['seconds']} s)" if each else "-" for name, each in cells.items()}
+        rows.append({"contender": f"{contender}, {minutes:g} min" if minutes else contender, **shown})
+    return TextTable("Test scores, and the time of the whole process", rows)
+
+
+def plot(results: list[Result], path: Path) -> None:
+    figure = new_figure(10, 6)
+    for axes, (name, data) in zip(figure.subplots(2, 3).flat, SETS.items(), strict=True):
+        for contender, colour in zip(CONTENDERS, COLOURS, strict=False):
+            own = [each for each in results if (each["contender"], each["set"]) == (contender, name)]
+            points = sorted((each["seconds"] / 60, each["score"]) for each in own)
+            marker = "s" if contender in UNTIMED else "o-"
+            axes.plot([x for x, _ in points], [y for _, y in points], marker, color=colour, label=contender)
+        axes.set(title=name, xlabel="minutes", ylabel=f"test {METRICS[data.metric].title}", xlim=(0, None))
+    figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=len(CONTENDERS), frameon=False)
+    figure.savefig(path, dpi=100)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--contenders", nargs="+", choices=CONTENDERS, default=[])
+    parser.add_argument("--sets", nargs="+", choices=SETS, default=list(SETS))
+    parser.add_argument("--minutes", nargs="+", type=float, default=[1, 3, 10])
+    parser.add_argument("--data", type=Path, default=os.environ.get("TUNE_ALMEN_OFFICIAL_DATA"))
+    parser.add_argument("--peer-python", default=sys.executable, help="The Python of the peers' environment.")
+    parser.add_argument("--results", type=Path, default=RESULTS)
+    parser.add_argument("--keep", type=Path, help="A folder in which to keep the runs.")
+    parser.add_argument("--plot", type=Path, help="A picture to write.")
+    flags = parser.parse_args()
+    if flags.contenders and flags.data is None:
+        parser.error("give --data, or set TUNE_ALMEN_OFFICIAL_DATA")
+
+    for contender in flags.contenders:
+        for minutes in [0] if contender in UNTIMED else flags.minutes:
+            for name in flags.sets:
+                key = {"contender": contender, "set": name, "minutes": minutes, "cores": usable_cpus()}
+                if not any(key.items() <= each.items() for each in stored(flags.results)):
+                    line = json.dumps(
+                        key | measure(contender, name, minutes, flags.data, flags.peer_python, flags.keep)
+                    )
+                    with FileLock(Path(tempfile.gettempdir()) / "quality.lock"), flags.results.open("a") as file:
+                        print(line, file=file)
+                    print(line, flush=True)
+    results = stored(flags.results)
+    print(table(results).markdown())
+    if flags.plot:
+        plot(results, flags.plot)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,95 @@
+"""What the members that a search stores have in common: a folder of logits and a model, in a run or an export."""
+
+import hashlib
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from ensemble.fitting.record import Ensemble, Origin
+from ensemble.members.base import LoadedModel, MemberKind, StoredModel
+from ensemble.members.pool import MemberOutputs
+from search_spaces import InputError
+from tune_almen.command import Notify
+from tune_almen.store.ensembles import SPLITS, EnsembleFolder
+from tune_almen.store.members import Logits, Member
+from tune_almen.store.run import Run
+
+
+class MemberFolder(ABC):
+    def __init__(self, ensemble: Ensemble, origin: Origin) -> None:
+        self._origin, run = origin, ensemble.run_of(origin)
+        self._advice = "Fit the ensemble again." if run else "Export the ensemble again."
+        export = EnsembleFolder(ensemble.folder)
+        member = (
+            run.member(str(origin.name_in_run), origin.kind)
+            if run
+            else export.exported_member(origin.name, origin.kind)
+        )
+        if member is None:
+            raise InputError(f"The member {origin.name} of {ensemble.folder} is gone. {self._advice}")
+        self._member, self.task = member, member.info.task
+        self._check_unchanged(member)
+        if not member.model_folder.is_dir():
+            raise InputError(
+                f"The member {origin.name} has logits but no model ({member.model_folder} is missing). "
+                "To predict or export, search without --no-weights (search.keep_weights = true)."
+            )
+
+    def _check_unchanged(self, member: Member) -> None:
+        """A search that is still running may replace a member at any time, also while it is loaded or copied."""
+        origin, info = self._origin, member.info
+        if (info.trial, info.step, _digest(member.logits("dev"))) != (origin.trial, origin.step, origin.digest):
+            raise InputError(f"The member {origin.name} was replaced after the ensemble was fitted. {self._advice}")
+
+    def load(self, device: str | None, notify: Notify) -> LoadedModel:
+        model = self._load(device, notify)
+        self._check_unchanged(Member.open(self._member.folder))
+        return model
+
+    @abstractmethod
+    def _load(self, device: str | None, notify: Notify) -> LoadedModel:
+        """Import the back end here, since `fit` and `export` do without torch."""
+
+    def export(self, folder: EnsembleFolder) -> None:
+        self._check_unchanged(folder.copy_member(self._origin.name, self._member))
+
+    def card_cells(self) -> dict[str, str]:
+        info, setting = self._member.info, self._member.info.setting
+        others = {key: value for key, value in setting.items() if key not in ("max_length", "cleaning", "template")}
+        return {
+            "kind": info.kind,
+            # A card gets published, and a local path says more about its author than about the model.
+            "backbone": Path(info.backbone).name if Path(info.backbone).is_absolute() else info.backbone or "-",
+            "seed": str(info.seed),
+            "max length": str(setting.get("max_length", "-")),
+            "cleaning": str(setting.get("cleaning", "none")),
+            "template": setting.get("template", self.task.template) or "none",
+            "training": ", ".join(f"{key} = {value}" for key, value in {**others, "step": info.step}.items()),
+        }
+
+    def card_example(self) -> str | None:
+        return None
+
+
+@dataclass(frozen=True)
+class StoredKind(MemberKind):
+    name: str
+    folder: type[MemberFolder]
+
+    def in_run(self, run: Run) -> list[MemberOutputs]:
+        found = []
+        for member in (each for each in run.all_members() if each.info.kind == self.name):
+            info = member.info
+            splits = {split: member.logits(split) for split in SPLITS if split == "dev" or member.has_logits(split)}
+            origin = Origin(name_in_run=info.name, digest=_digest(splits["dev"]), **vars(info))
+            found.append(MemberOutputs(origin, splits, info.fingerprints))
+        return found
+
+    def model(self, ensemble: Ensemble, origin: Origin) -> StoredModel:
+        return self.folder(ensemble, origin)
+
+
+def _digest(dev: Logits) -> str:
+    return hashlib.sha256(np.ascontiguousarray(dev.values, dtype="<f4").tobytes()).hexdigest()[:32]

@@ -1,0 +1,72 @@
+"""A frozen encoder on a task: the vectors of its rows, each computed once, and how long they take."""
+
+import time
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from tune_almen.data.task import Task
+from tune_almen.data.text.tokenization import tokenize
+from tune_almen.quick.fitting import LinearFitter, Validation, learning_order
+from tune_almen.training.encoded import Encoded
+from tune_almen.training.linear import Features
+from tune_almen.training.models import load_backbone
+from tune_almen.training.pooling import pooling_scorer
+
+if TYPE_CHECKING:
+    from tune_almen.tuning.planning.backbones import CheckedBackbone
+
+PENALTIES = (1.0, 0.1, 0.01)
+DEPTHS = ("both", "last", "middle")
+
+
+class FrozenEncoder:
+    """Train rows are taken in their `learning_order`, so a larger sample reuses the vectors of a smaller one."""
+
+    def __init__(self, backbone: "CheckedBackbone", task: Task, max_length: int, device: str, precision: str) -> None:
+        self.backbone, self.max_length, self.order = backbone, max_length, learning_order(task)
+        self._task, self._fitter = task, LinearFitter(task, PENALTIES)
+        self._scorer = pooling_scorer(load_backbone(str(backbone.folder), outputs=1, seed=0), device, precision)
+        self._known: Features | None = None
+        self.seconds, self.tokens = 0.0, 0
+        """Of all that it has encoded."""
+
+    def encoded(self, split: str, rows: np.ndarray | None = None) -> Encoded:
+        chosen = self._task.splits[split] if rows is None else self._task.splits[split].take(rows)
+        return tokenize(chosen, self._task.info, self.backbone.tokenizer).cut(self.max_length)
+
+    def features(self, encoded: Encoded) -> Features:
+        began = time.monotonic()
+        vectors = self._scorer.outputs(encoded)
+        self.seconds, self.tokens = self.seconds + time.monotonic() - began, self.tokens + len(encoded.token_ids)
+        return Features(vectors, np.diff(encoded.row_starts))
+
+    @property
+    def known_rows(self) -> int:
+        return 0 if self._known is None else len(self._known.options)
+
+    def first_rows(self, count: int) -> Features:
+        if len(new := self.order[self.known_rows : count]):
+            features = self.features(self.encoded("train", new))
+            self._known = features if self._known is None else self._known.joined(features)
+        assert self._known is not None
+        return self._known.take(np.arange(min(count, self.known_rows)))
+
+    @cached_property
+    def tokens_a_row(self) -> float:
+        sample = self.encoded("train", self.order[:1000])
+        return len(sample.token_ids) / len(sample)
+
+    def best_depth(self, count: int) -> tuple[str, Validation]:
+        """Which vectors serve best in cross-validation on the first train rows."""
+        features, rows = self.first_rows(count), self.order[:count]
+        tried = {depth: self._fitter.in_folds(at_depth(features, depth), rows) for depth in DEPTHS}
+        return min(tried.items(), key=lambda pair: pair[1].loss)
+
+
+def at_depth(features: Features, depth: str) -> Features:
+    """Each vector has the middle layer's mean, and then the last one's."""
+    half = features.values.shape[1] // 2
+    columns = {"both": slice(None), "last": slice(half, None), "middle": slice(half)}[depth]
+    return Features(features.values[:, columns], features.options)

@@ -1,0 +1,80 @@
+"""Fitting a quick member's linear model: its penalty is chosen on dev or in the folds, and never on test."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from tune_almen.data.splitting import assign_folds
+from tune_almen.data.task import Task
+from tune_almen.kinds import kind_of
+from tune_almen.training.encoded import full_width
+from tune_almen.training.linear import Features, Linear, LinearProblem
+from tune_almen.training.losses import losses_for
+
+_SCALES = (0.35, 0.5, 0.7, 1, 1.4, 2, 3)
+_METRICS_OF_RARE_CLASSES = ("f1", "macro-f1")
+
+
+@dataclass(frozen=True, eq=False)
+class Validation:
+    """Logits of rows that their model had not seen."""
+
+    penalty: float
+    logits: np.ndarray
+    loss: float
+    """At the best of a few temperatures, since the ensemble fits one."""
+    model: Linear
+    """With folds, that of the last one."""
+
+
+def learning_order(task: Task) -> np.ndarray:
+    """The train rows, shuffled so that any number of the first make a good sample.
+
+    Each class keeps its share, or gets an equal one where the metric cares for rare classes.
+    """
+    order = np.random.default_rng(0).permutation(len(task.train))
+    strata = kind_of(task.info).strata(task.train.known_labels)[order]
+    counts, by_class = np.bincount(strata), np.argsort(strata, kind="stable")
+    ranks = np.empty(len(order))
+    ranks[by_class] = np.arange(len(order)) - np.repeat(np.cumsum(counts) - counts, counts)
+    places = ranks if task.info.metric in _METRICS_OF_RARE_CLASSES else ranks / counts[strata]
+    return order[np.argsort(places, kind="stable")]
+
+
+class LinearFitter:
+    def __init__(self, task: Task, penalties: Sequence[float]) -> None:
+        self._task, self._penalties, self._kind = task, penalties, kind_of(task.info)
+
+    def _problem(self, features: Features, labels: np.ndarray) -> LinearProblem:
+        outputs = self._kind.head(self._task.info).outputs
+        return LinearProblem(features, labels, outputs, losses_for(self._kind.targets)[0])
+
+    def logits(self, model: Linear, features: Features) -> np.ndarray:
+        return full_width(model.logits(features), len(self._task.info.labels))
+
+    def on_dev(self, train: Features, rows: np.ndarray, dev: Features) -> Validation:
+        """`rows` are the train rows that `train` holds."""
+        problem = self._problem(train, self._task.train.known_labels[rows])
+        models = [problem.solve(penalty) for penalty in self._penalties]
+        return self._best(models, [self.logits(model, dev) for model in models], self._task.dev.known_labels)
+
+    def in_folds(self, train: Features, rows: np.ndarray, folds: np.ndarray | None = None) -> Validation:
+        """Without `folds`, the rows are cut into two."""
+        split = self._task.train.take(rows)
+        folds = assign_folds(split, 2, 0, "Train", self._kind.strata) if folds is None else folds
+        logits = np.empty((len(self._penalties), len(rows), len(self._task.info.labels)), np.float32)
+        for fold in np.unique(folds):
+            seen, unseen = np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)
+            problem = self._problem(train.take(seen), split.known_labels[seen])
+            models = [problem.solve(penalty) for penalty in self._penalties]
+            logits[:, unseen] = [self.logits(model, train.take(unseen)) for model in models]
+        return self._best(models, list(logits), split.known_labels)
+
+    def _best(self, models: list[Linear], logits: list[np.ndarray], labels: np.ndarray) -> Validation:
+        losses = [min(self._kind.dev_loss(scale * each, labels) for scale in _SCALES) for each in logits]
+        best = int(np.argmin(losses))
+        return Validation(self._penalties[best], logits[best], losses[best], models[best])
+
+    def refit(self, features: Features, labels: np.ndarray, validated: Validation) -> Linear:
+        return self._problem(features, labels).solve(validated.penalty, start=validated.model)

@@ -1,0 +1,127 @@
+"""Fitting a run's quick members, and storing them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from tune_almen.data.task import Task
+from tune_almen.kinds import kind_of, metric_of
+from tune_almen.quick.encoder import PENALTIES, FrozenEncoder, at_depth
+from tune_almen.quick.fitting import LinearFitter, learning_order
+from tune_almen.quick.ngrams import MOST_WEIGHTS, Vocabulary
+from tune_almen.store.members import NGRAMS, PROBE, Logits, Member, MemberInfo
+from tune_almen.store.run import Run
+from tune_almen.store.writer import copy_checkpoint, new_member
+from tune_almen.training.linear import Features
+
+NGRAM_PENALTIES = (0.5, 0.05)
+DEPTH_ROWS = 1000
+"""A probe's depth is chosen on so many train rows."""
+
+
+def probe_name(slug: str) -> str:
+    return f"{slug}-probe"
+
+
+@dataclass(frozen=True, eq=False)
+class QuickMembers:
+    run: Run
+    task: Task
+    refit: bool
+    keep_weights: bool
+
+    @property
+    def learn_from_dev(self) -> bool:
+        """Fitting again costs a linear model next to nothing, so it takes back the rows that were held out of train."""
+        return self.refit or self.task.dev_is_held_out
+
+    def has(self, name: str, kind: str) -> bool:
+        member = self.run.member(name, kind)
+        return member is not None and member.info.learnt_from_dev >= self.learn_from_dev
+
+    def _rows(self, count: int | None) -> np.ndarray:
+        """With folds every row needs its logits, so all are used."""
+        return learning_order(self.task)[: count if self.task.folds is None else None]
+
+    def ngrams(self, count: int | None) -> Member:
+        """`count` limits the train rows."""
+        info, rows = self.task.info, self._rows(count)
+        train = self.task.train.take(rows)
+        texts = list(chain(*chain(*kind_of(info).sequences(train))))
+        weights_each = kind_of(info).head(info).outputs * (3 if len(kind_of(info).placeholders(info)) > 1 else 1)
+        vocabulary = Vocabulary.of(texts, MOST_WEIGHTS // weights_each)
+        features = vocabulary.features(train, info)
+        return self._fit(
+            LinearFitter(self.task, NGRAM_PENALTIES),
+            features,
+            rows,
+            lambda split: vocabulary.features(self.task.splits[split], info),
+            lambda member: vocabulary.save(member.vocabulary_file),
+            name=NGRAMS,
+            kind=NGRAMS,
+            backbone="",
+            setting={"template": ""},
+            flops_per_row=2 * features.values.size / len(rows) * kind_of(info).head(info).outputs,
+        )
+
+    def probe(self, encoder: FrozenEncoder, slug: str, count: int | None) -> Member:
+        rows, backbone = self._rows(count), encoder.backbone
+        depth, _ = encoder.best_depth(min(DEPTH_ROWS, len(rows)))
+        return self._fit(
+            LinearFitter(self.task, PENALTIES),
+            at_depth(encoder.first_rows(len(rows)), depth),
+            rows,
+            lambda split: at_depth(encoder.features(encoder.encoded(split)), depth),
+            lambda member: copy_checkpoint(backbone.folder, member.encoder_folder),
+            name=probe_name(slug),
+            kind=PROBE,
+            backbone=backbone.name,
+            setting={"max_length": encoder.max_length, "depth": depth},
+            flops_per_row=backbone.flops_per_token * encoder.tokens_a_row,
+        )
+
+    def _fit(
+        self,
+        fitter: LinearFitter,
+        train: Features,
+        rows: np.ndarray,
+        features_of: Callable[[str], Features],
+        save_features: Callable[[Member], None],
+        setting: dict[str, Any],
+        **identity: Any,
+    ) -> Member:
+        task, labels = self.task, self.task.train.known_labels[rows]
+        if task.folds is not None:
+            validated = fitter.in_folds(train, rows, task.folds[rows])
+            model, on_dev = fitter.refit(train, labels, validated), validated.logits[np.argsort(rows)]
+        else:
+            dev = features_of("dev")
+            validated = fitter.on_dev(train, rows, dev)
+            model, on_dev = validated.model, validated.logits
+            if self.learn_from_dev:
+                model = fitter.refit(train.joined(dev), np.concatenate([labels, task.dev.known_labels]), validated)
+        info = MemberInfo(
+            seed=0,
+            trial="",
+            setting={**setting, "rows": len(rows), "penalty": validated.penalty},
+            step=0,
+            dev_score=metric_of(task.info).score(on_dev, task.dev.known_labels, task.info.positive),
+            dev_loss=kind_of(task.info).dev_loss(on_dev, task.dev.known_labels),
+            task=task.info,
+            fingerprints=self.run.record["fingerprints"],
+            learnt_from_dev=self.learn_from_dev,
+            **identity,
+        )
+        with new_member(self.run, info) as member:
+            member.write_logits("dev", Logits(task.dev.ids, task.dev.labels, on_dev))
+            if task.test is not None:
+                on_test = fitter.logits(model, features_of("test"))
+                member.write_logits("test", Logits(task.test.ids, task.test.labels, on_test))
+            if self.keep_weights:
+                member.model_folder.mkdir()
+                model.save(member.linear_file)
+                save_features(member)
+        return Member(self.run.member_folder(info.name, info.kind), info)

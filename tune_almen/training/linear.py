@@ -1,0 +1,142 @@
+"""A linear layer on fixed features, fitted to a task's loss: what an n-gram model and a probe learn."""
+
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import torch
+from safetensors.numpy import load_file, save_file
+from scipy.sparse import csr_array, vstack
+from torch import Tensor
+from torch.nn import functional
+
+from tune_almen.training.batches import by_row
+from tune_almen.training.checkpoints import os_errors
+from tune_almen.training.encoded import offsets
+from tune_almen.training.losses import LOSSES
+
+_HISTORY = 4
+_LEAST_GAIN = 3e-4
+_BIAS_UNIT = 0.3
+"""Every row pulls on the bias. In this unit it is about as stiff as the weights, which saves iterations."""
+
+
+@dataclass(frozen=True, eq=False)
+class Features:
+    values: np.ndarray | csr_array
+    """float32, with a row for each sequence."""
+    options: np.ndarray
+    """How many sequences each row of the data has."""
+
+    def take(self, rows: np.ndarray) -> "Features":
+        starts = np.cumsum(self.options) - self.options
+        sequences = np.repeat(starts[rows], self.options[rows]) + offsets(self.options[rows])
+        return Features(self.values[sequences], self.options[rows])
+
+    def joined(self, other: "Features") -> "Features":
+        stack = np.vstack if isinstance(self.values, np.ndarray) else partial(vstack, format="csr")
+        return Features(stack([self.values, other.values]), np.append(self.options, other.options))
+
+
+@dataclass(frozen=True, eq=False)
+class Linear:
+    weight: np.ndarray
+    """float32, features by outputs."""
+    bias: np.ndarray
+
+    def save(self, path: Path) -> None:
+        with os_errors(path):
+            save_file({"weight": np.ascontiguousarray(self.weight), "bias": self.bias}, path)
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        return cls(**load_file(path))
+
+    def logits(self, features: Features) -> np.ndarray:
+        """As `Scorer.logits` gives them."""
+        return by_row(torch.from_numpy(features.values @ self.weight + self.bias), features.options).numpy()
+
+
+class LinearProblem:
+    """Minimises the loss summed over rows, plus `penalty / 2` times the squared weights.
+
+    Dense features are centred and scaled to a mean length of 1 first, so that a penalty means the same for any encoder.
+    """
+
+    def __init__(self, features: Features, labels: np.ndarray, outputs: int, loss: str) -> None:
+        self._options, self._labels, self._loss = features.options, torch.tensor(labels), LOSSES[loss]
+        values, width = features.values, features.values.shape[1]
+        self._centre, self._scale = np.zeros(width, np.float32), np.ones(width, np.float32)
+        if isinstance(values, np.ndarray):
+            spread = values.std(axis=0)
+            self._centre, self._scale = values.mean(axis=0), (spread + 0.1 * spread.mean() + 1e-12) * width**0.5
+            values = (values - self._centre) / self._scale
+        self._times, self._transposed_times = _product(values), _product(values.T)
+        self._solution = torch.zeros(width + 1, outputs)
+        """The weights, and then the bias."""
+
+    def solve(self, penalty: float, iterations: int = 30, start: Linear | None = None) -> Linear:
+        """Without a `start` it goes on from its last solution, so a path of falling penalties is cheap."""
+        if start is not None:
+            rescaled = [start.weight * self._scale[:, None], (start.bias + self._centre @ start.weight) / _BIAS_UNIT]
+            self._solution = torch.from_numpy(np.vstack(rescaled))
+        self._solution = _l_bfgs(partial(self._loss_and_gradient, penalty), self._solution, iterations)
+        weight = self._solution[:-1].numpy() / self._scale[:, None]
+        return Linear(weight, _BIAS_UNIT * self._solution[-1].numpy() - self._centre @ weight)
+
+    def _loss_and_gradient(self, penalty: float, solution: Tensor) -> tuple[float, Tensor]:
+        weight, gradient = solution[:-1], torch.empty_like(solution)
+        with torch.enable_grad():
+            scores = (self._times(weight) + _BIAS_UNIT * solution[-1]).requires_grad_()
+            loss = self._loss.of_rows(by_row(scores, self._options), self._labels).sum()
+            (slopes,) = torch.autograd.grad(loss, scores)
+        torch.add(self._transposed_times(slopes), weight, alpha=penalty, out=gradient[:-1])
+        gradient[-1] = _BIAS_UNIT * slopes.sum(dim=0)
+        return loss.item() + penalty / 2 * _dot(weight, weight), gradient
+
+
+def _l_bfgs(function: Callable[[Tensor], tuple[float, Tensor]], point: Tensor, iterations: int) -> Tensor:
+    """On millions of weights, torch's and SciPy's spend most of their time on copies."""
+    history: deque[tuple[Tensor, Tensor, float]] = deque(maxlen=_HISTORY)
+    value, gradient = function(point)
+    scale = min(1, value / (_dot(gradient, gradient) + 1e-12))
+    for _ in range(iterations):
+        step, shares = -gradient, []
+        for moved, changed, curvature in reversed(history):
+            shares.append(_dot(moved, step) / curvature)
+            step.sub_(changed, alpha=shares[-1])
+        step *= scale
+        for (moved, changed, curvature), share in zip(history, reversed(shares), strict=True):
+            step.add_(moved, alpha=share - _dot(changed, step) / curvature)
+        for _ in range(20):
+            new_value, new_gradient = function(tried := point + step)
+            if new_value < value:
+                break
+            step /= 3
+        else:
+            break
+        changed = torch.sub(new_gradient, gradient, out=gradient)
+        if (curvature := _dot(step, changed)) > 0:
+            history.append((step, changed, curvature))
+            scale = curvature / _dot(changed, changed)
+        point, gradient, value, gain = tried, new_gradient, new_value, value - new_value
+        if gain < _LEAST_GAIN * value:
+            break
+    return point
+
+
+def _dot(first: Tensor, second: Tensor) -> float:
+    return torch.dot(first.ravel(), second.ravel()).item()
+
+
+def _product(values: np.ndarray | csr_array) -> Callable[[Tensor], Tensor]:
+    """Multiplies by `values`. For sparse ones, an embedding bag is several times as fast as a sparse product."""
+    if isinstance(values, np.ndarray):
+        return torch.from_numpy(values).matmul
+    rows = values.tocsr()
+    columns, starts, entries = map(torch.from_numpy, (rows.indices, rows.indptr[:-1], rows.data))
+    return lambda dense: functional.embedding_bag(columns, dense, starts, mode="sum", per_sample_weights=entries)

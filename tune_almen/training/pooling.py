@@ -1,0 +1,37 @@
+"""The vectors that a probe learns from: the mean of a frozen encoder's token states, at two depths."""
+
+import numpy as np
+import torch
+from torch import Tensor
+from transformers import PreTrainedModel
+
+from tune_almen.training.batches import DeviceTokens
+from tune_almen.training.devices import compute_dtype, must_fit, upload
+from tune_almen.training.forward import choose_forward
+from tune_almen.training.packed.encoder import PackedForward
+from tune_almen.training.scoring import Scorer
+
+
+def pooling_scorer(model: PreTrainedModel, device: str, precision: str) -> Scorer:
+    """Its `outputs` are the vectors."""
+    place, layers = torch.device(device), model.config.num_hidden_layers
+    # The last layer suits sentence encoders. In others it has specialised on the task of pretraining.
+    depths = (max(1, 2 * layers // 3), layers)
+    with must_fit("A probe's encoder", place):
+        forward = choose_forward(model.to(place), "packed", place, [])
+
+    def packed(tokens: DeviceTokens, sequences: np.ndarray) -> Tensor:
+        assert isinstance(forward, PackedForward)
+        lengths = tokens.lengths[sequences]
+        states = forward.token_states(forward.batch(tokens, tokens.data.sequence_starts[sequences], lengths), depths)
+        counts = upload(lengths, place)
+        return torch.cat([torch.segment_reduce(each.float(), "mean", lengths=counts) for each in states], dim=1)
+
+    def stock(tokens: DeviceTokens, sequences: np.ndarray) -> Tensor:
+        inputs = tokens.padded(sequences, int(tokens.lengths[sequences[-1]]), model.config.pad_token_id or 0)
+        states = model.base_model(**inputs, output_hidden_states=True).hidden_states
+        shares = (inputs["attention_mask"] / inputs["attention_mask"].sum(dim=1, keepdim=True))[..., None]
+        return torch.cat([(states[depth].float() * shares).sum(dim=1) for depth in depths], dim=1)
+
+    pooled = packed if isinstance(forward, PackedForward) else stock
+    return Scorer(pooled, len(depths) * model.config.hidden_size, place, compute_dtype(precision, place), [])

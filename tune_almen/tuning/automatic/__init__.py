@@ -1,0 +1,1 @@
+"""A search that chooses its own encoders, lengths and settings, to fit the data and the minutes given."""

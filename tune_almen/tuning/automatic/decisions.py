@@ -1,0 +1,70 @@
+"""What an automatic search has decided. The run stores it, so a resumed search keeps it, and it resolves to a space."""
+
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import tomlkit
+
+from search_spaces.paths import user_path
+from search_spaces.schema import Space
+from tune_almen.tuning.automatic.policy import UNDER_RATIO
+
+
+@dataclass
+class Decisions:
+    budget: float
+    """In seconds, over all the commands that continue the search."""
+    reasons: list[str] = field(default_factory=list)
+    seconds: float = 0.0
+    """Spent so far, downloads aside."""
+    ngram_rows: int | None = None
+    max_length: int | None = None
+    scouting_rows: int | None = None
+    scouted: dict[str, float] = field(default_factory=dict)
+    """The cross-validated loss of a probe on each encoder that was tried on a sample."""
+    probes: list[dict[str, Any]] = field(default_factory=list)
+    lineup: list[str] | None = None
+    """The encoders to fine-tune. None until they are chosen."""
+    backbones: list[dict[str, Any]] = field(default_factory=list)
+    """The tables of those whose trials have begun."""
+
+    def space(self, base: Space, backbones: list[dict[str, Any]] | None = None) -> Space:
+        chosen = {"ngram_rows": self.ngram_rows, "probes": self.probes, "backbones": backbones or self.backbones}
+        return Space.model_validate(base.model_dump(exclude_unset=True, exclude={"candidates"}) | chosen)
+
+
+def with_defaults(space: Space, **sections: dict[str, Any]) -> Space:
+    stated = space.model_dump(exclude_unset=True)
+    return Space.model_validate(stated | {name: values | stated.get(name, {}) for name, values in sections.items()})
+
+
+def with_shared_settings(asked: Space) -> Space:
+    """The user's space, with what all automatic searches have in common."""
+    search = {"quick_members": True, "first_seed_only": True, "likeliest_first": False}
+    return with_defaults(asked, training={"precision": "fast", "under_ratio": UNDER_RATIO}, search=search)
+
+
+def space_toml(space: Space, folder: Path) -> str:
+    """A space as a file in `folder`, with no time budget. Its paths are relative to that folder."""
+
+    def relative(name: str) -> str:
+        return os.path.relpath(user_path(name), folder) if user_path(name).exists() else name
+
+    stated = space.model_dump(mode="json", exclude_unset=True, exclude_none=True)
+    stated["search"].pop("time_budget", None)
+    stated["data"] |= {
+        key: relative(stated["data"][key]) for key in stated["data"].keys() & {"train", "dev", "test", "folder"}
+    }
+    for table in (*stated["backbones"], *stated["probes"]):
+        table["name"] = relative(table["name"])
+    heading = "# What the automatic search decided. To repeat it, give this file to --space, with a new --out.\n"
+    return heading + tomlkit.dumps(stated)
+
+
+def continued_by_hand(stored: dict[str, Any]) -> dict[str, Any]:
+    """What a command that names settings starts from, in a run that began as an automatic search."""
+    search = {key: value for key, value in stored["search"].items() if key not in ("time_budget", "quick_members")}
+    kept = {key: stored[key] for key in ("backbones", "training")}
+    return kept | {"search": search, "data": {"folds": stored["data"]["folds"]}}

@@ -1,0 +1,134 @@
+"""What is worth doing in the seconds that are left. It reads no clock, and knows a task by its sizes alone."""
+
+import math
+from collections.abc import Container, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from tune_almen.tuning.automatic.costs import RAY_SECONDS, Costs
+from tune_almen.tuning.automatic.shortlist import Candidate, Family
+
+UNDER_RATIO = 3.0
+LEAST_USEFUL_ROWS = 400
+# Shares of the time left that a probe may take, when there is also time to fine-tune.
+_FLOOR_SHARE, _LARGER_SHARE, _CHEAP_SHARE = 0.2, 0.5, 0.12
+_RATES = {512: 1e-4, 768: 4e-5, 2**31: 1.5e-5}
+
+
+@dataclass(frozen=True)
+class Policy:
+    costs: Costs
+    outputs: int
+    undersampled_rows: int | None
+    """The rows of an undersampled epoch, if the task has one rare class whose threshold the ensemble will fit."""
+
+    @property
+    def train_rows(self) -> int:
+        return self.costs.rows["train"]
+
+    @property
+    def epoch_rows(self) -> int:
+        folds = self.costs.folds
+        return self.train_rows if folds == 1 else self.train_rows * (folds - 1) // folds
+
+    @property
+    def least_probe_rows(self) -> int:
+        return self.train_rows if self.costs.folds > 1 else min(self.train_rows, max(400, 50 * self.outputs))
+
+    @property
+    def least_training_rows(self) -> int:
+        """On fewer, fine-tuning does not pass a probe on the same encoder."""
+        return min(3 * self.epoch_rows, max(1200, 200 * self.outputs))
+
+    @property
+    def wanted_training_rows(self) -> int:
+        """Three epochs, and more where that would be too few steps, or too few rows of each class."""
+        return max(3 * self.epoch_rows, min(10 * self.epoch_rows, max(3200, 600 * self.outputs)))
+
+    def scouting_rows(self, first: Candidate, budget: float) -> int:
+        affordable = min(1000, int(0.02 * budget / self.costs.a_row(first)))
+        return min(self.train_rows, max(affordable, 200, 4 * self.outputs))
+
+    def probe_rows(self, candidate: Candidate, seconds: float, known: int = 0) -> int:
+        """How many train rows a probe can have in this time, or 0 if too few. It has the vectors of `known` already."""
+        spare = seconds - self.costs.probe(candidate, 0)
+        rows = min(self.train_rows, known + int(spare / (1.08 * self.costs.a_row(candidate))))
+        return rows if spare >= 0 and rows >= self.least_probe_rows else 0
+
+    def training_rows(self, candidate: Candidate, seconds: float, frozen: bool = True) -> float:
+        return (seconds - self.costs.around_a_trial(candidate)) / self.costs.training_a_row(candidate, frozen)
+
+    def tunable(self, family: Family, seconds: float) -> Candidate | None:
+        """The largest that can be fine-tuned for long enough."""
+        fitting = (each for each in family[::-1] if self.training_rows(each, seconds) >= self.least_training_rows)
+        return next(fitting, None)
+
+    def next_probe(
+        self, ranked: list[Family], seconds: float, probed: Container[str], known: dict[str, int], *, will_tune: bool
+    ) -> tuple[Candidate, int] | None:
+        """The next encoder to probe, and on how many train rows. `ranked` has the best family first."""
+
+        def rows(candidate: Candidate, share: float) -> int:
+            is_new = candidate.name not in probed
+            return is_new and self.probe_rows(candidate, share * seconds, known.get(candidate.name, 0))
+
+        every = [each for family in ranked for each in family]
+        has_floor = any(each.name in probed for each in every)
+        tuned = self.tunable(ranked[0], seconds - RAY_SECONDS) if will_tune else None
+
+        def options() -> Iterator[tuple[Candidate, int]]:
+            if not has_floor and tuned:
+                yield from ((family[0], rows(family[0], _FLOOR_SHARE)) for family in ranked)
+            for each in ranked[0] if tuned else ():
+                share = _LARGER_SHARE if tuned and each.work > tuned.work else _CHEAP_SHARE
+                if each is ranked[0][-1] or share == _CHEAP_SHARE or not rows(ranked[0][-1], share):
+                    yield each, rows(each, share) if rows(each, share) == self.train_rows else 0
+            if not tuned:
+                larger = [each for each in ranked[0][1:] if rows(each, 0.7)]
+                if not has_floor:  # A usable answer comes early, and leaves time for a larger encoder if one fits.
+                    yield ranked[0][0], rows(ranked[0][0], 0.3 if larger else 1)
+                yield from ((each, rows(each, 1)) for each in ranked[0][::-1])
+                if not (will_tune and any(self.tunable(family, seconds - RAY_SECONDS) for family in ranked)):
+                    yield from ((each, rows(each, 1)) for family in ranked[1:] for each in family[::-1])
+
+        return next(((candidate, count) for candidate, count in options() if count), None)
+
+    def lineup(self, ranked: list[Family], seconds: float, at_once: int) -> list[Candidate]:
+        """The encoders to fine-tune, in order: each family's largest that fits in what those before it leave."""
+        chosen, slots = [], [seconds] * at_once
+        for family in ranked:
+            if candidate := self.tunable(family, slots[-1]):
+                chosen.append(candidate)
+                training = self.wanted_training_rows * self.costs.training_a_row(candidate, frozen=False)
+                slots[-1] -= self.costs.around_a_trial(candidate) + training
+                slots.sort()
+        # A short fine-tuning may still add to the ensemble, and nothing else would use the time.
+        short = (family[0] for family in ranked if self.training_rows(family[0], seconds) >= LEAST_USEFUL_ROWS)
+        return chosen or [each for each in [next(short, None)] if each]
+
+    def setting(self, candidate: Candidate, seconds: float, can_freeze: bool) -> dict[str, Any] | None:
+        """A backbone's table in the space, or None if the time is too short. Its first trial may lower `steps`."""
+        wanted = self.wanted_training_rows
+        frozen = can_freeze and self.training_rows(candidate, seconds, frozen=False) < 0.7 * wanted
+        affordable = self.training_rows(candidate, seconds, frozen)
+        if affordable < min(wanted, LEAST_USEFUL_ROWS):
+            return None
+        under = self.undersampled_rows if affordable < 2 * self.epoch_rows else None
+        wanted = min(wanted, 3 * under) if under else wanted
+        rows = min(wanted, affordable)
+        batch_size = 32 if rows > 20_000 else 16 if rows > 800 else 8
+        rate = next(rate for widest, rate in _RATES.items() if candidate.width <= widest)
+        dev_share = (
+            self.costs.rows["dev"] * self.costs.a_row(candidate) / (rows * self.costs.training_a_row(candidate, frozen))
+        )
+        return {
+            "learning_rate": [2 * rate if frozen else rate],
+            "batch_size": batch_size,
+            "warmup_steps": math.ceil(0.06 * rows / batch_size),
+            "cooldown": 0.5,
+            "frozen_layers": candidate.layers // 2 if frozen else 0,
+            "sampling": "under" if under else "none",
+            "head": "probe",
+            "steps": max(2, math.ceil(wanted / batch_size)),
+            "evaluations": 4 if dev_share < 0.04 and affordable > wanted else 2 if dev_share < 0.04 else 1,
+        }

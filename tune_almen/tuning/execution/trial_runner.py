@@ -1,0 +1,192 @@
+"""Training one trial in a worker: its evaluations, its candidates for the member, its checkpoints and its clock."""
+
+import functools
+import math
+import time
+from collections import deque
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from transformers import AutoTokenizer
+
+from search_spaces.errors import InputError
+from tune_almen.kinds import kind_of, metric_of
+from tune_almen.store.files import atomic_write, remove
+from tune_almen.store.members import Logits, Member, MemberInfo
+from tune_almen.store.trials import Evaluation, fitness
+from tune_almen.store.writer import Workspace
+from tune_almen.training.checkpoints import os_errors
+from tune_almen.training.encoded import full_width
+from tune_almen.training.finetuner import Diverged, FineTuner
+from tune_almen.training.folds import FoldTuner
+from tune_almen.training.recipe import evaluation_steps
+from tune_almen.tuning.execution.jobs import Report, Timing, TrainJob, WorkerContext
+
+REPORT_SECONDS = 2.0
+_POINTS_IN_A_CURVE = 50
+# Scoring a token costs about a third of training on it. A deadline is safer with a little more.
+_SCORING_SHARE = 0.4
+_TIMED_TOKENS = 1000
+_TIMED_STRETCHES = 8
+
+
+@functools.lru_cache(maxsize=4)
+def _tokenizer(folder: Path) -> Any:
+    return AutoTokenizer.from_pretrained(folder)
+
+
+def save_with_tokenizer(tuner: FineTuner | FoldTuner, backbone: Path, model_folder: Path) -> None:
+    for folder in tuner.save_model(model_folder):
+        with os_errors(folder):
+            _tokenizer(backbone).save_pretrained(folder)
+
+
+class TrialRunner:
+    def __init__(self, job: TrainJob, context: WorkerContext, device: str) -> None:
+        self.job, self.context, self.device = job, context, device
+        self.trial, self.data = job.trial, context.data
+        self.longest = self.trial.total_steps
+        self.metric = metric_of(self.data.info)
+        self.workspace = Workspace.of(context.run, self.trial.name)
+        self.best = max((fitness(e.score, e.loss, self.metric) for e in self.trial.evaluations), default=-math.inf)
+
+    def reports(self) -> Iterator[Report]:
+        share, began = self.job.share, time.monotonic()
+        deadline = share.deadline() if share else math.inf
+        self._load()
+        tuner, trial, slack = self.tuner, self.trial, share.slack if share else None
+        load_seconds, last_checkpoint = time.monotonic() - began, time.monotonic()
+        # Evaluations on record stand. They do not affect training, so a resumed trial passes over them.
+        recorded = max((each.step for each in trial.evaluations if each.number), default=0)
+        stride = max(4, trial.total_steps // _POINTS_IN_A_CURVE)
+        stretches: deque[tuple[float, int, int]] = deque(maxlen=_TIMED_STRETCHES if slack is not None else None)
+        dev_seconds = 0.0 if slack is None else self._expected_dev_seconds()
+        while True:
+            due = min((step for step in self._schedule() if step > max(tuner.step, recorded)), default=tuner.step + 1)
+            began, first = time.monotonic(), tuner.step
+            progress = tuner.train(min(due, first + stride), seconds=REPORT_SECONDS)
+            stretches.append((time.monotonic() - began, progress.step - first, progress.tokens))
+            seconds, steps, tokens = map(sum, zip(*stretches, strict=True))
+
+            dev = dev_seconds or _SCORING_SHARE * seconds / tokens * len(self.dev.token_ids)
+            test = load_seconds + dev * self.test_share if self.test_share else 0.0
+            refit = self.refit_share * (test + seconds / steps * tuner.step)
+            timing = Timing(load_seconds, seconds / steps, dev, test + refit)
+            if slack is not None and tuner.step < trial.total_steps:
+                self._fit_length(deadline - time.time(), slack, timing)
+            number = self._schedule().get(tuner.step, 0) if tuner.step > recorded else 0
+            next_report = min(stride * timing.step, REPORT_SECONDS + timing.step)
+            needed = next_report + (2 if number else 1) * dev + timing.test + load_seconds
+            out_of_time = slack is None and time.time() + needed > deadline
+
+            evaluation = None
+            if number or (out_of_time and tuner.step > recorded):
+                began = time.monotonic()
+                evaluation = self._evaluate(number)
+                dev_seconds = time.monotonic() - began
+            notes = tuple(f"{trial.backbone}: {note}" for note in tuner.notes)
+            values = (tuner.step, progress.loss, progress.learning_rate, evaluation, timing, notes)
+            yield Report(0, *values, total_steps=None if slack is None else trial.total_steps)
+            # Only now is the evaluation on record: a checkpoint taken before could carry a resumed trial past it.
+            if out_of_time or time.monotonic() - last_checkpoint >= self.context.checkpoint_seconds:
+                with atomic_write(self.workspace.checkpoint) as partial:
+                    tuner.save_checkpoint(partial)
+                    if partial.is_dir():  # A folder cannot replace another.
+                        remove(self.workspace.checkpoint)
+                last_checkpoint = time.monotonic()
+            if out_of_time:
+                yield Report(0, tuner.step, out_of_time=True)
+
+    def _schedule(self) -> dict[int, int]:
+        return evaluation_steps(self.trial.total_steps, self.data.evaluation_count(self.trial.setting))
+
+    def _expected_dev_seconds(self) -> float:
+        """With frozen layers, the time of a training step says little about that of scoring."""
+        count = math.ceil(_TIMED_TOKENS * len(self.dev) / len(self.dev.token_ids))
+        sample = self.dev.take(np.random.default_rng(self.trial.order).permutation(len(self.dev))[:count])
+        began = time.monotonic()
+        self.one_tuner.logits(sample)
+        return (time.monotonic() - began) * len(self.dev.token_ids) / len(sample.token_ids)
+
+    def _fit_length(self, seconds: float, slack: float, timing: Timing) -> None:
+        """Until the cool-down or an evaluation, a new length gives exactly the trial that had it from the start.
+
+        After that, the length changes only to keep the trial from running late.
+        """
+        step, total, schedule = self.tuner.step, self.trial.total_steps, self._schedule()
+        is_open = step < min(min(schedule), total * (1 - self.recipe.cooldown))
+        after = timing.test + timing.load + sum(each >= step for each in schedule) * timing.dev
+        fitting = step + int((seconds + slack * (not is_open) - after) / (timing.step * (1 + self.refit_share)))
+        longest = self.longest if is_open else total
+        self.trial.end_at(min(longest, max(fitting, step + 1, self.recipe.warmup_steps + 1)))
+        self.tuner.end_at(self.trial.total_steps)
+
+    def _load(self) -> None:
+        setting, data = self.trial.setting, self.data
+        encoded = data.encoded(self.job.tokenizer_digest, setting)
+        self.dev, folds = encoded["dev"], data.fold_count
+        self.test_share = folds * len(encoded["test"].token_ids) / len(self.dev.token_ids) if "test" in encoded else 0.0
+        growth = 1 / (folds - 1) if folds > 1 else 1 + len(self.dev) / len(encoded["train"])
+        self.refit_share = growth if self.context.refits else 0.0
+        """The time of a refit, as a share of that of the trial."""
+
+        def tuner_without(fold: int) -> FineTuner:
+            rows = data.rows(setting["sampling"], self.trial.seed, fold)
+            self.recipe = data.recipe(setting, self.trial.seed, data.known_labels("train")[rows])
+            backbone = str(self.job.backbone_folder)
+            self.one_tuner = FineTuner(backbone, self.recipe, encoded["train"], rows, data.head, device=self.device)
+            return self.one_tuner
+
+        self.tuner = tuner_without(0) if data.folds is None else FoldTuner(data.folds, tuner_without)
+        if self.workspace.checkpoint.exists():
+            try:
+                self.tuner.load_checkpoint(self.workspace.checkpoint)
+            except InputError:
+                self.tuner.notes.append(f"{self.trial.name} starts again: its checkpoint is damaged or does not fit.")
+                if data.folds is not None:  # Some folds may have been loaded.
+                    remove(self.workspace.checkpoint)
+                    return self._load()
+        self.tuner.limit_micro_batch(math.ceil(setting["batch_size"] / 2**self.job.halvings))
+
+    def _evaluate(self, number: int) -> Evaluation:
+        info, kind, labels = self.data.info, kind_of(self.data.info), self.data.known_labels("dev")
+        logits = full_width(self.tuner.logits(self.dev), len(info.labels))
+        expected = len(self.dev.lengths) * self.data.head.outputs
+        if np.isfinite(logits).sum() != expected:
+            raise Diverged(f"The dev logits were not finite at step {self.tuner.step}. Try a lower learning rate.")
+        score, loss = self.metric.score(logits, labels, info.positive), kind.dev_loss(logits, labels)
+        own, member = fitness(score, loss, self.metric), self.context.run.member(self.trial.group)
+        to_beat = fitness(member.info.dev_score, member.info.dev_loss, self.metric) if member else -math.inf
+        saved = own > max(self.best, to_beat)
+        self.best = max(self.best, own)
+        evaluation = Evaluation(number, self.tuner.step, score, loss, kind.at_chance(logits, labels), saved)
+        if saved:
+            self._save_candidate(evaluation, Logits(self.data.ids["dev"], labels, logits))
+        return evaluation
+
+    def _save_candidate(self, evaluation: Evaluation, logits: Logits) -> None:
+        trial, place = self.trial, self.workspace.candidate(evaluation.step)
+        info = MemberInfo(
+            name=trial.group,
+            backbone=trial.backbone,
+            seed=trial.seed,
+            trial=trial.name,
+            setting=trial.setting,
+            step=evaluation.step,
+            dev_score=evaluation.score,
+            dev_loss=evaluation.loss,
+            task=self.data.info,
+            fingerprints=self.context.run.record["fingerprints"],
+            separate=self.job.separate,
+            flops_per_row=self.data.fold_count * self.job.flops_per_token * len(self.dev.token_ids) / len(self.dev),
+            kind=self.context.run.trained_kind,
+        )
+        remove(place)  # A killed search may have written it, and not recorded it.
+        with atomic_write(place) as partial:
+            candidate = Member(partial, info)
+            candidate.write_info()
+            candidate.write_logits("dev", logits)
+            if self.context.needs_weights:
+                save_with_tokenizer(self.tuner, self.job.backbone_folder, candidate.model_folder)
