@@ -76,10 +76,14 @@ def _headline(data: ReportData) -> Iterator[tuple[str, str, str]]:
         metric, result, gain = metric_of(ensemble.task), ensemble.result, ensemble.gain
         yield "Ensemble", ensemble.chosen, f"{len(ensemble.needed)} of {counted(len(ensemble.members), 'member')}"
         if result.test_interval is None:
-            yield f"Cross-validated {metric.title}", metric.show(result.cv), "there are no test scores"
+            bounds = " to ".join(map(metric.show, ensemble.expected_interval or ()))
+            detail = f"expect {bounds} on new rows" if bounds else "there are no test scores"
+            yield f"Cross-validated {metric.title}", metric.show(result.cv), detail
         else:
             low, high = map(metric.show, result.test_interval)
             yield f"Test {metric.title}", metric.show(result.test), f"95% interval {low} to {high}"
+        if floor := ensemble.floor:
+            yield "The floor to beat", metric.show(floor.cv if floor.test is None else floor.test), floor.name
         if gain is not None and [member.name for member in ensemble.needed] == [gain.over]:
             yield "Against the best member", "the same", "that member alone was chosen"
         elif gain is not None:
@@ -101,6 +105,7 @@ def _cautions(data: ReportData) -> Iterator[str]:
         yield "There are no test scores, so answers are examined on dev, where the ensemble looks better than it is."
     if data.ensemble is not None and len(data.runs) < len(data.ensemble.runs):
         yield "A run of this ensemble was not found, so its search, and any subset that it used, are not shown."
+    yield from (doubt[0].upper() + doubt[1:] for run in data.runs for doubt in run.record.get("doubts", ()))
     if data.stale:
         yield "The ensemble is stale: members have changed since it was fitted. Fit it again."
     if subsets := _subsets(data):

@@ -33,6 +33,7 @@ def members_table(ensemble: Ensemble) -> TextTable:
     rows = [
         {
             "member": each.name,
+            "kind": "-" if {other.kind for other in ensemble.members} <= {"fine-tuned", "external"} else each.kind,
             "weight": f"{ensemble.result.weights[each.name]:.3f}",
             **_score_cells(ensemble, each),
             "GFLOP a row": show_value(each.flops_per_row and each.flops_per_row / 1e9),
@@ -112,6 +113,13 @@ def verdict(ensemble: Ensemble) -> list[str]:
             f"It answers {ensemble.task.labels[objective.positive]!r} where that class's calibrated probability is "
             f"above {result.threshold:.3f}. Untuned scores are without that threshold."
         )
+    if ensemble.expected_interval is not None:
+        low, high = map(metric.show, ensemble.expected_interval)
+        rows = counted(ensemble.rows["test"], "test row") if "test" in ensemble.rows else "new rows"
+        lines.append(
+            f"Expected {metric.title}: {metric.show(result.cv)}. If the {rows} are like those of dev, their score "
+            f"should lie from {low} to {high} (95%)."
+        )
     if result.test_interval is not None:
         low, high = map(metric.show, result.test_interval)
         lines.append(f"Test {metric.title}: {metric.show(result.test)}, 95% interval {low} to {high}.")
@@ -122,6 +130,17 @@ def verdict(ensemble: Ensemble) -> list[str]:
         doubt = " That could be chance." if gain.interval[0] <= 0 <= gain.interval[1] else ""
         lines.append(
             f"Against the best member on dev, {gain.over}: {difference} {unit}, 95% interval {low} to {high}.{doubt}"
+        )
+    if floor := ensemble.floor:
+        on_test = "" if floor.test is None else f" and {metric.show(floor.test)} on test"
+        lines.append(
+            f"The floor to beat is the best quick member, {floor.name}: {metric.show(floor.cv)} in "
+            f"cross-validation{on_test}."
+        )
+    if refitted := [member.name for member in ensemble.needed if member.learnt_from_dev]:
+        lines.append(
+            f"Refitted on train and dev together: {', '.join(refitted)}. Test scores and predictions are from the "
+            "refitted models. Dev and cross-validated scores are from earlier ones, which had not seen those rows."
         )
     lines.append(
         "Dev scores are optimistic, since the fit saw those rows. "

@@ -7,6 +7,7 @@ from ensemble.methods.calibration import Answers, Objective
 from tune_almen.metrics import Array
 
 CELLS_AT_ONCE = 2_000_000
+Z = 1.96
 
 
 def resampled_scores(candidates: list[Answers], labels: Array, objective: Objective, draws: int, seed: int) -> Array:
@@ -46,3 +47,20 @@ def interval(scores: Array) -> tuple[float, float]:
     """The 95% percentile interval."""
     low, high = np.percentile(scores, [2.5, 97.5])
     return float(low), float(high)
+
+
+def expected_interval(
+    score: float, draws: Array, rows: int, new_rows: int | None, is_share: bool
+) -> tuple[float, float]:
+    """Where the score on new rows should fall 95% of the time, given its resampled values on `rows` rows.
+
+    A test set has noise of its own, so the interval is wider for few `new_rows`. None stands for very many.
+    """
+    widening = 1 + rows / new_rows if new_rows else 1
+    variance = float(draws.var()) * widening
+    if not is_share:
+        return score - Z * variance**0.5, score + Z * variance**0.5
+    # Wilson's interval, which has a width even when every dev row is right.
+    weight = Z**2 * (variance / (score * (1 - score)) if variance and 0 < score < 1 else widening / rows)
+    half = (weight * score * (1 - score) + weight**2 / 4) ** 0.5
+    return max(0.0, (score + weight / 2 - half) / (1 + weight)), min(1.0, (score + weight / 2 + half) / (1 + weight))

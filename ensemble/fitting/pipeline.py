@@ -83,6 +83,7 @@ def fit(
         members=results.members(),
         left_out=pool.left_out,
         selection=Selection(forced=forced is not None, **vars(fitted.choice), **vars(settings)),
+        expected_interval=results.expected_interval(chosen),
         gain=results.gain(chosen),
         sizes=results.sizes(),
         separate=results.separate(),

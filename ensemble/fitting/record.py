@@ -9,7 +9,9 @@ from search_spaces.errors import InputError
 from search_spaces.paths import Place
 from tune_almen.command import Notify
 from tune_almen.data.task import TaskInfo
+from tune_almen.kinds import metric_of
 from tune_almen.store.ensembles import FORMAT_VERSION, EnsembleFolder
+from tune_almen.store.members import QUICK
 from tune_almen.store.run import Run
 
 
@@ -139,6 +141,9 @@ class Ensemble(Frozen):
     members: list[MemberResult]
     left_out: list[LeftOut]
     selection: Selection
+    expected_interval: tuple[float, float] | None = None
+    """Around the chosen method's cross-validated score: where its score on test, or else on new rows, should fall 95%
+    of the time. It needs no test labels. Older ensembles lack it."""
     gain: Gain | None
     sizes: list[Size]
     separate: list[Separate]
@@ -172,6 +177,12 @@ class Ensemble(Frozen):
     def needed(self) -> list[MemberResult]:
         """The members that have weight in the chosen method."""
         return [member for member in self.members if self.result.weights[member.name] > 0]
+
+    @property
+    def floor(self) -> MemberResult | None:
+        """The best quick member, which fine-tuning has to beat to be worth its time."""
+        quick, sign = [member for member in self.members if member.kind in QUICK], metric_of(self.task).sign
+        return max(quick, key=lambda member: sign * member.cv, default=None)
 
     def run_of(self, origin: Origin) -> Run | None:
         """The run that holds a member, or None if this is an export."""

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ensemble.evaluation.bootstrap import interval, resampled_scores
+from ensemble.evaluation.bootstrap import expected_interval, interval, resampled_scores
 from ensemble.evaluation.selection import Settings, Validated, choose, cross_validate, fit_methods
 from ensemble.fitting.record import Figures, Gain, MemberResult, MethodResult, Scores, Separate, Size
 from ensemble.kinds import ensemble_kind, objective_of
@@ -60,6 +60,7 @@ class Results:
 
     def __init__(self, pool: Pool, fitted: Fitted, seed: int) -> None:
         self._pool, self._fitted, self._objective = pool, fitted, objective_of(pool.task)
+        self._seed = seed
         self._names = [origin.name for origin in pool.origins]
         self._draws: dict[Validated, Array] = {}
         if pool.test is not None and pool.test.labels is not None:
@@ -120,6 +121,13 @@ class Results:
             )
             for group, ensemble in zip(separate_groups(self._pool), self._fitted.groups, strict=True)
         ]
+
+    def expected_interval(self, chosen: str) -> tuple[float, float]:
+        dev, test, validated = self._pool.dev, self._pool.test, self._fitted.methods[chosen]
+        assert dev.labels is not None
+        draws = resampled_scores(validated.held_out, dev.labels, self._objective, 200, self._seed).mean(axis=0)
+        is_share = self._objective.metric.higher_is_better and 0 <= draws.min() <= draws.max() <= 1
+        return expected_interval(validated.score, draws, len(dev.ids), len(test.ids) if test else None, is_share)
 
     def gain(self, chosen: str) -> Gain | None:
         best = self._fitted.order[0]

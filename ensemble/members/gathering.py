@@ -58,8 +58,8 @@ def gather(runs: list[Run], files: ExternalFiles, metric: str | None, positive: 
     elif any("test" in outputs.splits or "test" in outputs.fingerprints for outputs in members):
         notify(f"Warning: {untested[0]} has no test logits, so there are no test scores or predictions.")
     origins = [outputs.origin for outputs in members]
-    why_useless = partial(ensemble_kind(task).why_useless, objective=objective_of(task))
-    return screened(Pool(task, origins, on_dev, test, left_out), why_useless, notify)
+    pool = Pool(task, origins, on_dev, test, left_out)
+    return screened(pool, objective_of(task), ensemble_kind(task).why_useless, notify)
 
 
 def _rows_of(members: list[MemberOutputs], split: str) -> Rows:

@@ -9,14 +9,19 @@ from ensemble.methods.calibration import Objective
 from ensemble.methods.log_loss import centred
 from search_spaces.errors import InputError
 from tune_almen.command import Notify
+from tune_almen.kinds import kind_of
 from tune_almen.metrics import Array, log_softmax
-from tune_almen.store.members import Logits
+from tune_almen.store.members import QUICK, Logits
 
 LARGEST_LOGIT = 1e15
 CHANCE_AUC = 0.55
+LEAST_SKILL = 0.1
+"""Skill is how far a member lowers the loss of guessing. Under this share of the best one's, it is near chance."""
 
 
-def screened(pool: Pool, why_useless: Callable[[Array, Array], str | None], notify: Notify) -> Pool:
+def screened(
+    pool: Pool, objective: Objective, why_useless: Callable[[Array, Array, Objective], str | None], notify: Notify
+) -> Pool:
     broken = {}
     for split, rows in pool.splits.items():
         for index, faulty in enumerate(_faulty_rows(rows)):
@@ -28,7 +33,7 @@ def screened(pool: Pool, why_useless: Callable[[Array, Array], str | None], noti
     pool = pool.without(broken)
 
     assert pool.dev.labels is not None
-    faults = (why_useless(logits, pool.dev.labels) for logits in pool.dev.values)
+    faults = (why_useless(logits, pool.dev.labels, objective) for logits in pool.dev.values)
     collapsed = {index: fault for index, fault in enumerate(faults) if fault}
     if len(collapsed) == len(pool.origins):
         notify(
@@ -37,9 +42,25 @@ def screened(pool: Pool, why_useless: Callable[[Array, Array], str | None], noti
         )
     else:
         pool = pool.without(collapsed)
+    if any(origin.kind in QUICK for origin in pool.origins):
+        pool = pool.without(_near_chance(pool, objective))
     for member in pool.left_out:
         notify(f"Warning: {member.name} is left out: {member.reason}.")
     return pool
+
+
+def _near_chance(pool: Pool, objective: Objective) -> dict[int, str]:
+    """Asked only where the search added members by itself, so that a pool of the user's own choosing stays whole."""
+    labels, first = pool.dev.labels, pool.dev.values[0]
+    assert labels is not None
+
+    def loss(logits: Array) -> float:
+        return float(objective.row_losses(objective.calibrate(logits, labels).answers(logits), labels).mean())
+
+    guesses = np.where(first > -np.inf, kind_of(pool.task).baseline(pool.task, labels, len(labels)), first)
+    skills = loss(guesses) - np.array([loss(logits) for logits in pool.dev.values])
+    weak = np.flatnonzero((skills < LEAST_SKILL * skills.max()) & (skills.max() > 0))
+    return {int(index): "it is near chance on dev, beside the best member" for index in weak}
 
 
 def _faulty_rows(rows: Logits) -> Array:

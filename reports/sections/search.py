@@ -36,6 +36,10 @@ _MOST_CELLS_A_SIDE = 12
 
 def search_blocks(data: ReportData) -> Iterator[Block]:
     metric = metric_of(data.runs[0].task)  # The ensemble may have been fitted to another.
+    if reasons := [reason for run in data.runs if run.is_automatic for reason in run.record["automatic"]["reasons"]]:
+        rows = [{"step": str(number), "decision": reason} for number, reason in enumerate(reasons, start=1)]
+        note = "The run's space.toml repeats these choices, with no time budget."
+        yield Table("decisions", TextTable("What the automatic search decided, and why", rows), note)
     by_backbone: dict[str, list[Trial]] = defaultdict(list)
     for trial in data.trials:
         by_backbone[trial.backbone].append(trial)
@@ -46,7 +50,7 @@ def search_blocks(data: ReportData) -> Iterator[Block]:
         rungs = {group: each for run in data.runs for group, each in run.record["rungs"].items()}
         yield _curves(panels, rungs, metric)
         yield _grid(panels, metric)
-    if members := [member.info for run in data.runs for member in run.members()]:
+    if members := [member.info for run in data.runs for member in run.members(run.trained_kind)]:
         scores: dict[str, list[float]] = defaultdict(list)
         for info in members:
             scores[" ".join([names[info.backbone], *map(show_value, info.separate.values())])].append(info.dev_score)

@@ -33,7 +33,7 @@ def saved_scorer(model_folder: Path, device: str = "cpu", precision: str = "auto
 
 def checkpoints_in(model_folder: Path) -> list[Path]:
     """The folders of a set of folds, or else the model's own."""
-    return sorted(model_folder.glob("fold-*")) or [model_folder]
+    return sorted(Path(model_folder).glob("fold-*")) or [model_folder]
 
 
 def score_saved(

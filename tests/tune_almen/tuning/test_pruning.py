@@ -10,8 +10,7 @@ from tune_almen.tuning.scheduling.pruning import Pruner
 
 
 def pruner(rungs=(2, 6), earlier=(), metric="accuracy"):
-    data = SimpleNamespace(training=SimpleNamespace(evaluation_count=10))
-    options = SimpleNamespace(rungs=list(rungs), data=data, search=SimpleNamespace(reduction_factor=3))
+    options = SimpleNamespace(rungs=list(rungs), evaluation_count=10, search=SimpleNamespace(reduction_factor=3))
     return Pruner(options, METRICS[metric], list(earlier))
 
 

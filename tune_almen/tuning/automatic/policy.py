@@ -11,7 +11,7 @@ from tune_almen.tuning.automatic.shortlist import Candidate, Family
 UNDER_RATIO = 3.0
 LEAST_USEFUL_ROWS = 400
 # Shares of the time left that a probe may take, when there is also time to fine-tune.
-_FLOOR_SHARE, _LARGER_SHARE, _CHEAP_SHARE = 0.2, 0.5, 0.12
+_FLOOR_SHARE, _LARGER_SHARE, _CHEAP_SHARE = 0.2, 0.6, 0.12
 _RATES = {512: 1e-4, 768: 4e-5, 2**31: 1.5e-5}
 
 
@@ -38,7 +38,7 @@ class Policy:
     @property
     def least_training_rows(self) -> int:
         """On fewer, fine-tuning does not pass a probe on the same encoder."""
-        return min(3 * self.epoch_rows, max(1200, 200 * self.outputs))
+        return min(3 * self.epoch_rows, max(2000, 200 * self.outputs))
 
     @property
     def wanted_training_rows(self) -> int:

@@ -28,8 +28,6 @@ from tune_almen.tuning.scheduling.trial_queue import TrialQueue
 
 _NGRAM_CHARACTERS_A_SECOND = 400_000
 _NGRAM_SHARE, _SCOUTING_SHARE = 0.25, 0.2
-_SIZE_HANDICAP = 0.04
-"""An encoder's loss counts as if multiplied by its cost to this power: four times the cost must gain 6%."""
 _NEAR_THE_BEST = 1.3
 """A family whose loss is over this multiple of the best one's gets no more time."""
 _LEAST_RESUMED_SECONDS = 60.0
@@ -162,9 +160,7 @@ class AutomaticSearch:
         scouted, families = self.decisions.scouted, [each for each in self._families if each]
         if self._writer is None and not scouted:
             return families
-        losses = {
-            each: scouted[each[0].name] * each[0].work ** _SIZE_HANDICAP for each in families if each[0].name in scouted
-        }
+        losses = {each: scouted[each[0].name] for each in families if each[0].name in scouted}
         ranked = sorted(losses, key=losses.__getitem__)
         return [family for family in ranked if losses[family] <= _NEAR_THE_BEST * losses[ranked[0]] + 1e-9]
 

@@ -60,7 +60,9 @@ def _data_record(task: Task) -> dict[str, Any]:
         "rows": {name: len(split) for name, split in task.splits.items()},
         "subset_of": task.subset_of,
         "folds": task.fold_count,
-        "fold_fingerprint": None if task.folds is None else hashlib.sha256(task.folds.astype("<i8").tobytes()).hexdigest()[:32],
+        "fold_fingerprint": None
+        if task.folds is None
+        else hashlib.sha256(task.folds.astype("<i8").tobytes()).hexdigest()[:32],
         "fingerprints": {name: split.fingerprint for name, split in task.splits.items()},
         "label_fingerprints": {name: split.label_fingerprint(values) for name, split in task.splits.items()},
     }

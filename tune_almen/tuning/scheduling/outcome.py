@@ -45,11 +45,12 @@ def conclude(
             notify(f"Warning: {count} of {group.name} failed, the first because of {failed[0].reason}.")
         if member is not None and all(e.at_chance for trial in queue.of(group) for e in trial.evaluations):
             notify(f"Warning: no trial of {group.name} rose above chance. Try other learning rates, or more training.")
-    for warning in [*_doubts(run, queue), *([] if must_train else problems)]:
+    doubts = list(_doubts(run, queue))
+    for warning in [*doubts, *([] if must_train else problems)]:
         notify(f"Warning: {warning}")
     problems *= must_train
     writer.tidy()
-    writer.update(finished=finished and not problems)
+    writer.update(finished=finished and not problems, doubts=doubts)
     if problems:
         kept = f"The members found so far ({len(run.all_members())}) are kept. " if run.all_members() else ""
         raise WorkError("\n".join([*problems, f"{kept}{run.log_file} has the details."]))
