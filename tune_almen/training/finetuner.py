@@ -86,11 +86,17 @@ class FineTuner:
         self._parameters = list(self._model.parameters())
         self._scaler = torch.amp.GradScaler(self._device.type, enabled=self._dtype == torch.float16)
         self._scorer = Scorer(self._forward, head.outputs, self._device, self._dtype, self.notes)
-        if recipe.head == "probe":
-            self._start_head_from_probe(train)
+        self._awaits_probe = recipe.head == "probe"
+
+    def prepare(self) -> None:
+        """Do what must come before the first step. `train` does too, but that would spoil its timing."""
+        if self._awaits_probe and self.step == 0:
+            self._awaits_probe = False
+            self._start_head_from_probe(self._tokens.data)
 
     def train(self, until_step: int, seconds: float = math.inf) -> Progress:
         """Take at least one step, and go on until `until_step` or until `seconds` have passed."""
+        self.prepare()
         deadline = time.monotonic() + seconds
         first, tokens = self.step, 0
         between_checks = 1 if self._device.type == "cpu" else _GPU_STEPS_BETWEEN_CHECKS

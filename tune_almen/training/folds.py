@@ -26,6 +26,10 @@ class FoldTuner:
     def step(self) -> int:
         return self._tuners[0].step
 
+    def prepare(self) -> None:
+        for tuner in self._tuners:
+            tuner.prepare()
+
     def train(self, until_step: int, seconds: float) -> Progress:
         first = self._tuners[0].train(until_step, seconds / len(self._tuners))
         done = [first, *(tuner.train(first.step) for tuner in self._tuners[1:])]

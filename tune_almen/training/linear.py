@@ -5,12 +5,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 import torch
 from safetensors.numpy import load_file, save_file
-from scipy.sparse import csr_array, vstack
 from torch import Tensor
 from torch.nn import functional
 
@@ -18,6 +17,9 @@ from tune_almen.training.batches import by_row
 from tune_almen.training.checkpoints import os_errors
 from tune_almen.training.encoded import offsets
 from tune_almen.training.losses import LOSSES
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 _HISTORY = 4
 _LEAST_GAIN = 3e-4
@@ -27,7 +29,7 @@ _BIAS_UNIT = 0.3
 
 @dataclass(frozen=True, eq=False)
 class Features:
-    values: np.ndarray | csr_array
+    values: "np.ndarray | csr_array"
     """float32, with a row for each sequence."""
     options: np.ndarray
     """How many sequences each row of the data has."""
@@ -38,6 +40,8 @@ class Features:
         return Features(self.values[sequences], self.options[rows])
 
     def joined(self, other: "Features") -> "Features":
+        from scipy.sparse import vstack  # Fine-tuning does without SciPy.
+
         stack = np.vstack if isinstance(self.values, np.ndarray) else partial(vstack, format="csr")
         return Features(stack([self.values, other.values]), np.append(self.options, other.options))
 
@@ -133,7 +137,7 @@ def _dot(first: Tensor, second: Tensor) -> float:
     return torch.dot(first.ravel(), second.ravel()).item()
 
 
-def _product(values: np.ndarray | csr_array) -> Callable[[Tensor], Tensor]:
+def _product(values: "np.ndarray | csr_array") -> Callable[[Tensor], Tensor]:
     """Multiplies by `values`. For sparse ones, an embedding bag is several times as fast as a sparse product."""
     if isinstance(values, np.ndarray):
         return torch.from_numpy(values).matmul

@@ -25,6 +25,8 @@ _ENVIRONMENT = {
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # Under `uv run`, Ray would upload the current folder.
     "TUNE_DISABLE_AUTO_INIT": "1",  # Tune would start Ray with its defaults.
 }
+# Ray would lower its workers' priority, and on a busy machine a trial would then get almost none of its budget.
+_PRIVATE = {"RAY_worker_niceness": "0"}
 _LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
 # Ray adds some 65 bytes to its folder's name for a socket, whose path may have 103.
 _LONGEST_TEMPORARY_ROOT = 20
@@ -68,7 +70,7 @@ def short_temporary_folder() -> Iterator[Path]:
 @contextmanager
 def local_ray(cpus: int, gpus: int = 0, object_bytes: int = 0) -> Iterator[None]:
     """Run a private Ray on loopback, and leave none of its processes or files behind."""
-    with guarded_ray(), short_temporary_folder() as folder:
+    with guarded_ray(), mock.patch.dict(os.environ, _PRIVATE | os.environ), short_temporary_folder() as folder:
         import ray
 
         try:

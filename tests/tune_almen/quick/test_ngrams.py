@@ -1,5 +1,6 @@
 import re
 from collections import Counter
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -13,7 +14,7 @@ def plain_counts(text):
     words = re.findall(r"\w+|\S", text.lower())
     spaced = f" {' '.join(words)} "
     letters = [spaced[at : at + size] for size in range(2, 6) for at in range(len(spaced) - size + 1)]
-    return Counter([*((word,) for word in words), *zip(words, words[1:], strict=False)]), Counter(letters)
+    return Counter([*((word,) for word in words), *pairwise(words)]), Counter(letters)
 
 
 @given(st.lists(st.text("abcAé ,", max_size=12), min_size=1, max_size=6))

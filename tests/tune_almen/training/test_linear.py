@@ -56,11 +56,10 @@ def test_a_probes_vectors_are_the_means_of_the_stock_models_states(family, tmp_p
 @pytest.mark.parametrize(("choice", "frozen"), [(False, 0), (True, 1)])
 def test_a_head_from_a_probe_knows_the_task_before_the_first_step(choice, frozen, tmp_path):
     folder, data = str(tiny_backbone(tmp_path)), keyword_rows(200, choice=choice)
-    fresh, probe = (
-        log_loss(tuner(folder, data, 2 - choice, head=head, frozen_layers=frozen).logits(data), data.labels)
-        for head in ("fresh", "probe")
-    )
-    assert probe < 0.7 * fresh
+    model = tuner(folder, data, 2 - choice, head="probe", frozen_layers=frozen)
+    fresh = log_loss(model.logits(data), data.labels)
+    model.prepare()
+    assert log_loss(model.logits(data), data.labels) < 0.7 * fresh
 
 
 def test_the_rate_holds_until_the_cool_down():

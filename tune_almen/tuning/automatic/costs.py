@@ -72,7 +72,7 @@ class Costs:
     def probe(self, candidate: Candidate, rows: int) -> float:
         """With so many train rows still to encode."""
         scored = self.rows["test"] + self.rows["dev"] * (self.folds == 1)
-        return self.loading(candidate) + 1 + 1.08 * (rows + scored) * self.a_row(candidate)
+        return self.loading(candidate) + 1 + (rows + scored) * self.a_row(candidate)
 
     def around_a_trial(self, candidate: Candidate) -> float:
         """Loading, one evaluation on dev, and scoring test."""

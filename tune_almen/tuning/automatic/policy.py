@@ -52,7 +52,7 @@ class Policy:
     def probe_rows(self, candidate: Candidate, seconds: float, known: int = 0) -> int:
         """How many train rows a probe can have in this time, or 0 if too few. It has the vectors of `known` already."""
         spare = seconds - self.costs.probe(candidate, 0)
-        rows = min(self.train_rows, known + int(spare / (1.08 * self.costs.a_row(candidate))))
+        rows = min(self.train_rows, known + int(spare / self.costs.a_row(candidate)))
         return rows if spare >= 0 and rows >= self.least_probe_rows else 0
 
     def training_rows(self, candidate: Candidate, seconds: float, frozen: bool = True) -> float:

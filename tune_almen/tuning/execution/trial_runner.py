@@ -58,6 +58,7 @@ class TrialRunner:
         self._load()
         tuner, trial, slack = self.tuner, self.trial, share.slack if share else None
         load_seconds, last_checkpoint = time.monotonic() - began, time.monotonic()
+        tuner.prepare()
         # Evaluations on record stand. They do not affect training, so a resumed trial passes over them.
         recorded = max((each.step for each in trial.evaluations if each.number), default=0)
         stride = max(4, trial.total_steps // _POINTS_IN_A_CURVE)
