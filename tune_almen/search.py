@@ -11,7 +11,8 @@ from search_spaces.schema import OPTIONS, SECTIONS
 from tune_almen.command import Notify, exit_status, run_as_program, say
 from tune_almen.store.run import Run
 from tune_almen.tuning.display.result_summary import result_json, result_text
-from tune_almen.tuning.pipeline import dry_run, resolve, run_search
+from tune_almen.tuning.pipeline import dry_run, run_search
+from tune_almen.tuning.request import resolve
 
 __all__ = ["main", "plan", "search"]
 

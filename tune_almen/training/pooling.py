@@ -27,9 +27,11 @@ def pooling_scorer(model: PreTrainedModel, device: str, precision: str) -> Score
         counts = upload(lengths, place)
         return torch.cat([torch.segment_reduce(each.float(), "mean", lengths=counts) for each in states], dim=1)
 
+    encoder = model.get_encoder() if model.config.is_encoder_decoder else model.base_model
+
     def stock(tokens: DeviceTokens, sequences: np.ndarray) -> Tensor:
         inputs = tokens.padded(sequences, int(tokens.lengths[sequences[-1]]), model.config.pad_token_id or 0)
-        states = model.base_model(**inputs, output_hidden_states=True).hidden_states
+        states = encoder(**inputs, output_hidden_states=True).hidden_states
         shares = (inputs["attention_mask"] / inputs["attention_mask"].sum(dim=1, keepdim=True))[..., None]
         return torch.cat([(states[depth].float() * shares).sum(dim=1) for depth in depths], dim=1)
 

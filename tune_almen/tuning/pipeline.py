@@ -1,32 +1,30 @@
 """A search from top to bottom: resolve, load, plan, run, store. Each step is handed only what it needs."""
 
-import os
 import sys
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import ExitStack, chdir, closing, contextmanager, suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from search_spaces.errors import InputError
-from search_spaces.loading import SpaceSource, load_space
-from search_spaces.paths import Place, user_path
-from search_spaces.schema import Space
-from tune_almen.command import Notify, say, sigterm_interrupts
+from tune_almen.command import say, sigterm_interrupts
 from tune_almen.data.loading import load_task
 from tune_almen.kinds import metric_of
 from tune_almen.store.run import Run
 from tune_almen.store.writer import RunWriter, existing_run, run_lock
 from tune_almen.tuning.automatic.costs import default_folds
-from tune_almen.tuning.automatic.decisions import continued_by_hand, with_shared_settings
+from tune_almen.tuning.automatic.decisions import with_shared_settings
+from tune_almen.tuning.automatic.journal import Journal
 from tune_almen.tuning.display.plan_summary import plan_json, plan_text, plan_warnings
 from tune_almen.tuning.display.search_log import SearchLog
 from tune_almen.tuning.execution.jobs import WorkerContext
 from tune_almen.tuning.local_ray import cluster_ray, local_ray
-from tune_almen.tuning.planning.hardware import Machine, this_machine
+from tune_almen.tuning.planning.hardware import Machine, driver_threads, this_machine
 from tune_almen.tuning.planning.plan import Plan, Planner, check_disk
 from tune_almen.tuning.planning.resume import check_same_backbones, check_same_task, run_record
+from tune_almen.tuning.request import Request
 from tune_almen.tuning.scheduling.budget import Budget
 from tune_almen.tuning.scheduling.estimate import estimate
 from tune_almen.tuning.scheduling.outcome import conclude
@@ -34,41 +32,9 @@ from tune_almen.tuning.scheduling.trial_queue import TrialQueue
 
 if TYPE_CHECKING:
     from tune_almen.tuning.automatic.search import AutomaticSearch
-    from tune_almen.tuning.scheduling.dispatcher import Dispatcher
 
 _PACKAGES = Path(__file__).absolute().parents[2]
 """Ray is started from here, since its workers import from that folder first. The user's might shadow our modules."""
-
-
-@dataclass(frozen=True)
-class Request:
-    space: Space
-    folder: Path
-    tables: Mapping[str, Any]
-    """DataFrames or Datasets that stand in for the files of "train", "dev" and "test"."""
-    notify: Notify
-    began: float
-    """When the time budget began, as `time.time` gives it."""
-
-
-def resolve(source: SpaceSource, out: Place | None, notify: Notify, options: dict[str, Any]) -> Request:
-    """Lay the options over the space, and name the run's folder."""
-    began = time.time()
-    splits = {name: options[name] for name in ("train", "dev", "test") if options.get(name) is not None}
-    tables = {name: rows for name, rows in splits.items() if not isinstance(rows, str | os.PathLike)}
-    if source is None and not splits and options.get("task") is None:
-        source = "demo"
-    options = options | {name: f"<{type(rows).__name__}>" for name, rows in tables.items()}
-    space = load_space(source, **options)
-    if space.task is None and space.data.train is None:
-        raise InputError("There is no data to search on. Give --train FILE, or --task NAME.")
-    if out is None:
-        named = source if isinstance(source, str | Path) else space.task or ("run" if tables else space.data.train)
-        out = Path("runs") / (Path(str(named)).name.split(".")[0] or "run")
-    earlier = existing_run(user_path(out))
-    if earlier and earlier.is_automatic and source is None and space.named_choices:
-        space = load_space(continued_by_hand(earlier.record["space"]), **options)
-    return Request(space, user_path(out), tables, notify, began)
 
 
 def run_search(request: Request) -> Run:
@@ -76,11 +42,11 @@ def run_search(request: Request) -> Run:
     with sigterm_interrupts(), ExitStack() as stack:
         if (earlier := existing_run(folder)) is not None:
             stack.enter_context(run_lock(folder))
-        planner, automatic = stack.enter_context(_load(request, earlier, log, download=True))
-        if automatic and automatic.is_over:
+        planner, journal = stack.enter_context(_load(request, earlier, log, download=True))
+        if journal and journal.is_over:
             log.notify("The search has used its budget. Give a longer --time-budget to add to it.")
             return Run.open(folder)
-        plan = _checked(automatic.plan() if automatic else planner.plan(request.space), planner, folder, earlier)
+        plan = _checked(planner.plan(journal.space if journal else request.space), planner, folder, earlier)
         if plan.problems:
             raise InputError("\n".join(plan.problems.values()))
         if earlier is None:  # Only now, so that a refused search leaves no folder behind.
@@ -88,46 +54,46 @@ def run_search(request: Request) -> Run:
             if existing_run(folder) is not None:
                 raise InputError(f"Another search has just made a run in {folder}. Give another --out.")
         splits = {name: split for name, split in plan.task.splits.items() if name != "train"}
-        record = run_record(plan, earlier) | ({"automatic": asdict(automatic.decisions)} if automatic else {})
-        writer = RunWriter(folder.absolute(), record, splits)
+        decided = {"automatic": asdict(journal.decisions)} if journal else {}
+        writer = RunWriter(folder.absolute(), run_record(plan, earlier) | decided, splits)
         log.attach(writer.run)
         queue = TrialQueue(plan.groups, metric_of(plan.task.info), writer.recover())
-        facts = plan_json(plan, queue, earlier, automatic.decisions if automatic else None)
+        facts = plan_json(plan, queue, earlier) | decided
         for message in (plan_text(plan, facts), *plan_warnings(plan, facts)):
             log.notify(message)
         seconds_before = writer.run.record["seconds"] - request.began
         try:
-            if plan.space.search.quick_members:
-                from tune_almen.tuning.quick_stage import QuickStage
-
-                quick = QuickStage(writer.run, plan.space, planner, log.notify)
-                if automatic:
-                    plan = _checked(automatic.begin(writer, quick), planner, folder, writer.run)
-                else:
-                    quick.fit_all(plan.space)
-            dispatcher = _run_trials(request, plan, queue, writer, log, automatic)
+            automatic = (
+                _fit_quick_members(plan, planner, journal, writer, log) if plan.space.search.quick_members else None
+            )
             if automatic:
-                automatic.probe(will_tune=False)
+                plan = _checked(automatic.plan, planner, folder, writer.run)
+            queue, unscorable = (
+                _run_trials(request, plan, queue, writer, log, automatic) if plan.groups else (queue, {})
+            )
+            if automatic:
+                automatic.finish()
         except KeyboardInterrupt:
             raise KeyboardInterrupt(f"Interrupted. The same command continues the search in {folder}.") from None
         finally:
             with suppress(OSError):
-                (automatic.store if automatic else writer.update)(seconds=round(seconds_before + time.time(), 1))
-        conclude(dispatcher.queue, writer, dispatcher.unscorable, log.notify, must_train=automatic is None)
+                store = journal.store if journal and journal.writer else writer.update
+                store(seconds=round(seconds_before + time.time(), 1))
+        conclude(queue, writer, unscorable, log.notify, must_train=automatic is None)
     return Run.open(folder)
 
 
 def dry_run(request: Request, *, timed: bool) -> tuple[dict[str, Any], str]:
     """Check everything, and return the plan as JSON and in words. Backbones that cannot be used are its `problems`."""
     earlier, log = existing_run(request.folder), SearchLog(request.notify)
-    download = timed and not _is_automatic(request.space, earlier)
-    with _load(request, earlier, log, download=download) as (planner, automatic):
-        plan = automatic.forecast() if automatic else planner.plan(request.space)
-        _checked(plan, planner, request.folder, earlier)
+    with _load(request, earlier, log, download=timed and not request.is_automatic(earlier)) as (planner, journal):
+        if journal:
+            from tune_almen.tuning.automatic.search import forecast  # It imports transformers.
+        plan = _checked(forecast(journal) if journal else planner.plan(request.space), planner, request.folder, earlier)
         queue = TrialQueue(plan.groups, metric_of(plan.task.info), earlier.trials() if earlier else [])
-        facts = plan_json(plan, queue, earlier, automatic.decisions if automatic else None)
-        if timed and automatic:
-            facts["estimated_seconds"] = max(0.0, automatic.decisions.budget - automatic.decisions.seconds)
+        facts = plan_json(plan, queue, earlier) | ({"automatic": asdict(journal.decisions)} if journal else {})
+        if timed and journal:
+            facts["estimated_seconds"] = 0.0 if journal.is_over else journal.seconds
         elif timed and not plan.problems:
             log.notify("Timing a few training steps")
             seconds = min(estimate(queue, plan.allocation), plan.space.search.time_budget or float("inf"))
@@ -137,17 +103,15 @@ def dry_run(request: Request, *, timed: bool) -> tuple[dict[str, Any], str]:
     return facts, plan_text(plan, facts)
 
 
-def _is_automatic(space: Space, earlier: Run | None) -> bool:
-    """A run that began with fixed settings keeps the defaults for those that were left out."""
-    return not space.named_choices and (earlier is None or earlier.is_automatic)
-
-
 @contextmanager
 def _load(
     request: Request, earlier: Run | None, log: SearchLog, *, download: bool
-) -> Iterator[tuple[Planner, "AutomaticSearch | None"]]:
-    """The cheapest checks come first. Inside, a cluster stays connected and the libraries print to the log."""
-    space, is_automatic = request.space, _is_automatic(request.space, earlier)
+) -> Iterator[tuple[Planner, Journal | None]]:
+    """The cheapest checks come first. Inside, a cluster stays connected and the libraries print to the log.
+
+    Only an automatic search has a journal.
+    """
+    space, is_automatic = request.space, request.is_automatic(earlier)
     folds = (lambda _: earlier.folds) if earlier else default_folds if is_automatic else (lambda _: 1)
     task = load_task(
         space.task, space.data, space.metric, tables=request.tables, default_folds=folds, notify=log.notify
@@ -158,12 +122,24 @@ def _load(
     with log.capturing_libraries(), ExitStack() as stack:
         machines = _cluster_nodes(space.resources.address, stack) or [this_machine()]
         planner = Planner(task, shared, machines, earlier, download=download, notify=log.notify)
-        automatic = None
-        if is_automatic:
-            from tune_almen.tuning.automatic.search import AutomaticSearch  # It imports transformers.
+        if shared.search.quick_members:
+            stack.enter_context(driver_threads(space.resources))
+        yield planner, Journal(shared, planner, earlier, request.began, log.notify) if is_automatic else None
 
-            automatic = AutomaticSearch(shared, planner, earlier, request.began, log.notify)
-        yield planner, automatic
+
+def _fit_quick_members(
+    plan: Plan, planner: Planner, journal: Journal | None, writer: RunWriter, log: SearchLog
+) -> "AutomaticSearch | None":
+    # These import transformers, which a refusal of the data need not wait for.
+    from tune_almen.tuning.automatic.search import AutomaticSearch
+    from tune_almen.tuning.quick_stage import QuickStage
+
+    quick = QuickStage(writer.run, plan.space, planner, log.notify)
+    if journal:
+        return AutomaticSearch(journal, writer, quick)
+    quick.fit_all(plan.space)
+    quick.free()
+    return None
 
 
 def _checked(plan: Plan, planner: Planner, folder: Path, earlier: Run | None) -> Plan:
@@ -196,8 +172,8 @@ def _run_trials(
     writer: RunWriter,
     log: SearchLog,
     automatic: "AutomaticSearch | None",
-) -> "Dispatcher":
-    """Run what is left to run. In an automatic search, `plan` has all the backbones that its rounds may add."""
+) -> tuple[TrialQueue, dict[str, str]]:
+    """Run what is left to run, and what an automatic search adds. Returns all that, and `Dispatcher.unscorable`."""
     # These import Ray, which a dry run does without.
     from tune_almen.tuning.display.live import LiveView
     from tune_almen.tuning.execution.tune_loop import run_jobs
@@ -238,4 +214,4 @@ def _run_trials(
                 dispatcher.close()
                 if first:
                     tick()
-    return dispatcher
+    return dispatcher.queue, dispatcher.unscorable

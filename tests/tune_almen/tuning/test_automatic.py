@@ -145,6 +145,17 @@ def test_a_later_command_can_name_further_seeds(automatic, inline):
     assert (old, new.seed, new.setting) == (first, 2, first.setting)
 
 
+def test_a_finished_search_can_be_refitted(automatic):
+    automatic(time_budget=50)
+    run = automatic(time_budget=50, refit=True)
+    assert run.finished and [member.info.learnt_from_dev for member in run.all_members()] == [True] * 3
+
+
+def test_a_refit_is_paid_for_out_of_the_budget(automatic):
+    run = automatic(time_budget=80, refit=True)
+    assert run.finished and run.members("refitted") and 72 < automatic.seconds < 88
+
+
 def test_few_rows_get_folds_and_a_budget_without_being_asked(automatic, inline):
     run = automatic(dev=None)
     assert (run.folds, run.record["automatic"]["budget"], run.record["rows"]["dev"]) == (5, 180, 160)
@@ -166,7 +177,7 @@ def test_evidence_picks_the_family_and_a_missing_encoder_is_skipped(automatic, i
         (Candidate(blind, 2, 32), Candidate(unused, 4, 32)),
         (Candidate(missing, 2, 32), Candidate(good, 2, 32)),
     ]
-    monkeypatch.setattr(shortlist, "ENGLISH_READER", families[0][0])
+    monkeypatch.setattr(shortlist, "ENGLISH_READERS", [missing, blind])
     monkeypatch.setattr(shortlist, "families", lambda *_, **__: families)
     run = automatic(time_budget=100, candidates=None)
     assert {member.info.backbone for member in run.all_members()} == {"", good}
@@ -190,7 +201,7 @@ def test_a_dry_run_tells_the_decisions_and_writes_nothing(base, tmp_path):
     ],
 )
 def test_the_tokenizer_tells_the_language(text, family):
-    share = shortlist.whole_word_share([text], AutoTokenizer.from_pretrained(shortlist.ENGLISH_READER.name))
+    share = shortlist.whole_word_share([text], AutoTokenizer.from_pretrained(shortlist.ENGLISH_READERS[0]))
     assert shortlist.families(share, compares_texts=False)[0] == family
 
 

@@ -30,8 +30,8 @@ def test_ample_time_goes_to_further_families():
 
 def test_with_many_classes_a_probe_on_a_large_encoder_comes_before_fine_tuning():
     many = policy(classes=77)
-    assert many.next_probe([SENTENCE], 570, [], {}, will_tune=True) == (SENTENCE[0], 9000)
-    assert many.next_probe([SENTENCE], 530, [SENTENCE[0].name], {}, will_tune=True) == (SENTENCE[2], 9000)
+    assert many.next_probe([SENTENCE], 570, [], {}, will_tune=True)[0] == SENTENCE[0]
+    assert many.next_probe([SENTENCE], 530, [SENTENCE[0].name], {}, will_tune=True)[0] == SENTENCE[2]
 
 
 def test_few_rows_get_many_epochs_and_short_time_frozen_layers_and_fewer_rows():
@@ -45,7 +45,8 @@ def test_few_rows_get_many_epochs_and_short_time_frozen_layers_and_fewer_rows():
 def test_whatever_is_chosen_fits_its_time(train, classes, seconds, folds, will_tune):
     own = policy(train, classes, folds=folds)
     if found := own.next_probe([SENTENCE, GENERAL], seconds, [], {}, will_tune=will_tune):
-        assert own.costs.probe(*found) <= seconds + 1e-6
+        rows = own.probe_rows(*found)
+        assert rows and own.costs.probe(found[0], rows) <= seconds + 1e-6
     for candidate in own.lineup([SENTENCE, GENERAL], seconds, 1):
         setting = own.setting(candidate, seconds, can_freeze=True)
         assert setting["warmup_steps"] < setting["steps"]

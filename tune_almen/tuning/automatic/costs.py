@@ -23,6 +23,11 @@ def default_budget(rows: int) -> float:
     return 60.0 * next(minutes for most, minutes in {1_000: 3, 5_000: 5, 50_000: 10, 2**63: 30}.items() if rows <= most)
 
 
+def ngram_seconds(characters: int, outputs: int) -> float:
+    """Counting and fitting, on one core."""
+    return characters * (2.5e-6 + 7e-8 * outputs)
+
+
 def matrix_speed(device: str, precision: str) -> float:
     """The FLOP a second of a large matrix product, with the threads that torch has now."""
     import torch

@@ -63,8 +63,14 @@ def space_toml(space: Space, folder: Path) -> str:
     return heading + tomlkit.dumps(stated)
 
 
-def continued_by_hand(stored: dict[str, Any]) -> dict[str, Any]:
-    """What a command that names settings starts from, in a run that began as an automatic search."""
-    search = {key: value for key, value in stored["search"].items() if key not in ("time_budget", "quick_members")}
-    kept = {key: stored[key] for key in ("backbones", "training")}
-    return kept | {"search": search, "data": {"folds": stored["data"]["folds"]}}
+def continued_by_hand(stored: dict[str, Any], *, must_train: bool) -> dict[str, Any]:
+    """What a command that names settings starts from, in a run that began as an automatic search.
+
+    With `must_train`, a run that fine-tuned nothing gets the default backbones.
+    """
+    keys = {"backbones", "training"} | (set() if must_train else {"probes", "ngram_rows"})
+    search = stored["search"] | {"time_budget": None, "quick_members": not must_train}
+    return {key: stored[key] for key in keys & stored.keys()} | {
+        "search": search,
+        "data": {"folds": stored["data"]["folds"]},
+    }

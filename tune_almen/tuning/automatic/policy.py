@@ -1,7 +1,7 @@
 """What is worth doing in the seconds that are left. It reads no clock, and knows a task by its sizes alone."""
 
 import math
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,7 +11,9 @@ from tune_almen.tuning.automatic.shortlist import Candidate, Family
 UNDER_RATIO = 3.0
 LEAST_USEFUL_ROWS = 400
 # Shares of the time left that a probe may take, when there is also time to fine-tune.
-_FLOOR_SHARE, _LARGER_SHARE, _CHEAP_SHARE = 0.2, 0.6, 0.12
+_FLOOR_SHARE, _LARGER_SHARE, _CHEAP_SHARE = 0.2, 0.7, 0.12
+_FIRST_SHARE = 0.3
+_MOST_PROBE_ROWS = 50_000
 _RATES = {512: 1e-4, 768: 4e-5, 2**31: 1.5e-5}
 
 
@@ -32,13 +34,18 @@ class Policy:
         return self.train_rows if folds == 1 else self.train_rows * (folds - 1) // folds
 
     @property
+    def most_probe_rows(self) -> int:
+        """More would add little but memory. With folds every row needs its logits."""
+        return self.train_rows if self.costs.folds > 1 else min(self.train_rows, _MOST_PROBE_ROWS)
+
+    @property
     def least_probe_rows(self) -> int:
-        return self.train_rows if self.costs.folds > 1 else min(self.train_rows, max(400, 50 * self.outputs))
+        return self.train_rows if self.costs.folds > 1 else min(self.most_probe_rows, max(400, 50 * self.outputs))
 
     @property
     def least_training_rows(self) -> int:
         """On fewer, fine-tuning does not pass a probe on the same encoder."""
-        return min(3 * self.epoch_rows, max(2000, 200 * self.outputs))
+        return min(5 * self.epoch_rows, max(2000, 200 * self.outputs))
 
     @property
     def wanted_training_rows(self) -> int:
@@ -52,7 +59,7 @@ class Policy:
     def probe_rows(self, candidate: Candidate, seconds: float, known: int = 0) -> int:
         """How many train rows a probe can have in this time, or 0 if too few. It has the vectors of `known` already."""
         spare = seconds - self.costs.probe(candidate, 0)
-        rows = min(self.train_rows, known + int(spare / self.costs.a_row(candidate)))
+        rows = min(self.most_probe_rows, known + int(spare / self.costs.a_row(candidate)))
         return rows if spare >= 0 and rows >= self.least_probe_rows else 0
 
     def training_rows(self, candidate: Candidate, seconds: float, frozen: bool = True) -> float:
@@ -65,33 +72,29 @@ class Policy:
 
     def next_probe(
         self, ranked: list[Family], seconds: float, probed: Container[str], known: dict[str, int], *, will_tune: bool
-    ) -> tuple[Candidate, int] | None:
-        """The next encoder to probe, and on how many train rows. `ranked` has the best family first."""
+    ) -> tuple[Candidate, float] | None:
+        """The next encoder to probe, and the seconds that it may take. `ranked` has the best family first."""
 
-        def rows(candidate: Candidate, share: float) -> int:
-            is_new = candidate.name not in probed
-            return is_new and self.probe_rows(candidate, share * seconds, known.get(candidate.name, 0))
+        def within(share: float, candidates: Iterable[Candidate], least: int = 1) -> list[tuple[Candidate, float]]:
+            new = (each for each in candidates if each.name not in probed)
+            sized = ((each, self.probe_rows(each, share * seconds, known.get(each.name, 0))) for each in new)
+            return [(each, share * seconds) for each, rows in sized if rows >= least]
 
-        every = [each for family in ranked for each in family]
-        has_floor = any(each.name in probed for each in every)
-        tuned = self.tunable(ranked[0], seconds - RAY_SECONDS) if will_tune else None
-
-        def options() -> Iterator[tuple[Candidate, int]]:
-            if not has_floor and tuned:
-                yield from ((family[0], rows(family[0], _FLOOR_SHARE)) for family in ranked)
-            for each in ranked[0] if tuned else ():
-                share = _LARGER_SHARE if tuned and each.work > tuned.work else _CHEAP_SHARE
-                if each is ranked[0][-1] or share == _CHEAP_SHARE or not rows(ranked[0][-1], share):
-                    yield each, rows(each, share) if rows(each, share) == self.train_rows else 0
-            if not tuned:
-                larger = [each for each in ranked[0][1:] if rows(each, 0.7)]
-                if not has_floor:  # A usable answer comes early, and leaves time for a larger encoder if one fits.
-                    yield ranked[0][0], rows(ranked[0][0], 0.3 if larger else 1)
-                yield from ((each, rows(each, 1)) for each in ranked[0][::-1])
-                if not (will_tune and any(self.tunable(family, seconds - RAY_SECONDS) for family in ranked)):
-                    yield from ((each, rows(each, 1)) for family in ranked[1:] for each in family[::-1])
-
-        return next(((candidate, count) for candidate, count in options() if count), None)
+        best, whole = ranked[0], self.most_probe_rows
+        lacks_floor = not any(each.name in probed for family in ranked for each in family)
+        tunable = [will_tune and self.tunable(family, seconds - RAY_SECONDS) for family in ranked]
+        if tuned := tunable[0]:
+            # Beside fine-tuning: one probe as a floor, the cheap ones, and an encoder that is too large to fine-tune.
+            floors = within(_FIRST_SHARE, best[:1], whole) + within(_FLOOR_SHARE, (family[0] for family in ranked))
+            options = floors * lacks_floor
+            options += within(_CHEAP_SHARE, best, whole)
+            options += within(_LARGER_SHARE, (each for each in best[::-1] if each.work > tuned.work), whole)
+        else:
+            # A small encoder gives an answer early, and must leave time for the largest that fits.
+            options = within(_FIRST_SHARE if within(1 - _FIRST_SHARE, best[1:]) else 1, best[:1]) * lacks_floor
+            options += within(1, best[::-1])
+            options += within(1, (each for family in ranked[1:] for each in family[::-1])) * (not any(tunable))
+        return next(iter(options), None)
 
     def lineup(self, ranked: list[Family], seconds: float, at_once: int) -> list[Candidate]:
         """The encoders to fine-tune, in order: each family's largest that fits in what those before it leave."""
@@ -111,7 +114,7 @@ class Policy:
         wanted = self.wanted_training_rows
         frozen = can_freeze and self.training_rows(candidate, seconds, frozen=False) < 0.7 * wanted
         affordable = self.training_rows(candidate, seconds, frozen)
-        if affordable < min(wanted, LEAST_USEFUL_ROWS):
+        if affordable < min(self.least_training_rows, LEAST_USEFUL_ROWS):
             return None
         under = self.undersampled_rows if affordable < 2 * self.epoch_rows else None
         wanted = min(wanted, 3 * under) if under else wanted

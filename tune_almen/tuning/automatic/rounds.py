@@ -49,7 +49,7 @@ def further_trials(tables: list[Table], queue: TrialQueue, timings: dict[str, Ti
 
     def fits(table: Table) -> bool:
         first = trials[table["name"]][0]
-        after = timings[first.group].test if first.group in timings else first.seconds
+        after = timings[first.group].test if first.group in timings else 0.0
         return first.status != "failed" and 1.05 * (first.seconds + after) < seconds
 
     seeded = []

@@ -50,8 +50,8 @@ MULTILINGUAL_GENERAL = (
     Candidate("FacebookAI/xlm-roberta-base", 12, 768),
     Candidate("FacebookAI/xlm-roberta-large", 24, 1024),
 )
-ENGLISH_READER = SENTENCE[0]
-"""Its tokenizer tells how English a text is."""
+ENGLISH_READERS = tuple(each.name for each in SENTENCE)
+"""They share a vocabulary, which tells how English a text is."""
 ENGLISH, NOT_ENGLISH = 0.85, 0.7
 """Shares of whole words. Between the two, English and multilingual encoders both get a chance."""
 

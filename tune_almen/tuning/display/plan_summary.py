@@ -8,7 +8,6 @@ from search_spaces.values import Range
 from tune_almen.command import duration
 from tune_almen.formatting import counted, show_value
 from tune_almen.store.run import Run
-from tune_almen.tuning.automatic.decisions import Decisions
 from tune_almen.tuning.planning.groups import BackboneGrid
 from tune_almen.tuning.planning.hardware import gigabytes
 from tune_almen.tuning.planning.plan import Plan
@@ -46,14 +45,14 @@ def _lengths(grid: BackboneGrid) -> Iterator[dict[str, Any]]:
         }
 
 
-def plan_json(plan: Plan, queue: TrialQueue, run: Run | None, decisions: Decisions | None) -> dict[str, Any]:
+def plan_json(plan: Plan, queue: TrialQueue, run: Run | None) -> dict[str, Any]:
     lengths = {(each["backbone"], each["cleaning"], each["template"]): each for o in plan.grids for each in _lengths(o)}
     return {
         "task": plan.task.info.name,
         "kind": plan.task.info.kind,
         "metric": plan.task.info.metric,
         "folds": plan.task.fold_count,
-        "automatic": decisions and asdict(decisions),
+        "automatic": None,
         "rows": {"test": 0} | {name: len(split) for name, split in plan.task.splits.items()},
         "labels": list(plan.task.info.labels),
         "grid_points": plan.grid_points,

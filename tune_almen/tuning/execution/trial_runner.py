@@ -28,7 +28,7 @@ REPORT_SECONDS = 2.0
 _POINTS_IN_A_CURVE = 50
 # Scoring a token costs about a third of training on it. A deadline is safer with a little more.
 _SCORING_SHARE = 0.4
-_TIMED_TOKENS = 1000
+_TIMED_TOKENS = 1500
 _TIMED_STRETCHES = 8
 
 
@@ -63,7 +63,7 @@ class TrialRunner:
         recorded = max((each.step for each in trial.evaluations if each.number), default=0)
         stride = max(4, trial.total_steps // _POINTS_IN_A_CURVE)
         stretches: deque[tuple[float, int, int]] = deque(maxlen=_TIMED_STRETCHES if slack is not None else None)
-        dev_seconds = 0.0 if slack is None else self._expected_dev_seconds()
+        dev_seconds = uncached = 0.0 if slack is None else self._uncached_dev_seconds()
         while True:
             due = min((step for step in self._schedule() if step > max(tuner.step, recorded)), default=tuner.step + 1)
             began, first = time.monotonic(), tuner.step
@@ -72,7 +72,7 @@ class TrialRunner:
             seconds, steps, tokens = map(sum, zip(*stretches, strict=True))
 
             dev = dev_seconds or _SCORING_SHARE * seconds / tokens * len(self.dev.token_ids)
-            test = load_seconds + dev * self.test_share if self.test_share else 0.0
+            test = load_seconds + (uncached or dev) * self.test_share if self.test_share else 0.0
             refit = self.refit_share * (test + seconds / steps * tuner.step)
             timing = Timing(load_seconds, seconds / steps, dev, test + refit)
             if slack is not None and tuner.step < trial.total_steps:
@@ -103,10 +103,10 @@ class TrialRunner:
     def _schedule(self) -> dict[int, int]:
         return evaluation_steps(self.trial.total_steps, self.data.evaluation_count(self.trial.setting))
 
-    def _expected_dev_seconds(self) -> float:
-        """With frozen layers, the time of a training step says little about that of scoring."""
-        count = math.ceil(_TIMED_TOKENS * len(self.dev) / len(self.dev.token_ids))
-        sample = self.dev.take(np.random.default_rng(self.trial.order).permutation(len(self.dev))[:count])
+    def _uncached_dev_seconds(self) -> float:
+        """With frozen layers, neither a training step nor rows that the cache holds tell how long scoring will take."""
+        count = math.ceil(_TIMED_TOKENS * len(self.unseen) / len(self.unseen.token_ids))
+        sample = self.unseen.take(np.random.default_rng(self.trial.order).permutation(len(self.unseen))[:count])
         began = time.monotonic()
         self.one_tuner.logits(sample)
         return (time.monotonic() - began) * len(self.dev.token_ids) / len(sample.token_ids)
@@ -127,7 +127,7 @@ class TrialRunner:
     def _load(self) -> None:
         setting, data = self.trial.setting, self.data
         encoded = data.encoded(self.job.tokenizer_digest, setting)
-        self.dev, folds = encoded["dev"], data.fold_count
+        self.dev, self.unseen, folds = encoded["dev"], encoded.get("test", encoded["dev"]), data.fold_count
         self.test_share = folds * len(encoded["test"].token_ids) / len(self.dev.token_ids) if "test" in encoded else 0.0
         growth = 1 / (folds - 1) if folds > 1 else 1 + len(self.dev) / len(encoded["train"])
         self.refit_share = growth if self.context.refits else 0.0

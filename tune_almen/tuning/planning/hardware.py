@@ -2,6 +2,8 @@
 
 import math
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -94,6 +96,20 @@ def usable_memory(cgroups: Path = _CGROUPS) -> int:
     limits = _cgroup_files(cgroups, "memory", "memory.max") + _cgroup_files(cgroups, "memory", "memory.limit_in_bytes")
     own = psutil.Process().memory_info().rss
     return min([psutil.virtual_memory().available, *(int(limit) - own for (limit,) in limits if limit.isdigit())])
+
+
+@contextmanager
+def driver_threads(asked: Resources) -> Iterator[None]:
+    """For the driver's own computing. torch knows neither a container's quota nor the cores that were asked for."""
+    import torch
+
+    before = torch.get_num_threads()
+    allowed = (asked.cpus_per_trial or before) * (asked.max_concurrent or before)
+    torch.set_num_threads(min(before, usable_cpus(), allowed))
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
 
 
 def gpus_per_trial(machines: list[Machine], asked: Resources) -> float:

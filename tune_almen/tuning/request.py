@@ -1,0 +1,56 @@
+"""What a search was asked to do: its space, with the options laid over it, and its folder."""
+
+import os
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from search_spaces import InputError, Place, user_path
+from search_spaces.loading import SpaceSource, load_space
+from search_spaces.schema import Space
+from tune_almen.command import Notify
+from tune_almen.store.run import Run
+from tune_almen.store.writer import existing_run
+from tune_almen.tuning.automatic.decisions import continued_by_hand
+
+
+@dataclass(frozen=True)
+class Request:
+    space: Space
+    folder: Path
+    tables: Mapping[str, Any]
+    """DataFrames or Datasets that stand in for the files of "train", "dev" and "test"."""
+    notify: Notify
+    began: float
+    """When the time budget began, as `time.time` gives it."""
+
+    def is_automatic(self, earlier: Run | None) -> bool:
+        """A run that began with fixed settings keeps the defaults for those that were left out."""
+        return not self.space.named_choices and (earlier is None or earlier.is_automatic)
+
+
+def resolve(source: SpaceSource, out: Place | None, notify: Notify, options: dict[str, Any]) -> Request:
+    """Lay the options over the space, and name the run's folder."""
+    began = time.time()
+    splits = {name: options[name] for name in ("train", "dev", "test") if options.get(name) is not None}
+    tables = {name: rows for name, rows in splits.items() if not isinstance(rows, str | os.PathLike)}
+    if source is None and not splits and options.get("task") is None:
+        source = "demo"
+    options = options | {name: f"<{type(rows).__name__}>" for name, rows in tables.items()}
+    space = load_space(source, **options)
+    if space.task is None and space.data.train is None:
+        raise InputError("There is no data to search on. Give --train FILE, or --task NAME.")
+    if out is None:
+        named = source if isinstance(source, str | Path) else space.task or ("run" if tables else space.data.train)
+        out = Path("runs") / (Path(str(named)).name.split(".")[0] or "run")
+    earlier = existing_run(user_path(out))
+    if earlier and earlier.is_automatic and source is None:
+        stored = earlier.record["space"]
+        if space.named_choices:
+            space = load_space(continued_by_hand(stored, must_train=True), **options)
+        elif earlier.finished and space.search.refit > stored["search"]["refit"]:  # The budget has been spent.
+            unused = {"candidates": None, "time_budget": None}
+            space = load_space(continued_by_hand(stored, must_train=False), **options | unused)
+    return Request(space, user_path(out), tables, notify, began)
