@@ -15,14 +15,16 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+import torch
 from filelock import FileLock
 
 from benchmarks.commands import timed
 from benchmarks.quality_peers import PEERS
 from benchmarks.quality_sets import SETS, QualitySet
 from reports.blocks import COLOURS, new_figure
-from tune_almen.formatting import TextTable
+from tune_almen.formatting import TextTable, counted
 from tune_almen.metrics import METRICS, class_counts
+from tune_almen.training.devices import compute_dtype
 from tune_almen.tuning.planning.hardware import usable_cpus
 
 RESULTS = Path(__file__).with_name("quality.jsonl")
@@ -74,6 +76,12 @@ def measure(contender: str, name: str, minutes: float, data: Path, python: str, 
         return {"seconds": round(time.perf_counter() - began), "score": test_score(folder, SETS[name].metric), **more}
 
 
+def machine() -> str:
+    """Results are comparable only on like machines."""
+    has_bf16 = compute_dtype("fast", torch.device("cpu")) == torch.bfloat16
+    return f"{counted(usable_cpus(), 'core')}, {'with' if has_bf16 else 'no'} bf16"
+
+
 def stored(path: Path) -> list[Result]:
     return [json.loads(line) for line in path.read_text().splitlines()] if path.exists() else []
 
@@ -110,6 +118,7 @@ def main() -> None:
     parser.add_argument("--peer-python", default=sys.executable, help="The Python of the peers' environment.")
     parser.add_argument("--results", type=Path, default=RESULTS)
     parser.add_argument("--keep", type=Path, help="A folder in which to keep the runs.")
+    parser.add_argument("--machine", help="Whose results to show. (default: this one's, or the file's last)")
     parser.add_argument("--plot", type=Path, help="A picture to write.")
     flags = parser.parse_args()
     if flags.contenders and flags.data is None:
@@ -118,7 +127,7 @@ def main() -> None:
     for contender in flags.contenders:
         for minutes in [0] if contender in UNTIMED else flags.minutes:
             for name in flags.sets:
-                key = {"contender": contender, "set": name, "minutes": minutes, "cores": usable_cpus()}
+                key = {"contender": contender, "set": name, "minutes": minutes, "machine": machine()}
                 if not any(key.items() <= each.items() for each in stored(flags.results)):
                     line = json.dumps(
                         key | measure(contender, name, minutes, flags.data, flags.peer_python, flags.keep)
@@ -127,7 +136,9 @@ def main() -> None:
                         print(line, file=file)
                     print(line, flush=True)
     results = stored(flags.results)
-    print(table(results).markdown())
+    shown = flags.machine or (machine() if flags.contenders else results[-1]["machine"])
+    results = [each for each in results if each["machine"] == shown]
+    print(f"On {shown}:\n\n{table(results).markdown()}")
     if flags.plot:
         plot(results, flags.plot)
 

@@ -44,7 +44,8 @@ def test_documented_commands_parse(module, words, monkeypatch):
         command.main(parsed)
     if module == "search":
         flags: argparse.Namespace = command.build_parser().parse_args(parsed)
-        load_space(flags.space, **{name: getattr(flags, name) for name in OPTIONS})
+        preset = None if str(flags.space).endswith(".toml") else flags.space
+        load_space(preset, **{name: getattr(flags, name) for name in OPTIONS})
 
 
 @pytest.mark.parametrize("toml", [block for page in PAGES for block in blocks(page, "toml")])

@@ -129,8 +129,9 @@ class RunWriter:
 
     def _sync_weights(self, trial: Trial) -> None:
         workspace = Workspace.of(self.run, trial.name)
-        for superseded in [each for each in trial.evaluations if each.saved][:-1]:
-            remove(workspace.candidate(superseded.step))
+        saved = [each.step for each in trial.evaluations if each.saved]
+        for superseded in set(saved) - set(saved[-1:]):  # A resumed trial may reach a step twice.
+            remove(workspace.candidate(superseded))
         if trial.status in ("completed", "pruned"):
             self.promote(trial)
         if trial.ended:

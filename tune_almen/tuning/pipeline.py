@@ -44,7 +44,7 @@ def run_search(request: Request) -> Run:
             stack.enter_context(run_lock(folder))
         planner, journal = stack.enter_context(_load(request, earlier, log, download=True))
         if journal and journal.is_over:
-            log.notify("The search has used its budget. Give a longer --time-budget to add to it.")
+            log.notify("The search is finished. Give a longer --time-budget to add to it.")
             return Run.open(folder)
         plan = _checked(planner.plan(journal.space if journal else request.space), planner, folder, earlier)
         if plan.problems:
@@ -72,7 +72,7 @@ def run_search(request: Request) -> Run:
                 _run_trials(request, plan, queue, writer, log, automatic) if plan.groups else (queue, {})
             )
             if automatic:
-                automatic.finish()
+                automatic.finish(queue)
         except KeyboardInterrupt:
             raise KeyboardInterrupt(f"Interrupted. The same command continues the search in {folder}.") from None
         finally:
@@ -122,9 +122,12 @@ def _load(
     with log.capturing_libraries(), ExitStack() as stack:
         machines = _cluster_nodes(space.resources.address, stack) or [this_machine()]
         planner = Planner(task, shared, machines, earlier, download=download, notify=log.notify)
+        journal = Journal(shared, planner, earlier, request.began, log.notify) if is_automatic else None
         if shared.search.quick_members:
-            stack.enter_context(driver_threads(space.resources))
-        yield planner, Journal(shared, planner, earlier, request.began, log.notify) if is_automatic else None
+            # An automatic search plans its trials by the driver's speed, so the two must have the same threads.
+            widest = planner.widest(journal.base if journal else shared)
+            stack.enter_context(driver_threads(widest.cpus * (1 if journal and not planner.gpu else widest.at_once)))
+        yield planner, journal
 
 
 def _fit_quick_members(

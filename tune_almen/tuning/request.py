@@ -13,7 +13,7 @@ from search_spaces.schema import Space
 from tune_almen.command import Notify
 from tune_almen.store.run import Run
 from tune_almen.store.writer import existing_run
-from tune_almen.tuning.automatic.decisions import continued_by_hand
+from tune_almen.tuning.automatic.decisions import Decisions, continued_by_hand, with_shared_settings
 
 
 @dataclass(frozen=True)
@@ -46,11 +46,11 @@ def resolve(source: SpaceSource, out: Place | None, notify: Notify, options: dic
         named = source if isinstance(source, str | Path) else space.task or ("run" if tables else space.data.train)
         out = Path("runs") / (Path(str(named)).name.split(".")[0] or "run")
     earlier = existing_run(user_path(out))
-    if earlier and earlier.is_automatic and source is None:
+    if earlier and earlier.is_automatic:
         stored = earlier.record["space"]
-        if space.named_choices:
-            space = load_space(continued_by_hand(stored, must_train=True), **options)
-        elif earlier.finished and space.search.refit > stored["search"]["refit"]:  # The budget has been spent.
-            unused = {"candidates": None, "time_budget": None}
-            space = load_space(continued_by_hand(stored, must_train=False), **options | unused)
+        if space.named_choices and source is None:
+            space = load_space(continued_by_hand(stored), **options)
+        elif not space.named_choices and earlier.finished and space.search.refit > stored["search"]["refit"]:
+            unhurried = space.model_copy(update={"search": space.search.model_copy(update={"time_budget": None})})
+            space = Decisions(**earlier.record["automatic"]).space(with_shared_settings(unhurried))
     return Request(space, user_path(out), tables, notify, began)

@@ -19,6 +19,7 @@ from tune_almen.training.scoring import Scorer
 from tune_almen.tuning.automatic import shortlist
 from tune_almen.tuning.automatic.rounds import next_rate
 from tune_almen.tuning.automatic.shortlist import Candidate
+from tune_almen.tuning.planning.hardware import Machine
 
 UNNAMED = dict.fromkeys(["backbones", "learning_rates", "max_lengths", "epochs"]) | {"precision": "fp32"}
 A_TOKEN = 1e-3
@@ -137,6 +138,33 @@ def test_resuming_keeps_the_decisions_and_a_longer_budget_adds_to_them(automatic
     kept = logits(run)
     assert logits(automatic()) == kept and inline.jobs == []
     assert len(automatic(time_budget=300).trials()) > 1
+
+
+def test_a_resumed_trial_with_no_time_to_get_as_far_as_it_had_still_ends(automatic, inline, clock):
+    def interrupt(job, report):
+        if report.step > 80:
+            raise KeyboardInterrupt
+
+    inline.hook = interrupt
+    with pytest.raises(KeyboardInterrupt):
+        automatic(time_budget=110)
+    inline.hook, clock.step = lambda job, report: None, 2 * clock.step
+    (trial,) = automatic(time_budget=110).trials()
+    assert trial.status == "completed" and trial.total_steps < max(each.step for each in trial.evaluations)
+
+
+def test_encoders_that_were_missing_are_tried_again(automatic, inline, tmp_path):
+    assert list(logits(automatic(time_budget=50, candidates=[tmp_path / "later"]))) == ["n-grams"]
+    assert any("The search goes on without it" in line for line in inline.said)
+    run = automatic(time_budget=50, candidates=[tiny_backbone(tmp_path / "later")])
+    assert list(logits(run)) == ["later-seed1", "n-grams", "later-probe"]
+
+
+def test_trials_that_start_together_each_get_all_the_time(automatic, inline, base, tmp_path, monkeypatch):
+    monkeypatch.setattr("tune_almen.tuning.pipeline.this_machine", lambda: Machine(16, 0, 2**34))
+    automatic(time_budget=300, candidates=[*base["backbones"], tiny_backbone(tmp_path / "twin")], max_concurrent=2)
+    assert [job.share.parts for job in inline.jobs[:1]] == [1]
+    assert len({job.trial.backbone for job in inline.jobs if hasattr(job, "trial")}) == 2
 
 
 def test_a_later_command_can_name_further_seeds(automatic, inline):

@@ -13,7 +13,7 @@ CORE, GPU = 2e11, 1e14
 
 def policy(train=9000, classes=2, speed=CORE, tokens=16, folds=1, undersampled=None):
     rows = {"train": train, "dev": train if folds > 1 else 1000, "test": 3000}
-    return Policy(Costs(rows, folds, False, speed == GPU, tokens, speed), classes, undersampled)
+    return Policy(Costs(rows, classes, folds, False, speed == GPU, tokens, speed), undersampled)
 
 
 def test_more_time_or_speed_buys_a_larger_encoder():

@@ -50,6 +50,7 @@ class Costs:
 
     rows: dict[str, int]
     """Of train, dev and test. With folds, dev is train."""
+    outputs: int
     folds: int
     refit: bool
     gpu: bool
@@ -77,7 +78,11 @@ class Costs:
     def probe(self, candidate: Candidate, rows: int) -> float:
         """With so many train rows still to encode."""
         scored = self.rows["test"] + self.rows["dev"] * (self.folds == 1)
-        return self.loading(candidate) + 1 + (rows + scored) * self.a_row(candidate)
+        return self.loading(candidate) + 1 + scored * self.a_row(candidate) + rows * self.probing_a_row(candidate)
+
+    def probing_a_row(self, candidate: Candidate) -> float:
+        """Encoding it, and its part in the linear fits, which run on the CPU."""
+        return self.a_row(candidate) + 5e-9 * candidate.width * self.outputs * self.folds
 
     def around_a_trial(self, candidate: Candidate) -> float:
         """Loading, one evaluation on dev, and scoring test."""

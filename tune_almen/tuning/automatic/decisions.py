@@ -24,6 +24,8 @@ class Decisions:
     scouting_rows: int | None = None
     scouted: dict[str, float] = field(default_factory=dict)
     """The cross-validated loss of a probe on each encoder that was tried on a sample."""
+    skipped: list[str] = field(default_factory=list)
+    """The encoders that the latest command could not download or use."""
     probes: list[dict[str, Any]] = field(default_factory=list)
     lineup: list[str] | None = None
     """The encoders to fine-tune. None until they are chosen."""
@@ -50,7 +52,7 @@ def space_toml(space: Space, folder: Path) -> str:
     """A space as a file in `folder`, with no time budget. Its paths are relative to that folder."""
 
     def relative(name: str) -> str:
-        return os.path.relpath(user_path(name), folder) if user_path(name).exists() else name
+        return os.path.relpath(user_path(name).resolve(), folder.resolve()) if user_path(name).exists() else name
 
     stated = space.model_dump(mode="json", exclude_unset=True, exclude_none=True)
     stated["search"].pop("time_budget", None)
@@ -63,14 +65,8 @@ def space_toml(space: Space, folder: Path) -> str:
     return heading + tomlkit.dumps(stated)
 
 
-def continued_by_hand(stored: dict[str, Any], *, must_train: bool) -> dict[str, Any]:
-    """What a command that names settings starts from, in a run that began as an automatic search.
-
-    With `must_train`, a run that fine-tuned nothing gets the default backbones.
-    """
-    keys = {"backbones", "training"} | (set() if must_train else {"probes", "ngram_rows"})
-    search = stored["search"] | {"time_budget": None, "quick_members": not must_train}
-    return {key: stored[key] for key in keys & stored.keys()} | {
-        "search": search,
-        "data": {"folds": stored["data"]["folds"]},
-    }
+def continued_by_hand(stored: dict[str, Any]) -> dict[str, Any]:
+    """What a command that names settings starts from, in a run that began as an automatic search."""
+    search = stored["search"] | {"time_budget": None, "quick_members": False}
+    kept = {key: stored[key] for key in ("backbones", "training")}
+    return kept | {"search": search, "data": {"folds": stored["data"].get("folds")}}

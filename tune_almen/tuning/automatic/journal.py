@@ -1,5 +1,6 @@
 """An automatic search's decisions and its clock, and keeping both in the run."""
 
+import math
 import time
 from dataclasses import asdict
 from typing import Any
@@ -28,6 +29,9 @@ class Journal:
         self._spent_before = decisions.seconds
         budget = asked.search.time_budget or decisions.budget or default_budget(len(task.train))
         self.is_over = earlier is not None and earlier.finished and budget <= decisions.budget
+        if self.is_over and decisions.skipped and decisions.seconds < budget / 2:  # They may be downloadable now.
+            self.is_over, decisions.lineup = False, None
+        decisions.skipped, self._is_resumed = [], earlier is not None and not earlier.finished
         if budget > decisions.budget:
             decisions.budget, decisions.lineup = budget, None
             by_size = f"which suits {len(task.train):,} train rows. --time-budget sets another"
@@ -36,14 +40,15 @@ class Journal:
             self.decide(f"Use {task.fold_count} folds, since a dev split of so few rows is too noisy to choose by.")
         self.seconds = max(budget - self._spent_before, min(budget, _LEAST_RESUMED_SECONDS))
         """Of this command."""
-        cpus, threads = sum(each.cpus for each in planner.machines), asked.resources.cpus_per_trial or _THREADS_A_TRIAL
-        resources = {} if planner.gpu else {"max_concurrent": max(1, cpus // threads)}
+        at_once = sum(each.cpus for each in planner.machines) // (asked.resources.cpus_per_trial or _THREADS_A_TRIAL)
+        resources = {"max_concurrent": planner.widest(asked).at_once if planner.gpu else max(1, at_once)}
         self.base = with_defaults(asked, data={"folds": task.fold_count}, resources=resources)
 
-    @property
-    def budget(self) -> Budget:
-        """Downloads put off its end."""
-        return Budget(self._began + self.planner.download_seconds, self.seconds, 1, fits_trials=True)
+    def budget(self, at_once: int = 1) -> Budget:
+        """Downloads put off its end. A resumed search has no hard stop, or it might never finish scoring or a refit."""
+        budget = Budget(self._began + self.planner.download_seconds, self.seconds, at_once, fits_trials=True)
+        budget.end = math.inf if self._is_resumed else budget.end
+        return budget
 
     @property
     def space(self) -> Space:

@@ -1,5 +1,6 @@
 """The encoders that an automatic search fine-tunes, and the settings with which each begins."""
 
+import shutil
 from collections.abc import Iterator
 from itertools import chain
 
@@ -11,7 +12,7 @@ from tune_almen.tuning.automatic.survey import Survey
 from tune_almen.tuning.planning.hardware import fits_in_memory
 
 _LARGEST_VOCABULARY = 130_000
-_COPIES_IN_TRAINING = 5
+_COPIES_IN_MEMORY, _COPIES_ON_DISK = 5, 10
 
 
 class Lineup:
@@ -28,11 +29,12 @@ class Lineup:
 
     def _has_room(self, candidate: Candidate) -> bool:
         weights = (12 * candidate.layers * candidate.width + _LARGEST_VOCABULARY) * candidate.width
-        size = 4 * weights * _COPIES_IN_TRAINING * self._planner.task.fold_count
-        return fits_in_memory(self._planner.machines, self._planner.gpu, size)
+        size, writer = 4 * weights * self._planner.task.fold_count, self._journal.writer
+        has_disk = writer is None or _COPIES_ON_DISK * size < shutil.disk_usage(writer.run.folder).free
+        return has_disk and fits_in_memory(self._planner.machines, self._planner.gpu, _COPIES_IN_MEMORY * size)
 
     def choose(self, ranked: list[Family], seconds: float) -> None:
-        at_once = self._planner.most_at_once(self._journal.base)
+        at_once = self._planner.widest(self._journal.base).at_once
         while True:
             usable = set(chain(*self._survey.families))
             trainable = {each for each in usable if self._is_new(each) and self._has_room(each)}
@@ -42,7 +44,7 @@ class Lineup:
                 break
         self._decisions.lineup = [each.name for each in lineup]
         if not lineup and not self._decisions.backbones:
-            self._journal.decide("Fine-tune nothing, since no usable encoder could train for long enough in time.")
+            self._journal.decide("Fine-tune nothing, since no usable encoder fits the time, memory and disk left.")
 
     def waiting(self, seconds: float) -> Iterator[Table]:
         """The tables of those that have not begun, and can in this time."""

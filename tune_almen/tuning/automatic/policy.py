@@ -20,7 +20,6 @@ _RATES = {512: 1e-4, 768: 4e-5, 2**31: 1.5e-5}
 @dataclass(frozen=True)
 class Policy:
     costs: Costs
-    outputs: int
     undersampled_rows: int | None
     """The rows of an undersampled epoch, if the task has one rare class whose threshold the ensemble will fit."""
 
@@ -40,26 +39,26 @@ class Policy:
 
     @property
     def least_probe_rows(self) -> int:
-        return self.train_rows if self.costs.folds > 1 else min(self.most_probe_rows, max(400, 50 * self.outputs))
+        return self.train_rows if self.costs.folds > 1 else min(self.most_probe_rows, max(400, 50 * self.costs.outputs))
 
     @property
     def least_training_rows(self) -> int:
         """On fewer, fine-tuning does not pass a probe on the same encoder."""
-        return min(5 * self.epoch_rows, max(2000, 200 * self.outputs))
+        return min(5 * self.epoch_rows, max(2000, 200 * self.costs.outputs))
 
     @property
     def wanted_training_rows(self) -> int:
         """Three epochs, and more where that would be too few steps, or too few rows of each class."""
-        return max(3 * self.epoch_rows, min(10 * self.epoch_rows, max(3200, 600 * self.outputs)))
+        return max(3 * self.epoch_rows, min(10 * self.epoch_rows, max(3200, 600 * self.costs.outputs)))
 
     def scouting_rows(self, first: Candidate, budget: float) -> int:
         affordable = min(1000, int(0.02 * budget / self.costs.a_row(first)))
-        return min(self.train_rows, max(affordable, 200, 4 * self.outputs))
+        return min(self.train_rows, max(affordable, 200, 4 * self.costs.outputs))
 
     def probe_rows(self, candidate: Candidate, seconds: float, known: int = 0) -> int:
         """How many train rows a probe can have in this time, or 0 if too few. It has the vectors of `known` already."""
         spare = seconds - self.costs.probe(candidate, 0)
-        rows = min(self.most_probe_rows, known + int(spare / self.costs.a_row(candidate)))
+        rows = min(self.most_probe_rows, known + int(spare / self.costs.probing_a_row(candidate)))
         return rows if spare >= 0 and rows >= self.least_probe_rows else 0
 
     def training_rows(self, candidate: Candidate, seconds: float, frozen: bool = True) -> float:

@@ -39,13 +39,13 @@ class Prober:
     def scout(self) -> None:
         """Probe the smallest usable encoder of each family on one sample of train, if it could be afforded later."""
         journal, decisions = self._journal, self._decisions
-        stop_at = journal.budget.seconds_left - _SCOUTING_SHARE * journal.seconds
+        stop_at = journal.budget().seconds_left - _SCOUTING_SHARE * journal.seconds
         for family in self._survey.families:
             for candidate in () if any(each.name in decisions.scouted for each in family) else family:
                 rows = decisions.scouting_rows or self._policy.scouting_rows(candidate, journal.seconds)
                 seconds, left = (
                     self._costs.loading(candidate) + rows * self._costs.a_row(candidate),
-                    journal.budget.seconds_left,
+                    journal.budget().seconds_left,
                 )
                 if (decisions.scouted and left - seconds < stop_at) or not self._policy.probe_rows(candidate, left):
                     break
@@ -67,7 +67,7 @@ class Prober:
         too_slow: list[str] = []
         while ranked := self._survey.ranked():
             probed, known = [each["name"] for each in decisions.probes] + too_slow, self._quick.known_rows()
-            found = policy.next_probe(ranked, journal.budget.seconds_left, probed, known, will_tune=will_tune)
+            found = policy.next_probe(ranked, journal.budget().seconds_left, probed, known, will_tune=will_tune)
             if found is None:
                 return
             candidate, seconds = found
@@ -85,7 +85,7 @@ class Prober:
 
     def _rows_in_time(self, candidate: Candidate, encoder: FrozenEncoder, seconds: float) -> int:
         """Encode some of the train rows, and so learn from the encoder's own speed how many there is time for."""
-        budget = self._journal.budget
+        budget = self._journal.budget()
         stop_at = budget.seconds_left - seconds - self._costs.loading(candidate) / 2  # It has been read already.
         rows = self._policy.probe_rows(candidate, seconds, encoder.known_rows)
         for share in _TIMED_SHARES:

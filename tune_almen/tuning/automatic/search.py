@@ -53,11 +53,11 @@ class AutomaticSearch:
         if decisions.lineup is None:
             self._prober.scout()
             self._prober.probe(will_tune=True)
-            self._lineup.choose(survey.ranked(), journal.budget.seconds_left - RAY_SECONDS)
+            self._lineup.choose(survey.ranked(), journal.budget().seconds_left - RAY_SECONDS)
         quick.free()
-        self.plan = _plan_with(journal, self._lineup, journal.budget.seconds_left)
+        self.plan = _plan_with(journal, self._lineup, journal.budget().seconds_left)
         """With every encoder that the rounds may come to fine-tune, since the workers get the data only once."""
-        self.budget = journal.budget
+        self.budget = journal.budget(self.plan.allocation.at_once)
 
     def more(self, queue: TrialQueue, timings: dict[str, Timing]) -> TrialQueue | None:
         """The next round, of as many trials as run at once."""
@@ -71,7 +71,7 @@ class AutomaticSearch:
                 yield self._lineup.reason(table)
 
         trials = chain(new_backbones(), rounds.further_trials(tables, queue, timings, seconds))
-        reasons = list(islice(trials, journal.planner.most_at_once(journal.base)))
+        reasons = list(islice(trials, self.plan.allocation.at_once))
         plan = self._store_plan()
         for reason in reasons:
             journal.decide(reason)
@@ -82,7 +82,8 @@ class AutomaticSearch:
         self._journal.store(**run_record(plan, self._run))
         return plan
 
-    def finish(self) -> None:
+    def finish(self, queue: TrialQueue) -> None:
         """Time that is too short for another trial may do for another probe."""
+        rounds.settle_lengths(self._journal.decisions.backbones, queue)
         self._prober.probe(will_tune=False)
         self._store_plan()

@@ -30,7 +30,7 @@ class Survey:
     """It downloads one tokenizer, or those of the user's own candidates, and no weights."""
 
     def __init__(self, journal: Journal) -> None:
-        self._journal, self._unusable = journal, set[str]()
+        self._journal, self._unusable = journal, journal.decisions.skipped
         planner, task, named = journal.planner, journal.planner.task, journal.base.candidates
         sample = task.train.take(learning_order(task)[:_SAMPLE_ROWS])
         rows = list(kind_of(task.info).sequences(sample))
@@ -54,8 +54,10 @@ class Survey:
             lengths = np.array([2 + len("".join(texts)) // 4 for texts in chain(*rows)])
         sizes = {"test": 0} | {name: len(split) for name, split in task.splits.items()}
         speed = matrix_speed(planner.own_device, journal.base.training.precision)
-        costs = Costs(sizes, task.fold_count, journal.base.search.refit, planner.gpu, 0.0, speed)
-        self.policy = Policy(costs, planner.data.head.outputs, self._undersampled_rows())
+        costs = Costs(
+            sizes, planner.data.head.outputs, task.fold_count, journal.base.search.refit, planner.gpu, 0.0, speed
+        )
+        self.policy = Policy(costs, self._undersampled_rows())
         # An English tokenizer cuts other languages into more tokens than a multilingual one does.
         self._choose_max_length(lengths * (0.6 if english < shortlist.NOT_ENGLISH else 1), len(sample))
 
@@ -94,7 +96,7 @@ class Survey:
             return None if name in self._unusable else self._journal.planner.checked(name, weights=weights)
         except InputError as error:
             self._journal.notify(f"Warning: {error} The search goes on without it.")
-            self._unusable.add(name)
+            self._unusable.append(name)
             return None
 
     def usable(self, candidate: Candidate) -> bool:

@@ -77,6 +77,8 @@ class TrialRunner:
             timing = Timing(load_seconds, seconds / steps, dev, test + refit)
             if slack is not None and tuner.step < trial.total_steps:
                 self._fit_length(deadline - time.time(), slack, timing)
+            if trial.total_steps <= recorded:  # It was resumed, and has no time to get as far as it had.
+                recorded = 0
             number = self._schedule().get(tuner.step, 0) if tuner.step > recorded else 0
             next_report = min(stride * timing.step, REPORT_SECONDS + timing.step)
             needed = next_report + (2 if number else 1) * dev + timing.test + load_seconds

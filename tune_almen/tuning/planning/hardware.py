@@ -99,13 +99,12 @@ def usable_memory(cgroups: Path = _CGROUPS) -> int:
 
 
 @contextmanager
-def driver_threads(asked: Resources) -> Iterator[None]:
+def driver_threads(most: int) -> Iterator[None]:
     """For the driver's own computing. torch knows neither a container's quota nor the cores that were asked for."""
     import torch
 
     before = torch.get_num_threads()
-    allowed = (asked.cpus_per_trial or before) * (asked.max_concurrent or before)
-    torch.set_num_threads(min(before, usable_cpus(), allowed))
+    torch.set_num_threads(min(before, usable_cpus(), most))
     try:
         yield
     finally:

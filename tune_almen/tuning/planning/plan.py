@@ -82,7 +82,7 @@ class Plan:
         members = sum(missing) * (1 + self.space.search.refit) if self.space.search.keep_weights else 0
         # A checkpoint holds the trained weights and their two moments.
         running = [size * (2 + 2 * 3 * group.grid.trained_share) for group, size in weights.items()]
-        return members + self.allocation.at_once * int(max(running, default=0))
+        return members + min(self.allocation.at_once, self.trials) * int(max(running, default=0))
 
 
 class Planner:
@@ -120,8 +120,9 @@ class Planner:
         """Where the driver computes. On a cluster it may have no GPU."""
         return "cuda" if self.gpu and this_machine().gpus else "cpu"
 
-    def most_at_once(self, space: Space) -> int:
-        return allocate(self.machines, space.resources, {"": Footprint(0, 0)}, MAX_GRID_POINTS).at_once
+    def widest(self, space: Space) -> Allocation:
+        """The share of the machines that a trial gets when there are many small ones."""
+        return allocate(self.machines, space.resources, {"": Footprint(0, 0)}, MAX_GRID_POINTS)
 
     def slug(self, name: str) -> str:
         return self._slugs.setdefault(name, backbone_slug(name, set(self._slugs.values())))
