@@ -10,6 +10,7 @@ from tune_almen.training.devices import compute_dtype, must_fit, upload
 from tune_almen.training.forward import choose_forward
 from tune_almen.training.packed.encoder import PackedForward
 from tune_almen.training.scoring import Scorer
+from tune_almen.training.stock import StockForward
 
 
 def pooling_scorer(model: PreTrainedModel, device: str, precision: str) -> Scorer:
@@ -30,7 +31,9 @@ def pooling_scorer(model: PreTrainedModel, device: str, precision: str) -> Score
     encoder = model.get_encoder() if model.config.is_encoder_decoder else model.base_model
 
     def stock(tokens: DeviceTokens, sequences: np.ndarray) -> Tensor:
-        inputs = tokens.padded(sequences, int(tokens.lengths[sequences[-1]]), model.config.pad_token_id or 0)
+        return torch.cat(list(map(of_padded, StockForward(model).padded(tokens, sequences))))
+
+    def of_padded(inputs: dict[str, Tensor]) -> Tensor:
         states = encoder(**inputs, output_hidden_states=True).hidden_states
         shares = (inputs["attention_mask"] / inputs["attention_mask"].sum(dim=1, keepdim=True))[..., None]
         return torch.cat([(states[depth].float() * shares).sum(dim=1) for depth in depths], dim=1)

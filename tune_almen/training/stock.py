@@ -1,5 +1,7 @@
 """The model's own forward pass, on groups of sequences of like length."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import torch
 from transformers import PreTrainedModel
@@ -25,13 +27,18 @@ class StockForward:
 
     def __call__(self, tokens: DeviceTokens, sequences: np.ndarray) -> torch.Tensor:
         """The outputs of `sequences`, which are in ascending order of length."""
+        batches = self.padded(tokens, sequences)
+        return torch.cat([self._model(**self._finished(inputs), return_dict=True).logits for inputs in batches])
+
+    def padded(self, tokens: DeviceTokens, sequences: np.ndarray) -> Iterator[dict[str, torch.Tensor]]:
+        """The model's inputs for each group."""
         lengths = tokens.lengths[sequences]
         overhead = _CPU_CALL if tokens.device.type == "cpu" else _GPU_CALL
-        outputs = []
         for group in length_groups(lengths, lambda width: width, overhead):
-            inputs = tokens.padded(sequences[group], int(lengths[group][-1]), self._pad_id)
-            if self._finish_mask:
-                mask = inputs["attention_mask"].bool()
-                inputs["attention_mask"] = mask[:, None, None].expand(-1, 1, mask.shape[1], -1)
-            outputs.append(self._model(**inputs, return_dict=True).logits)
-        return torch.cat(outputs)
+            yield tokens.padded(sequences[group], int(lengths[group][-1]), self._pad_id)
+
+    def _finished(self, inputs: dict[str, torch.Tensor]) -> dict[str, torch.Tensor]:
+        if not self._finish_mask:
+            return inputs
+        mask = inputs["attention_mask"].bool()
+        return inputs | {"attention_mask": mask[:, None, None].expand(-1, 1, mask.shape[1], -1)}
