@@ -76,9 +76,10 @@ class Costs:
         return 1 + 5e-7 * candidate.layers * candidate.width**2
 
     def probe(self, candidate: Candidate, rows: int) -> float:
-        """With so many train rows still to encode."""
+        """With so many train rows still to encode. Scoring comes last and cannot be cut short, so it gets a margin."""
         scored = self.rows["test"] + self.rows["dev"] * (self.folds == 1)
-        return self.loading(candidate) + 1 + scored * self.a_row(candidate) + rows * self.probing_a_row(candidate)
+        scoring = 1.07 * scored * self.a_row(candidate)
+        return self.loading(candidate) + 1 + scoring + rows * self.probing_a_row(candidate)
 
     def probing_a_row(self, candidate: Candidate) -> float:
         """Encoding it, and its part in the linear fits, which run on the CPU."""
