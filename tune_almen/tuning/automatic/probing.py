@@ -85,6 +85,7 @@ class Prober:
 
     def _rows_in_time(self, candidate: Candidate, encoder: FrozenEncoder, seconds: float) -> int:
         """Encode some of the train rows, and so learn from the encoder's own speed how many there is time for."""
+        self._journal.notify(f"Encoding the train rows with {candidate.name}")
         budget = self._journal.budget()
         stop_at = budget.seconds_left - seconds - self._costs.loading(candidate) / 2  # It has been read already.
         rows = self._policy.probe_rows(candidate, seconds, encoder.known_rows)
