@@ -40,7 +40,9 @@ def tf_idf(splits: Splits, metric: str, seconds: float, folder: Path) -> Any:
 
     def features(rows: pd.DataFrame) -> Any:
         first, *second = map(union.transform, _texts(rows))
-        return hstack([first - second[0], first.multiply(second[0])]).tocsr() if second else first
+        if not second:
+            return first
+        return hstack([first - second[0], abs(first - second[0]), first.multiply(second[0])]).tocsr()
 
     return _logistic_regression({name: features(splits[name]) for name in ("train", "test")}, splits, metric, 10)
 

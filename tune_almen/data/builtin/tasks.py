@@ -134,7 +134,7 @@ _COUNTERFACTUAL = TaskInfo(
 TASKS = {
     task.info.name: task
     for task in (
-        BuiltIn(replace(_VALIDATION, name="demo", answers_file=None), _demo),
+        BuiltIn(replace(_VALIDATION, name="demo", template=None, answers_file=None), _demo),
         BuiltIn(_VALIDATION, partial(_comve, "subtaskA", releases.COMVE_A)),
         BuiltIn(_EXPLANATION, partial(_comve, "subtaskB", releases.COMVE_B)),
         BuiltIn(_COUNTERFACTUAL, _counterfactual),
