@@ -103,7 +103,8 @@ def plot(results: list[Result], path: Path) -> None:
             own = [each for each in results if (each["contender"], each["set"]) == (contender, name)]
             points = sorted((each["seconds"] / 60, each["score"]) for each in own)
             marker = "s" if contender in UNTIMED else "o-"
-            axes.plot([x for x, _ in points], [y for _, y in points], marker, color=colour, label=contender)
+            if points:
+                axes.plot(*zip(*points, strict=True), marker, color=colour, label=contender)
         axes.set(title=name, xlabel="minutes", ylabel=f"test {METRICS[data.metric].title}", xlim=(0, None))
     figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=len(CONTENDERS), frameon=False)
     figure.savefig(path, dpi=100)
