@@ -1,5 +1,10 @@
 """Copy an ensemble into one folder that needs no run: the members with weight, and a model card."""
 
+if __name__ == "__main__":  # Before the slow imports.
+    from tune_almen.launch import launch
+
+    launch("ensemble.export")
+
 import argparse
 import shlex
 from collections.abc import Sequence
@@ -9,7 +14,7 @@ from ensemble.fitting.record import Ensemble
 from ensemble.members.kinds import stored_models
 from search_spaces.errors import InputError
 from search_spaces.paths import Place, user_path
-from tune_almen.command import Notify, exit_status, run_as_program, say
+from tune_almen.command import Notify, exit_status, say
 from tune_almen.formatting import counted
 from tune_almen.store.ensembles import EnsembleFolder
 from tune_almen.store.files import atomic_write, check_folder_can_be_made, write_json, write_text
@@ -27,7 +32,10 @@ def export(ensemble: Place, out: Place, *, notify: Notify = say) -> Ensemble:
     fitted.warn_if_stale(notify)
 
     without_runs = [origin.model_copy(update={"run": None}) for origin in fitted.members]
-    exported = fitted.model_copy(update={"runs": [], "members": without_runs, "folder": out})
+    finished = not fitted.is_of_unfinished_search
+    exported = fitted.model_copy(
+        update={"runs": [], "members": without_runs, "search_finished": finished, "folder": out}
+    )
     with atomic_write(out) as partial:
         folder = EnsembleFolder(partial)
         for model in models.values():
@@ -50,7 +58,3 @@ def main(argv: Sequence[str] | None = None, prog: str = "python -m ensemble.expo
         say(f"To label new rows: tune-almen predict {shlex.quote(flags.out)} FILE --out predictions.csv")
 
     return exit_status(command)
-
-
-if __name__ == "__main__":
-    run_as_program(main)

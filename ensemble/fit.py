@@ -1,5 +1,10 @@
 """Combine members, choose the method by cross-validation on dev, and write the ensemble with its test predictions."""
 
+if __name__ == "__main__":  # Before the slow imports.
+    from tune_almen.launch import launch
+
+    launch("ensemble.fit")
+
 import argparse
 import json
 import shlex
@@ -13,7 +18,7 @@ from ensemble.members.external.files import parse_member_flags
 from ensemble.members.kinds import stored_models
 from ensemble.methods.combiners import COMBINERS
 from search_spaces.errors import InputError
-from tune_almen.command import add_text_format_flags, exit_status, run_as_program, say
+from tune_almen.command import add_text_format_flags, exit_status, say
 from tune_almen.metrics import METRICS
 
 __all__ = ["fit", "main"]
@@ -65,7 +70,3 @@ def main(argv: Sequence[str] | None = None, prog: str = "python -m ensemble.fit"
         say(_next_step(ensemble, flags["out"] or runs[0]))
 
     return exit_status(command)
-
-
-if __name__ == "__main__":
-    run_as_program(main)

@@ -1,5 +1,10 @@
 """Label new rows with a fitted ensemble."""
 
+if __name__ == "__main__":  # Before the slow imports.
+    from tune_almen.launch import launch
+
+    launch("ensemble.predict")
+
 import argparse
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
@@ -7,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from ensemble.prediction.predictor import Predictor
 from ensemble.prediction.writers import WRITERS
 from search_spaces.paths import Place
-from tune_almen.command import Notify, add_text_format_flags, exit_status, run_as_program, say
+from tune_almen.command import Notify, add_text_format_flags, exit_status, say
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -38,7 +43,3 @@ def main(argv: Sequence[str] | None = None, prog: str = "python -m ensemble.pred
     add_text_format_flags(add)
     flags = vars(parser.parse_args(argv))
     return exit_status(lambda: say(f"Wrote {len(predict(**flags)):,} predictions to {flags['out']}"))
-
-
-if __name__ == "__main__":
-    run_as_program(main)

@@ -1,9 +1,14 @@
 """Write a run's report: one HTML page that opens offline, and its tables and figures as files."""
 
+if __name__ == "__main__":  # Before the slow imports.
+    from tune_almen.launch import launch
+
+    launch("reports.__main__")
+
 import argparse
 from collections.abc import Sequence
 
-from tune_almen.command import exit_status, run_as_program
+from tune_almen.command import exit_status
 
 
 def main(argv: Sequence[str] | None = None, prog: str = "python -m reports") -> int:
@@ -18,7 +23,3 @@ def main(argv: Sequence[str] | None = None, prog: str = "python -m reports") -> 
         print(f"Open the report: {report(flags.run, out=flags.out)}")
 
     return exit_status(command)
-
-
-if __name__ == "__main__":
-    run_as_program(main)

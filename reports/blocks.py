@@ -7,7 +7,7 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from tune_almen.formatting import TextTable, markdown_text
+from tune_almen.formatting import TextTable, markdown_text, xml_safe
 from tune_almen.store.spreadsheets import csv_text
 
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
@@ -75,6 +75,7 @@ class Picture:
             content = io.BytesIO()
             self.figure.savefig(content, format=suffix, dpi=200, metadata=metadata)
             files[f"{self.name}.{suffix}"] = content.getvalue()
+        files[f"{self.name}.svg"] = xml_safe(files[f"{self.name}.svg"].decode()).encode()
         return files
 
 

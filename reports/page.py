@@ -99,6 +99,8 @@ def _cautions(data: ReportData) -> Iterator[str]:
         yield "The demo data is model-written and model-labelled, so its scores say nothing about other data."
     if not all(run.finished for run in data.runs):
         yield "The search is not finished."
+    elif data.ensemble is not None and data.ensemble.is_of_unfinished_search:
+        yield "The search was not finished when the ensemble was fitted."
     if data.ensemble is None:
         yield "There is no ensemble yet. Fit one with tune-almen fit, and write the report again."
     elif data.ensemble.result.test is None:

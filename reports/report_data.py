@@ -1,12 +1,10 @@
 """What a report is about: runs, their ensemble, or either alone."""
 
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
 from ensemble.fitting.record import Ensemble
-from search_spaces.errors import InputError
 from search_spaces.paths import Place, user_path
 from tune_almen.data.task import Split, TaskInfo
 from tune_almen.metrics import Array
@@ -51,13 +49,16 @@ class ReportData:
         ensemble, files = Ensemble.open(folder), EnsembleFolder.find(folder)
         runs, stale = [], False
         for reference in ensemble.runs:
-            with suppress(InputError):  # An ensemble may outlive its runs.
+            if (files.path.resolve() / reference.path / "run.json").exists():  # An ensemble may outlive its runs.
                 runs.append(files.run_at(reference.path))
                 stale |= runs[-1].members_digest() != reference.members_digest
         split = "dev" if ensemble.result.test is None else "test"
         trials = [trial for run in runs for trial in run.trials()]
-        answered, texts = files.answered(split), runs[0].split(split) if runs else None
-        answers = None if answered is None else AnswersShown(ensemble, answered, split, texts)
+        answered = files.answered(split)
+        texts = runs[0].split(split) if runs else None
+        answers = (
+            None if answered is None or answered.labels is None else AnswersShown(ensemble, answered, split, texts)
+        )
         return cls(folder if folder.is_dir() else folder.parent, runs, trials, ensemble, answers, stale)
 
     @property

@@ -63,7 +63,7 @@ def _read(source: SpaceSource) -> dict[str, Any]:
         raise InputError(f"{source} is neither a TOML file nor a preset.{suggestion(str(source), preset_names())}")
     try:
         stated = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except (OSError, ValueError) as error:
+    except (OSError, ValueError, RecursionError) as error:
         raise InputError(f"{path} cannot be read as TOML in UTF-8: {error}. Mend the file.") from None
     return _with_paths_beside(stated, path.parent)
 
@@ -72,7 +72,8 @@ def _with_paths_beside(stated: dict[str, Any], folder: Path) -> dict[str, Any]:
     """Relative paths in a file are relative to the file. A name that is no path there may be on the Hub."""
 
     def beside(name: Any) -> Any:
-        return str(folder / name) if isinstance(name, str) and name and (folder / name).exists() else name
+        is_there = isinstance(name, str) and name and ((folder / name).exists() or (folder / name).parent.is_file())
+        return str(folder / name) if is_there else name
 
     if isinstance(data := stated.get("data"), dict):
         paths = [key for key, each in SETTINGS["data"].items() if each.metavar in ("FILE", "DIR")]

@@ -106,17 +106,27 @@ class Data(Section):
     folder: Text | None = setting("--data", metavar="DIR")
     """A folder with a built-in task's files, to use in place of the download."""
     train: Text | None = setting("--train", metavar="FILE")
-    """Your training rows: a file, a saved data set, or the name of one on the Hub."""
+    """Your training rows: a file, a folder, or the name of a data set on the Hub."""
     dev: Text | None = setting("--dev", metavar="FILE", default_text="held out of train")
     """The rows on which models are compared and chosen."""
     test: Text | None = setting("--test", metavar="FILE")
     """Rows to predict, and to score if they have labels. They take part in no choice."""
+    train_labels: Text | None = setting("--train-labels", metavar="FILE")
+    """A file with the label of each train row, line by line, if the rows have none."""
+    dev_labels: Text | None = setting("--dev-labels", metavar="FILE")
+    """The same for dev."""
+    test_labels: Text | None = setting("--test-labels", metavar="FILE")
+    """The same for test."""
     text: Annotated[v.Several[Text], Field(max_length=2)] | None = setting("--text", metavar="COL")
     """The column of the text, or the two columns of a pair. In multiple choice, the context."""
     choices: v.Several[Text] | None = setting("--choices", metavar="COL")
     """The columns of the options in multiple choice, or one column that holds lists of them."""
     label: Text | None = setting("--label", metavar="COL")
-    """The column of the class, or of the right option."""
+    """The column of the class, or of the right option. As in `--text`, a dotted path reaches a nested field."""
+    drop_labels: v.Distinct[Text] = setting("--drop-labels", (), "LABEL")
+    """Leave out the rows with these labels, such as `-1`. An empty one stands for rows without a label."""
+    keep_labels: v.Distinct[Text] = setting("--keep-labels", (), "LABEL")
+    """Labels such as `-` that are real classes, and no marks for a missing label."""
     id: Text | None = setting("--id", metavar="COL")
     """The column of the rows' ids. Without one, or with an empty name, rows are numbered from 0."""
     header: bool = setting("--no-header", True)
@@ -227,7 +237,7 @@ class Space(Section):
     metric: str | None = setting("--metric", default_text="by the labels")
     """What the search optimises: `accuracy`, `f1`, `macro-f1`, `mcc`, `roc-auc` or `log-loss`."""
     backbones: v.Several[Backbone] = setting("--backbones", (), "MODEL", default_text="chosen by the search")
-    """The pretrained encoders to fine-tune, as Hub names or folders."""
+    """The pretrained encoders to fine-tune, as folders or Hub names. `NAME@REVISION` picks a branch, tag or commit."""
     candidates: v.Distinct[Text] = setting("--candidates", (), "MODEL", default_text="a built-in shortlist")
     """The encoders among which an automatic search chooses, as Hub names or folders."""
     probes: v.Several[Probe] | None = setting(None)

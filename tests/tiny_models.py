@@ -61,7 +61,39 @@ _SETTINGS = {
 }
 FAMILIES = tuple(_SETTINGS)
 _SETTINGS |= dict.fromkeys(("xlm-roberta", "camembert"), _SETTINGS["roberta"])
-_WITHOUT_TOKEN_TYPES = ("roberta", "xlm-roberta", "camembert", "modernbert")
+_SEQUENCE_TO_SEQUENCE = {"eos_token_id": 3, "bos_token_id": 2, "decoder_start_token_id": 2}
+_BART = {"decoder_layers": 1, "decoder_attention_heads": 2, "encoder_ffn_dim": 64, "decoder_ffn_dim": 64}
+_T5 = {"d_kv": 16, "d_ff": 64, "num_decoder_layers": 1, "max_position_embeddings": None}
+_DECODER = {"pad_token_id": None, "eos_token_id": 3, "bos_token_id": 2}
+_LLAMA = _DECODER | {"num_key_value_heads": 2, "head_dim": 16}
+OTHER_FAMILIES = {
+    **{family: {} for family in ("distilbert", "mpnet", "ernie", "megatron-bert", "roformer", "fnet", "convbert")},
+    **dict.fromkeys(("llama", "mistral", "qwen2", "qwen3", "gemma2"), _LLAMA),
+    **dict.fromkeys(("gpt2", "gpt_neox", "bloom"), _DECODER),
+    **dict.fromkeys(("bart", "mbart"), _SEQUENCE_TO_SEQUENCE | _BART),
+    **dict.fromkeys(("t5", "mt5"), _SEQUENCE_TO_SEQUENCE | _T5),
+    "xlnet": {"d_head": 16, "d_inner": 64, "max_position_embeddings": None},
+    "xlm": {"pad_index": 0},
+    "longformer": {"attention_window": 8, "max_position_embeddings": LIMIT + 1},
+    "big_bird": {"attention_type": "original_full"},
+    "mobilebert": {"embedding_size": 16, "intra_bottleneck_size": 16, "true_hidden_size": 16},
+    "funnel": {
+        "block_sizes": [1, 1],
+        "d_head": 16,
+        "d_inner": 64,
+        "num_hidden_layers": None,
+        "architectures": ["FunnelModel"],
+    },
+}
+"""They have no packed pass. A size that is None is left to the family."""
+_SETTINGS |= OTHER_FAMILIES
+_WITHOUT_TOKEN_TYPES = (
+    *OTHER_FAMILIES.keys() - {"ernie", "xlnet", "convbert"},
+    "roberta",
+    "xlm-roberta",
+    "camembert",
+    "modernbert",
+)
 
 
 def tiny_backbone(folder: Path, family: str = "bert", *, num_labels: int | None = None, **settings) -> Path:
@@ -76,7 +108,10 @@ def tiny_backbone(folder: Path, family: str = "bert", *, num_labels: int | None 
         "pad_token_id": 0,
         "initializer_range": 0.1,
     }
-    config = transformers.AutoConfig.for_model(family, **(sizes | _SETTINGS[family] | settings))
+    stated = sizes | _SETTINGS[family] | settings
+    config = transformers.AutoConfig.for_model(
+        family, **{key: value for key, value in stated.items() if value is not None or key == "pad_token_id"}
+    )
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(0)
         if num_labels is None:

@@ -1,8 +1,6 @@
 """What all commands share: exit statuses, and messages on standard error."""
 
-import atexit
 import errno
-import gc
 import signal
 import sys
 import threading
@@ -64,10 +62,3 @@ def sigterm_interrupts() -> Iterator[None]:
         yield
     finally:
         signal.signal(signal.SIGTERM, before or signal.SIG_DFL)
-
-
-def run_as_program(main: Callable[[], int]) -> None:
-    # Importing torch and Ray makes many lasting objects. Looking through them for garbage takes seconds.
-    gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
-    sys.exit(main())

@@ -61,3 +61,8 @@ def show_value(value: Any) -> str:
 
 def show_setting(setting: dict[str, Any]) -> str:
     return ", ".join(f"{key} = {show_value(value)}" for key, value in setting.items())
+
+
+def xml_safe(text: str) -> str:
+    """XML cannot hold some characters even as escapes, and a workbook or a picture with one would not open."""
+    return re.sub("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]", "\N{REPLACEMENT CHARACTER}", text)

@@ -1,5 +1,10 @@
 """`python -m tune_almen.search`, and its Python twins `search` and `plan`."""
 
+if __name__ == "__main__":  # Before the slow imports.
+    from tune_almen.launch import launch
+
+    launch("tune_almen.search")
+
 import argparse
 import json
 from collections.abc import Sequence
@@ -8,7 +13,7 @@ from typing import Any
 from search_spaces import InputError, Place
 from search_spaces.loading import SpaceSource, preset_names
 from search_spaces.schema import OPTIONS, SECTIONS
-from tune_almen.command import Notify, exit_status, run_as_program, say
+from tune_almen.command import Notify, exit_status, say
 from tune_almen.store.run import Run
 from tune_almen.tuning.display.result_summary import result_json, result_text
 from tune_almen.tuning.pipeline import dry_run, run_search
@@ -89,7 +94,3 @@ def main(argv: Sequence[str] | None = None, prog: str = "python -m tune_almen.se
             print(json.dumps(result_json(run), indent=2) if flags.json else "\n" + result_text(run))
 
     return exit_status(command)
-
-
-if __name__ == "__main__":
-    run_as_program(main)

@@ -1,10 +1,9 @@
 """The `tune-almen` command. Unlike `python -m`, it never takes a file in the current folder for one of our modules."""
 
 import argparse
-import importlib
 import sys
 
-from tune_almen.command import run_as_program
+from tune_almen.launch import launch
 
 COMMANDS = {
     "search": ("tune_almen.search", "Search how to fine-tune encoders on labelled text."),
@@ -22,4 +21,4 @@ def main() -> None:
         command = commands.add_parser(name, help=summary, add_help=False, aliases=["reports"] * (name == "report"))
         command.set_defaults(name=name, module=module)
     chosen = parser.parse_args(sys.argv[1:2])
-    run_as_program(lambda: importlib.import_module(chosen.module).main(sys.argv[2:], f"tune-almen {chosen.name}"))
+    launch(chosen.module, sys.argv[2:], f"tune-almen {chosen.name}")

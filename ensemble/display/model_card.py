@@ -1,7 +1,8 @@
 """The model card of an export."""
 
+from ensemble.display.plain_example import plain_example
 from ensemble.display.summary import methods_table, verdict
-from ensemble.fitting.record import Ensemble
+from ensemble.fitting.record import UNFINISHED, Ensemble
 from ensemble.kinds import ensemble_kind
 from ensemble.members.base import StoredModel
 from tune_almen.formatting import TextTable, markdown_text
@@ -20,6 +21,7 @@ def model_card(ensemble: Ensemble, models: dict[str, StoredModel]) -> str:
         markdown_text(f"Made with tune-almen. It {job} ({', '.join(task.labels)}), from the columns {columns}."),
         "```sh\ntune-almen predict THIS_FOLDER new.csv --out predictions.csv\n```",
         "## Results",
+        *[f"**Caution:** {UNFINISHED}"] * ensemble.is_of_unfinished_search,
         *map(markdown_text, verdict(ensemble)),
         f"The metric is {ensemble.metric}, on {rows} rows.{subset}",
         methods_table(ensemble).markdown(),
@@ -28,7 +30,7 @@ def model_card(ensemble: Ensemble, models: dict[str, StoredModel]) -> str:
         f"The combined logits are divided by {result.temperature:.4g}"
         + (f", and {result.bias:.4g} is added to the positive class's," if result.bias else "")
         + " to give calibrated probabilities. `ensemble.json` has the exact figures.",
-        *[example for model in models.values() if (example := model.card_example())][:1],
+        *plain_example(ensemble, models),
         "## Limits",
         "The scores hold for text like the dev and test rows. The members inherit the biases and the licences of their "
         "backbones and of the training data.",

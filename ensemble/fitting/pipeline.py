@@ -20,6 +20,7 @@ from search_spaces.paths import Place, user_path
 from tune_almen.command import Notify, say
 from tune_almen.data.task import Split
 from tune_almen.store.ensembles import EnsembleFolder
+from tune_almen.store.paths import check_no_links, relative_path
 from tune_almen.store.run import Run
 
 
@@ -61,7 +62,9 @@ def fit(
     digests = [run.members_digest() for run in opened]
     pool = gather(opened, files, metric, positive, notify)
     folder = EnsembleFolder(opened[0].ensemble_folder if out is None else user_path(out))
-    folder.check_writable(pool.task.answers_file, files.paths())
+    if out is None:
+        check_no_links(folder.path, below=False)
+    folder.check_writable(pool.task.answers_file, [*files.paths(), *(path for run in opened for path in run.inputs)])
     for run in opened:
         if not run.finished:
             notify(f"The search in {run.folder} has not finished. Fit again when it has.")
@@ -90,8 +93,9 @@ def fit(
         task=pool.task,
         rows={split: len(rows.ids) for split, rows in pool.splits.items()},
         test_is_subset=pool.test is not None and any(run.is_subset("test") for run in opened),
+        search_finished=all(run.finished for run in opened),
         runs=[
-            RunReference(path=folder.path_to(run), members_digest=digest, finished=run.finished)
+            RunReference(path=relative_path(run.folder, folder.path), members_digest=digest, finished=run.finished)
             for run, digest in zip(opened, digests, strict=True)
         ],
         folder=folder.path.absolute(),

@@ -1,18 +1,22 @@
 """What `ensemble.json` holds. Scores are fractions, and a figure that needs test labels is None without them."""
 
 from pathlib import Path
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
+from ensemble.methods.combiners import combiner_named
 from search_spaces.errors import InputError
 from search_spaces.paths import Place
 from tune_almen.command import Notify
-from tune_almen.data.task import TaskInfo
 from tune_almen.kinds import metric_of
 from tune_almen.store.ensembles import FORMAT_VERSION, EnsembleFolder
 from tune_almen.store.members import QUICK
+from tune_almen.store.paths import PlainName
+from tune_almen.store.records import DamageError, Natural, Scalars, StoredTask, reading
 from tune_almen.store.run import Run
+
+UNFINISHED = "the search had not finished when this ensemble was fitted. Finish it and fit again for a better one."
 
 
 class Frozen(BaseModel):
@@ -45,15 +49,15 @@ class Origin(Frozen):
     """A key of `MEMBER_KINDS`."""
     flops_per_row: float | None = None
     """Its cost: the floating-point operations of an average dev row, if they are known."""
-    run: int | None = None
+    run: Natural | None = None
     """An index into `Ensemble.runs`."""
-    name_in_run: str | None = None
+    name_in_run: PlainName | None = None
     backbone: str | None = None
     seed: int | None = None
     trial: str | None = None
     step: int | None = None
-    setting: dict[str, Any] = {}
-    separate: dict[str, Any] = {}
+    setting: Scalars = {}
+    separate: Scalars = {}
     learnt_from_dev: bool = False
     """Whether the model that answers test and new rows also learnt from dev, unlike the one that answered dev."""
     digest: str | None = None
@@ -75,8 +79,8 @@ class MemberResult(Scores, Origin):
 
 class MethodResult(Scores):
     cv_log_loss: float
-    weights: dict[str, float]
-    temperature: float
+    weights: dict[str, Annotated[float, Field(ge=0)]]
+    temperature: Annotated[float, Field(gt=0)]
     bias: float
     cutoff: float
     threshold: float | None
@@ -117,7 +121,7 @@ class LeftOut(Frozen):
 
 
 class RunReference(Frozen):
-    path: str
+    path: Annotated[str, Field(pattern=r"^[^\x00]*$", max_length=4096)]
     """Relative to the ensemble's folder."""
     members_digest: str
     finished: bool
@@ -147,23 +151,39 @@ class Ensemble(Frozen):
     gain: Gain | None
     sizes: list[Size]
     separate: list[Separate]
-    task: TaskInfo
+    task: StoredTask
     rows: dict[str, int]
     test_is_subset: bool
     """Whether `--max-eval` cut the test set."""
     runs: list[RunReference]
+    search_finished: bool = True
+    """Whether every search had finished at the time of the fit. Older ensembles say so only under `runs`."""
     folder: Path = Field(exclude=True)
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        names = {member.name for member in self.members}
+        for name, method in self.methods.items():
+            combiner_named(name)
+            if method.weights.keys() != names or abs(sum(method.weights.values()) - 1) > 1e-6:
+                raise ValueError(f"the weights of {name} are not one share for each member")
+        if unknown := {self.chosen, self.selection.leader, *self.selection.near_ties} - self.methods.keys():
+            raise ValueError(f"it has no method {min(unknown)!r}")
+        if unknown := {*(size.added for size in self.sizes), *([self.gain.over] if self.gain else [])} - names:
+            raise ValueError(f"it has no member {min(unknown)!r}")
+        if any(member.run is not None and member.run >= len(self.runs) for member in self.members):
+            raise ValueError("a member is of a run that it does not list")
+        if "dev" not in self.rows or self.metric != self.task.metric:
+            raise ValueError("its rows or its metric do not fit its task")
+        return self
 
     @classmethod
     def open(cls, place: Place) -> Self:
         """Read the ensemble of a run, an export, or a folder that `fit` wrote."""
         folder = EnsembleFolder.find(place)
-        try:
-            return cls.model_validate({**folder.record(), "folder": folder.path})
-        except ValidationError as error:
-            first = error.errors()[0]
-            where = ".".join(map(str, first["loc"]))
-            raise InputError(f"{folder.record_file} is damaged ({where}: {first['msg']}). Fit it again.") from None
+        record = folder.record()
+        with reading(folder.record_file, folder.mend):
+            return cls.model_validate({**record, "folder": folder.path})
 
     def __fspath__(self) -> str:
         """An ensemble can be given wherever its folder can."""
@@ -188,13 +208,33 @@ class Ensemble(Frozen):
         """The run that holds a member, or None if this is an export."""
         try:
             return None if origin.run is None else EnsembleFolder(self.folder).run_at(self.runs[origin.run].path)
+        except DamageError:
+            raise
         except InputError as error:
             raise InputError(
                 f"The run of {origin.name} cannot be opened: {str(error).partition(', so it')[0]}. "
                 f"Put it back where it stood relative to {self.folder}, or fit again."
             ) from None
 
+    @property
+    def is_of_unfinished_search(self) -> bool:
+        return not self.search_finished or not all(run.finished for run in self.runs)
+
+    def _needed_runs(self) -> dict[int, Run]:
+        origins = {member.run: member for member in self.needed if member.run is not None}
+        return {index: run for index, origin in origins.items() if (run := self.run_of(origin))}
+
+    @property
+    def inputs(self) -> list[Path]:
+        """What the searches of its members read."""
+        return [path for run in self._needed_runs().values() for path in run.inputs]
+
     def warn_if_stale(self, notify: Notify) -> None:
-        for index, origin in {member.run: member for member in self.needed if member.run is not None}.items():
-            if (run := self.run_of(origin)) and run.members_digest() != self.runs[index].members_digest:
-                notify(f"Warning: the members of {run.folder} have changed since the fit. A new fit may do better.")
+        if self.is_of_unfinished_search:
+            notify(f"Warning: {UNFINISHED}")
+        for index, run in self._needed_runs().items():
+            try:
+                if run.members_digest() != self.runs[index].members_digest:
+                    notify(f"Warning: the members of {run.folder} have changed since the fit. A new fit may do better.")
+            except DamageError as error:  # Of a member that has no weight.
+                notify(f"Warning: {error}")

@@ -1,6 +1,5 @@
 """What a kind of task defines for ensembles."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,7 +7,7 @@ import numpy as np
 
 from ensemble.members.external.member_files import read_member_file
 from ensemble.members.screening import collapse
-from ensemble.methods.calibration import Answers, Objective
+from ensemble.methods.calibration import Answers, Calibration, Objective
 from ensemble.methods.combiners import COMBINERS
 from search_spaces.errors import InputError
 from tune_almen.data.task import Split, TaskInfo
@@ -17,7 +16,7 @@ from tune_almen.metrics import Array
 from tune_almen.store.members import Logits
 
 
-class EnsembleKind(ABC):
+class EnsembleKind:
     """The defaults suit logits that a softmax turns into the probability of each label."""
 
     job: str
@@ -58,6 +57,16 @@ class EnsembleKind(ABC):
         added = zip(self.added_columns(task), self.probabilities(answers).T.tolist(), strict=False)
         return {"id": ids, "prediction": self.predictions(task, answers.predictions, rows), **dict(added)}
 
-    @abstractmethod
-    def example(self, task: TaskInfo, has_template: bool, cut: str) -> str:
-        """Code that gives one row's `logits` from a `tokenizer` and a `model`. `cut` are the tokenizer's keywords."""
+    def example_row(self, task: TaskInfo) -> list[dict[str, str]]:
+        """For the model card: the sequences of one row, each with the parts that a template names."""
+        return [dict(zip(kind_of(task).placeholders(task), ("a text", "a second text"), strict=False))]
+
+    def example_answer(self, task: TaskInfo, calibration: Calibration) -> str:
+        """For the model card: code that turns a row's combined `logits` into what `predict` gives."""
+        is_shifted = calibration.shifted_class is not None
+        positive = f"positive = torch.eye({len(task.labels)})[{calibration.shifted_class}]\n" * is_shifted
+        bias, cutoff = f" + {calibration.bias!r} * positive", f" - {calibration.cutoff!r} * positive"
+        return (
+            f"{positive}probabilities = (logits / {calibration.temperature!r}{bias * is_shifted}).softmax(-1)\n"
+            f"labels = {list(task.labels)!r}\nprediction = labels[torch.argmax(logits{cutoff * is_shifted})]"
+        )

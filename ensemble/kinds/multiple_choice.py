@@ -21,10 +21,6 @@ class MultipleChoice(EnsembleKind):
             return [options[answer] for options, answer in zip(rows.choices, answers.tolist(), strict=True)]
         return super().predictions(task, answers, rows)
 
-    def example(self, task: TaskInfo, has_template: bool, cut: str) -> str:
-        texts = '["the context"] * len(options), options' if task.text_columns and not has_template else "options"
-        return (
-            'options = ["the first option, in the template", "the second"]\n'
-            f"inputs = tokenizer({texts}, padding=True, {cut})\n"
-            "logits = model(**inputs).logits[:, 0]  # One for each option. The largest is the answer."
-        )
+    def example_row(self, task: TaskInfo) -> list[dict[str, str]]:
+        context = {"context": "a text"} if task.text_columns else {}
+        return [context | {"option": option} for option in ("the first option", "the second option")]

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from ensemble.fitting.record import Ensemble, Origin
 from ensemble.members.external.files import ExternalFiles
@@ -24,6 +24,14 @@ class LoadedModel(Protocol):
         """Give back the memory of the device."""
 
 
+class PlainCheckpoint(NamedTuple):
+    folder: str
+    """Relative to the export."""
+    max_length: int
+    template: str
+    cleaning: str
+
+
 class StoredModel(Protocol):
     """A member's model on disk, which has been checked to be the one that was fitted."""
 
@@ -38,8 +46,8 @@ class StoredModel(Protocol):
     def card_cells(self) -> dict[str, str]:
         """Its row in the model card's table of members."""
 
-    def card_example(self) -> str | None:
-        """The model card's section on running it without this package, if it can be."""
+    def plain_checkpoint(self) -> PlainCheckpoint | None:
+        """How the model card's code can run it without this package, if it can."""
 
 
 class MemberKind(ABC):

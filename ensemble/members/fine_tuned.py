@@ -1,10 +1,8 @@
 """Members that a search fine-tuned: stock transformers checkpoints, with their logits beside them."""
 
-import json
 from pathlib import Path
 
-from ensemble.kinds import ensemble_kind
-from ensemble.members.base import LoadedModel
+from ensemble.members.base import LoadedModel, PlainCheckpoint
 from ensemble.members.stored import MemberFolder
 from tune_almen.command import Notify
 from tune_almen.store.ensembles import EnsembleFolder
@@ -20,21 +18,8 @@ class Checkpoints(MemberFolder):
 
 
 class Checkpoint(Checkpoints):
-    def card_example(self) -> str:
+    def plain_checkpoint(self) -> PlainCheckpoint:
         setting = self._member.info.setting
         folder = EnsembleFolder(Path()).member_folder(self._origin.name, self._origin.kind) / "model"
-        cut = f'truncation=True, max_length={setting["max_length"]}, return_tensors="pt"'
-        return f"""\
-## One member in plain transformers
-
-Clean the text and fill in the template as the table says. The outputs are then the member's stored test logits, for \
-any row within the max length.
-
-```python
-from transformers import AutoModelForSequenceClassification, AutoTokenizer
-
-folder = {json.dumps(folder.as_posix(), ensure_ascii=False)}
-tokenizer = AutoTokenizer.from_pretrained(folder)
-model = AutoModelForSequenceClassification.from_pretrained(folder)
-{ensemble_kind(self.task).example(self.task, bool(setting.get("template", self.task.template)), cut)}
-```"""
+        template = setting.get("template", self.task.template) or ""
+        return PlainCheckpoint(folder.as_posix(), setting["max_length"], template, setting.get("cleaning", "none"))

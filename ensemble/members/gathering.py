@@ -14,7 +14,10 @@ from search_spaces.errors import InputError
 from tune_almen.command import Notify
 from tune_almen.data.tables.table import listed
 from tune_almen.kinds import kind_of
+from tune_almen.store.damage import lost_members
 from tune_almen.store.ensembles import SPLITS
+from tune_almen.store.members import MAKE_AGAIN
+from tune_almen.store.records import DamageError
 from tune_almen.store.run import Run
 
 LEAST_DEV_ROWS = 2
@@ -26,6 +29,10 @@ def gather(runs: list[Run], files: ExternalFiles, metric: str | None, positive: 
     if runs and (files.dev_labels is not None or files.classes is not None):
         raise InputError("A run has its own dev labels and label order. Leave out --dev-labels and --classes.")
     members, left_out = _members_of(runs)
+    for run in runs:
+        for name in lost_members(run):
+            notify(f"Warning: {run.member_folder(name)} is missing, so the ensemble goes without it. {MAKE_AGAIN}")
+            left_out.append(LeftOut(name=name, reason="its folder is missing"))
     rows = {split: _rows_of(members, split) for split in SPLITS if any(split in each.splits for each in members)}
     if runs:
         task = runs[0].task
@@ -80,6 +87,8 @@ def _members_of(runs: list[Run]) -> tuple[list[MemberOutputs], list[LeftOut]]:
     members = []
     for index, run in enumerate(runs):
         if not (found := [outputs for kind in MEMBER_KINDS.values() for outputs in kind.in_run(run)]):
+            if lost := lost_members(run):
+                raise DamageError(run.member_folder(lost[0]), None, MAKE_AGAIN)
             raise InputError(f"{run.folder} has no member yet. Let its search go on until a trial has ended.")
         for outputs in found:
             name = outputs.origin.name if len(runs) == 1 else f"{prefixes[index]}.{outputs.origin.name}"

@@ -8,13 +8,18 @@ from pathlib import Path
 import numpy as np
 
 from ensemble.fitting.record import Ensemble, Origin
-from ensemble.members.base import LoadedModel, MemberKind, StoredModel
+from ensemble.members.base import LoadedModel, MemberKind, PlainCheckpoint, StoredModel
 from ensemble.members.pool import MemberOutputs
 from search_spaces import InputError
 from tune_almen.command import Notify
+from tune_almen.data.task import TaskInfo
 from tune_almen.store.ensembles import SPLITS, EnsembleFolder
 from tune_almen.store.members import Logits, Member
+from tune_almen.store.model_files import check_model
+from tune_almen.store.records import DamageError
 from tune_almen.store.run import Run
+
+_READING = ("max_length", "cleaning", "template", "depth")
 
 
 class MemberFolder(ABC):
@@ -32,10 +37,21 @@ class MemberFolder(ABC):
         self._member, self.task = member, member.info.task
         self._check_unchanged(member)
         if not member.model_folder.is_dir():
+            keep = "To predict or export, search without --no-weights (search.keep_weights = true)."
             raise InputError(
                 f"The member {origin.name} has logits but no model ({member.model_folder} is missing). "
-                "To predict or export, search without --no-weights (search.keep_weights = true)."
+                + (keep if run and not run.keeps_weights else member.mend)
             )
+        self._check_read_alike(ensemble.task)
+        check_model(member.model_folder, member.mend)
+
+    def _check_read_alike(self, task: TaskInfo) -> None:
+        """The member's record and the ensemble's both say how it reads a row, so a change to either shows."""
+        info, fitted = self._member.info, self._origin.setting
+        own = (info.kind, info.task.kind, *map(info.setting.get, _READING))
+        if own != (self._origin.kind, task.kind, *map(fitted.get, _READING)):
+            cause = "it reads a row otherwise than ensemble.json says"
+            raise DamageError(self._member.folder / "member.json", cause, f"Restore both from a copy. {self._advice}")
 
     def _check_unchanged(self, member: Member) -> None:
         """A search that is still running may replace a member at any time, also while it is loaded or copied."""
@@ -69,7 +85,7 @@ class MemberFolder(ABC):
             "training": ", ".join(f"{key} = {value}" for key, value in {**others, "step": info.step}.items()),
         }
 
-    def card_example(self) -> str | None:
+    def plain_checkpoint(self) -> PlainCheckpoint | None:
         return None
 
 
@@ -82,7 +98,9 @@ class StoredKind(MemberKind):
         found = []
         for member in (each for each in run.all_members() if each.info.kind == self.name):
             info = member.info
-            splits = {split: member.logits(split) for split in SPLITS if split == "dev" or member.has_logits(split)}
+            # Only a member of an unfinished search may still lack its test logits.
+            is_scored = member.has_logits("test") or ("test" in info.fingerprints and run.finished)
+            splits = {split: member.logits(split) for split in SPLITS if split == "dev" or is_scored}
             origin = Origin(name_in_run=info.name, digest=_digest(splits["dev"]), **vars(info))
             found.append(MemberOutputs(origin, splits, info.fingerprints))
         return found

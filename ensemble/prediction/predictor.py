@@ -1,5 +1,6 @@
 """Rows in, answers out. Every way to predict goes through the `Predictor`."""
 
+import os
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -9,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from ensemble.fitting.record import Ensemble
-from ensemble.kinds import ensemble_kind
+from ensemble.kinds import calibration_of, ensemble_kind
 from ensemble.members.kinds import stored_models
 from ensemble.methods.calibration import Answers
 from ensemble.methods.combiners import Rule, combiner_named
@@ -19,7 +20,9 @@ from search_spaces.paths import Place, user_path
 from tune_almen.command import Notify, say
 from tune_almen.data.inputs import read_inputs
 from tune_almen.data.tables import Table
+from tune_almen.data.tables.table import tidy
 from tune_almen.data.task import Split, TaskInfo
+from tune_almen.formatting import counted
 from tune_almen.metrics import Array
 from tune_almen.store.members import Logits
 
@@ -36,10 +39,8 @@ class Predictor:
         self.ensemble, self._kind, self._device, self._notify = ensemble, ensemble_kind(ensemble.task), device, notify
         self._stored = stored_models(ensemble)
         ensemble.warn_if_stale(notify)
-        result, objective = ensemble.result, self._kind.objective(ensemble.task)
-        calibration = objective.calibration(result.temperature, objective.shifted_class, result.bias, result.cutoff)
-        weights = np.array([result.weights[name] for name in self._stored])
-        self._rule = Rule(combiner_named(ensemble.chosen), weights, calibration)
+        weights = np.array([ensemble.result.weights[name] for name in self._stored])
+        self._rule = Rule(combiner_named(ensemble.chosen), weights, calibration_of(ensemble))
         self._loaded = {name: model.load(device, notify) for name, model in self._stored.items() if keep_models}
 
     @classmethod
@@ -61,9 +62,10 @@ class Predictor:
         """
         task, path = self.ensemble.task, None if out is None else user_path(out)
         if path is not None:
-            check_destination(path, source, any_format=answers)
+            read = [user_path(source)] if isinstance(source, str | os.PathLike) else []
+            check_destination(path, [*read, *self.ensemble.inputs], task, any_format=answers)
         table, rows = read_inputs(source, task, **reading)
-        for note in table.notes:
+        for note in (*table.notes, *_empty_texts(table, rows)):
             self._notify(note)
         echoed = _echoed(table, rows.ids, task)
         if path is not None and not answers:
@@ -93,6 +95,14 @@ class Predictor:
         if (broken := ~np.isfinite(logits.max(axis=1))).any():
             raise WorkError(f"{name} gave no finite score for the id {rows.ids[broken.argmax()]}. Try --device cpu.")
         return self._kind.aligned(Logits(rows.ids, None, logits), name, stored.task, self.ensemble.task).values
+
+
+def _empty_texts(table: Table, rows: Split) -> Iterator[str]:
+    if empty := [row for row, texts in enumerate(rows.texts) if not all(map(tidy, texts))]:
+        yield (
+            f"Warning: {table.where(empty[0])} has an empty or missing text ({counted(len(empty), 'row')} in all). "
+            "Such rows get an answer too, but it means little."
+        )
 
 
 def _echoed(table: Table, ids: list[str], task: TaskInfo) -> Columns:

@@ -8,11 +8,11 @@ from pathlib import Path
 import numpy as np
 import torch
 from safetensors import SafetensorError
-from transformers import AutoTokenizer
 
 from search_spaces.errors import InputError, WorkError
 from tune_almen.command import Notify
 from tune_almen.data.task import Split
+from tune_almen.data.text.readability import unreadable
 from tune_almen.data.text.tokenization import tokenize
 from tune_almen.metrics import Array
 from tune_almen.quick.encoder import at_depth
@@ -23,8 +23,11 @@ from tune_almen.training.linear import Features, Linear
 from tune_almen.training.models import load_backbone
 from tune_almen.training.pooling import pooling_scorer
 from tune_almen.training.scoring import Scorer, best_device, checkpoints_in, free_gpu_memory, saved_scorer
+from tune_almen.training.tokenizer import load_tokenizer
 
 Progress = Callable[[int], None] | None
+_ROWS_TO_JUDGE = 10
+"""In fewer, one odd word could make the text seem unreadable."""
 
 
 class _EncoderModel(ABC):
@@ -35,8 +38,10 @@ class _EncoderModel(ABC):
         except (RuntimeError, AssertionError, ImportError):
             raise InputError(f"There is no device {device!r} here. Leave out --device, or use cpu.") from None
         try:
-            self._tokenizer = AutoTokenizer.from_pretrained(folders[0], trust_remote_code=False)
-        except (OSError, ValueError) as error:
+            self._tokenizer = load_tokenizer(folders[0])
+        except ImportError as error:
+            raise InputError(f"The tokenizer of {self._info.name} needs another package: {error}") from None
+        except Exception as error:  # The tokenizers library raises nothing more exact.
             cause = str(error).partition("\n")[0]
             raise InputError(f"The tokenizer in {folders[0]} is damaged ({cause}). Restore it.") from None
         with self._within_memory():
@@ -53,6 +58,8 @@ class _EncoderModel(ABC):
         tokens = tokenize(
             rows, task, self._tokenizer, cleaning=setting.get("cleaning", "none"), template=setting.get("template")
         )
+        for warning in unreadable(self._info.name, self._tokenizer, rows) if len(rows) >= _ROWS_TO_JUDGE else ():
+            self._notify(warning)
         with self._within_memory():
             logits = self._logits(tokens.cut(setting["max_length"]), progress)
         for scorer in self._scorers:

@@ -9,9 +9,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from search_spaces.errors import InputError
-from search_spaces.paths import user_path
+from tune_almen.data.tables import SeveralSplitsError, read_table
+from tune_almen.data.task import TaskInfo
+from tune_almen.formatting import xml_safe
 from tune_almen.store.ensembles import answers_text
 from tune_almen.store.files import atomic_write, check_folder_can_be_made
+from tune_almen.store.paths import check_output
 from tune_almen.store.spreadsheets import csv_text
 
 Columns = dict[str, Sequence[Any]]
@@ -31,7 +34,7 @@ def _json_rows(columns: Columns) -> list[str]:
 
 def _write_xlsx(path: Path, columns: Columns) -> None:
     from openpyxl import Workbook
-    from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE, WriteOnlyCell
+    from openpyxl.cell.cell import WriteOnlyCell
 
     book = Workbook(write_only=True)
     sheet = book.create_sheet("predictions")
@@ -39,7 +42,7 @@ def _write_xlsx(path: Path, columns: Columns) -> None:
     def as_cell(value: Any) -> Any:
         if not isinstance(value, str):
             return value
-        cell = WriteOnlyCell(sheet, ILLEGAL_CHARACTERS_RE.sub("\N{REPLACEMENT CHARACTER}", value))
+        cell = WriteOnlyCell(sheet, xml_safe(value))
         cell.data_type = "s"  # Or openpyxl would store "=1+1" as a formula, and "#N/A" as an error.
         return cell
 
@@ -58,16 +61,37 @@ WRITERS: dict[str, Callable[[Path, Columns], Any]] = {
 }
 
 
-def check_destination(path: Path, source: Any, *, any_format: bool) -> None:
+def check_destination(path: Path, inputs: list[Path], task: TaskInfo, *, any_format: bool) -> None:
     """Before the models run, since that may take hours."""
     if path.is_dir():
         raise InputError(f"{path} is a folder. Give --out a file name, such as predictions.csv.")
+    check_output(path, inputs)
     if not any_format and path.suffix.lower() not in WRITERS:
         raise InputError(f"The name {path.name} gives no format. End it with one of {', '.join(WRITERS)}.")
-    given = user_path(source) if isinstance(source, str | Path) else None
-    if given is not None and given.exists() and path.exists() and path.samefile(given):
-        raise InputError(f"--out {path} would overwrite the input. Give it another name.")
+    if path.is_file() and _holds_data(path, task):
+        raise InputError(f"--out {path} would overwrite rows of data. Give it another name, or delete it first.")
     check_folder_can_be_made(path.parent)
+
+
+def _holds_data(path: Path, task: TaskInfo) -> bool:
+    """An export, or a run that was moved, knows the task's files only by their content."""
+    try:
+        table = read_table(path, header=task.header)
+    except SeveralSplitsError:
+        return True
+    except InputError:
+        return False
+    if "prediction" in (*table.columns, *(cells[0] for cells in table.cells)):
+        return False
+    if table.has_header:
+        return all(map(table.find, (*task.text_columns, *task.choice_columns[:1])))
+    # Answers for an official scorer have no header either, but their first column has ids and their second labels.
+    is_answers = len(table.columns) == 2 and set(table.cells[1]) <= set(task.labels)
+    return any(
+        " " in cell.strip() or not cell.isascii()
+        for cells in table.cells[: 1 if is_answers else None]
+        for cell in cells
+    )
 
 
 def check_fits(path: Path, echoed: Columns, rows: int) -> None:

@@ -7,6 +7,7 @@ import numpy as np
 from ensemble.fit import fit
 from ensemble.methods.calibration import Objective
 from ensemble.methods.sample import Sample
+from search_spaces.schema import Space
 from tune_almen.data.task import Split, TaskInfo
 from tune_almen.metrics import METRICS
 from tune_almen.store.members import Logits, Member, MemberInfo
@@ -42,7 +43,17 @@ def sample_of(logits, labels, metric="accuracy"):
 
 def start_run(folder, task, splits, **record):
     fingerprints = {name: split.fingerprint for name, split in splits.items()}
-    record = {"task": task.to_json(), "fingerprints": fingerprints, "finished": True, "space": {}, **record}
+    record = {
+        "task": task.to_json(),
+        "fingerprints": fingerprints,
+        "rows": {name: len(split) for name, split in splits.items()},
+        "finished": True,
+        "space": Space().model_dump(mode="json", exclude_none=True),
+        "seconds": 0.0,
+        "gpu_defaults": False,
+        **{key: {} for key in ("label_fingerprints", "backbones", "rungs")},
+        **record,
+    }
     return RunWriter(folder, record, splits).run
 
 

@@ -118,7 +118,7 @@ def test_a_new_member_only_gets_a_warning(moved):
 @pytest.mark.parametrize(
     ("gone", "flags", "message"),
     [
-        ("run/members/bert/model", [], "keep_weights"),
+        ("run/members/bert/model", [], "makes the member again"),
         ("run/members/bert", [], "bert of run/ensemble is gone"),
         ("run/ensemble", [], "has no ensemble yet"),
         (None, ["--out", "test.csv"], "would overwrite the input"),

@@ -44,7 +44,7 @@ class KeywordModel:
     def card_cells(self):
         return {"keywords": self.path.read_text()}
 
-    def card_example(self):
+    def plain_checkpoint(self):
         return None
 
 

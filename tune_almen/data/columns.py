@@ -21,13 +21,17 @@ class _Profile:
         sample = column[:: max(1, len(column) // SAMPLE_ROWS) | 1]
         cells = [cell.strip() for cell in sample if cell.strip()]
         words = [cell for cell in cells if any(map(str.isalpha, cell))]
-        # Chinese, Japanese and Thai have no spaces between words.
-        phrases = sum(" " in cell or any(letter >= "\u0e00" for letter in cell[:5]) for cell in words)
+        phrases = sum(" " in cell or _has_no_spaces(cell) for cell in words)
         is_long = sum(map(len, cells)) > 30 * len(cells)
         self.values = frozenset(map(label_key, cells))
         self.is_category = 0 < len(self.values) <= max(2, len(cells) / 2) and not is_long
         self.is_prose = 2 * phrases > len(cells) and not self.is_category
         self.is_code = len(self.values) == len(cells) > 0 and not phrases and all(map(has_digit, cells))
+
+
+def _has_no_spaces(cell: str) -> bool:
+    """Chinese, Japanese and Thai have none between words."""
+    return any(letter >= "\u0e00" for letter in cell[:5])
 
 
 def infer_columns(table: Table, data: Data) -> Columns:
@@ -155,7 +159,7 @@ def starts_with_data(table: Table, data: Data) -> bool:
     profiles = {name: _Profile(table.column(name)) for name in table.columns}
     texts = [name for name, profile in profiles.items() if profile.is_prose]
     has_label = any(profile.is_category and label_key(name) in profile.values for name, profile in profiles.items())
-    return has_label and any(len(name.split()) > 2 or len(name) > 30 for name in texts)
+    return has_label and any(len(name.split()) > 2 or len(name) > (4 if _has_no_spaces(name) else 30) for name in texts)
 
 
 def _check_header(table: Table, label: str) -> None:
@@ -170,13 +174,13 @@ def _check_header(table: Table, label: str) -> None:
 
 
 def _text(table: Table, free: list[str], profiles: dict[str, _Profile]) -> tuple[str, ...]:
-    by_name = {bare(name): name for name in free}
+    by_name = {bare(name.removeprefix("data.")): name for name in free}
     for first, second in names.PAIRS:
         if first in by_name and second in by_name:
             return by_name[first], by_name[second]
     if not table.has_header and len(free) > 2:
         raise _unclear(table, "the text", free)  # The others may well be short options.
-    named = [name for name in free if bare(name) in names.TEXTS]
+    named = [name for name in free if bare(name.removeprefix("data.")) in names.TEXTS]
     candidates = named or [name for name in free if profiles[name].is_prose]
     candidates = candidates or [name for name in free if not all(map(is_number, profiles[name].values))]
     if len(candidates) != 1:

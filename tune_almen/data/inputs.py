@@ -7,6 +7,7 @@ from typing import Any
 from search_spaces import InputError
 from tune_almen.data.rows import Columns, id_column, match_columns, read_rows
 from tune_almen.data.tables import Table, listed, read_table
+from tune_almen.data.tables.nested import with_paths
 from tune_almen.data.tables.typed import from_columns
 from tune_almen.data.task import Split, TaskInfo
 from tune_almen.formatting import counted
@@ -28,9 +29,14 @@ def read_inputs(
         table = _from_list(source, info)
     else:
         table = read_table(
-            source, header=info.header if header is None else header, encoding=encoding, separator=separator
+            source,
+            header=info.header if header is None else header,
+            encoding=encoding,
+            separator=separator,
+            by_line=info.by_line and header is None,
         )
     stored = Columns.of(info)
+    table = with_paths(table, [*_listed(text), *_listed(choices), id, *stored.text, *stored.choices, stored.id])
     own_text, own_choices = _named(table, text, "--text"), _named(table, choices, "--choices")
     if own_choices and not stored.choices:
         raise InputError("--choices is for multiple choice, and these models classify. Use --text.")
@@ -78,5 +84,8 @@ def _from_list(rows: Sequence[Any], info: TaskInfo) -> Table:
 
 
 def _named(table: Table, names: str | Sequence[str] | None, flag: str) -> tuple[str, ...]:
-    given = [names] if isinstance(names, str | int) else names or ()
-    return tuple(table.require(str(name), f"Check {flag}.") for name in given)
+    return tuple(table.require(name, f"Check {flag}.") for name in _listed(names))
+
+
+def _listed(names: str | Sequence[str] | None) -> list[str]:
+    return list(map(str, [names] if isinstance(names, str | int) else names or ()))

@@ -41,7 +41,7 @@ class LabelScheme:
         """What follows the row's place in the refusal of its label."""
         return (
             f": the label {quoted(labelled.cells[row])} is not in train, whose classes are {listed(self.names)}. "
-            "Correct it, or add such rows to train"
+            "Correct it, add such rows to train, or leave them out with --drop-labels"
         )
 
     def read(self, labelled: Labelled) -> np.ndarray:
@@ -70,7 +70,7 @@ def check_filled(labelled: Labelled) -> None:
         rows = [row for row, cell in enumerate(labelled.cells) if cell in empty]
         raise InputError(
             f"{labelled.table.where(rows[0])} has no label in the column {labelled.column!r}. "
-            f"Fill it in, or remove the row.{_count_note(len(rows))}"
+            f"Fill it in, or remove the row, or leave such rows out with --drop-labels ''.{_count_note(len(rows))}"
         )
 
 

@@ -6,3 +6,5 @@ CELL_CHARACTERS = 1_000_000
 FILE_BYTES = 2 * 1024**3
 CLASSES = 1_000
 OPTIONS = 100
+NESTING = 50
+"""Levels of lists and objects in a row of JSON."""

@@ -8,13 +8,16 @@ from search_spaces import InputError
 from search_spaces.schema import SETTINGS, Data
 from tune_almen.command import Notify, say
 from tune_almen.data import diagnostics
+from tune_almen.data.annotation_tools import plain_table
 from tune_almen.data.builtin.tasks import TASKS, BuiltIn
 from tune_almen.data.columns import infer_columns
+from tune_almen.data.label_column import labelled_tables
 from tune_almen.data.labels import Labelled
 from tune_almen.data.rows import Columns, check_ids, match_columns, read_rows
 from tune_almen.data.sources import read_sources
 from tune_almen.data.splitting import assign_folds, default_dev_share, hold_out, subset
 from tune_almen.data.tables import Table
+from tune_almen.data.tables.nested import with_paths
 from tune_almen.data.task import Split, Task, TaskInfo
 from tune_almen.kinds import KINDS, kind_of
 from tune_almen.metrics import metric_named
@@ -39,7 +42,7 @@ def load_task(
     if task is None:
         if data.folder is not None:
             raise InputError("--data names the folder of a built-in task. Add --task, or give your files with --train.")
-        known, read = None, read_sources(data, in_memory, notify)
+        known, read = None, {name: _plain(table, data) for name, table in read_sources(data, in_memory, notify).items()}
     else:
         built_in = _built_in(task, data, in_memory)
         known, read = built_in.info, built_in.read(data.folder, notify)
@@ -77,10 +80,29 @@ def load_task(
     return loaded
 
 
+def _plain(table: Table, data: Data) -> Table:
+    """With a column for each dotted path, and for the labels of an annotation tool."""
+    paths = [*(data.text or ()), *(data.choices or ()), data.label, data.id]
+    return plain_table(with_paths(table, paths), data.label, needed=filter(None, paths))
+
+
 def _built_in(task: str, data: Data, in_memory: Mapping[str, Any]) -> BuiltIn:
     if task not in TASKS:
         raise InputError(f"There is no task {task!r}. Use one of {', '.join(TASKS)}, or your own files with --train.")
-    own = ("train", "dev", "test", "text", "choices", "label", "id", "label_base", "header", "encoding", "separator")
+    own: tuple[str, ...] = (
+        "train",
+        "dev",
+        "test",
+        "text",
+        "choices",
+        "label",
+        "id",
+        "label_base",
+        "header",
+        "encoding",
+        "separator",
+    )
+    own += ("train_labels", "dev_labels", "test_labels", "drop_labels", "keep_labels")
     settings = [SETTINGS["data"][key] for key in own]
     if flags := [each.flag for each in settings if getattr(data, each.key) != each.default or each.key in in_memory]:
         raise InputError(
@@ -96,9 +118,11 @@ def _interpret(
     """Give the columns their roles, and read the rows and labels. The metric is left open."""
     train = tables["train"]
     columns = infer_columns(train, data) if known is None else Columns.of(known)
+    advice = "" if known else "Give all splits the same columns."
+    matched = {name: match_columns(table, columns, train.columns, advice) for name, table in tables.items()}
     splits, labelled = {}, {}
-    for name, table in tables.items():
-        own = match_columns(table, columns, train.columns, "" if known else "Give all splits the same columns.")
+    for name, table in (tables if known else labelled_tables(tables, matched, data, notify)).items():
+        own = matched[name] if matched[name].label in table.columns else replace(matched[name], label=None)
         splits[name] = read_rows(table, own)
         check_ids(table, splits[name].ids)
         if own.label is not None or name != "test":
@@ -123,6 +147,7 @@ def _interpret(
             header=train.has_header,
             labels_are_option_texts=scheme.by_option_text,
             file_columns=tuple(train.columns),
+            by_line=train.is_of_lines,
         )
         notify(diagnostics.describe_columns(info, scheme.description))
     else:

@@ -1,10 +1,6 @@
 """From a table's columns to a split's ids, texts and options. Training and prediction share this."""
 
-import ast
-import json
-import re
 import unicodedata
-import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -12,10 +8,9 @@ from search_spaces import InputError
 from tune_almen.data import limits
 from tune_almen.data.tables import Table, is_blank, listed, names, quoted
 from tune_almen.data.tables.grid import filled_width
+from tune_almen.data.tables.nested import parsed
 from tune_almen.data.tables.typed import cell_text
 from tune_almen.data.task import Split, TaskInfo
-
-_QUOTED = r"""(?:'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+")"""
 
 
 @dataclass(frozen=True)
@@ -44,7 +39,9 @@ def id_column(table: Table) -> str | None:
 def match_columns(table: Table, columns: Columns, train_columns: Sequence[str], advice: str) -> Columns:
     """Find the train file's columns in another table, which may lack the label and the id."""
     if table.has_header:
-        found = {name: column for name in columns.used if (column := table.find(name))}
+        found = {
+            name: column for name in columns.used if (column := table.find(name) or _with_or_without_data(table, name))
+        }
         if columns.id is not None and columns.id not in found and (other := id_column(table)):
             found[columns.id] = other
         _check_no_further_option(table, columns, train_columns)
@@ -80,6 +77,11 @@ def match_columns(table: Table, columns: Columns, train_columns: Sequence[str], 
         label=found.get(columns.label or ""),
         id=found.get(columns.id or ""),
     )
+
+
+def _with_or_without_data(table: Table, name: str) -> str | None:
+    """`data.text` of Label Studio's export is `text` in a plain file, and the other way round."""
+    return table.find(name.removeprefix("data.")) or table.find(f"data.{name}")
 
 
 def _check_not_swapped(
@@ -119,7 +121,7 @@ def _check_no_further_option(table: Table, columns: Columns, train_columns: Sequ
 
 def read_rows(table: Table, columns: Columns) -> Split:
     """The rows without their labels. Without an id column, a row's id is its position, from 0."""
-    ids = list(map(str, range(len(table)))) if columns.id is None else _stripped(table, columns.id)
+    ids = list(map(str, table.positions or range(len(table)))) if columns.id is None else _stripped(table, columns.id)
     cells = [_stripped(table, name) for name in columns.text]
     texts: list[tuple[str, ...]] = list(zip(*cells, strict=True)) if cells else [()] * len(table)
     return Split(ids, texts, _options(table, columns.choices) if columns.choices else None, None)
@@ -140,20 +142,8 @@ def check_ids(
 
 def option_list(cell: str) -> list[str] | None:
     """The options in a cell that holds a list, as JSON, Python or NumPy writes it."""
-    cell = cell.strip()
-    if not (cell.startswith("[") and cell.endswith("]")):
+    if not isinstance(values := parsed(cell), list):
         return None
-    try:
-        values = json.loads(cell)
-    except (ValueError, RecursionError):
-        # NumPy puts no commas between the items, and Python would join those into one.
-        if not re.fullmatch(rf"\[\s*(?:{_QUOTED}[\s,]*)*+\]", cell):
-            return None
-        try:
-            with warnings.catch_warnings(action="ignore"):
-                values = [ast.literal_eval(item) for item in re.findall(_QUOTED, cell)]
-        except (ValueError, SyntaxError):
-            return None
     # CommonsenseQA and its like list objects, such as {"label": "A", "text": "bank"}.
     return [cell_text(value.get("text", value) if isinstance(value, dict) else value).strip() for value in values]
 

@@ -5,15 +5,14 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from search_spaces import InputError
+from search_spaces import InputError, user_path
 from search_spaces.schema import Data
 from tune_almen.command import Notify
 from tune_almen.data.columns import starts_with_data
-from tune_almen.data.tables import Table, listed, read_table
+from tune_almen.data.tables import SeveralSplitsError, Table, listed, read_table
+from tune_almen.data.tables.folders import labels_beside
 from tune_almen.data.tables.hub import open_dataset
-from tune_almen.data.tables.reader import has_splits
-
-SPLIT_NAMES = {"train": ("train", "training"), "dev": ("validation", "dev", "valid", "val"), "test": ("test",)}
+from tune_almen.data.tables.names import SPLIT_NAMES
 
 
 def read_sources(data: Data, in_memory: Mapping[str, Any], notify: Notify) -> dict[str, Table]:
@@ -24,28 +23,57 @@ def read_sources(data: Data, in_memory: Mapping[str, Any], notify: Notify) -> di
     }
     if "train" not in given:
         raise InputError("There are no rows to train on. Give --train FILE, or a built-in task with --task.")
-    tables, header, read = {}, data.header, partial(read_table, encoding=data.encoding, separator=data.separator)
-    for split, source in given.items():
-        name = str(source) if isinstance(source, str | Path) else f"the {split} {type(source).__name__}"
+    labels_files = _labels_files(data)
+    if unpaired := [split for split in labels_files if split not in given]:
+        raise InputError(f"--{unpaired[0]}-labels needs the texts too. Give them with --{unpaired[0]}.")
+    tables: dict[str, Table] = {}
+    header = data.header
+
+    def read(role: str, source: Any, name: str, split: str | None = None) -> None:
+        nonlocal header
+        by_line = role != "train" and tables["train"].is_of_lines
+        reader = partial(read_table, source, name=name, encoding=data.encoding, separator=data.separator, split=split)
+        reader = partial(reader, labels_file=labels_files.get(role), by_line=by_line)
+        tables[role] = reader(header=header)
+        if role == "train" and header and isinstance(source, str | Path) and starts_with_data(tables[role], data):
+            del tables[role]  # So that a large file is not held twice.
+            tables[role] = reader(header=False)
+            if not (header := tables[role].has_header):
+                notify(f"The first row of {name} is data, so the files are read as with --no-header.")
+
+    for role, source in given.items():
+        name = str(source) if isinstance(source, str | Path) else f"the {role} {type(source).__name__}"
         opened = open_dataset(source)
-        if not has_splits(opened):
-            tables[split] = read(opened, header=header, name=name)
-            if split == "train" and header and isinstance(opened, str | Path) and starts_with_data(tables[split], data):
-                del tables[split]  # So that a large file is not held twice.
-                tables[split] = read(opened, header=False, name=name)
-                if not (header := tables[split].has_header):
-                    notify(f"The first row of {name} is data, so the files are read as with --no-header.")
-            continue
-        parts = {role: part for role, names in SPLIT_NAMES.items() for part in reversed(names) if part in opened}
-        if len(opened) == 1:
-            parts = {split: next(iter(opened))}
-        if split not in parts:
-            raise InputError(
-                f"{name} has no {split} split, only {listed(list(map(str, opened)))}. Name one, as FOLDER/SPLIT or "
-                "NAME:CONFIG:SPLIT (CONFIG may be empty)."
-            )
-        roles = [role for role in parts if role == split or (split == "train" and role not in given)]
-        tables |= {role: read_table(opened[parts[role]], name=f"{name} ({parts[role]})") for role in roles}
-        if split == "train" and (unused := [str(part) for part in opened if part not in parts.values()]):
-            notify(f"{name} also has {listed(unused)}. Name a split with --dev or --test to use it.")
+        try:
+            read(role, opened, name)
+        except SeveralSplitsError as several:
+            parts = _parts(name, several.splits, role)
+            for each in (each for each in parts if each == role or (role == "train" and each not in given)):
+                read(each, opened, f"{name} ({parts[each]})", parts[each])
+            if role == "train" and (unused := [part for part in several.splits if part not in parts.values()]):
+                notify(f"{name} also has {listed(unused)}. Name a split with --dev or --test to use it.")
     return {split: tables[split] for split in SPLIT_NAMES if split in tables}
+
+
+def _parts(name: str, splits: list[str], wanted: str) -> dict[str, str]:
+    """Which of a source's own splits is train, dev and test."""
+    own = {split.lower(): split for split in splits}
+    parts = {role: own[part] for role, names in SPLIT_NAMES.items() for part in reversed(names) if part in own}
+    if wanted not in parts:
+        raise InputError(
+            f"{name} has no {wanted} split, only {listed(splits)}. Name one, as FILE/SPLIT, FOLDER/SPLIT or "
+            "NAME:CONFIG:SPLIT (CONFIG may be empty)."
+        )
+    return parts
+
+
+def _labels_files(data: Data) -> dict[str, Path]:
+    return {split: user_path(name) for split in SPLIT_NAMES if (name := getattr(data, f"{split}_labels"))}
+
+
+def input_paths(data: Data) -> list[Path]:
+    """The local files and folders that are read."""
+    named = [user_path(name) for name in (data.train, data.dev, data.test, data.folder) if name]
+    whole = [path.parent if path.parent.is_file() else path for path in named]  # FILE/SPLIT
+    labels = [*_labels_files(data).values(), *filter(None, map(labels_beside, whole))]
+    return [path for path in (*whole, *labels) if path.exists()]

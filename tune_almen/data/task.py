@@ -38,14 +38,11 @@ class TaskInfo:
     """The name of the official scorer's `id,answer` file, if the task has one."""
     file_columns: tuple[str, ...] = field(default=(), compare=False)
     """All the columns of the train file, in order. They place the columns of a file without a header."""
+    by_line: bool = field(default=False, compare=False)
+    """Whether train was no table. In a plain text file to predict, each line is then a text."""
 
     def to_json(self) -> dict[str, Any]:
         return {key: list(value) if isinstance(value, tuple) else value for key, value in asdict(self).items()}
-
-    @classmethod
-    def from_json(cls, stored: dict[str, Any]) -> "TaskInfo":
-        fields: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in stored.items()}
-        return cls(**fields)
 
 
 @dataclass(frozen=True, eq=False)

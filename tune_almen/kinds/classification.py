@@ -12,6 +12,7 @@ from tune_almen.data.labels import Labelled, LabelScheme, check_filled
 from tune_almen.data.rows import Columns
 from tune_almen.data.tables import Table, is_number, label_key, label_name, listed, quoted
 from tune_almen.data.task import Task, TaskInfo
+from tune_almen.data.unlabelled import check_one_label_a_row
 from tune_almen.formatting import counted
 from tune_almen.kinds.base import SMALL_DEV, TaskKind
 from tune_almen.metrics import Array, metric_named
@@ -33,6 +34,8 @@ class Classification(TaskKind):
     ) -> LabelScheme:
         if base is not None:
             raise InputError("--label-base is for multiple choice. Name the options with --choices, or leave it out.")
+        for each in labelled.values():
+            check_one_label_a_row(each.table, each.column)
         return class_scheme(labelled["train"])
 
     def with_metric(self, info: TaskInfo, labels: Array, metric: str | None, positive: str | None) -> TaskInfo:
@@ -139,5 +142,5 @@ def _check_strays(train: Labelled, words: Sequence[str], spellings: Counter[str]
     if cell := next((cell for cell in spellings if label_key(cell) in strays), ""):
         raise InputError(
             f"{train.table.where(train.cells.index(cell))}: the label {quoted(cell)} is no number, as the other "
-            "classes are. Correct it, or remove the row."
+            "classes are. Correct it, or remove the row, or give the label to --drop-labels."
         )

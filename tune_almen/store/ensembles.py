@@ -1,9 +1,9 @@
 """The folder that `ensemble.fit` writes, and an export, which is such a folder with its own members."""
 
-import os
+import csv
 import shutil
 from collections.abc import Iterable, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,13 +16,12 @@ from tune_almen.store.files import (
     PARTIAL_PREFIX,
     atomic_write,
     check_folder_can_be_made,
-    read_json,
-    read_record,
-    remove,
     write_json,
     write_text,
 )
-from tune_almen.store.members import FINE_TUNED, PARENTS, Member, write_rows
+from tune_almen.store.members import FINE_TUNED, PARENTS, Member, stored_ids, write_rows
+from tune_almen.store.paths import MEMBER_FOLDERS, check_no_links, inside
+from tune_almen.store.records import DamageError, can_name_answers, read_json, read_record, reading
 from tune_almen.store.run import Run
 from tune_almen.store.spreadsheets import csv_text
 
@@ -77,63 +76,83 @@ class EnsembleFolder:
     def _rows_file(self, split: str) -> Path:
         return self.path / f"{split}_answers.parquet"
 
+    @property
+    def is_export(self) -> bool:
+        return self.record_file.exists() and any((self.path / name).is_dir() for name in MEMBER_FOLDERS)
+
+    @property
+    def mend(self) -> str:
+        """What to do about damage to it."""
+        return f"Restore it from a copy, or {'export' if self.is_export else 'fit'} the ensemble again."
+
     def record(self) -> dict[str, Any]:
-        return read_record(self.record_file, FORMAT_VERSION)
+        return read_record(self.record_file, FORMAT_VERSION, self.mend)
 
     def answered(self, split: str) -> AnsweredRows | None:
-        if not self._rows_file(split).exists():
+        """An export has none."""
+        if self.is_export:
             return None
-        table = pq.read_table(self._rows_file(split))
+        record = self.record()
+        labels, members = len(record["task"]["labels"]), [member["name"] for member in record["members"]]
+        with reading(self._rows_file(split), self.mend):
+            table = pq.read_table(self._rows_file(split))
 
-        def columns(prefix: str) -> dict[str, np.ndarray]:
-            names = [name for name in table.column_names if name.startswith(prefix)]
-            return {name.removeprefix(prefix): table[name].to_numpy() for name in names}
+            def answers(column: str) -> np.ndarray:
+                values = table[column].to_numpy()
+                if not np.isfinite(values).all() or (
+                    values.dtype.kind == "i" and not 0 <= min(values) <= max(values) < labels
+                ):
+                    raise ValueError(f"{column} holds what is no answer")
+                return values
 
-        labels = None if table["label"].null_count else table["label"].to_numpy()
-        probabilities = np.column_stack(list(columns("probability_").values()))
-        return AnsweredRows(table["id"].to_pylist(), labels, probabilities, columns("member:"), columns("method:"))
-
-    def path_to(self, run: Run) -> str:
-        """Relative, so that the two can be moved together."""
-        try:
-            return Path(os.path.relpath(run.folder.resolve(), self.path.resolve())).as_posix()
-        except ValueError:  # Windows has no relative path to another drive.
-            return run.folder.resolve().as_posix()
+            return AnsweredRows(
+                stored_ids(table),
+                None if split == "test" and table["label"].null_count == len(table) else answers("label"),
+                np.column_stack([table[f"probability_{index}"].to_numpy() for index in range(labels)]).astype(float),
+                {name: answers(f"member:{name}") for name in members},
+                {name: answers(f"method:{name}") for name in record["methods"]},
+            )
 
     def run_at(self, path: str) -> Run:
         return Run.open((self.path.resolve() / path).resolve())
 
-    def _results(self, answers_file: str | None) -> list[Path]:
-        official = [self.path / Path(answers_file).name] if answers_file else []
-        return [self.predictions_file, *map(self._rows_file, SPLITS), *official]
+    def _earlier_results(self) -> set[Path]:
+        """The files here that a fit wrote. A name alone does not show that, and neither does a record."""
+        record: dict[str, Any] = {}
+        with suppress(DamageError):
+            record = read_json(self.record_file)
+        dev, test = map(self._rows_file, SPLITS)
+        if not ({"format_version", "methods"} <= record.keys() or dev.exists()):
+            return set()
+        ours = {self.record_file, dev, test}
+        if test.exists() or (isinstance(record.get("rows"), dict) and "test" in record["rows"]):
+            ours.add(self.predictions_file)
+            ours.update(path for path in self.path.iterdir() if self._is_named_answers(path, record))
+        return ours
 
-    @classmethod
-    def can_name_answers(cls, name: str) -> bool:
-        here = cls(Path())
-        return (
-            name not in ("", "..")
-            and Path(name).name == name
-            and Path(name) not in [here.record_file, *here._results(None)]
-        )
-
-    def _earlier_results(self) -> list[Path]:
+    def _is_named_answers(self, path: Path, record: dict[str, Any]) -> bool:
+        """Whether it is the file for the official scorer, with the very answers of `test_predictions.csv`."""
+        named = record["task"].get("answers_file") if isinstance(record.get("task"), dict) else path.name
+        if path.name != named or not can_name_answers(path.name) or not path.is_file():
+            return False
         try:
-            return self._results(read_json(self.record_file)["task"]["answers_file"])
-        except (OSError, InputError, KeyError, TypeError):
-            return []
+            own, predicted = (_first_two_columns(each) for each in (path, self.predictions_file))
+        except (OSError, ValueError, csv.Error):
+            return False
+        return own == predicted[1:]
 
     def check_writable(self, answers_file: str | None, inputs: Iterable[Path]) -> None:
         """Refuse a place where a fit would overwrite what an earlier fit did not write."""
         check_folder_can_be_made(self.path)
         if (self.path / "run.json").exists():
             raise InputError(f"{self.path} is a run. Leave out --out, or give it a folder of its own.")
-        if self.record_file.exists() and any(self.path.glob("*members")):
+        if self.is_export:
             raise InputError(f"{self.path} is an export, which a fit would spoil. Give --out another folder.")
         earlier, read = self._earlier_results(), {path.resolve() for path in inputs}
-        in_run = (self.path.resolve().parent / "run.json").exists()
-        for path in {*self._results(answers_file), *earlier}:
-            if path.exists() and (path.resolve() in read or not (in_run or path in earlier)):
-                raise InputError(f"The fit would overwrite {path}. Give --out another folder.")
+        official = [inside(self.path, answers_file)] if answers_file else []
+        for path in {self.record_file, self.predictions_file, *map(self._rows_file, SPLITS), *official, *earlier}:
+            if path.exists() and (path.resolve() in read or path not in earlier or not path.is_file()):
+                raise InputError(f"The fit would overwrite {path}. Move it, or give --out another folder.")
 
     def write(
         self,
@@ -142,33 +161,36 @@ class EnsembleFolder:
         predictions: dict[str, Sequence[Any]] | None,
     ) -> None:
         """Nothing of an earlier fit is touched until every new file is whole."""
-        stale = set(self._earlier_results())
+        stale = self._earlier_results()
         with ExitStack() as files:
 
             def partial(path: Path) -> Path:
                 stale.discard(path)
                 return files.enter_context(atomic_write(path))
 
+            # They take their places in the reverse order, so that an interrupted fit's files are known as a fit's.
             write_json(partial(self.record_file), record)
-            for split, rows in answered.items():
-                write_rows(partial(self._rows_file(split)), rows.ids, rows.labels, _answer_columns(rows))
             if predictions is not None:
-                write_text(partial(self.predictions_file), csv_text(predictions))
                 if name := record["task"]["answers_file"]:
-                    write_text(partial(self.path / Path(name).name), answers_text(predictions))
+                    write_text(partial(inside(self.path, name)), answers_text(predictions))
+                write_text(partial(self.predictions_file), csv_text(predictions))
+            for split, rows in reversed(answered.items()):
+                write_rows(partial(self._rows_file(split)), rows.ids, rows.labels, _answer_columns(rows))
         for path in stale:
-            remove(path)
+            path.unlink(missing_ok=True)
 
     def member_folder(self, name: str, kind: str = FINE_TUNED) -> Path:
-        return self.path / PARENTS.get(kind, "other-members") / name
+        return inside(self.path / PARENTS.get(kind, "other-members"), name)
 
     def exported_member(self, name: str, kind: str) -> Member | None:
         folder = self.member_folder(name, kind)
-        return Member.open(folder) if folder.is_dir() else None
+        return Member.open(folder, self.mend) if folder.is_dir() else None
 
     def copy_member(self, name: str, member: Member) -> Member:
         if self.path.resolve().is_relative_to(member.folder.resolve()):
             raise InputError(f"--out is inside the member {name}, which the export would hold. Give it another place.")
+        check_no_links(member.folder.parent, below=False)
+        check_no_links(member.folder)
         place = self.member_folder(name, member.info.kind)
         shutil.copytree(member.folder, place, ignore=shutil.ignore_patterns(f"{PARTIAL_PREFIX}*"))
         return Member.open(place)
@@ -182,8 +204,14 @@ def member_beside(logits_file: Path) -> Member | None:
 
 
 def answers_text(predictions: dict[str, Sequence[Any]]) -> str:
-    """The official scorer's format: `id,answer`, with no header."""
-    return csv_text({name: predictions[name] for name in ("id", "prediction")}, header=False)
+    """The official scorer's format: `id,answer`, with no header. It compares them as text, so nothing is escaped."""
+    return csv_text({name: predictions[name] for name in ("id", "prediction")}, header=False, escape=False)
+
+
+def _first_two_columns(path: Path) -> list[list[str]]:
+    """Without the apostrophes that escape them in one file, and not in the other."""
+    with path.open(encoding="utf-8", newline="") as file:
+        return [[cell.lstrip("'") for cell in row[:2]] for row in csv.reader(file)]
 
 
 def _answer_columns(rows: AnsweredRows) -> dict[str, np.ndarray]:

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from search_spaces import InputError
+from tune_almen.store.paths import check_output
 
 PARTIAL_PREFIX = ".partial-"
 
@@ -38,9 +39,9 @@ def atomic_write(path: Path) -> Iterator[Path]:
 
 
 def remove(path: Path) -> None:
-    if path.is_dir():
+    if path.is_dir() and not path.is_symlink():
         shutil.rmtree(path, ignore_errors=True)
-    elif path.exists():
+    elif os.path.lexists(path):
         path.unlink(missing_ok=True)
 
 
@@ -53,33 +54,13 @@ def write_json(path: Path, value: Any) -> None:
     write_text(path, json.dumps(value, indent=2, ensure_ascii=False, allow_nan=False) + "\n")
 
 
-def read_json(path: Path) -> Any:
-    try:
-        return json.loads(path.read_text(encoding="utf-8"))
-    except ValueError as error:
-        raise InputError(f"{path} is damaged ({error}). Restore it from a copy, or search into a new folder.") from None
-
-
-def read_record(path: Path, newest_format: int) -> dict[str, Any]:
-    """A JSON object that states its format version."""
-    record = read_json(path)
-    version = record.get("format_version") if isinstance(record, dict) else None
-    if not isinstance(version, int):
-        raise InputError(f"{path} was not written by tune-almen. Name another folder.")
-    if version > newest_format:
-        raise InputError(
-            f"{path} has format version {version}, and this tune-almen reads up to {newest_format}. "
-            "Upgrade tune-almen to open it."
-        )
-    return record
-
-
 def nearest_existing(path: Path) -> Path:
     """The path itself, or else the nearest folder above it."""
     return next(place for place in (path, *path.absolute().parents) if place.exists())
 
 
 def check_folder_can_be_made(folder: Path) -> None:
+    check_output(folder)
     nearest = nearest_existing(folder)
     if not nearest.is_dir() or not os.access(nearest, os.W_OK):
         raise InputError(f"{folder} cannot be written, since {nearest} is no writable folder. Give another --out.")

@@ -1,18 +1,21 @@
 """A member's folder: `member.json`, its logits on dev and test, and its model."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from search_spaces import InputError
-from search_spaces.schema import with_older_values
+from search_spaces.schema import GRID, with_older_values
 from tune_almen.data.task import TaskInfo
+from tune_almen.data.text.templates import check_template
 from tune_almen.kinds import kind_of
-from tune_almen.store.files import atomic_write, read_json, write_json
+from tune_almen.store.files import atomic_write, write_json
+from tune_almen.store.model_files import CHECKSUMS, added_files, write_checksums
+from tune_almen.store.paths import PlainName
+from tune_almen.store.records import Natural, Scalars, StoredTask, checked_setting, read_json, reading, validated
 
 FINE_TUNED, FOLDS, REFITTED, NGRAMS, PROBE = "fine-tuned", "folds", "refitted", "n-grams", "probe"
 QUICK = (NGRAMS, PROBE)
@@ -23,6 +26,7 @@ PARENTS = {
     **dict.fromkeys(QUICK, "quick-members"),
 }
 """The folder of a run or an export that holds each kind. Only `members` has plain models with their own logits."""
+MAKE_AGAIN = "Restore it from a copy, or repeat the search's command, which makes the member again."
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,19 +44,19 @@ class Logits:
 class MemberInfo:
     """What `member.json` holds."""
 
-    name: str
+    name: PlainName
     backbone: str
     seed: int
-    trial: str
-    setting: dict[str, Any]
+    trial: PlainName | Literal[""]
+    setting: Scalars
     """The value of each grid key. Prediction needs `max_length`, `cleaning` and `template` (absent: the task's)."""
-    step: int
+    step: Natural
     dev_score: float
     dev_loss: float
-    task: TaskInfo
+    task: StoredTask
     fingerprints: dict[str, str]
     """`Split.fingerprint` of train, dev and (if there is one) test."""
-    separate: dict[str, Any] = field(default_factory=dict)
+    separate: Scalars = field(default_factory=dict)
     """The part of the setting that makes this member's group a separate one."""
     flops_per_row: float | None = None
     """The floating-point operations that an average dev row takes. Older runs lack it."""
@@ -67,14 +71,19 @@ class MemberInfo:
 class Member:
     folder: Path
     info: MemberInfo
+    mend: str = field(default=MAKE_AGAIN, compare=False)
+    """What to do about damage to it."""
 
     @classmethod
-    def open(cls, folder: Path) -> "Member":
-        stored = read_json(folder / "member.json")
-        fields = {name: stored[name] for name in MemberInfo.__dataclass_fields__ if name in stored}
-        setting = with_older_values("grid", stored["setting"]) if stored["trial"] else stored["setting"]
-        fields |= {"task": TaskInfo.from_json(stored["task"]), "setting": setting}
-        return cls(folder, MemberInfo(**fields))
+    def open(cls, folder: Path, mend: str = MAKE_AGAIN) -> "Member":
+        stored = read_json(folder / "member.json", mend)
+        with reading(folder / "member.json", mend):
+            info = validated(MemberInfo, stored)
+            if list(info.task.labels) != stored["labels"]:
+                raise ValueError("its labels are not those of its task")
+            _check_setting(info)
+        setting = with_older_values("grid", info.setting) if info.trial else info.setting
+        return cls(folder, replace(info, setting=setting), mend)
 
     def write_info(self) -> None:
         task = self.info.task
@@ -99,6 +108,16 @@ class Member:
     def encoder_folder(self) -> Path:
         return self.model_folder / "encoder"
 
+    def seal(self) -> None:
+        """Record the model's files, once they are all written."""
+        if self.model_folder.exists():
+            write_checksums(self.model_folder)
+
+    def added_files(self) -> list[Path]:
+        """What someone else has put into its folder."""
+        ours = ("member.json", "dev.parquet", "test.parquet", "model", CHECKSUMS)
+        return [*(path for path in self.folder.iterdir() if path.name not in ours), *added_files(self.model_folder)]
+
     def has_logits(self, split: str) -> bool:
         """Test logits are computed when a group ends, so a member of an unfinished run may lack them."""
         return (self.folder / f"{split}.parquet").exists()
@@ -106,16 +125,28 @@ class Member:
     def logits(self, split: str) -> Logits:
         path = self.folder / f"{split}.parquet"
         names = self.info.task.labels
-        try:
+        with reading(path, self.mend):
             table = pq.read_table(path)
             values = np.column_stack([table[f"logit_{index}"].to_numpy() for index in range(len(names))])
-            return Logits(table["id"].to_pylist(), stored_labels(table, self.info.task), values)
-        except (pa.ArrowException, OSError, KeyError, ValueError) as error:
-            raise InputError(f"{path} cannot be read ({error}). Restore it from a copy of the run.") from None
+            if values.dtype.kind != "f" or f"logit_{len(names)}" in table.column_names:
+                raise ValueError(f"it does not hold {len(names)} columns of logits")
+            return Logits(stored_ids(table), stored_labels(table, self.info.task), values)
 
     def write_logits(self, split: str, logits: Logits) -> None:
         columns = {f"logit_{index}": column for index, column in enumerate(logits.values.astype(np.float32).T)}
         write_rows(self.folder / f"{split}.parquet", logits.ids, logits.labels, columns)
+
+
+def _check_setting(info: MemberInfo) -> None:
+    if info.kind not in PARENTS:
+        raise ValueError(f"there is no kind of member {info.kind!r}")
+    if info.kind in (FINE_TUNED, FOLDS, REFITTED) and not info.trial:
+        raise ValueError("it names no trial")
+    needed = {NGRAMS: (), PROBE: ("max_length", "depth")}.get(info.kind, ("max_length",) * bool(info.trial))
+    if lacking := [key for key in needed if key not in info.setting]:
+        raise ValueError(f"its setting lacks {lacking[0]!r}")
+    checked_setting({key: value for key, value in info.setting.items() if info.trial or key in GRID})
+    check_template(info.setting.get("template"), info.task)
 
 
 def write_rows(path: Path, ids: list[str], labels: np.ndarray | None, columns: dict[str, Any]) -> None:
@@ -123,6 +154,13 @@ def write_rows(path: Path, ids: list[str], labels: np.ndarray | None, columns: d
     label_column = pa.nulls(len(ids), pa.int64()) if labels is None else pa.array(labels.tolist())
     with atomic_write(path) as partial:
         pq.write_table(pa.table({"id": pa.array(ids, pa.string()), "label": label_column, **columns}), partial)
+
+
+def stored_ids(table: pa.Table) -> list[str]:
+    ids = table["id"].to_pylist()
+    if not ids or not all(isinstance(each, str) for each in ids):
+        raise ValueError("it lacks ids")
+    return ids
 
 
 def stored_labels(table: pa.Table, task: TaskInfo) -> np.ndarray | None:

@@ -1,24 +1,50 @@
 """Where a report goes: `report.html`, and beside it `report/` with each table and figure as a file of its own."""
 
+import zlib
+from contextlib import suppress
 from pathlib import Path
 
 from search_spaces import InputError
-from tune_almen.store.files import atomic_write, remove, write_text
+from tune_almen.store.files import atomic_write, write_json, write_text
+from tune_almen.store.paths import check_no_links
+from tune_almen.store.records import DamageError, read_json
 
 _MARKER = ".made-by-tune-almen"
+"""It lists the files of the last report, with their CRC-32. That of the first release is empty."""
 
 
 def write_report(folder: Path, page: str, files: dict[str, bytes]) -> Path:
-    """Replace an earlier report, and return the page's path."""
+    """Replace an earlier report, and return the page's path. Other files in `report/` stay."""
     page_file, parts = folder / "report.html", folder / "report"
-    if not (parts / _MARKER).exists():
-        for path in (page_file, parts):
-            if path.exists():
-                raise InputError(f"{path} is in the way, and is not an earlier report. Move it, or give --out.")
-    with atomic_write(parts) as partial:
-        partial.mkdir()
-        for name, content in {**files, _MARKER: b""}.items():
-            (partial / name).write_bytes(content)
-        remove(parts)
+    check_no_links(parts, below=False)
+    earlier: dict[str, int] = {}
+    with suppress(DamageError):
+        earlier = read_json(parts / _MARKER)
+    is_ours = (parts / _MARKER).exists()
+    in_the_way = [
+        *[page_file] * (page_file.exists() and not _is_a_report(page_file, is_ours)),
+        *[parts] * (parts.exists() and not is_ours and not (parts.is_dir() and _is_a_report(page_file, False))),
+        *(parts / name for name in files if earlier and name not in earlier and (parts / name).exists()),
+    ]
+    if in_the_way:
+        raise InputError(f"{in_the_way[0]} is in the way, and is not an earlier report. Move it, or give --out.")
+    checksums = {name: zlib.crc32(content) for name, content in files.items()}
+    write_json(parts / _MARKER, earlier | checksums)  # So that an interrupted report is still known as ours.
+    for name, content in files.items():
+        with atomic_write(parts / name) as partial:
+            partial.write_bytes(content)
+    for path in parts.iterdir():
+        is_stale = path.name in earlier and path.name not in files and path.is_file()
+        if is_stale and zlib.crc32(path.read_bytes()) == earlier[path.name]:
+            path.unlink()
+    write_json(parts / _MARKER, checksums)
     write_text(page_file, page)
     return page_file
+
+
+def _is_a_report(page_file: Path, if_empty: bool) -> bool:
+    if not page_file.is_file():
+        return False
+    with page_file.open("rb") as file:
+        head = file.read(4096)
+    return b"tune-almen report</title>" in head if head else if_empty

@@ -10,8 +10,20 @@ import pyarrow.parquet as pq
 
 from search_spaces import InputError, Place, user_path
 from tune_almen.data.task import Split, TaskInfo
-from tune_almen.store.files import read_json, read_record
-from tune_almen.store.members import FINE_TUNED, FOLDS, PARENTS, QUICK, REFITTED, Member, stored_labels
+from tune_almen.store.members import (
+    FINE_TUNED,
+    FOLDS,
+    MAKE_AGAIN,
+    PARENTS,
+    QUICK,
+    REFITTED,
+    Member,
+    stored_ids,
+    stored_labels,
+)
+from tune_almen.store.paths import inside
+from tune_almen.store.records import DamageError, read_json, read_record, reading, validated
+from tune_almen.store.run_record import RunRecord
 from tune_almen.store.trials import Trial
 
 FORMAT_VERSION = 1
@@ -29,10 +41,10 @@ class Run:
         if not (folder / "run.json").is_file():
             problem = "has no run.json" if folder.exists() else "does not exist"
             raise InputError(f"{folder} {problem}, so it is not a run. Name the --out folder of a search.")
-        record = read_record(folder / "run.json", FORMAT_VERSION)
-        for key in ("task", "space", "fingerprints", "finished"):
-            if key not in record:
-                raise InputError(f"{folder / 'run.json'} is damaged (it lacks {key!r}). Restore it from a copy.")
+        mend = "Restore it from a copy, or search into a new folder."
+        record = read_record(folder / "run.json", FORMAT_VERSION, mend)
+        with reading(folder / "run.json", mend):
+            RunRecord.model_validate(record)
         return cls(folder, record)
 
     def __fspath__(self) -> str:
@@ -41,7 +53,7 @@ class Run:
 
     @property
     def task(self) -> TaskInfo:
-        return TaskInfo.from_json(self.record["task"])
+        return validated(TaskInfo, self.record["task"])
 
     @property
     def ensemble_folder(self) -> Path:
@@ -73,27 +85,64 @@ class Run:
         return self.record.get("folds", 1)
 
     @property
+    def keeps_weights(self) -> bool:
+        return self.record["space"]["search"].get("keep_weights", True)
+
+    @property
+    def inputs(self) -> list[Path]:
+        """The files and folders that its searches read, so far as they are still where they were."""
+        data = self.record["space"]["data"]
+        typed = [data[key] for key in ("train", "dev", "test", "folder") if data.get(key)]
+        stored = self.record.get("inputs")
+        if stored is None:  # The first release stored them only as they were typed, from some folder.
+            return [base / name for name in typed for base in (Path(), self.folder.absolute().parent)]
+        return [*(self.folder.resolve() / name for name in stored if name), *map(Path, typed)]
+
+    @property
     def trained_kind(self) -> str:
         """The kind of member that the run's trials make."""
         return FINE_TUNED if self.folds == 1 else FOLDS
 
     def member_folder(self, name: str, kind: str | None = None) -> Path:
-        return self.folder / PARENTS[kind or self.trained_kind] / name
+        return inside(self.folder / PARENTS[kind or self.trained_kind], name)
+
+    def member_folders(self, parent: str) -> list[Path]:
+        """A folder of the user's own, with none of a member's files, is passed over."""
+        marks = ("member.json", "dev.parquet", "test.parquet", "model")
+        folders = sorted(self.folder.glob(f"{parent}/[!.]*"))
+        return [folder for folder in folders if any((folder / mark).exists() for mark in marks)]
+
+    def open_member(self, folder: Path) -> Member:
+        member = Member.open(folder)
+        info, task = member.info, self.task
+        if info.name != folder.name or folder.parent.name not in (PARENTS[info.kind], "replaced"):
+            raise DamageError(folder / "member.json", "its name or its kind is not that of its folder", MAKE_AGAIN)
+        if (info.task.kind, info.task.labels, info.fingerprints) != (
+            task.kind,
+            task.labels,
+            self.record["fingerprints"],
+        ):
+            mend = f"Restore it, or {self.folder / 'run.json'}, from a copy."
+            raise DamageError(folder / "member.json", "its task or its data is not that of the run", mend)
+        return member
 
     def member(self, name: str, kind: str | None = None) -> Member | None:
-        """Without a kind, a group's member."""
+        """Without a kind, a group's member. One that is there but damaged raises InputError."""
         # A search that was killed while it replaced a member has left the old one aside.
-        aside = [self.work_folder / "replaced" / name] * (kind in (None, self.trained_kind))
+        aside = [inside(self.work_folder / "replaced", name)] * (kind in (None, self.trained_kind))
         for folder in (self.member_folder(name, kind), *aside):
-            try:
-                return Member.open(folder)
-            except (FileNotFoundError, NotADirectoryError):
-                continue
+            for is_last_try in (False, True):  # A search that is running may swap the folder at any moment.
+                try:
+                    if folder.is_dir():
+                        return self.open_member(folder)
+                except DamageError:
+                    if is_last_try and folder.is_dir():
+                        raise
         return None
 
     def members(self, kind: str = FINE_TUNED) -> list[Member]:
         """By default, those whose models load in plain transformers and give their stored logits."""
-        folders = [*self.folder.glob(f"{PARENTS[kind]}/[!.]*"), *self.work_folder.glob("replaced/*")]
+        folders = [*self.member_folders(PARENTS[kind]), *self.member_folders("work/replaced")]
         found = (self.member(name, kind) for name in sorted({folder.name for folder in folders}))
         return [member for member in found if member is not None and member.info.kind == kind]
 
@@ -120,17 +169,33 @@ class Run:
         return split in self.record.get("subset_of", {})
 
     def trial(self, name: str) -> Trial:
-        return Trial.from_json(read_json(self.folder / "trials" / f"{name}.json"))
+        return Trial.open(inside(self.folder / "trials", f"{name}.json"))
+
+    @property
+    def has_its_records(self) -> bool:
+        """Whether the rows, and the trial of each member, can be read."""
+        try:
+            for name in ("dev", "test"):
+                self.split(name)
+            for member in self.members(self.trained_kind):
+                self.trial(member.info.trial)
+        except DamageError:
+            return False
+        return True
 
     def split(self, name: str) -> Split | None:
         """The rows of "dev" or "test", with their texts."""
         path = self.folder / "data" / f"{name}.parquet"
-        if not path.exists():
+        if name == "train" or name not in self.record["fingerprints"]:
             return None
-        table = pq.read_table(path)
-        choices = [tuple(row) for row in table["choices"].to_pylist()] if "choices" in table.column_names else None
-        texts = [tuple(row) for row in table["texts"].to_pylist()]
-        return Split(table["id"].to_pylist(), texts, choices, stored_labels(table, self.task))
+        with reading(path, "Restore it from a copy, or repeat the search's command, which writes it again."):
+            table = pq.read_table(path)
+            choices = [tuple(row) for row in table["choices"].to_pylist()] if "choices" in table.column_names else None
+            texts = [tuple(row) for row in table["texts"].to_pylist()]
+            split = Split(stored_ids(table), texts, choices, stored_labels(table, self.task))
+            if split.fingerprint != self.record["fingerprints"][name]:
+                raise ValueError("its rows are not those that run.json describes")
+        return split
 
     def members_digest(self) -> str:
         """Changes when a member is added, replaced or scored on test. An ensemble stores it under `runs`."""
@@ -145,4 +210,9 @@ class Run:
         path = self.ensemble_folder / "ensemble.json"
         if not path.exists():
             return False
-        return self.members_digest() not in [run["members_digest"] for run in read_json(path)["runs"]]
+        try:
+            with reading(path):
+                fitted = [run["members_digest"] for run in read_json(path)["runs"]]
+        except DamageError:
+            return True
+        return self.members_digest() not in fitted

@@ -13,12 +13,14 @@ def escape_formula(cell: str) -> str:
     return f"'{cell}" if runs and not re.fullmatch(r"[+-]\d+(\.\d+)?([eE][+-]?\d+)?", cell) else cell
 
 
-def csv_text(columns: dict[str, Sequence[Any]], *, header: bool = True, delimiter: str = ",") -> str:
-    """Columns as CSV in which no text can run as a formula."""
+def csv_text(
+    columns: dict[str, Sequence[Any]], *, header: bool = True, delimiter: str = ",", escape: bool = True
+) -> str:
+    """Columns as CSV. With `escape`, no text in it can run as a formula."""
     rows = zip(*columns.values(), strict=True)
     lines: list[str] = []
     # The writer quotes a bare carriage return only if its own line ends have one.
     writer = csv.writer(SimpleNamespace(write=lines.append), delimiter=delimiter, lineterminator="\r\n")
     for row in [list(columns), *rows] if header else rows:
-        writer.writerow(escape_formula(cell) if isinstance(cell, str) else cell for cell in row)
+        writer.writerow(escape_formula(cell) if escape and isinstance(cell, str) else cell for cell in row)
     return "".join(line.removesuffix("\r\n") + "\n" for line in lines)

@@ -9,6 +9,7 @@ from tensorboard.plugins.hparams.summary_v2 import hparams_pb
 from tensorboard.summary.writer.record_writer import RecordWriter
 
 from tune_almen.metrics import Metric
+from tune_almen.store.paths import inside
 from tune_almen.store.trials import Evaluation, Trial
 
 
@@ -21,7 +22,7 @@ class TensorBoardLog:
         self._shown_until: dict[str, int] = {}
 
     def begin(self, trial: Trial) -> None:
-        folder = self._folder / trial.name
+        folder = inside(self._folder, trial.name)
         folder.mkdir(parents=True, exist_ok=True)
         self._writers[trial.name] = RecordWriter((folder / f"events.out.tfevents.{time.time_ns()}").open("wb"))
         self._shown_until[trial.name] = trial.step

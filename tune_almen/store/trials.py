@@ -1,20 +1,29 @@
 """The record of a trial: all that a resumed search, and `trials.csv`, are rebuilt from."""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
 
 from search_spaces.schema import with_older_values
 from tune_almen.metrics import Metric
+from tune_almen.store.paths import PlainName
+from tune_almen.store.records import Natural, Scalars, Seconds, checked_setting, read_json, reading, validated
 from tune_almen.store.spreadsheets import csv_text
 
 Status = Literal["pending", "running", "completed", "pruned", "diverged", "failed"]
+_ALWAYS_SET = (
+    *("learning_rate", "max_length", "batch_size", "weight_decay", "dropout", "layer_decay"),
+    *("sampling", "class_weights", "cleaning", "template"),
+)
 
 
 @dataclass(frozen=True)
 class Evaluation:
-    number: int
+    number: Natural
     """Which of the trial's evaluations this is, from 1. 0 marks an extra one, made when the time budget ran out."""
-    step: int
+    step: Natural
     score: float
     loss: float
     at_chance: bool = False
@@ -29,12 +38,12 @@ def fitness(score: float, loss: float, metric: Metric) -> float:
 
 @dataclass
 class Trial:
-    name: str
-    group: str
+    name: PlainName
+    group: PlainName
     backbone: str
     seed: int
-    setting: dict[str, Any]
-    total_steps: int
+    setting: Scalars
+    total_steps: Annotated[Natural, Field(gt=0)]
     merged_max_lengths: list[int] = field(default_factory=list)
     """The max lengths that this one trial stands for, if there are several."""
     status: Status = "pending"
@@ -42,14 +51,32 @@ class Trial:
     """Why it was pruned, diverged or failed."""
     order: int | None = None
     """Its place in the order in which trials started."""
-    step: int = 0
-    seconds: float = 0.0
+    step: Natural = 0
+    seconds: Seconds = 0.0
     evaluations: list[Evaluation] = field(default_factory=list)
 
     @classmethod
-    def from_json(cls, stored: dict[str, Any]) -> "Trial":
-        evaluations = [Evaluation(**each) for each in stored["evaluations"]]
-        return cls(**{**stored, "setting": with_older_values("grid", stored["setting"]), "evaluations": evaluations})
+    def open(cls, path: Path) -> "Trial":
+        mend = "Restore it from a copy, or delete it and repeat the search's command, which runs the trial again."
+        stored = read_json(path, mend)
+        with reading(path, mend):
+            trial = validated(cls, stored)
+            trial.setting = with_older_values("grid", checked_setting(trial.setting))
+            if lacking := [key for key in _ALWAYS_SET if key not in trial.setting]:
+                raise ValueError(f"its setting lacks {lacking[0]!r}")
+            if trial.name != path.stem or not trial.name.startswith(trial.group):
+                raise ValueError("its name or its group is not that of the file")
+            if stored["status"] in ("completed", "pruned") and not (trial.evaluations and trial.step):
+                raise ValueError(f"it is {trial.status}, but was never evaluated")
+        return trial
+
+    def start_over(self) -> None:
+        self.status, self.reason, self.step, self.evaluations = "pending", "", 0, []
+
+    @property
+    def made_a_member(self) -> bool:
+        """At the time. A better trial may have replaced it since."""
+        return self.status in ("completed", "pruned") and any(each.saved for each in self.evaluations)
 
     @property
     def ended(self) -> bool:

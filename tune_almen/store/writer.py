@@ -4,9 +4,10 @@ Only the driver changes records and members. A worker writes under `work/trials/
 logits. Each change is ordered so that, after a kill at any point, `RunWriter.recover` can finish or undo it.
 """
 
+import itertools
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,7 @@ from filelock import FileLock, Timeout
 from search_spaces import InputError
 from tune_almen.data.task import Split
 from tune_almen.kinds import metric_of
+from tune_almen.store.damage import Damage
 from tune_almen.store.files import (
     PARTIAL_PREFIX,
     atomic_write,
@@ -26,6 +28,8 @@ from tune_almen.store.files import (
     write_text,
 )
 from tune_almen.store.members import Member, MemberInfo, write_rows
+from tune_almen.store.model_files import CHECKSUMS
+from tune_almen.store.paths import RUN_RECORDS, check_no_links, check_output, inside
 from tune_almen.store.run import FORMAT_VERSION, Run
 from tune_almen.store.trials import Trial, fitness, trials_csv
 
@@ -40,7 +44,7 @@ class Workspace:
 
     @classmethod
     def of(cls, run: Run, trial: str) -> "Workspace":
-        return cls(run.work_folder / "trials" / trial)
+        return cls(inside(run.work_folder / "trials", trial))
 
     @property
     def checkpoint(self) -> Path:
@@ -59,6 +63,24 @@ def copy_checkpoint(source: Path, place: Path) -> None:
             shutil.copyfile(path, place / path.name)
 
 
+def _place_aside(run: Run, name: str) -> Path:
+    """A new folder for what has to make way, and is not the search's to delete."""
+    places = (inside(run.folder / "set-aside", f"{name}-{number}") for number in itertools.count(1))
+    place = next(place for place in places if not place.exists())
+    place.parent.mkdir(exist_ok=True)
+    return place
+
+
+def _keep_added_files(run: Run, member: Member) -> None:
+    """Before a member is replaced."""
+    added = [path for path in member.added_files() if not path.name.startswith(PARTIAL_PREFIX)]
+    aside = _place_aside(run, member.info.name) if added else Path()
+    for path in added:
+        place = aside / path.relative_to(member.folder)
+        place.parent.mkdir(parents=True, exist_ok=True)
+        path.rename(place)
+
+
 @contextmanager
 def new_member(run: Run, info: MemberInfo) -> Iterator[Member]:
     """Write a member that no trial makes. It appears, in place of any of its name, when it is whole."""
@@ -67,6 +89,9 @@ def new_member(run: Run, info: MemberInfo) -> Iterator[Member]:
         member = Member(partial, info)
         member.write_info()
         yield member
+        member.seal()
+        if earlier := run.member(info.name, info.kind):
+            _keep_added_files(run, earlier)
         if place.exists():
             remove(place.rename(place.with_name(f"{PARTIAL_PREFIX}{place.name}")))
 
@@ -74,7 +99,10 @@ def new_member(run: Run, info: MemberInfo) -> Iterator[Member]:
 def existing_run(folder: Path) -> Run | None:
     """The run in a folder, or None if a new one may be made there. Any other folder is refused."""
     if (folder / "run.json").exists():
+        check_no_links(*(folder / name for name in RUN_RECORDS))
         return Run.open(folder)
+    check_output(folder)
+    check_no_links(folder / LOCK_FILE)
     if not folder.exists():
         check_folder_can_be_made(folder)
     elif not folder.is_dir():
@@ -124,7 +152,7 @@ class RunWriter:
 
     def save(self, trial: Trial) -> None:
         """Record a trial, and then bring its weights into line with the record."""
-        write_json(self.run.folder / "trials" / f"{trial.name}.json", asdict(trial))
+        write_json(inside(self.run.folder / "trials", f"{trial.name}.json"), asdict(trial))
         self._sync_weights(trial)
 
     def _sync_weights(self, trial: Trial) -> None:
@@ -150,7 +178,8 @@ class RunWriter:
             to_beat = fitness(member.info.dev_score, member.info.dev_loss, self._metric)
             if fitness(best.score, best.loss, self._metric) <= to_beat:
                 return
-        place, aside = self.run.member_folder(trial.group), self.run.work_folder / "replaced" / trial.group
+            _keep_added_files(self.run, member)
+        place, aside = self.run.member_folder(trial.group), inside(self.run.work_folder / "replaced", trial.group)
         for parent in (place.parent, aside.parent):
             parent.mkdir(parents=True, exist_ok=True)
         if place.exists():
@@ -163,12 +192,21 @@ class RunWriter:
             discarded = member.folder / f"{PARTIAL_PREFIX}model"
             member.model_folder.rename(discarded)
             remove(discarded)
+            remove(member.folder / CHECKSUMS)
+
+    def make_way(self, damage: Damage) -> Path | None:
+        """Clear the place of what is damaged. Returns where a whole member was put."""
+        if damage.only_test_logits:
+            remove(damage.member / "test.parquet")
+            return None
+        return damage.member.rename(_place_aside(self.run, damage.member.name))
 
     def recover(self) -> list[Trial]:
         """Finish or undo what an earlier search left half done. Returns its trials, those that ran now pending."""
-        for partial in list(self.run.folder.rglob(f"{PARTIAL_PREFIX}*")):
+        folder, pattern = self.run.folder, f"{PARTIAL_PREFIX}*"
+        for partial in [*folder.glob(pattern), *(p for name in RUN_RECORDS for p in (folder / name).rglob(pattern))]:
             remove(partial)
-        for aside in list(self.run.work_folder.glob("replaced/*")):
+        for aside in self.run.member_folders("work/replaced"):
             place = self.run.member_folder(aside.name)
             if place.exists():
                 remove(aside)
@@ -184,11 +222,14 @@ class RunWriter:
     def tidy(self) -> None:
         """Clear the work folder, unless it holds the checkpoint of a trial that a later command may continue."""
         if not any(self.run.work_folder.glob("trials/*")):
-            remove(self.run.work_folder)
+            remove(self.run.work_folder / "backbones")
+            for name in ("trials", "replaced", ""):
+                with suppress(OSError):  # It is gone, or holds a file of the user's.
+                    (self.run.work_folder / name).rmdir()
 
     def share_backbone(self, source: Path, slug: str) -> Path:
         """Copy a checkpoint into the run, so that a cluster's nodes need neither the driver's disk nor the Hub."""
-        place = self.run.work_folder / "backbones" / slug
+        place = inside(self.run.work_folder / "backbones", slug)
         if not place.exists():
             with atomic_write(place) as partial:
                 copy_checkpoint(source, partial)

@@ -28,12 +28,14 @@ class DeviceTokens:
             inputs["token_type_ids"] = self._types[places].long()
         return inputs
 
-    def padded(self, sequences: np.ndarray, width: int, pad_id: int) -> dict[str, torch.Tensor]:
+    def padded(self, sequences: np.ndarray, width: int, pad_id: int, *, left: bool = False) -> dict[str, torch.Tensor]:
         """The model's inputs as a tokenizer would pad them."""
         spans = np.stack([self.data.sequence_starts[sequences], self.lengths[sequences]])
         starts, lengths = upload(spans, self.device)[:, :, None]
         columns = torch.arange(width, device=self.device)
-        real = columns < lengths
+        if left:
+            columns = columns - (width - lengths)
+        real = (columns < lengths) & (columns >= 0)
         inputs = self.take(starts + columns * real)
         inputs = {name: ids.where(real, pad_id if name == "input_ids" else 0) for name, ids in inputs.items()}
         return inputs | {"attention_mask": real.long()}

@@ -3,13 +3,14 @@
 from transformers import PreTrainedModel
 
 from search_spaces.errors import InputError
+from tune_almen.training.models import shape_of
 from tune_almen.training.optimizer import depths
 
 
 def separate_layers(model: PreTrainedModel) -> int:
     """How many layers can be frozen one by one: 0 if they share weights, as ALBERT's do, or can't be told apart."""
     layers = max(depths([name for name, _ in model.named_parameters()]).values()) - 1
-    return layers if layers == model.config.num_hidden_layers and not model.config.is_encoder_decoder else 0
+    return layers if layers == shape_of(model.config)[1] and not model.config.is_encoder_decoder else 0
 
 
 def check_frozen_layers(count: int, layers: int, backbone: str) -> None:

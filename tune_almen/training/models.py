@@ -6,17 +6,22 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from pickle import UnpicklingError
 from typing import Any
 
 import torch
 from safetensors import SafetensorError
 from transformers import AutoConfig, AutoModelForSequenceClassification, PretrainedConfig, PreTrainedModel
+from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_NAMES, MODEL_FOR_MASKED_LM_MAPPING_NAMES
 from transformers.utils import logging as transformers_logging
 
 from search_spaces.errors import InputError
 from tune_almen.training.devices import is_out_of_memory, seeded
 
-_POSITIONS_AFTER_PADDING = ("roberta", "xlm-roberta", "xlm-roberta-xl", "camembert", "mpnet", "longformer")
+_POSITIONS_AFTER_PADDING = (
+    *("roberta", "xlm-roberta", "xlm-roberta-xl", "camembert", "mpnet", "longformer", "roberta-prelayernorm"),
+    *("data2vec-text", "ibert", "luke", "xmod", "esm", "markuplm", "lilt"),
+)
 _USUAL_LIMIT = 512
 # A tokenizer that states no limit reports 1e30.
 _NO_LIMIT = 10**9
@@ -59,6 +64,27 @@ def load_backbone(
         return pretrained.model_class.from_pretrained(None, config=config, state_dict=weights, **_LOADING)
 
 
+def is_decoder(config: PretrainedConfig) -> bool:
+    """Whether it classifies a text's last token, as a language model such as Llama does."""
+    model_type = config.get_text_config().model_type
+    return model_type in MODEL_FOR_CAUSAL_LM_MAPPING_NAMES and model_type not in MODEL_FOR_MASKED_LM_MAPPING_NAMES
+
+
+def with_padding_id(config: PretrainedConfig) -> PretrainedConfig:
+    """A decoder needs one to find the end of each row in a batch. Its end token serves, as is usual."""
+    text = config.get_text_config()
+    if is_decoder(config) and getattr(text, "pad_token_id", None) is None:
+        ends = getattr(text, "eos_token_id", None)
+        text.pad_token_id = ends[0] if isinstance(ends, list) else ends
+    return config
+
+
+def shape_of(config: PretrainedConfig) -> tuple[int, int]:
+    """The width and the number of layers."""
+    text = config.get_text_config()
+    return text.hidden_size, text.num_hidden_layers
+
+
 def _dropout_rates(config: PretrainedConfig) -> dict[str, float]:
     return {
         key: value
@@ -85,7 +111,7 @@ def load_saved(folder: Path) -> PreTrainedModel:
 
 def length_limit(config: PretrainedConfig, tokenizer: Any) -> int:
     """The longest sequence that the model takes, special tokens included."""
-    positions = getattr(config, "max_position_embeddings", None) or 0
+    positions = getattr(config.get_text_config(), "max_position_embeddings", None) or 0
     if config.model_type in _POSITIONS_AFTER_PADDING:
         positions -= config.pad_token_id + 1
     stated = [limit for limit in (positions, tokenizer.model_max_length) if 0 < limit < _NO_LIMIT]
@@ -124,20 +150,20 @@ def _from_pretrained(source: str) -> tuple[PreTrainedModel, set[str]]:
         with quiet(), seeded(torch.device("cpu"), 0):
             model, report = AutoModelForSequenceClassification.from_pretrained(
                 source,
-                config=AutoConfig.from_pretrained(source, trust_remote_code=False),
+                config=with_padding_id(AutoConfig.from_pretrained(source, trust_remote_code=False)),
                 trust_remote_code=False,
                 ignore_mismatched_sizes=True,
                 output_loading_info=True,
                 **_LOADING,
             )
-    except (OSError, ValueError, RuntimeError, SafetensorError) as error:
+    except (OSError, ValueError, RuntimeError, SafetensorError, EOFError, UnpicklingError) as error:
         if is_out_of_memory(error):
             raise
         cause = str(error).strip().partition("\n")[0]
-        raise InputError(
-            f"Cannot load the model {source}: {cause} "
-            "Give the Hub name of a text encoder, or a folder written by save_pretrained."
-        ) from error
+        advice = "Give the Hub name of a text encoder, or a folder written by save_pretrained."
+        if not isinstance(error, ValueError) and (Path(source) / "config.json").exists():
+            advice = "Its files are damaged or incomplete: download or copy them again."
+        raise InputError(f"Cannot load the model {source}: {cause} {advice}") from error
     return model, set(report["missing_keys"]) | {name for name, *_ in report["mismatched_keys"]}
 
 

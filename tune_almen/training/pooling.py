@@ -8,6 +8,7 @@ from transformers import PreTrainedModel
 from tune_almen.training.batches import DeviceTokens
 from tune_almen.training.devices import compute_dtype, must_fit, upload
 from tune_almen.training.forward import choose_forward
+from tune_almen.training.models import shape_of
 from tune_almen.training.packed.encoder import PackedForward
 from tune_almen.training.scoring import Scorer
 from tune_almen.training.stock import StockForward
@@ -15,7 +16,7 @@ from tune_almen.training.stock import StockForward
 
 def pooling_scorer(model: PreTrainedModel, device: str, precision: str) -> Scorer:
     """Its `outputs` are the vectors."""
-    place, layers = torch.device(device), model.config.num_hidden_layers
+    place, (width, layers) = torch.device(device), shape_of(model.config)
     # The last layer suits sentence encoders. In others it has specialised on the task of pretraining.
     depths = (max(1, 2 * layers // 3), layers)
     with must_fit("A probe's encoder", place):
@@ -31,7 +32,8 @@ def pooling_scorer(model: PreTrainedModel, device: str, precision: str) -> Score
     encoder = model.get_encoder() if model.config.is_encoder_decoder else model.base_model
 
     def stock(tokens: DeviceTokens, sequences: np.ndarray) -> Tensor:
-        return torch.cat(list(map(of_padded, StockForward(model).padded(tokens, sequences))))
+        assert isinstance(forward, StockForward)
+        return torch.cat(list(map(of_padded, forward.padded(tokens, sequences))))
 
     def of_padded(inputs: dict[str, Tensor]) -> Tensor:
         states = encoder(**inputs, output_hidden_states=True).hidden_states
@@ -39,4 +41,4 @@ def pooling_scorer(model: PreTrainedModel, device: str, precision: str) -> Score
         return torch.cat([(states[depth].float() * shares).sum(dim=1) for depth in depths], dim=1)
 
     pooled = packed if isinstance(forward, PackedForward) else stock
-    return Scorer(pooled, len(depths) * model.config.hidden_size, place, compute_dtype(precision, place), [])
+    return Scorer(pooled, len(depths) * width, place, compute_dtype(precision, place), [])

@@ -12,6 +12,7 @@ from search_spaces.errors import InputError
 from tune_almen.command import say, sigterm_interrupts
 from tune_almen.data.loading import load_task
 from tune_almen.kinds import metric_of
+from tune_almen.store.damage import damaged_members
 from tune_almen.store.run import Run
 from tune_almen.store.writer import RunWriter, existing_run, run_lock
 from tune_almen.tuning.automatic.costs import default_folds
@@ -28,6 +29,7 @@ from tune_almen.tuning.request import Request
 from tune_almen.tuning.scheduling.budget import Budget
 from tune_almen.tuning.scheduling.estimate import estimate
 from tune_almen.tuning.scheduling.outcome import conclude
+from tune_almen.tuning.scheduling.repair import repaired
 from tune_almen.tuning.scheduling.trial_queue import TrialQueue
 
 if TYPE_CHECKING:
@@ -53,11 +55,12 @@ def run_search(request: Request) -> Run:
             stack.enter_context(run_lock(folder))
             if existing_run(folder) is not None:
                 raise InputError(f"Another search has just made a run in {folder}. Give another --out.")
+        damage = damaged_members(earlier) if earlier else []
         splits = {name: split for name, split in plan.task.splits.items() if name != "train"}
         decided = {"automatic": asdict(journal.decisions)} if journal else {}
-        writer = RunWriter(folder.absolute(), run_record(plan, earlier) | decided, splits)
+        writer = RunWriter(folder.absolute(), run_record(plan, folder, earlier) | decided, splits)
         log.attach(writer.run)
-        queue = TrialQueue(plan.groups, metric_of(plan.task.info), writer.recover())
+        queue = TrialQueue(plan.groups, metric_of(plan.task.info), repaired(writer, plan, damage, log.notify))
         facts = plan_json(plan, queue, earlier) | decided
         for message in (plan_text(plan, facts), *plan_warnings(plan, facts)):
             log.notify(message)
@@ -142,6 +145,7 @@ def _fit_quick_members(
         return AutomaticSearch(journal, writer, quick)
     quick.fit_all(plan.space)
     quick.free()
+    writer.update(revisions=dict(planner.revisions))
     return None
 
 

@@ -11,6 +11,7 @@ from search_spaces import InputError, Place, user_path
 from search_spaces.loading import SpaceSource, load_space
 from search_spaces.schema import Space
 from tune_almen.command import Notify
+from tune_almen.store.damage import is_whole
 from tune_almen.store.run import Run
 from tune_almen.store.writer import existing_run
 from tune_almen.tuning.automatic.decisions import Decisions, continued_by_hand, with_shared_settings
@@ -50,7 +51,14 @@ def resolve(source: SpaceSource, out: Place | None, notify: Notify, options: dic
         stored = earlier.record["space"]
         if space.named_choices and source is None:
             space = load_space(continued_by_hand(stored), **options)
-        elif not space.named_choices and earlier.finished and space.search.refit > stored["search"]["refit"]:
+        elif not space.named_choices and earlier.finished and _has_work_without_a_clock(earlier, space):
             unhurried = space.model_copy(update={"search": space.search.model_copy(update={"time_budget": None})})
-            space = Decisions(**earlier.record["automatic"]).space(with_shared_settings(unhurried))
+            space = Decisions.of(earlier).space(with_shared_settings(unhurried))
     return Request(space, user_path(out), tables, notify, began)
+
+
+def _has_work_without_a_clock(run: Run, space: Space) -> bool:
+    """Of a finished automatic search: a refit, or members to make again."""
+    if space.search.refit > run.record["space"]["search"].get("refit", False):
+        return True
+    return (space.search.time_budget or 0) <= Decisions.of(run).budget and not is_whole(run)

@@ -7,7 +7,7 @@ from typing import Any
 
 from search_spaces.errors import InputError
 from search_spaces.paths import user_path
-from tune_almen.store.ensembles import EnsembleFolder
+from tune_almen.store.records import can_name_answers
 
 USAGE = "Write --member NAME=DEV_FILE or --member NAME=DEV_FILE,TEST_FILE."
 
@@ -28,7 +28,7 @@ class ExternalFiles:
         for name, sources in self.members.items():
             if len(sources) not in (1, 2):
                 raise InputError(f"The member {name} has {len(sources)} sources. Give one for dev, and one for test.")
-        if self.answers_file is not None and not EnsembleFolder.can_name_answers(self.answers_file):
+        if self.answers_file is not None and not can_name_answers(self.answers_file):
             raise InputError(f"--answers-file cannot be {self.answers_file!r}. Give a bare name, such as answers.csv.")
 
     def paths(self) -> list[Path]:

@@ -7,6 +7,7 @@ import pytest
 from search_spaces.errors import InputError
 from tune_almen.data import limits
 from tune_almen.data.task import TaskInfo
+from tune_almen.store.records import validated
 
 
 def reviews(labels, header=("text", "label"), start=0):
@@ -40,7 +41,7 @@ def test_columns_are_inferred_and_printed(load, write, said, header, text, choic
     info = load(train=write([header, *rows])).info
     assert (info.text_columns, info.choice_columns, info.label_column, info.id_column) == (text, choices, label, id_)
     assert all(repr(name) in said[0] for name in header)
-    assert TaskInfo.from_json(json.loads(json.dumps(info.to_json()))) == info
+    assert validated(TaskInfo, json.loads(json.dumps(info.to_json()))) == info
 
 
 def test_unclear_columns_are_listed_with_the_flags(load, write):

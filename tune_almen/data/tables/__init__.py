@@ -2,6 +2,17 @@
 
 from tune_almen.data.tables.grid import is_blank, is_number
 from tune_almen.data.tables.reader import read_table
-from tune_almen.data.tables.table import Table, label_key, label_name, listed, quoted, text_key
+from tune_almen.data.tables.table import SeveralSplitsError, Table, label_key, label_name, listed, quoted, text_key
 
-__all__ = ["Table", "is_blank", "is_number", "label_key", "label_name", "listed", "quoted", "read_table", "text_key"]
+__all__ = [
+    "SeveralSplitsError",
+    "Table",
+    "is_blank",
+    "is_number",
+    "label_key",
+    "label_name",
+    "listed",
+    "quoted",
+    "read_table",
+    "text_key",
+]

@@ -10,6 +10,7 @@ import charset_normalizer
 
 from search_spaces import InputError
 from tune_almen.data import limits
+from tune_almen.data.tables.code_pages import likelier_code_page
 
 _DETECTED = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "utf_32_le", "utf_32_be", "cp1252"]
 """Given more code pages, detectors take many a Windows-1252 file for one of them. Those need `--encoding`."""
@@ -37,13 +38,20 @@ def check_bytes(name: str, size: int) -> None:
         raise InputError(f"{name} holds more than {limits.FILE_BYTES:,} bytes, which is the limit. Use a sample of it.")
 
 
-def decode(name: str, content: bytes, encoding: str | None) -> tuple[str, list[str]]:
+def decode(
+    name: str, content: bytes, encoding: str | None, *, keep_stray_returns: bool = False
+) -> tuple[str, list[str]]:
     """The text, with `\\n` for every line end, and a note if the encoding is a guess."""
     notes = []
     if encoding is None:
         found = charset_normalizer.from_bytes(content, cp_isolation=_DETECTED, preemptive_behaviour=False).best()
         # Bytes that fit nothing are refused below, with their line. So is UTF-8 that only has a stray byte.
         encoding = found.encoding.replace("_", "-") if found and not _garbles_utf8(found) else "utf-8"
+        if (found is None or encoding == "cp1252") and (other := likelier_code_page(content)):
+            raise InputError(
+                f"{name} is not UTF-8, and its letters suit {other} better than Windows-1252. Save it as UTF-8, or say "
+                f"which it is with --encoding {other} or --encoding cp1252."
+            )
         if encoding not in ("ascii", "utf-8"):
             notes.append(f"{name} was read as {encoding.upper()}. If its letters look wrong, give --encoding.")
     try:
@@ -59,7 +67,9 @@ def decode(name: str, content: bytes, encoding: str | None) -> tuple[str, list[s
             f"{name} can't be read with --encoding {encoding!r}. Name a text encoding, such as utf-8 or cp1252."
         ) from None
     # Ctrl-Z is the end mark of some Windows programs.
-    text = text.lstrip("\ufeff").removesuffix("\x1a").replace("\r\n", "\n").replace("\r", "\n")
+    text = text.lstrip("\ufeff").removesuffix("\x1a").replace("\r\n", "\n")
+    if not (keep_stray_returns and "\n" in text):
+        text = text.replace("\r", "\n")
     if "\0" in text:
         line = text.count("\n", 0, text.index("\0")) + 1
         raise InputError(

@@ -2,6 +2,7 @@
 
 import re
 
+SPLIT_NAMES = {"train": ("train", "training"), "dev": ("validation", "dev", "valid", "val"), "test": ("test",)}
 IDS = ("id", "idx", "uid", "guid", "uuid", "qid", "sentenceid", "pairid", "exampleid", "rowid")
 LABEL_TIERS = (
     ("label", "labels", "goldlabel"),

@@ -1,16 +1,17 @@
 """Choosing the reader for a source. A file's content decides before its name does."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from search_spaces import InputError, user_path
+from tune_almen.data.tables import folders
 from tune_almen.data.tables.decoding import decode, read_bytes
 from tune_almen.data.tables.delimited import read_delimited
+from tune_almen.data.tables.fasttext import looks_like_fasttext, read_fasttext
 from tune_almen.data.tables.hub import open_dataset
 from tune_almen.data.tables.records import looks_like_json, read_json
-from tune_almen.data.tables.table import Table, listed
+from tune_almen.data.tables.table import Table, pick_split
 from tune_almen.data.tables.typed import from_dataset, from_frame, read_parquet
 from tune_almen.data.tables.workbook import read_workbook
 
@@ -22,23 +23,46 @@ def read_table(
     name: str | None = None,
     encoding: str | None = None,
     separator: str | None = None,
+    split: str | None = None,
+    labels_file: Path | None = None,
+    by_line: bool = False,
 ) -> Table:
-    """Read a file, a saved or Hub data set (`NAME[:CONFIG[:SPLIT]]`), a DataFrame or a Dataset, with cells as text.
+    """Read a file, a folder, a Hub data set (`NAME[:CONFIG[:SPLIT]]`), a DataFrame or a Dataset, with cells as text.
 
     `header=None` detects whether the first row is a header. Sources that name their columns ignore `header`.
     `name` is what messages call the source. `encoding` and `separator` overrule detection, in sources that have them.
+    A source with several splits needs `split`, or raises SeveralSplitsError. With `by_line` or a `labels_file`, each
+    line of a plain text file is one text.
     """
     if isinstance(source, str | Path):
         name, source = name or str(source), open_dataset(source)
-        if isinstance(source, str | Path):
-            return _read_file(name, user_path(source), header, encoding, separator)
-    if has_splits(source):
-        if len(source) > 1:
-            raise InputError(
-                f"{name or 'The DatasetDict'} has the splits {listed(list(map(str, source)))}. Name one, as "
-                "FOLDER/SPLIT or NAME:CONFIG:SPLIT (CONFIG may be empty)."
-            )
-        (source,) = source.values()
+    if isinstance(source, str | Path):
+        path, split = _located(str(name), user_path(source), split)
+        is_plain = path.is_file() and separator is None and not folders.is_table_file(path)
+        labels_file = labels_file or (folders.labels_beside(path) if is_plain else None)
+        if path.is_dir():
+            table = folders.read_folder(str(name), path, encoding)
+        elif is_plain and (by_line or labels_file or folders.is_texts_file(path)):
+            table = folders.read_lines(str(name), path, encoding)
+        else:
+            table = _read_file(str(name), path, header, encoding, separator, split)
+    else:
+        table = _from_memory(source, name, split)
+    return table if labels_file is None else folders.with_labels(table, labels_file, encoding)
+
+
+def _located(name: str, path: Path, split: str | None) -> tuple[Path, str | None]:
+    """The file or folder to read, and the split that is still to be picked in it."""
+    if not path.exists():  # FILE/SPLIT or FOLDER/SPLIT
+        path, split = path.parent, path.name
+    if path.is_dir() and (parts := folders.splits_in(path)):
+        return pick_split(name, parts, split), None
+    return path, split
+
+
+def _from_memory(source: Any, name: str | None, split: str | None) -> Table:
+    if isinstance(source, Mapping) and len(source) > 0 and all(map(_is_dataset, source.values())):
+        source = pick_split(name or "The DatasetDict", {str(key): each for key, each in source.items()}, split)
     if _is_dataset(source):
         return from_dataset(name or "the Dataset", source)
     if hasattr(source, "iloc") and hasattr(source, "columns"):
@@ -46,28 +70,34 @@ def read_table(
     raise InputError(f"Rows can't be read from a {type(source).__name__}. Give a path, a DataFrame or a Dataset.")
 
 
-def has_splits(source: Any) -> bool:
-    return isinstance(source, Mapping) and len(source) > 0 and all(map(_is_dataset, source.values()))
-
-
 def _is_dataset(source: Any) -> bool:
     # By its shape, since importing `datasets` to ask would cost every command a second.
     return hasattr(source, "features") and hasattr(source, "with_format") and hasattr(source, "num_rows")
 
 
-def _read_file(name: str, path: Path, header: bool | None, encoding: str | None, separator: str | None) -> Table:
+def _read_file(
+    name: str, path: Path, header: bool | None, encoding: str | None, separator: str | None, split: str | None
+) -> Table:
     content = read_bytes(path)
     suffix = Path(path.name.lower().removesuffix(".gz")).suffix
+    if split is not None and suffix != ".json" and b"{" not in content[:100]:
+        raise InputError(f"There is no file {name}. Check the path.")
     if content.startswith(b"PAR1") and (content.endswith(b"PAR1") or suffix == ".parquet"):
         return read_parquet(name, content)
     if content.startswith(b"PK\x03\x04"):
+        if suffix == ".zip":
+            raise InputError(f"{name} is a zip archive. Unpack it, and name the file or the folder that it holds.")
         return read_workbook(name, content, header)
     if content.startswith(b"\xd0\xcf\x11\xe0"):
         raise InputError(f"{name} is an old (.xls) or password-protected workbook. Save it as plain xlsx or CSV.")
+    if suffix == ".spacy":
+        raise InputError(
+            f'{name} is spaCy\'s binary format. Save each doc as a JSON line of its "text" and its "cats".'
+        )
     text, notes = decode(name, content, encoding)
     del content
     if suffix in (".json", ".jsonl", ".ndjson") or looks_like_json(text):
-        table = read_json(name, text, header)
-    else:
-        table = read_delimited(name, text, header, separator)
-    return replace(table, notes=(*notes, *table.notes)) if notes else table
+        return read_json(name, text, header, split).noting(*notes)
+    if looks_like_fasttext(text) and separator is None:
+        return read_fasttext(name, text).noting(*notes)
+    return read_delimited(name, text, header, separator).noting(*notes)

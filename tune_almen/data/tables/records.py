@@ -6,8 +6,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from search_spaces import InputError
+from tune_almen.data import limits
 from tune_almen.data.tables.grid import build_table
-from tune_almen.data.tables.table import Table, check_size, text_key
+from tune_almen.data.tables.names import SPLIT_NAMES
+from tune_almen.data.tables.table import Table, check_size, pick_split, text_key
 from tune_almen.data.tables.typed import cell_text, from_columns
 
 _VALUE_START = re.compile(r"\S")
@@ -17,8 +19,11 @@ def looks_like_json(text: str) -> bool:
     return re.match(r'\s*(\[\s*)?\{\s*"[^"\n]*"\s*:', text) is not None
 
 
-def read_json(name: str, text: str, header: bool | None) -> Table:
+def read_json(name: str, text: str, header: bool | None, split: str | None = None) -> Table:
     lines, values = _documents(name, text)
+    parts = _splits(values[0]) if len(values) == 1 else {}
+    if parts or split is not None:
+        values = [pick_split(name, parts, split)]
     if len(values) != 1:
         return _from_rows(name, values, lines, "line", header)
     rows = _as_rows(name, values[0]) if isinstance(values[0], dict) else values[0]
@@ -40,12 +45,40 @@ def _documents(name: str, text: str) -> tuple[list[int], list[Any]]:
         except (ValueError, RecursionError) as error:
             # In JSON Lines an unclosed row only shows on the next line, so name the line where the row starts.
             at = line if values or text.startswith("{", text.find("\n", start) + 1) else getattr(error, "lineno", line)
-            cause = getattr(error, "msg", error)
+            cause = "it is nested too deeply" if isinstance(error, RecursionError) else getattr(error, "msg", error)
             raise InputError(f"{name}, line {at} is not valid JSON ({cause}). Correct or remove it.") from None
+        if text.count("[", start, end) + text.count("{", start, end) > limits.NESTING and isinstance(
+            value, list | dict
+        ):
+            _check_nesting(name, f"line {line}", value)
         lines.append(line)
         values.append(value)
         check_size(name, len(values))
     return lines, values
+
+
+def _splits(document: Any) -> dict[str, Any]:
+    """The lists of rows in an object such as {"train": [...], "test": [...]}."""
+    if not isinstance(document, dict):
+        return {}
+    parts = {key: rows for key, rows in document.items() if isinstance(rows, list | dict) and rows}
+    known = [key for key in parts if any(key.lower() in names for names in SPLIT_NAMES.values())]
+    are_rows = all(isinstance(parts[key], dict) or isinstance(parts[key][0], list | dict) for key in known)
+    return parts if known and are_rows else {}
+
+
+def _check_nesting(name: str, place: str, value: Any) -> None:
+    level = [value]
+    for _ in range(limits.NESTING + 1):
+        level = [
+            each
+            for outer in level
+            for each in (outer.values() if isinstance(outer, dict) else outer)
+            if isinstance(each, list | dict)
+        ]
+        if not level:
+            return
+    raise InputError(f"{name}, {place} is nested over {limits.NESTING} levels deep, which is the limit. Flatten it.")
 
 
 def _as_rows(name: str, document: dict[str, Any]) -> list[Any]:
@@ -74,6 +107,8 @@ def _equal_lists(values: list[Any]) -> bool:
 
 def _from_rows(name: str, rows: list[Any], places: Sequence[int], unit: str, header: bool | None) -> Table:
     check_size(name, len(rows))
+    if rows and all(isinstance(row, list) and list(map(type, row)) == [str, dict] for row in rows):
+        rows = [{"text": text, **annotations} for text, annotations in rows]  # As spaCy's examples are written.
     if not any(isinstance(row, dict) for row in rows):
         cells = ([cell_text(value) for value in (row if isinstance(row, list) else [row])] for row in rows)
         return build_table(name, zip(places, cells, strict=True), header, unit)

@@ -2,12 +2,15 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from decimal import Decimal
+from typing import TypeVar
 
 from search_spaces import InputError
 from tune_almen.data import limits
+
+T = TypeVar("T")
 
 _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f"))
 _FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)} | {0x2212: ord("-")}
@@ -66,12 +69,20 @@ class Table:
     """Without a header, the positions: "0", "1" and so on."""
     cells: list[list[str]]
     """One list a column."""
-    places: Sequence[int]
-    """For each row, its line or row number in the source, from 1."""
+    places: Sequence[int | str]
+    """For each row, its line or row number in the source, from 1, or else its file."""
     unit: str = "row"
     has_header: bool = True
     notes: tuple[str, ...] = ()
     """What the reader assumed or passed over, as lines for the user."""
+    is_of_lines: bool = False
+    """Whether each text was a whole line or a whole file."""
+    marks_unlabelled: frozenset[str] = frozenset()
+    """The columns in which an empty cell is the source's own mark for "no label", and no oversight."""
+    annotated_by: str | None = None
+    """Where a text has a row for each annotation, the column that those rows share."""
+    positions: Sequence[int] | None = None
+    """Where rows were left out, the position that each remaining one had."""
 
     def __post_init__(self) -> None:
         check_size(self.name, len(self), len(self.columns))
@@ -106,8 +117,55 @@ class Table:
     def column(self, name: str) -> list[str]:
         return self.cells[self.columns.index(self.require(name))]
 
+    def with_column(self, name: str, cells: list[str], *, marks_unlabelled: bool = False) -> "Table":
+        """In place of the one of that name, or else last."""
+        columns = dict(zip(self.columns, self.cells, strict=True)) | {name: cells}
+        marking = self.marks_unlabelled | ({name} if marks_unlabelled else set())
+        return replace(self, columns=list(columns), cells=list(columns.values()), marks_unlabelled=marking)
+
+    def without(self, columns: Iterable[str]) -> "Table":
+        gone = set(columns)
+        kept = [index for index, name in enumerate(self.columns) if name not in gone]
+        return replace(self, columns=[self.columns[n] for n in kept], cells=[self.cells[n] for n in kept])
+
+    def take(self, rows: list[int]) -> "Table":
+        positions = self.positions or range(len(self))
+        return replace(
+            self,
+            cells=[[cells[row] for row in rows] for cells in self.cells],
+            places=[self.places[row] for row in rows],
+            positions=[positions[row] for row in rows],
+        )
+
+    def noting(self, *notes: str) -> "Table":
+        return replace(self, notes=(*self.notes, *notes)) if notes else self
+
     def place(self, row: int) -> str:
         return f"{self.unit} {self.places[row]}"
 
     def where(self, row: int) -> str:
         return f"{self.name}, {self.place(row)}"
+
+
+class SeveralSplitsError(InputError):
+    """A source holds splits, and none was picked."""
+
+    def __init__(self, name: str, splits: Sequence[str]) -> None:
+        self._parts, self.splits = (name, splits), list(splits)
+        super().__init__(
+            f"{name} has the splits {listed(self.splits)}. Name one, as FILE/SPLIT, FOLDER/SPLIT or NAME:CONFIG:SPLIT "
+            "(CONFIG may be empty)."
+        )
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return type(self), self._parts
+
+
+def pick_split(name: str, parts: Mapping[str, T], split: str | None) -> T:
+    if split is None and len(parts) == 1:
+        return next(iter(parts.values()))
+    if split is None:
+        raise SeveralSplitsError(name, list(parts))
+    if split not in parts:
+        raise InputError(f"{name} has no split {split!r}, only {listed(list(parts))}. Name one of those.")
+    return parts[split]

@@ -3,7 +3,9 @@
 import io
 import json
 import math
+import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from datetime import datetime, time
 from typing import Any
 
@@ -12,7 +14,7 @@ import numpy as np
 from search_spaces import InputError
 from tune_almen.data.tables.decoding import check_bytes
 from tune_almen.data.tables.grid import column_names
-from tune_almen.data.tables.table import Table, check_size
+from tune_almen.data.tables.table import Table, check_size, listed
 
 
 def cell_text(value: Any) -> str:
@@ -54,6 +56,8 @@ def _flatten(title: str, values: Sequence[Any]) -> list[tuple[str, Sequence[Any]
         return [(title, values)]
     keys = dict.fromkeys(key for value in values if value for key in value)
     check_size(f"The column {title!r}", 0, len(keys))
+    if keys.keys() == {"bytes", "path"}:  # A picture or a sound.
+        del keys["bytes"]
     return [part for key in keys for part in _flatten(f"{title}.{key}", [(value or {}).get(key) for value in values])]
 
 
@@ -67,12 +71,39 @@ def from_frame(name: str, frame: Any) -> Table:
 
 def from_dataset(name: str, dataset: Any) -> Table:
     check_size(name, len(dataset), len(dataset.column_names))
-    columns = dataset.with_format("arrow")[:].to_pydict()
-    for title, values in columns.items():
-        if classes := getattr(dataset.features[title], "names", None):
-            # A ClassLabel holds indexes into its names, and -1 where the label is withheld.
-            columns[title] = [None if value is None or value < 0 else classes[value] for value in values]
-    return from_columns(name, list(columns.items()))
+    media = _media_columns(dataset.features.arrow_schema)
+    columns = dataset.remove_columns(media).with_format("arrow")[:].to_pydict()
+    named = [(title, _with_names(values, dataset.features[title])) for title, values in columns.items()]
+    classes = frozenset(title for title in columns if hasattr(dataset.features[title], "names"))
+    return replace(from_columns(name, named), marks_unlabelled=classes).noting(*_media_note(name, media))
+
+
+def _with_names(values: list[Any], feature: Any) -> list[Any]:
+    """A ClassLabel, at any depth, holds indexes into its names, and -1 where the label is withheld."""
+    if "ClassLabel" not in repr(feature):
+        return values
+    return [_named(value, feature) for value in values]
+
+
+def _named(value: Any, feature: Any) -> Any:
+    if value is None:
+        return None
+    if isinstance(feature, Mapping):
+        return {key: _named(each, feature[key]) for key, each in value.items()}
+    if hasattr(feature, "feature"):
+        return [_named(each, feature.feature) for each in value]
+    if hasattr(feature, "names"):
+        return feature.names[value] if value >= 0 else None
+    return value
+
+
+def _media_columns(schema: Any) -> list[str]:
+    """`datasets` stores pictures, sound and video as their bytes beside their path."""
+    return [field.name for field in schema if re.search(r"struct<bytes: \w*binary", str(field.type))]
+
+
+def _media_note(name: str, media: list[str]) -> list[str]:
+    return [f"{name}: passed over {listed(media)}, which holds pictures, sound or video."] * bool(media)
 
 
 def read_parquet(name: str, content: bytes) -> Table:
@@ -83,8 +114,16 @@ def read_parquet(name: str, content: bytes) -> Table:
         file = pyarrow.parquet.ParquetFile(io.BytesIO(content))
         about = file.metadata
         check_size(name, about.num_rows, about.num_columns)
-        check_bytes(name, sum(about.row_group(group).total_byte_size for group in range(about.num_row_groups)))
-        arrow = file.read()
+        media = _media_columns(file.schema_arrow)
+        chunks = (
+            about.row_group(group).column(n) for group in range(about.num_row_groups) for n in range(about.num_columns)
+        )
+        check_bytes(
+            name,
+            sum(each.total_uncompressed_size for each in chunks if each.path_in_schema.partition(".")[0] not in media),
+        )
+        arrow = file.read([title for title in file.schema_arrow.names if title not in media] if media else None)
     except (pyarrow.ArrowException, OSError) as error:
         raise InputError(f"{name} is a damaged Parquet file ({error}). Copy or save it again.") from None
-    return from_columns(name, [(title, arrow[n].to_pylist()) for n, title in enumerate(arrow.column_names)])
+    columns = [(title, arrow[n].to_pylist()) for n, title in enumerate(arrow.column_names)]
+    return from_columns(name, columns).noting(*_media_note(name, media))

@@ -112,6 +112,10 @@ def _tokenize_chunk(rows: Rows, tokenizer: Any, kind: TaskKind) -> Tokenized:
     sides = [list(side) for side in zip(*chain.from_iterable(rows), strict=True)]
     output = tokenizer(*sides, return_special_tokens_mask=True, **UNCUT)
     ids, masks = output["input_ids"], output["special_tokens_mask"]
+    for sequence in (sequence for sequence, tokens in enumerate(ids) if not tokens):
+        # A decoder's tokenizer may add no special token, and an empty text would leave the model nothing to read.
+        ids[sequence], masks[sequence] = [tokenizer.eos_token_id or 0], [1]
+        output.get("token_type_ids", {sequence: []})[sequence].append(0)
     lengths = np.array([len(tokens) for tokens in ids])
     specials = np.array([sum(mask) for mask in masks])
     row_starts = _starts(np.array([len(row) for row in rows]))

@@ -27,6 +27,7 @@ def longest_first(rows: TokenizedRows) -> np.ndarray:
     """The tokenizers' own truncation.
 
     The two texts of a pair take turns, the longer one first (the second, if they are equal), until the shorter ends.
+    In a tokenizer that is written in Python, the first text always begins.
     """
     lengths = first_lengths = rows.lengths
     if len(rows.sides) == 2:
@@ -39,8 +40,8 @@ def longest_first(rows: TokenizedRows) -> np.ndarray:
     if rows.tokenizer.truncation_side == "left":
         index = np.where(in_first, first, second) - 1 - index
     shorter = np.minimum(first, second)
-    in_longer = in_first == (first > second)
-    return np.where(index < shorter, 2 * index + ~in_longer, shorter + index)
+    begins = in_first == (first > second) if rows.tokenizer.is_fast else in_first
+    return np.where(index < shorter, 2 * index + ~begins, shorter + index)
 
 
 def shared_tokens_first(rows: TokenizedRows) -> np.ndarray:

@@ -1,36 +1,23 @@
 """What an automatic search has decided. The run stores it, so a resumed search keeps it, and it resolves to a space."""
 
-import os
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import tomlkit
 
 from search_spaces.paths import user_path
-from search_spaces.schema import Space
+from search_spaces.schema import SETTINGS, Space
+from tune_almen.store.paths import relative_path
+from tune_almen.store.records import validated
+from tune_almen.store.run import Run
+from tune_almen.store.run_record import AutomaticRecord
 from tune_almen.tuning.automatic.policy import UNDER_RATIO
 
 
-@dataclass
-class Decisions:
-    budget: float
-    """In seconds, over all the commands that continue the search."""
-    reasons: list[str] = field(default_factory=list)
-    seconds: float = 0.0
-    """Spent so far, downloads aside."""
-    ngram_rows: int | None = None
-    max_length: int | None = None
-    scouting_rows: int | None = None
-    scouted: dict[str, float] = field(default_factory=dict)
-    """The cross-validated loss of a probe on each encoder that was tried on a sample."""
-    skipped: list[str] = field(default_factory=list)
-    """The encoders that the latest command could not download or use."""
-    probes: list[dict[str, Any]] = field(default_factory=list)
-    lineup: list[str] | None = None
-    """The encoders to fine-tune. None until they are chosen."""
-    backbones: list[dict[str, Any]] = field(default_factory=list)
-    """The tables of those whose trials have begun."""
+class Decisions(AutomaticRecord):
+    @classmethod
+    def of(cls, run: Run) -> "Decisions":
+        return cls(**vars(validated(AutomaticRecord, run.record["automatic"])))
 
     def space(self, base: Space, backbones: list[dict[str, Any]] | None = None) -> Space:
         chosen = {"ngram_rows": self.ngram_rows, "probes": self.probes, "backbones": backbones or self.backbones}
@@ -52,12 +39,13 @@ def space_toml(space: Space, folder: Path) -> str:
     """A space as a file in `folder`, with no time budget. Its paths are relative to that folder."""
 
     def relative(name: str) -> str:
-        return os.path.relpath(user_path(name).resolve(), folder.resolve()) if user_path(name).exists() else name
+        path = user_path(name)
+        return relative_path(path, folder) if path.exists() or path.parent.is_file() else name
 
     stated = space.model_dump(mode="json", exclude_unset=True, exclude_none=True)
     stated["search"].pop("time_budget", None)
     stated["data"] |= {
-        key: relative(stated["data"][key]) for key in stated["data"].keys() & {"train", "dev", "test", "folder"}
+        key: relative(name) for key, name in stated["data"].items() if SETTINGS["data"][key].metavar in ("FILE", "DIR")
     }
     for table in (*stated["backbones"], *stated["probes"]):
         table["name"] = relative(table["name"])

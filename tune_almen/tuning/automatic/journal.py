@@ -25,7 +25,7 @@ class Journal:
         self.planner, self.notify, self._began, task = planner, notify, began, planner.task
         self.writer: RunWriter | None = None
         """None until there is a run. The plan shows what was decided before that."""
-        self.decisions = decisions = Decisions(**earlier.record["automatic"]) if earlier else Decisions(0.0)
+        self.decisions = decisions = Decisions.of(earlier) if earlier else Decisions(0.0)
         self._spent_before = decisions.seconds
         budget = asked.search.time_budget or decisions.budget or default_budget(len(task.train))
         self.is_over = earlier is not None and earlier.finished and budget <= decisions.budget
@@ -65,5 +65,5 @@ class Journal:
         assert self.writer is not None
         spent = time.time() - self._began - self.planner.download_seconds
         self.decisions.seconds = round(self._spent_before + spent, 1)
-        self.writer.update(**changes | {"automatic": asdict(self.decisions)})
+        self.writer.update(**changes | {"automatic": asdict(self.decisions), "revisions": dict(self.planner.revisions)})
         write_text(self.writer.run.space_file, space_toml(self.space, self.writer.run.folder))

@@ -79,7 +79,7 @@ class AutomaticSearch:
 
     def _store_plan(self) -> Plan:
         plan = self._journal.planner.plan(self._journal.space)
-        self._journal.store(**run_record(plan, self._run))
+        self._journal.store(**run_record(plan, self._run.folder, self._run))
         return plan
 
     def finish(self, queue: TrialQueue) -> None:

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from transformers import AutoTokenizer
 
 from search_spaces.errors import InputError
 from tune_almen.kinds import kind_of, metric_of
@@ -22,6 +21,7 @@ from tune_almen.training.encoded import full_width
 from tune_almen.training.finetuner import Diverged, FineTuner
 from tune_almen.training.folds import FoldTuner
 from tune_almen.training.recipe import evaluation_steps
+from tune_almen.training.tokenizer import load_tokenizer
 from tune_almen.tuning.execution.jobs import Report, Timing, TrainJob, WorkerContext
 
 REPORT_SECONDS = 2.0
@@ -34,7 +34,7 @@ _TIMED_STRETCHES = 8
 
 @functools.lru_cache(maxsize=4)
 def _tokenizer(folder: Path) -> Any:
-    return AutoTokenizer.from_pretrained(folder)
+    return load_tokenizer(folder)
 
 
 def save_with_tokenizer(tuner: FineTuner | FoldTuner, backbone: Path, model_folder: Path) -> None:
@@ -193,3 +193,4 @@ class TrialRunner:
             candidate.write_logits("dev", logits)
             if self.context.needs_weights:
                 save_with_tokenizer(self.tuner, self.job.backbone_folder, candidate.model_folder)
+                candidate.seal()

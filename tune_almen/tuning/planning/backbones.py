@@ -1,27 +1,37 @@
 """Checking, before any training, that a backbone and its tokenizer can be had and used."""
 
 import hashlib
-import re
+import json
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import huggingface_hub
+import numpy as np
 import torch
-from transformers import AutoConfig, AutoModelForSequenceClassification, AutoTokenizer
-from transformers.utils import cached_file
+from transformers import AutoConfig, AutoModelForSequenceClassification
 
 from search_spaces.errors import InputError
 from search_spaces.paths import user_path
+from tune_almen.command import Notify, say
+from tune_almen.hub import WEIGHT_FILES, Repository, first_cause, has_weights, hub_failure
+from tune_almen.training.batches import DeviceTokens
+from tune_almen.training.devices import seeded
+from tune_almen.training.encoded import Encoded
 from tune_almen.training.freezing import check_frozen_layers, separate_layers
-from tune_almen.training.models import encoder_has_dropout, length_limit, load_backbone, quiet
-
-_WEIGHT_FILES = (
-    "model.safetensors",
-    "model.safetensors.index.json",
-    "pytorch_model.bin",
-    "pytorch_model.bin.index.json",
+from tune_almen.training.models import (
+    encoder_has_dropout,
+    is_decoder,
+    length_limit,
+    load_backbone,
+    quiet,
+    shape_of,
+    with_padding_id,
 )
+from tune_almen.training.stock import USUAL_FAMILIES, StockForward
+from tune_almen.training.tokenizer import load_tokenizer
+
+_LARGEST_STAND_IN = 10**9
+"""Without its weights, a backbone of up to so many parameters is tried with random ones."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +39,8 @@ class CheckedBackbone:
     name: str
     folder: Path
     """Where its files lie on this machine."""
+    revision: str | None
+    """Its commit on the Hub. None for a folder."""
     tokenizer: Any
     tokenizer_digest: str
     """Equal for backbones that tokenize alike."""
@@ -50,19 +62,20 @@ class CheckedBackbone:
         check_frozen_layers(count, self.separate_layers, self.name)
 
 
-def is_on_disk(name: str) -> bool:
+def is_on_disk(name: str, revision: str | None = None) -> bool:
     """Whether using a backbone needs no download."""
     try:
-        cached = (huggingface_hub.try_to_load_from_cache(name, file) for file in _WEIGHT_FILES)
-        return user_path(name).exists() or any(isinstance(path, str) for path in cached)
+        return user_path(name).exists() or any(map(Repository.named(name, revision).cached, WEIGHT_FILES))
     except ValueError:  # It is no Hub name, as `check_backbone` will explain.
         return True
 
 
-def check_backbone(name: str, outputs: int, *, download_weights: bool) -> CheckedBackbone:
+def check_backbone(
+    name: str, outputs: int, *, download_weights: bool, revision: str | None = None, notify: Notify = say
+) -> CheckedBackbone:
     """Raise InputError, naming the backbone and the cause, unless it can be fine-tuned."""
-    local = user_path(name)
-    if not local.is_dir() and (local.exists() or name.startswith((".", "/", "~")) or name.count("/") > 1):
+    local, repository = user_path(name), Repository.named(name, revision)
+    if not local.is_dir() and (local.exists() or name.startswith((".", "/", "~")) or repository.name.count("/") > 1):
         raise InputError(
             f"The backbone {name} is not a folder. Give a folder that save_pretrained wrote, or a Hub name."
         )
@@ -71,45 +84,54 @@ def check_backbone(name: str, outputs: int, *, download_weights: bool) -> Checke
             f"Give {local / 'model'}." if (local / "model").is_dir() else "Give a folder that save_pretrained wrote."
         )
         raise InputError(f"The backbone {name} has no config.json. {advice}")
-    source = str(local.absolute()) if local.is_dir() else name
     try:
         with quiet():
-            return _load(name, source, outputs, download_weights)
+            if local.is_dir():
+                return _checked(name, local.absolute(), None, load_tokenizer(local.absolute()), outputs)
+            repository, folder = repository.pinned(notify)
+            tokenizer = load_tokenizer(repository.name, repository.revision)
+            if download_weights:
+                repository.download_weights(folder, notify)
+            elif not has_weights(folder):
+                repository.check_has_weights()
+            return _checked(name, folder, repository.revision, tokenizer, outputs)
     except InputError:
         raise
+    except ImportError as error:
+        cause = " ".join(str(error).split())[:300]
+        raise InputError(f"The backbone {name} needs a package that is not installed: {cause} Install it.") from None
     except Exception as error:  # The Hub client, tokenizers and safetensors each raise kinds of their own.
-        advice = (
-            "Mend its files, or use another backbone."
-            if local.is_dir()
-            else "Check the name and the network, or download it elsewhere and give its folder to --backbones."
-        )
-        verb = "loaded" if local.is_dir() else "downloaded or loaded"
-        raise InputError(f"The backbone {name} cannot be {verb}: {_first_cause(error)} {advice}") from None
+        if not local.is_dir() and (failure := hub_failure(error, repository.name)):
+            recorded = f" at the revision {revision}, which the run began with" if revision else ""
+            raise InputError(f"The backbone {name} cannot be downloaded{recorded}. {failure}") from None
+        advice = "Mend its files, or use another backbone." if local.is_dir() else "Use another backbone."
+        raise InputError(f"The backbone {name} cannot be loaded: {first_cause(error)} {advice}") from None
 
 
-def _load(name: str, source: str, outputs: int, download_weights: bool) -> CheckedBackbone:
-    config = AutoConfig.from_pretrained(source, trust_remote_code=False)
-    tokenizer = AutoTokenizer.from_pretrained(source, trust_remote_code=False)
+def _checked(name: str, folder: Path, revision: str | None, tokenizer: Any, outputs: int) -> CheckedBackbone:
+    config = with_padding_id(AutoConfig.from_pretrained(folder, trust_remote_code=False))
     _check_tokenizer(name, tokenizer, config)
-    folder = Path(cached_file(source, "config.json")).parent
-    if download_weights or Path(source).is_dir() or any((folder / file).exists() for file in _WEIGHT_FILES):
-        model = load_backbone(source, outputs, seed=0)
+    if revision is None or has_weights(folder):
+        model = load_backbone(str(folder), outputs, seed=0)
         digest = _weights_digest(model)
     else:
-        if not any(huggingface_hub.file_exists(name, file) for file in _WEIGHT_FILES):
-            raise FileNotFoundError("the Hub has no PyTorch weights for it")
         with torch.device("meta"):
             model, digest = AutoModelForSequenceClassification.from_config(config), None
-    rules = tokenizer.backend_tokenizer.to_str() + str(tokenizer.model_input_names)
+    parameters = sum(parameter.numel() for parameter in model.parameters())
+    if config.model_type not in USUAL_FAMILIES and (digest or parameters <= _LARGEST_STAND_IN):
+        with seeded(torch.device("cpu"), 0):
+            _try_a_step(name, model if digest else type(model)(config).float().eval(), tokenizer)
+    hidden_size, layers = shape_of(config)
     return CheckedBackbone(
         name=name,
         folder=folder,
+        revision=revision,
         tokenizer=tokenizer,
-        tokenizer_digest=hashlib.sha256(rules.encode()).hexdigest()[:16],
+        tokenizer_digest=_tokenizer_digest(tokenizer, folder),
         weights_digest=digest,
-        parameters=sum(parameter.numel() for parameter in model.parameters()),
-        hidden_size=config.hidden_size,
-        layers=config.num_hidden_layers,
+        parameters=parameters,
+        hidden_size=hidden_size,
+        layers=layers,
         separate_layers=separate_layers(model),
         length_limit=length_limit(config, tokenizer),
         has_dropout=encoder_has_dropout(config),
@@ -117,22 +139,47 @@ def _load(name: str, source: str, outputs: int, download_weights: bool) -> Check
 
 
 def _check_tokenizer(name: str, tokenizer: Any, config: Any) -> None:
-    special = set(tokenizer.all_special_ids)
-    if not hasattr(tokenizer, "backend_tokenizer"):
-        problem = "is not one that the tokenizers library can run"
-    elif len(tokenizer) <= len(special) + 1:
+    vocabulary = getattr(config.get_text_config(), "vocab_size", None) or len(tokenizer)
+    if len(tokenizer) <= len(set(tokenizer.all_special_ids)) + 1:
         problem = "has no vocabulary; its files seem to be missing"
-    elif tokenizer("a")["input_ids"] == tokenizer("a", add_special_tokens=False)["input_ids"]:
+    elif len(tokenizer("a")["input_ids"]) == len(tokenizer.tokenize("a")) and not is_decoder(config):
         problem = "adds no special tokens, so the model would have no first token to classify"
-    elif tokenizer.pad_token_id is None:
-        problem = "has no padding token"
-    elif len(tokenizer) > config.vocab_size:
-        problem = f"has {len(tokenizer)} tokens, but the model has only {config.vocab_size}"
+    elif len(tokenizer) > vocabulary:
+        problem = f"has {len(tokenizer)} tokens, but the model has only {vocabulary}"
     else:
         return
     raise InputError(
         f"The tokenizer of {name} {problem}. Save the model's own tokenizer with it, or use another encoder."
     )
+
+
+def _try_a_step(name: str, model: Any, tokenizer: Any) -> None:
+    """A family may want more than text, or a length of its own, which only running it shows."""
+    rows = [tokenizer("a b"), tokenizer("a b c d e f g", "h i j k")]
+    ids, types = (
+        np.array([each for row in rows for each in row.get(key, ())]) for key in ("input_ids", "token_type_ids")
+    )
+    starts = np.cumsum([0, *(len(row["input_ids"]) for row in rows)])
+    tokens = DeviceTokens(Encoded(ids, types if len(types) else None, starts, np.arange(3), None), model.device)
+    try:
+        forward = StockForward(model)
+        with torch.no_grad():
+            logits = forward(tokens, np.arange(2))
+        if logits.shape != (2, model.config.num_labels) or not logits.isfinite().all():
+            raise ValueError("it gives no finite logits")
+        model.train()
+        forward(tokens, np.arange(2)).sum().backward(inputs=list(model.parameters())[-1:])
+    except Exception as error:  # Each family fails in its own way.
+        raise InputError(
+            f"The backbone {name}, a {model.config.model_type} model, cannot be trained on plain text: "
+            f"{first_cause(error)} Use another backbone."
+        ) from None
+
+
+def _tokenizer_digest(tokenizer: Any, folder: Path) -> str:
+    """A tokenizer that is written in Python cannot state its rules, so it counts as unlike all others."""
+    rules = tokenizer.backend_tokenizer.to_str() if hasattr(tokenizer, "backend_tokenizer") else str(folder)
+    return hashlib.sha256(json.dumps([rules, tokenizer.model_input_names]).encode()).hexdigest()[:16]
 
 
 def _weights_digest(model: Any) -> str:
@@ -142,11 +189,3 @@ def _weights_digest(model: Any) -> str:
         if weights.dim() == 2 and "pooler" not in key:
             digest.update(weights.detach().flatten()[:256].numpy().tobytes())
     return digest.hexdigest()[:16]
-
-
-def _first_cause(error: BaseException) -> str:
-    """transformers wraps an HTTP status or a refused connection in general advice."""
-    while error.__cause__ is not None and str(error.__cause__).strip():
-        error = error.__cause__
-    line = (str(error).strip() or type(error).__name__).splitlines()[0]
-    return re.sub(r"\s*\(Request ID[^)]*\)", "", line).rstrip(". ") + "."

@@ -14,6 +14,7 @@ from search_spaces.validation_messages import suggestion
 from search_spaces.values import Range
 from tune_almen.command import Notify
 from tune_almen.data.task import Task, TaskInfo
+from tune_almen.data.text.readability import unreadable
 from tune_almen.data.text.templates import check_template
 from tune_almen.kinds import kind_of
 from tune_almen.store.files import nearest_existing
@@ -52,6 +53,7 @@ class Plan:
     data: TrialData
     groups: list[Group]
     slugs: dict[str, str]
+    revisions: dict[str, str]
     allocation: Allocation
     on_cluster: bool
     gpu_defaults: bool
@@ -78,7 +80,7 @@ class Plan:
     def disk_needed(self, run: Run | None) -> int:
         """Members still to come, and for each running trial two candidates and two checkpoints, one being written."""
         weights = {group: 4 * group.grid.backbone.parameters * self.task.fold_count for group in self.groups}
-        missing = [size for group, size in weights.items() if run is None or run.member(group.name) is None]
+        missing = [size for group, size in weights.items() if run is None or not run.member_folder(group.name).exists()]
         members = sum(missing) * (1 + self.space.search.refit) if self.space.search.keep_weights else 0
         # A checkpoint holds the trained weights and their two moments.
         running = [size * (2 + 2 * 3 * group.grid.trained_share) for group, size in weights.items()]
@@ -98,21 +100,33 @@ class Planner:
         self.gpu_defaults = run.record["gpu_defaults"] if run else self.gpu
         self.data = TrialData.of(task, space.training)
         self._slugs = {name: stored["slug"] for name, stored in run.record["backbones"].items()} if run else {}
+        self.revisions: dict[str, str] = dict(run.record.get("revisions", {})) if run else {}
+        """The commit of each backbone from the Hub. A run keeps the one that it began with."""
+        self._judged: set[str] = set()
         self.download_seconds = 0.0
         self._checked: dict[str, CheckedBackbone] = {}
 
     def checked(self, name: str, *, weights: bool = True) -> "CheckedBackbone":
-        """Raises InputError if the backbone cannot be used. Without `weights`, they are not downloaded yet."""
+        """Raises InputError if the backbone cannot be used. Without `weights`, it is only being considered."""
         from tune_almen.tuning.planning.backbones import check_backbone, is_on_disk  # It takes seconds to import.
 
-        weights, known = weights and self._download, self._checked.get(name)
+        is_used, weights, known = weights, weights and self._download, self._checked.get(name)
         if known is None or (weights and known.weights_digest is None):
-            began, downloads = time.time(), not is_on_disk(name)
+            revision = self.revisions.get(name)
+            began, downloads = time.time(), not is_on_disk(name, revision)
             self._notify(f"{'Downloading' if downloads and weights else 'Checking'} {name}")
             try:
-                self._checked[name] = check_backbone(name, self.data.head.outputs, download_weights=weights)
+                self._checked[name] = found = check_backbone(
+                    name, self.data.head.outputs, download_weights=weights, revision=revision, notify=self._notify
+                )
             finally:
                 self.download_seconds += downloads * (time.time() - began)
+            if found.revision:
+                self.revisions[name] = found.revision
+        if is_used and name not in self._judged:
+            self._judged.add(name)
+            for warning in unreadable(name, self._checked[name].tokenizer, self.task.train):
+                self._notify(warning)
         return self._checked[name]
 
     @property
@@ -170,7 +184,9 @@ class Planner:
         named = {"backbones": tuple(map(Backbone.model_validate, backbones)), "metric": task.info.metric}
         allocation, on_cluster = self._allocate(space, grids, groups), bool(self.machines[0].node_id)
         space = space.model_copy(update=named)
-        return Plan(space, task, data, groups, self._slugs, allocation, on_cluster, self.gpu_defaults, problems)
+        return Plan(
+            space, task, data, groups, self._slugs, self.revisions, allocation, on_cluster, self.gpu_defaults, problems
+        )
 
     def _allocate(self, space: Space, grids: list[BackboneGrid], groups: list[Group]) -> Allocation:
         sizes = [(grid.backbone.name, _footprint(grid)) for grid in grids] or [("", Footprint(0, 0))]

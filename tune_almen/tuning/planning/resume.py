@@ -5,19 +5,23 @@ import platform
 from datetime import UTC, datetime
 from functools import partial
 from importlib import metadata
+from pathlib import Path
 from typing import Any
 
 from search_spaces.errors import InputError
+from search_spaces.paths import user_path
 from search_spaces.schema import GRID, SECTIONS, SETTINGS, Space, with_older_values
+from tune_almen.data.sources import input_paths
 from tune_almen.data.task import Task
 from tune_almen.kinds import kind_of
+from tune_almen.store.paths import relative_path
 from tune_almen.store.run import Run
 from tune_almen.tuning.planning.plan import Plan
 
 _LIBRARIES = ("tune-almen", "torch", "transformers", "ray", "optuna", "numpy")
 
 
-def run_record(plan: Plan, earlier: Run | None) -> dict[str, Any]:
+def run_record(plan: Plan, folder: Path, earlier: Run | None) -> dict[str, Any]:
     """The content of `run.json`. Backbones of earlier commands stay in it."""
     before = earlier.record if earlier else {}
     grids = {backbone.name: backbone.model_dump(mode="json", exclude_none=True) for backbone in plan.space.backbones}
@@ -36,7 +40,9 @@ def run_record(plan: Plan, earlier: Run | None) -> dict[str, Any]:
         "seconds": before.get("seconds", 0.0),
         "space": plan.space.model_dump(mode="json", exclude_none=True),
         **_data_record(plan.task),
+        "inputs": sorted({*before.get("inputs", ()), *(relative_path(path, folder) for path in _inputs(plan.space))}),
         "backbones": before.get("backbones", {}) | backbones,
+        "revisions": dict(plan.revisions),
         "rungs": before.get("rungs", {}) | {group.name: group.grid.rungs for group in plan.groups},
         "grid_points": plan.grid_points,
         "trials": plan.trials,
@@ -44,6 +50,11 @@ def run_record(plan: Plan, earlier: Run | None) -> dict[str, Any]:
         "automatic": before.get("automatic"),
         "versions": {"python": platform.python_version(), **{name: _version(name) for name in _LIBRARIES}},
     }
+
+
+def _inputs(space: Space) -> list[Path]:
+    models = [user_path(each.name) for listed in (space.backbones, space.probes or ()) for each in listed]
+    return [*input_paths(space.data), *(path for path in models if path.is_dir())]
 
 
 def _version(name: str) -> str | None:
@@ -101,7 +112,7 @@ def check_same_task(run: Run, space: Space, task: Task) -> None:
 
 def check_same_backbones(run: Run, plan: Plan) -> None:
     differences = []
-    for name, now in run_record(plan, None)["backbones"].items():
+    for name, now in run_record(plan, run.folder, None)["backbones"].items():
         before = run.record["backbones"].get(name)
         if before is None:
             continue

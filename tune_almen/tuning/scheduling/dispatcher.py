@@ -219,7 +219,8 @@ class Dispatcher:
     def _must_complete(self, trial: Trial) -> bool:
         """A group must end with a fully trained candidate, even if its other trials stayed at chance or diverged."""
         group = self._groups[trial.group]
-        if self.queue.unsampled(group) or any(other.status == "completed" for other in self.queue.of(group)):
+        has_completed = any(other.status == "completed" for other in self.queue.of(group))
+        if self.queue.unsampled(group) or (has_completed and self._has_member(group)):
             return False
         return all(other.ended for other in self.queue.planned(group) if other is not trial)
 

@@ -25,7 +25,7 @@ class TrialQueue:
         for trial in recorded:
             self._by_group[trial.group].append(trial)
             if retry and trial.status == "failed" and trial.group in names:
-                trial.status, trial.reason, trial.step, trial.evaluations = "pending", "", 0, []
+                trial.start_over()
         self._planned = {group.name: self._plan_trials(group) for group in groups}
 
     def _plan_trials(self, group: Group) -> list[Trial]:

@@ -1,0 +1,63 @@
+"""The model card's code, which gives what `predict` gives with transformers alone."""
+
+import re
+from collections.abc import Iterator
+
+from ensemble.fitting.record import Ensemble
+from ensemble.kinds import calibration_of, ensemble_kind
+from ensemble.members.base import PlainCheckpoint, StoredModel
+from ensemble.methods.combiners import combiner_named
+from ensemble.methods.sample import Merge, count_votes, largest_probability, sum_logits, sum_probabilities
+
+_MERGES: dict[Merge, str] = {
+    sum_logits: "weights @ each",
+    sum_probabilities: "(weights @ each.softmax(-1)).log()",
+    largest_probability: "each.log_softmax(-1).amax(0)",
+    count_votes: "(each.argmax(-1).bincount(minlength=each.shape[1]) + each.softmax(-1).mean(0) / 2).log()",
+}
+
+
+def plain_example(ensemble: Ensemble, models: dict[str, StoredModel]) -> Iterator[str]:
+    """The card's paragraphs. Where the whole ensemble needs this package, they show one member, and say so."""
+    task, kind = ensemble.task, ensemble_kind(ensemble.task)
+    plain = {name: found for name, model in models.items() if (found := model.plain_checkpoint())}
+    if not plain:
+        return
+    merge = _MERGES.get(combiner_named(ensemble.chosen).merge)
+    if merge and all(name in plain and model.task.labels == task.labels for name, model in models.items()):
+        weights = [ensemble.result.weights[name] for name in plain]
+        answer = kind.example_answer(task, calibration_of(ensemble))
+        ending = f"weights = torch.tensor({weights!r})\nlogits = {merge}\n{answer}"
+        yield "## In plain transformers"
+        yield "Run in this folder, this answers as `predict` does, for a row within the max length."
+    else:
+        plain, ending = dict([next(iter(plain.items()))]), "logits = each[0]"
+        yield "## One member in plain transformers"
+        yield (
+            "Run in this folder, this gives one member's logits. They are **not calibrated, and not the ensemble's**, "
+            "whose other members need `tune-almen predict`."
+        )
+    if any(each.cleaning != "none" for each in plain.values()):
+        yield "It leaves out the cleaning in the table above, so it holds only for texts that this leaves alone."
+    code = f"{_scoring(kind.example_row(task), list(plain.values()))}\n{ending}"
+    fence = "`" * max(3, 1 + max(map(len, re.findall("`+", code)), default=0))  # A label may hold backticks.
+    yield f"{fence}python\n{code}\n{fence}"
+
+
+def _scoring(sequences: list[dict[str, str]], members: list[PlainCheckpoint]) -> str:
+    listed = "".join(f"    {each[:3]!r},\n" for each in members)
+    return f"""\
+import torch
+from transformers import AutoModelForSequenceClassification, AutoTokenizer
+
+row = {sequences!r}
+members = [  # The folder, the max length and the template.
+{listed}]
+each = []
+for folder, max_length, template in members:
+    tokenizer = AutoTokenizer.from_pretrained(folder)
+    model = AutoModelForSequenceClassification.from_pretrained(folder).requires_grad_(False)
+    texts = [[template.format(**parts)] if template else parts.values() for parts in row]
+    inputs = [tokenizer(*text, truncation=True, max_length=max_length, return_tensors="pt") for text in texts]
+    each.append(torch.cat([model(**one).logits[0] for one in inputs]))
+each = torch.stack(each)"""
