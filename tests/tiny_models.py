@@ -68,7 +68,8 @@ _DECODER = {"pad_token_id": None, "eos_token_id": 3, "bos_token_id": 2}
 _LLAMA = _DECODER | {"num_key_value_heads": 2, "head_dim": 16}
 OTHER_FAMILIES = {
     **{family: {} for family in ("distilbert", "mpnet", "ernie", "megatron-bert", "roformer", "fnet", "convbert")},
-    **dict.fromkeys(("llama", "mistral", "qwen2", "qwen3", "gemma2"), _LLAMA),
+    **dict.fromkeys(("llama", "mistral", "qwen3", "gemma2"), _LLAMA),
+    "qwen2": _LLAMA | {"vocab_size": len(_VOCABULARY) + 1},
     **dict.fromkeys(("gpt2", "gpt_neox", "bloom"), _DECODER),
     **dict.fromkeys(("bart", "mbart"), _SEQUENCE_TO_SEQUENCE | _BART),
     **dict.fromkeys(("t5", "mt5"), _SEQUENCE_TO_SEQUENCE | _T5),

@@ -162,3 +162,13 @@ def hub_failure(error: BaseException, name: str) -> str | None:
             f"{first_cause(error)} Check the network and any proxy, {elsewhere}."
         )
     return None
+
+
+def data_set_failure(error: Exception, name: str) -> str | None:
+    """`datasets` keeps only the name of some errors, so the Hub is then asked once more."""
+    if errors.LocalEntryNotFoundError.__name__ in str(error):
+        try:
+            huggingface_hub.get_hf_file_metadata(huggingface_hub.hf_hub_url(name, "README.md", repo_type="dataset"))
+        except Exception as again:  # The client and its HTTP library share no base class.
+            return hub_failure(again, name)
+    return hub_failure(error, name)

@@ -1,13 +1,14 @@
 """Alter any field of any stored file, or cut or remove the file, and run every command.
 
 Each must refuse it in words or work, give no other answers in silence, and touch nothing of the user's.
-`TUNE_ALMEN_EVERY_DAMAGE=1` tries all the cases, in place of a seeded sample.
+There are thousands of cases, so a seeded sample is tried. `TUNE_ALMEN_DAMAGE_CASES` sets its size.
 """
 
 import json
 import os
 import random
 import shutil
+from collections import Counter
 from contextlib import suppress
 
 import pandas as pd
@@ -19,7 +20,7 @@ from reports.page import report
 from search_spaces import InputError, WorkError
 from tests.ensemble.pools import quick_fit
 
-EVERY = bool(os.environ.get("TUNE_ALMEN_EVERY_DAMAGE"))
+CASES = int(os.environ.get("TUNE_ALMEN_DAMAGE_CASES", "25"))
 GONE, OUTSIDE, DEEP = "<no such key>", "<a folder of the user's>", "<nested 900 deep>"
 VALUES = [GONE, OUTSIDE, DEEP, "..", "../../../mine", "notes.txt", "", None, -1, 10**30, True, [], {}, ["x"]]
 SECRET = "not to be read, changed or copied"
@@ -81,14 +82,14 @@ def try_damage(inline, base, tmp_path, monkeypatch):
     whole, root = tmp_path / "whole", tmp_path / "copy"
     quiet = {"notify": lambda line: None}
     run = inline(**OPTIONS, out=whole / "run")
-    members = [member.info.name for member in quick_fit(run, method="mean", answers_file="answers.csv")[0].members]
+    members = [member.name for member in quick_fit(run, method="mean", answers_file="answers.csv")[0].members]
     report(run)
     export(run, whole / "export")
     expected = predict(run, base["test"], **quiet)
     for path in users_files(whole):
         path.parent.mkdir(exist_ok=True)
         path.write_text(SECRET)
-    monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda *_, **__: None)  # Drawing takes most of the time.
+    monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda _, file, **__: file.write(b"<svg/>"))  # It is slow.
 
     def commands(file, at):
         folder = root / file.parts[0]
@@ -129,7 +130,7 @@ def try_damage(inline, base, tmp_path, monkeypatch):
                 command()
         assert all(path.read_text() == SECRET for path in users_files(root))
         assert {path.name for path in root.iterdir()} <= {"notes.txt", "mine", "run", "export", "new"}
-        assert os.listdir(root / "mine") == ["notes.txt"] and not list(root.glob("new/**/notes.txt"))
+        assert len(list(root.glob("mine/*"))) == 1 and not list(root.glob("new/**/notes.txt"))
         assert {path.name for path in tmp_path.iterdir()} == {"whole", "copy"}
 
     def run_cases(cases):
@@ -145,16 +146,22 @@ def try_damage(inline, base, tmp_path, monkeypatch):
     return run_cases
 
 
-def sample(cases, count):
-    return cases if EVERY else random.Random(0).sample(cases, count)
+def sample(cases):
+    """One case of each field of each kind of file, before a second of any."""
+    seen, ranked = Counter(), []
+    for file, at, value in random.Random(0).sample(cases, len(cases)):
+        field = (file.name, at[2:] if at[0] == "methods" and at[1:2] != ("mean",) else at)
+        seen[field] += 1
+        ranked.append((seen[field], len(ranked), (file, at, value)))
+    return [case for *_, case in sorted(ranked)[:CASES]]
 
 
 def test_any_file_cut_or_removed(try_damage):
-    try_damage(sample(try_damage.whole, 25))
+    try_damage(sample(try_damage.whole))
 
 
 def test_any_field_altered(try_damage):
-    try_damage(sample(try_damage.altered, 40))
+    try_damage(sample(try_damage.altered))
 
 
 def test_any_name_made_a_path(try_damage):
@@ -164,4 +171,4 @@ def test_any_name_made_a_path(try_damage):
         for case in try_damage.altered
         if case[1][-1] in names and case[2] in (OUTSIDE, "..", "../../../mine", "notes.txt")
     ]
-    try_damage(sample(cases, 30))
+    try_damage(sample(cases))

@@ -37,8 +37,13 @@ def pooling_scorer(model: PreTrainedModel, device: str, precision: str) -> Score
 
     def of_padded(inputs: dict[str, Tensor]) -> Tensor:
         states = encoder(**inputs, output_hidden_states=True).hidden_states
-        shares = (inputs["attention_mask"] / inputs["attention_mask"].sum(dim=1, keepdim=True))[..., None]
-        return torch.cat([(states[depth].float() * shares).sum(dim=1) for depth in depths], dim=1)
+        return torch.cat([_mean(states[min(depth, len(states) - 1)], inputs["attention_mask"]) for depth in depths], dim=1)
 
     pooled = packed if isinstance(forward, PackedForward) else stock
     return Scorer(pooled, len(depths) * width, place, compute_dtype(precision, place), [])
+
+
+def _mean(states: Tensor, mask: Tensor) -> Tensor:
+    if states.shape[1] < mask.shape[1]:  # Funnel pools neighbours, and so is never padded.
+        return states.float().mean(dim=1)
+    return (states[:, : mask.shape[1]].float() * (mask / mask.sum(dim=1, keepdim=True))[..., None]).sum(dim=1)

@@ -67,10 +67,10 @@ def _from_hub(name: str, revision: str | None, config: str | None, split: str | 
     try:
         return datasets.load_dataset(name, config, split=split, **({"revision": revision} if revision else {}))
     except Exception as error:  # The Hub client, its HTTP library and `datasets` share no base class.
-        from tune_almen.hub import hub_failure
+        from tune_almen.hub import data_set_failure
 
         cause = " ".join(str(error).split())[:400] or type(error).__name__
-        if failure := hub_failure(error, name):
+        if failure := data_set_failure(error, name):
             raise InputError(f"There is no file {name}, and it cannot be downloaded as a data set. {failure}") from None
         raise InputError(
             f"There is no file {name}, and no data set of that name could be loaded from the Hub ({cause}). "
