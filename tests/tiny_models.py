@@ -74,6 +74,7 @@ OTHER_FAMILIES = {
     **dict.fromkeys(("bart", "mbart"), _SEQUENCE_TO_SEQUENCE | _BART),
     **dict.fromkeys(("t5", "mt5"), _SEQUENCE_TO_SEQUENCE | _T5),
     "xlnet": {"d_head": 16, "d_inner": 64, "max_position_embeddings": None},
+    "canine": {"num_hash_buckets": LIMIT, "downsampling_rate": 2, "upsampling_kernel_size": 2},
     "xlm": {"pad_index": 0},
     "longformer": {"attention_window": 8, "max_position_embeddings": LIMIT + 1},
     "big_bird": {"attention_type": "original_full"},

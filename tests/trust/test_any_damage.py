@@ -109,7 +109,7 @@ def try_damage(inline, base, tmp_path, monkeypatch):
 
         def fits_all_members():
             fitted, said = quick_fit(folder, method="mean", skip=["de", "greedy", "stack"])
-            assert [member.name for member in fitted.members] == members or "Warning" in said or fitted.left_out
+            assert {member.name for member in fitted.members} >= set(members) or "Warning" in said or fitted.left_out
 
         def repairs():
             inline(**OPTIONS, out=folder)

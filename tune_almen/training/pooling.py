@@ -37,7 +37,9 @@ def pooling_scorer(model: PreTrainedModel, device: str, precision: str) -> Score
 
     def of_padded(inputs: dict[str, Tensor]) -> Tensor:
         states = encoder(**inputs, output_hidden_states=True).hidden_states
-        return torch.cat([_mean(states[min(depth, len(states) - 1)], inputs["attention_mask"]) for depth in depths], dim=1)
+        return torch.cat(
+            [_mean(states[min(depth, len(states) - 1)], inputs["attention_mask"]) for depth in depths], dim=1
+        )
 
     pooled = packed if isinstance(forward, PackedForward) else stock
     return Scorer(pooled, len(depths) * width, place, compute_dtype(precision, place), [])

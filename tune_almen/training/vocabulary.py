@@ -45,7 +45,10 @@ class UsedRows(torch.nn.Module):
 
 def train_used_rows_only(model: PreTrainedModel, token_ids: np.ndarray) -> None:
     """Replace the model's word embeddings, unless they are of a special kind or tied to another part."""
-    stock = model.get_input_embeddings()
+    try:
+        stock = model.get_input_embeddings()
+    except NotImplementedError:  # CANINE reads characters, and has no such table.
+        return
     if type(stock) is not torch.nn.Embedding:
         return
     names = [name for name, weight in model.named_parameters(remove_duplicate=False) if weight is stock.weight]

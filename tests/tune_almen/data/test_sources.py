@@ -72,3 +72,10 @@ def test_a_mistyped_path_never_reaches_the_hub(hub, path):
 
 def test_a_selection_of_a_dataset_keeps_its_order(splits):
     assert read_table(splits["train"].select([3, 0])).column("sentence") == ["train 3", "train 0"]
+
+
+@pytest.mark.parametrize("split", ["train[:10%]", "train[5:]+validation"])
+def test_a_hub_split_may_be_a_slice(hub, splits, split):
+    splits[split] = splits["validation"]
+    assert len(read_table(f"owner/reviews::{split}")) == len(read_table(f"owner/reviews:{split}")) == 3
+    assert hub == [("owner/reviews", None, split)] * 2
