@@ -6,7 +6,9 @@ those that it already holds are not run again. With no contender named, it only 
 
 import argparse
 import json
+import math
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -19,10 +21,13 @@ import torch
 from filelock import FileLock
 
 from benchmarks.commands import timed
-from benchmarks.quality_peers import PEERS
+from benchmarks.quality_peers import KINDS_OF, PEERS
 from benchmarks.quality_sets import SETS, QualitySet
 from reports.blocks import COLOURS, new_figure
+from tune_almen.data.spans import entities_in_tags
 from tune_almen.formatting import TextTable, counted
+from tune_almen.kinds import KINDS
+from tune_almen.kinds.multi_label import F1_OF_COUNTS, label_counts
 from tune_almen.metrics import METRICS, class_counts
 from tune_almen.training.devices import compute_dtype
 from tune_almen.tuning.planning.hardware import usable_cpus
@@ -37,11 +42,11 @@ Result = dict[str, Any]
 
 def run_ours(data: QualitySet, folder: Path, minutes: float) -> Result:
     words = [word for path in sorted(folder.glob("*.csv")) for word in (f"--{path.stem}", path)]
-    words += ["--choices", "option0", "option1"] * data.is_choice
+    words += ["--choices", "option0", "option1"] * (data.kind == "choice")
     run = folder / "run"
     search = timed("tune_almen.search", *words, "--metric", data.metric, "--time-budget", f"{minutes}m", "--out", run)
     timed("ensemble.fit", run)
-    (run / "ensemble" / "test_predictions.csv").rename(folder / "predictions.csv")
+    shutil.copy(run / "ensemble" / "test_predictions.csv", folder / "predictions.csv")
     record = json.loads((run / "ensemble" / "ensemble.json").read_text())
     weights = record["methods"][record["chosen"]]["weights"]
     return {"search_seconds": round(search), "members": [name for name, weight in weights.items() if weight]}
@@ -56,12 +61,38 @@ def run_peer(name: str, python: str, data: QualitySet, folder: Path, minutes: fl
         raise SystemExit(f"{name} ended with status {done.returncode}:\n{done.stderr[-3000:]}")
 
 
-def test_score(folder: Path, metric: str) -> float:
+def test_score(folder: Path, data: QualitySet) -> float:
+    """From the two files alone, in the same way for every contender."""
     labels = pd.read_csv(folder / "test.csv", dtype=str)["label"]
-    predictions = pd.read_csv(folder / "predictions.csv", dtype=str)["prediction"]
-    numbers, classes = pd.factorize(pd.concat([predictions, labels]), sort=True)
-    counts = class_counts(*numbers.reshape(2, len(labels)), len(classes))
-    return round(100 * float(METRICS[metric].from_counts(*counts, 1)), 2)
+    answers = pd.read_csv(folder / "predictions.csv", dtype=str)
+    return round(100 * float(_SCORERS.get(data.kind, _of_classes)(answers, labels, data.metric)), 2)
+
+
+def _of_classes(answers: pd.DataFrame, labels: pd.Series, metric: str) -> Any:
+    numbers, classes = pd.factorize(pd.concat([answers["prediction"], labels]), sort=True)
+    return METRICS[metric].from_counts(*class_counts(*numbers.reshape(2, len(labels)), len(classes)), 1)
+
+
+def _of_label_sets(answers: pd.DataFrame, labels: pd.Series, metric: str) -> Any:
+    sets = pd.concat([answers["prediction"], labels]).map(lambda cell: "|".join(json.loads(cell))).str.get_dummies()
+    return F1_OF_COUNTS[metric](*label_counts(*sets.to_numpy(bool).reshape(2, len(labels), -1)))
+
+
+def _of_entities(answers: pd.DataFrame, labels: pd.Series, metric: str) -> Any:
+    given, true = (
+        {(row, each) for row, cell in enumerate(cells) for each in entities_in_tags(json.loads(cell))}
+        for cells in (answers["tags"], labels)
+    )
+    return 2 * len(given & true) / (len(given) + len(true))
+
+
+_SCORERS = {
+    "multi-label": _of_label_sets,
+    "regression": lambda answers, labels, metric: (
+        answers["prediction"].astype(float).corr(labels.astype(float), metric)
+    ),
+    "tagging": _of_entities,
+}
 
 
 def measure(contender: str, name: str, minutes: float, data: Path, python: str, keep: Path | None) -> Result:
@@ -73,7 +104,7 @@ def measure(contender: str, name: str, minutes: float, data: Path, python: str, 
             more = run_ours(SETS[name], folder, minutes)
         else:
             run_peer(contender, python, SETS[name], folder, minutes)
-        return {"seconds": round(time.perf_counter() - began), "score": test_score(folder, SETS[name].metric), **more}
+        return {"seconds": round(time.perf_counter() - began), "score": test_score(folder, SETS[name]), **more}
 
 
 def machine() -> str:
@@ -90,23 +121,29 @@ def table(results: list[Result]) -> TextTable:
     found = {(each["contender"], each["minutes"], each["set"]): each for each in results}
     rows = []
     for contender, minutes in sorted({key[:2] for key in found}, key=lambda key: (CONTENDERS.index(key[0]), key[1])):
-        cells = {name: found.get((contender, minutes, name)) for name in SETS}
+        cells = {name: found.get((contender, minutes, name)) for name in SETS if any(key[2] == name for key in found)}
         shown = {name: f"{each['score']:.1f} ({each['seconds']} s)" if each else "-" for name, each in cells.items()}
         rows.append({"contender": f"{contender}, {minutes:g} min" if minutes else contender, **shown})
     return TextTable("Test scores, and the time of the whole process", rows)
 
 
 def plot(results: list[Result], path: Path) -> None:
-    figure = new_figure(10, 6)
-    for axes, (name, data) in zip(figure.subplots(2, 3).flat, SETS.items(), strict=True):
+    shown = {name: data for name, data in SETS.items() if any(each["set"] == name for each in results)}
+    lines = math.ceil(len(shown) / 3)
+    figure = new_figure(10, 3 * lines)
+    for axes, (name, data) in zip(figure.subplots(lines, 3).flat, shown.items(), strict=False):
         for contender, colour in zip(CONTENDERS, COLOURS, strict=False):
             own = [each for each in results if (each["contender"], each["set"]) == (contender, name)]
             points = sorted((each["seconds"] / 60, each["score"]) for each in own)
             marker = "s" if contender in UNTIMED else "o-"
             if points:
                 axes.plot(*zip(*points, strict=True), marker, color=colour, label=contender)
-        axes.set(title=name, xlabel="minutes", ylabel=f"test {METRICS[data.metric].title}", xlim=(0, None))
-    figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=len(CONTENDERS), frameon=False)
+        axes.set(
+            title=name, xlabel="minutes", ylabel=f"test {KINDS[data.kind].metrics[data.metric].title}", xlim=(0, None)
+        )
+    figure.legend(
+        *figure.axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=len(CONTENDERS), frameon=False
+    )
     figure.savefig(path, dpi=100)
 
 
@@ -127,7 +164,7 @@ def main() -> None:
 
     for contender in flags.contenders:
         for minutes in [0] if contender in UNTIMED else flags.minutes:
-            for name in flags.sets:
+            for name in (name for name in flags.sets if contender == "ours" or SETS[name].kind in KINDS_OF[contender]):
                 key = {"contender": contender, "set": name, "minutes": minutes, "machine": machine()}
                 if not any(key.items() <= each.items() for each in stored(flags.results)):
                     line = json.dumps(

@@ -1,5 +1,6 @@
 """The public sets of `benchmarks.quality`, each written as plain CSV files that every contender can read."""
 
+import json
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,6 +9,7 @@ import pandas as pd
 
 from search_spaces.schema import Data
 from tune_almen.data.loading import load_task
+from tune_almen.data.tables import read_table
 
 Splits = dict[str, pd.DataFrame]
 
@@ -17,7 +19,7 @@ class QualitySet:
     read: Callable[[Path], Splits]
     """From the folder of all the data. The last column is `label`."""
     metric: str = "accuracy"
-    is_choice: bool = False
+    kind: str = "classification"
 
     def write(self, data: Path, folder: Path) -> None:
         folder.mkdir(parents=True)
@@ -69,11 +71,41 @@ def _counterfactual(data: Path) -> Splits:
     return {name: _table(folder / f"subtask1_{name}.csv", columns) for name in ("train", "test")}
 
 
+def _goemotions(data: Path) -> Splits:
+    def rows(name: str) -> pd.DataFrame:
+        lines = (data / "goemotions" / f"{name}.tsv").read_text(encoding="utf-8").removesuffix("\n").split("\n")
+        cells = (line.split("\t") for line in lines)
+        return pd.DataFrame(
+            [(text, json.dumps(labels.split(","))) for text, labels, _ in cells], columns=["text", "label"]
+        )
+
+    return {name: rows(name) for name in ("train", "dev", "test")}
+
+
+def _stsb(data: Path) -> Splits:
+    columns = ["sentence1", "sentence2", "label"]
+    return {
+        name: pd.read_csv(data / "stsb" / f"stsb-en-{name}.csv", names=columns) for name in ("train", "dev", "test")
+    }
+
+
+def _wnut(data: Path) -> Splits:
+    names = {"train": "wnut17train.conll", "dev": "emerging.dev.conll", "test": "emerging.test.annotated"}
+    tables = {split: read_table(data / "wnut17" / name) for split, name in names.items()}
+    return {
+        split: pd.DataFrame({"tokens": each.column("tokens"), "label": each.column("tags")})
+        for split, each in tables.items()
+    }
+
+
 SETS = {
     "banking77": QualitySet(_banking),
     "banking77-ten": QualitySet(_banking_ten),
     "irony": QualitySet(_irony, "f1"),
     "sick": QualitySet(_sick),
-    "comve-a": QualitySet(_comve, is_choice=True),
+    "comve-a": QualitySet(_comve, kind="choice"),
     "counterfactual": QualitySet(_counterfactual, "f1"),
+    "goemotions": QualitySet(_goemotions, "macro-f1", "multi-label"),
+    "stsb": QualitySet(_stsb, "spearman", "regression"),
+    "wnut17": QualitySet(_wnut, "entity-f1", "tagging"),
 }

@@ -12,6 +12,8 @@ from tune_almen.store.ensembles import AnsweredRows, EnsembleFolder
 from tune_almen.store.run import Run
 from tune_almen.store.trials import Trial
 
+_LONGEST_TEXT = 400
+
 
 class AnswersShown(NamedTuple):
     """An ensemble's answers on the split that the report examines: "test", or "dev" if there are no test labels."""
@@ -29,6 +31,15 @@ class AnswersShown(NamedTuple):
     @property
     def predictions(self) -> Array:
         return self.answered.methods[self.ensemble.chosen]
+
+    def text(self, row_id: str) -> str:
+        """A row's texts and options, short enough for a table."""
+        if self.texts is None or row_id not in self.texts.ids:
+            return "-"
+        row = self.texts.ids.index(row_id)
+        options = zip(self.ensemble.task.labels, self.texts.choices[row] if self.texts.choices else (), strict=False)
+        parts = [*self.texts.texts[row], *(f"{name}: {option}" for name, option in options)]
+        return "\n".join(part if len(part) <= _LONGEST_TEXT else f"{part[:_LONGEST_TEXT]}…" for part in parts)
 
 
 @dataclass(frozen=True, eq=False)

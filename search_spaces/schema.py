@@ -47,8 +47,8 @@ class Grid(Section):
     """How the texts are cleaned: `none`, `all`, or steps joined by `+`."""
     template: Values[str] | None = grid_setting("--template", metavar="TEXT", default_text="the task's own")
     """A text into which each row is filled, with `{text}`, `{text_pair}`, `{context}` or `{option}`."""
-    loss: Values[str] | None = grid_setting("--loss", default_text="cross-entropy", older="cross-entropy")
-    """The name of the loss that training minimises."""
+    loss: Values[str] | None = grid_setting("--loss", default_text="by the kind of task", older="cross-entropy")
+    """The loss that training minimises. Only regression has a choice: `squared-error` or `huber`."""
     head: Values[Literal["fresh", "probe"]] | None = grid_setting("--head", "fresh", older="fresh")
     """The output layer starts `fresh`, from random weights, or from a `probe` that is fitted to the frozen encoder."""
     steps: v.One[Count] | None = grid_setting(None)
@@ -121,8 +121,15 @@ class Data(Section):
     """The column of the text, or the two columns of a pair. In multiple choice, the context."""
     choices: v.Several[Text] | None = setting("--choices", metavar="COL")
     """The columns of the options in multiple choice, or one column that holds lists of them."""
-    label: Text | None = setting("--label", metavar="COL")
-    """The column of the class, or of the right option. As in `--text`, a dotted path reaches a nested field."""
+    label: v.OneOrSeveral | None = setting("--label", metavar="COL")
+    """The column of the labels, or several columns of 0 and 1, one for each label.
+    As in `--text`, a dotted path reaches a nested field."""
+    kind: str | None = setting("--kind", default_text="by the labels")
+    """The kind of task: `classification`, `multiple-choice`, `multi-label`, `regression` or `tagging`."""
+    label_separator: Annotated[str, Field(min_length=1)] | None = setting(
+        "--label-separator", metavar="TEXT", default_text="detected"
+    )
+    """What stands between the labels of a row that has several."""
     drop_labels: v.Distinct[Text] = setting("--drop-labels", (), "LABEL")
     """Leave out the rows with these labels, such as `-1`. An empty one stands for rows without a label."""
     keep_labels: v.Distinct[Text] = setting("--keep-labels", (), "LABEL")
@@ -152,6 +159,10 @@ class Data(Section):
     """Score random subsets of dev and test, of at most this many rows each."""
     seed: Annotated[int, Field(ge=0)] = setting("--data-seed", 0)
     """The seed that picks the held-out rows and the subsets."""
+
+    @property
+    def label_columns(self) -> tuple[str, ...]:
+        return (self.label,) if isinstance(self.label, str) else self.label or ()
 
 
 class Training(Section):
@@ -235,7 +246,8 @@ class Space(Section):
     task: str | None = setting("--task")
     """A built-in task: `demo`, `comve-a`, `comve-b` or `counterfactual`. Leave it out for your own files."""
     metric: str | None = setting("--metric", default_text="by the labels")
-    """What the search optimises: `accuracy`, `f1`, `macro-f1`, `mcc`, `roc-auc` or `log-loss`."""
+    """What the search optimises: for classes `accuracy`, `f1`, `macro-f1`, `mcc`, `roc-auc` or `log-loss`; for several
+    labels `micro-f1`, `macro-f1` or `map`; for numbers `rmse`, `mae`, `pearson` or `spearman`; for tags `entity-f1`."""
     backbones: v.Several[Backbone] = setting("--backbones", (), "MODEL", default_text="chosen by the search")
     """The pretrained encoders to fine-tune, as folders or Hub names. `NAME@REVISION` picks a branch, tag or commit."""
     candidates: v.Distinct[Text] = setting("--candidates", (), "MODEL", default_text="a built-in shortlist")

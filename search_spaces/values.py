@@ -68,6 +68,11 @@ One = Annotated[Values[T], Field(max_length=1)]
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
 Several = Annotated[tuple[T, ...], BeforeValidator(_as_list)]
 Distinct = Annotated[Several[T], AfterValidator(_without_repeats)]
+OneOrSeveral = Annotated[
+    Annotated[Text, Tag("one")] | Annotated[Several[Text], Field(min_length=2), Tag("several")],
+    Discriminator(lambda value: "several" if isinstance(value, list | tuple) else "one"),
+    BeforeValidator(lambda value: value[0] if isinstance(value, list | tuple) and len(value) == 1 else value),
+]
 Cleaning = Annotated[str, AfterValidator(_canonical_cleaning)]
 Positive = Annotated[float, Field(gt=0)]
 NonNegative = Annotated[float, Field(ge=0)]

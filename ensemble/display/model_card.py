@@ -3,14 +3,16 @@
 from ensemble.display.plain_example import plain_example
 from ensemble.display.summary import methods_table, verdict
 from ensemble.fitting.record import UNFINISHED, Ensemble
-from ensemble.kinds import ensemble_kind
+from ensemble.kinds import calibration_of, ensemble_kind
 from ensemble.members.base import StoredModel
 from tune_almen.formatting import TextTable, markdown_text
+from tune_almen.kinds import kind_of
 
 
 def model_card(ensemble: Ensemble, models: dict[str, StoredModel]) -> str:
     task, result = ensemble.task, ensemble.result
     job, columns = ensemble_kind(task).job, ", ".join((*task.text_columns, *task.choice_columns))
+    labels = ", ".join(kind_of(task).shown_labels(task))
     subset = " The test rows are a subset of the test set." if ensemble.test_is_subset else ""
     rows = " and ".join(f"{count:,} {split}" for split, count in ensemble.rows.items())
     members = [
@@ -18,7 +20,7 @@ def model_card(ensemble: Ensemble, models: dict[str, StoredModel]) -> str:
     ]
     sections = [
         f"# An ensemble for the task {markdown_text(task.name)}",
-        markdown_text(f"Made with tune-almen. It {job} ({', '.join(task.labels)}), from the columns {columns}."),
+        markdown_text(f"Made with tune-almen. It {job} ({labels}), from the columns {columns}."),
         "```sh\ntune-almen predict THIS_FOLDER new.csv --out predictions.csv\n```",
         "## Results",
         *[f"**Caution:** {UNFINISHED}"] * ensemble.is_of_unfinished_search,
@@ -27,9 +29,7 @@ def model_card(ensemble: Ensemble, models: dict[str, StoredModel]) -> str:
         methods_table(ensemble).markdown(),
         "## Members",
         TextTable("", members).markdown(),
-        f"The combined logits are divided by {result.temperature:.4g}"
-        + (f", and {result.bias:.4g} is added to the positive class's," if result.bias else "")
-        + " to give calibrated probabilities. `ensemble.json` has the exact figures.",
+        f"{ensemble_kind(task).describe_calibration(calibration_of(ensemble))} `ensemble.json` has the exact figures.",
         *plain_example(ensemble, models),
         "## Limits",
         "The scores hold for text like the dev and test rows. The members inherit the biases and the licences of their "

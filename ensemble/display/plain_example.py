@@ -7,14 +7,6 @@ from ensemble.fitting.record import Ensemble
 from ensemble.kinds import calibration_of, ensemble_kind
 from ensemble.members.base import PlainCheckpoint, StoredModel
 from ensemble.methods.combiners import combiner_named
-from ensemble.methods.sample import Merge, count_votes, largest_probability, sum_logits, sum_probabilities
-
-_MERGES: dict[Merge, str] = {
-    sum_logits: "weights @ each",
-    sum_probabilities: "(weights @ each.softmax(-1)).log()",
-    largest_probability: "each.log_softmax(-1).amax(0)",
-    count_votes: "(each.argmax(-1).bincount(minlength=each.shape[1]) + each.softmax(-1).mean(0) / 2).log()",
-}
 
 
 def plain_example(ensemble: Ensemble, models: dict[str, StoredModel]) -> Iterator[str]:
@@ -23,7 +15,7 @@ def plain_example(ensemble: Ensemble, models: dict[str, StoredModel]) -> Iterato
     plain = {name: found for name, model in models.items() if (found := model.plain_checkpoint())}
     if not plain:
         return
-    merge = _MERGES.get(combiner_named(ensemble.chosen).merge)
+    merge = kind.example_merges.get(combiner_named(ensemble.chosen).merge)
     if merge and all(name in plain and model.task.labels == task.labels for name, model in models.items()):
         weights = [ensemble.result.weights[name] for name in plain]
         answer = kind.example_answer(task, calibration_of(ensemble))
@@ -34,12 +26,13 @@ def plain_example(ensemble: Ensemble, models: dict[str, StoredModel]) -> Iterato
         plain, ending = dict([next(iter(plain.items()))]), "logits = each[0]"
         yield "## One member in plain transformers"
         yield (
-            "Run in this folder, this gives one member's logits. They are **not calibrated, and not the ensemble's**, "
-            "whose other members need `tune-almen predict`."
+            "Run in this folder, this gives one member's answers. They are **not calibrated, and not the ensemble's**, "
+            "for which there is `tune-almen predict`."
         )
     if any(each.cleaning != "none" for each in plain.values()):
         yield "It leaves out the cleaning in the table above, so it holds only for texts that this leaves alone."
-    code = f"{_scoring(kind.example_row(task), list(plain.values()))}\n{ending}"
+    members = list(plain.values())
+    code = kind.example_of_one_member(members[0].folder) or f"{_scoring(kind.example_row(task), members)}\n{ending}"
     fence = "`" * max(3, 1 + max(map(len, re.findall("`+", code)), default=0))  # A label may hold backticks.
     yield f"{fence}python\n{code}\n{fence}"
 

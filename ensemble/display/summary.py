@@ -1,7 +1,7 @@
 """An ensemble's results as tables and sentences, for the terminal and the model card."""
 
 from ensemble.fitting.record import Ensemble, Figures, Scores
-from ensemble.kinds import objective_of
+from ensemble.kinds import calibration_of, ensemble_kind, objective_of
 from ensemble.methods.combiners import COMBINERS
 from tune_almen.formatting import TextTable, counted, show_setting, show_value
 from tune_almen.kinds import metric_of
@@ -17,7 +17,9 @@ def _precision_recall_f1(figures: Figures) -> str:
 def _score_cells(ensemble: Ensemble, scores: Scores) -> dict[str, str]:
     objective = objective_of(ensemble.task)
     show = objective.metric.show
-    tuning_counts = objective.fits_threshold or not objective.metric.higher_is_better
+    tuning_counts = (
+        objective.fits_threshold or not objective.metric.higher_is_better or objective.calibration.moves_answers
+    )
     return {
         "dev": show(scores.dev),
         "cv": show(scores.cv),
@@ -123,6 +125,8 @@ def verdict(ensemble: Ensemble) -> list[str]:
     if result.test_interval is not None:
         low, high = map(metric.show, result.test_interval)
         lines.append(f"Test {metric.title}: {metric.show(result.test)}, 95% interval {low} to {high}.")
+    where = "in cross-validation" if result.test is None else "on test"
+    lines += ensemble_kind(ensemble.task).remarks(ensemble.task, calibration_of(ensemble), ensemble.other_scores, where)
     if ensemble.gain is not None and [member.name for member in ensemble.needed] != [ensemble.gain.over]:
         gain = ensemble.gain
         difference, low, high = map(metric.show_difference, (gain.difference, *gain.interval))

@@ -8,12 +8,18 @@ from tune_almen.metrics import Array
 
 CELLS_AT_ONCE = 2_000_000
 Z = 1.96
+_LEAST_DRAWS, _MOST_CELLS = 100, 10**9
+"""Where draws are dear, there are fewer different ones."""
 
 
 def resampled_scores(candidates: list[Answers], labels: Array, objective: Objective, draws: int, seed: int) -> Array:
     """Candidates by draws."""
     rows, classes = candidates[0].log_probabilities.shape
     random = np.random.default_rng(seed)
+    if own := objective.resampler(candidates, labels):
+        affordable = min(draws, max(_LEAST_DRAWS, _MOST_CELLS // max(1, own.cells)))
+        drawn = (np.bincount(random.integers(own.rows, size=own.rows), minlength=own.rows) for _ in range(affordable))
+        return np.array(list(map(own.scores, drawn)))[np.arange(draws) % affordable].T
     if objective.metric.from_counts is None:
         stack = np.array([answers.log_probabilities.T for answers in candidates])
         picks = (random.integers(rows, size=rows) for _ in range(draws))

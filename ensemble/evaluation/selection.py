@@ -59,6 +59,15 @@ def stratified_folds(labels: Array, folds: int, random: np.random.Generator) -> 
         yield np.flatnonzero(fold_of != fold), np.flatnonzero(fold_of == fold)
 
 
+def _folds(dev: Sample, folds: int, random: np.random.Generator) -> Iterator[tuple[Array, Array]]:
+    """The same for the lines of logits, of which a row may have several."""
+    rows = dev.objective.rows_of_lines(dev.logits[0])
+    strata = dev.objective.strata(dev.labels)[np.unique(rows, return_index=True)[1]]
+    for _, unseen in stratified_folds(strata, folds, random):
+        is_unseen = np.isin(rows, unseen)
+        yield np.flatnonzero(~is_unseen), np.flatnonzero(is_unseen)
+
+
 def cross_validate(
     dev: Sample, fit_rules: Callable[[Sample], list[Rule]], settings: Settings, notify: Notify = lambda message: None
 ) -> list[Validated]:
@@ -67,14 +76,17 @@ def cross_validate(
     rules = fit_rules(dev)
     progress.advance()
     predictions = np.empty((len(rules), settings.repeats, *dev.labels.shape), dev.labels.dtype)
-    losses = np.empty(predictions.shape)
+    losses = np.empty(predictions.shape[:3])
     # With many classes these would take most of the memory, and a metric that counts answers never reads them.
-    keeps_all = not (isinstance(dev, ManyClasses) and dev.objective.metric.from_counts)
-    shape = (len(rules), settings.repeats, *dev.logits.shape[1:])
-    log_probabilities = np.empty(shape) if keeps_all else np.broadcast_to(np.nan, shape)
+    keeps_all = dev.objective.reads_probabilities and not (
+        isinstance(dev, ManyClasses) and dev.objective.metric.from_counts
+    )
+    example = rules[0].answers(dev.logits[:, :1]).log_probabilities
+    shape = (*losses.shape, example.shape[1])
+    log_probabilities = np.empty(shape, example.dtype) if keeps_all else np.broadcast_to(np.nan, shape)
     random = np.random.default_rng(settings.seed)
     for repeat in range(settings.repeats):
-        for seen, unseen in stratified_folds(dev.objective.strata(dev.labels), settings.folds, random):
+        for seen, unseen in _folds(dev, settings.folds, random):
             logits = dev.logits.take(unseen, axis=1)
             for index, rule in enumerate(fit_rules(dev.rows(seen))):
                 answers = rule.answers(logits)

@@ -19,6 +19,7 @@ from search_spaces.errors import InputError
 from search_spaces.paths import Place, user_path
 from tune_almen.command import Notify, say
 from tune_almen.data.task import Split
+from tune_almen.kinds import kind_of
 from tune_almen.store.ensembles import EnsembleFolder
 from tune_almen.store.paths import check_no_links, relative_path
 from tune_almen.store.run import Run
@@ -36,6 +37,7 @@ def fit(
     dev_labels: Any = None,
     test_labels: Any = None,
     label: str | None = None,
+    kind: str | None = None,
     classes: Sequence[str] | None = None,
     answers_file: str | None = None,
     encoding: str | None = None,
@@ -55,7 +57,7 @@ def fit(
     opened = [Run.open(run) for run in runs]
     sources = {str(name): each if isinstance(each, tuple | list) else [each] for name, each in (members or {}).items()}
     text_format = {"encoding": encoding, "separator": separator}
-    files = ExternalFiles(sources, dev_labels, test_labels, label, classes, answers_file, text_format)
+    files = ExternalFiles(sources, dev_labels, test_labels, label, classes, answers_file, text_format, kind)
     if out is None and not opened and files.members:
         raise InputError("Without a run there is no place for the results. Give --out a folder.")
     # Taken first, so that a member which a live search replaces during the fit shows the ensemble as stale.
@@ -69,13 +71,14 @@ def fit(
         if not run.finished:
             notify(f"The search in {run.folder} has not finished. Fit again when it has.")
 
-    kind = ensemble_kind(pool.task)
-    offered = tuple(each for each in settings.combiners if each.name in kind.methods)
+    own = ensemble_kind(pool.task)
+    row_ids = kind_of(pool.task).row_ids
+    offered = tuple(each for each in settings.combiners if each.name in own.methods)
     if not offered or (forced and forced not in offered):
-        raise InputError(f"This kind of task has only the methods {', '.join(kind.methods)}. Leave one of them in.")
-    settings = replace(settings, combiners=offered, folds=min(folds, len(pool.dev.ids)))
+        raise InputError(f"This kind of task has only the methods {', '.join(own.methods)}. Leave one of them in.")
+    settings = replace(settings, combiners=offered, folds=min(folds, len(row_ids(pool.dev.ids))))
     assert pool.dev.labels is not None
-    dev = Sample(pool.dev.values, pool.dev.labels, kind.objective(pool.task))
+    dev = Sample(pool.dev.values, pool.dev.labels, own.objective(pool.task))
     fitted = Fitted(with_shortcuts(dev), separate_groups(pool), settings, notify)
     chosen = fitted.choice.method if forced is None else forced.name
     results = Results(pool, fitted, seed)
@@ -87,11 +90,12 @@ def fit(
         left_out=pool.left_out,
         selection=Selection(forced=forced is not None, **vars(fitted.choice), **vars(settings)),
         expected_interval=results.expected_interval(chosen),
+        other_scores=results.other_scores(chosen),
         gain=results.gain(chosen),
         sizes=results.sizes(),
         separate=results.separate(),
         task=pool.task,
-        rows={split: len(rows.ids) for split, rows in pool.splits.items()},
+        rows={split: len(row_ids(rows.ids)) for split, rows in pool.splits.items()},
         test_is_subset=pool.test is not None and any(run.is_subset("test") for run in opened),
         search_finished=all(run.finished for run in opened),
         runs=[
@@ -103,7 +107,7 @@ def fit(
     predictions = None
     if test := pool.test:
         answers = fitted.methods[chosen].rule.answers(test.values)
-        predictions = kind.columns(pool.task, test.ids, answers, _test_rows(opened, test.ids))
+        predictions = own.columns(pool.task, test.ids, answers, _test_rows(opened, row_ids(test.ids)))
     answered = {split: results.answered(rows, chosen) for split, rows in pool.splits.items()}
     folder.write(ensemble.model_dump(mode="json"), answered, predictions)
     if ensemble.test_is_subset and pool.task.answers_file:

@@ -83,6 +83,8 @@ class MethodResult(Scores):
     temperature: Annotated[float, Field(gt=0)]
     bias: float
     cutoff: float
+    details: tuple[float, ...] = ()
+    """Each label's threshold in log-odds, or what to add to a number for the ends of its interval."""
     threshold: float | None
     """The calibrated probability above which the answer is the positive class, if one was fitted."""
 
@@ -148,6 +150,8 @@ class Ensemble(Frozen):
     expected_interval: tuple[float, float] | None = None
     """Around the chosen method's cross-validated score: where its score on test, or else on new rows, should fall 95%
     of the time. It needs no test labels. Older ensembles lack it."""
+    other_scores: dict[str, float] = {}
+    """The chosen method's, by metric: on test, or else in cross-validation. Classes and options have none."""
     gain: Gain | None
     sizes: list[Size]
     separate: list[Separate]

@@ -9,10 +9,12 @@ from ensemble.evaluation.selection import Settings, Validated, choose, cross_val
 from ensemble.fitting.record import Figures, Gain, MemberResult, MethodResult, Scores, Separate, Size
 from ensemble.kinds import ensemble_kind, objective_of
 from ensemble.members.pool import Pool
+from ensemble.methods.calibration import Answers
 from ensemble.methods.combiners import BEST, MAX, STACK, Rule
 from ensemble.methods.sample import Sample
 from ensemble.methods.stacking import Stack
 from tune_almen.command import Notify
+from tune_almen.kinds import kind_of
 from tune_almen.metrics import Array, precision_recall_f1
 from tune_almen.store.ensembles import AnsweredRows
 from tune_almen.store.members import Logits
@@ -127,7 +129,22 @@ class Results:
         assert dev.labels is not None
         draws = resampled_scores(validated.held_out, dev.labels, self._objective, 200, self._seed).mean(axis=0)
         is_share = self._objective.metric.higher_is_better and 0 <= draws.min() <= draws.max() <= 1
-        return expected_interval(validated.score, draws, len(dev.ids), len(test.ids) if test else None, is_share)
+        row_ids = kind_of(self._pool.task).row_ids
+        return expected_interval(
+            validated.score, draws, len(row_ids(dev.ids)), len(row_ids(test.ids)) if test else None, is_share
+        )
+
+    def other_scores(self, chosen: str) -> dict[str, float]:
+        """On test, or else in cross-validation."""
+        dev, test, validated = self._pool.dev, self._pool.test, self._fitted.methods[chosen]
+        kind, task = ensemble_kind(self._pool.task), self._pool.task
+        if test is not None and test.labels is not None:
+            return kind.other_scores(task, validated.rule.answers(test.values), test.labels)
+        assert dev.labels is not None
+        held_out = validated.held_out[0]
+        if not self._objective.reads_probabilities:
+            held_out = Answers(held_out.predictions, validated.rule.answers(dev.values).log_probabilities)
+        return kind.other_scores(task, held_out, dev.labels)
 
     def gain(self, chosen: str) -> Gain | None:
         best = self._fitted.order[0]

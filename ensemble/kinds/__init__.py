@@ -3,11 +3,22 @@
 from ensemble.fitting.record import Ensemble
 from ensemble.kinds.base import EnsembleKind
 from ensemble.kinds.classification import Classification
+from ensemble.kinds.multi_label import MultiLabel
 from ensemble.kinds.multiple_choice import MultipleChoice
+from ensemble.kinds.regression import Regression
+from ensemble.kinds.tagging import Tagging
 from ensemble.methods.calibration import Calibration, Objective
 from tune_almen.data.task import TaskInfo
+from tune_almen.store.ensembles import EnsembleFolder
+from tune_almen.store.records import DamageError
 
-KINDS: dict[str, EnsembleKind] = {"classification": Classification(), "choice": MultipleChoice()}
+KINDS: dict[str, EnsembleKind] = {
+    "classification": Classification(),
+    "choice": MultipleChoice(),
+    "multi-label": MultiLabel(),
+    "regression": Regression(),
+    "tagging": Tagging(),
+}
 
 
 def ensemble_kind(task: TaskInfo) -> EnsembleKind:
@@ -20,4 +31,9 @@ def objective_of(task: TaskInfo) -> Objective:
 
 def calibration_of(ensemble: Ensemble) -> Calibration:
     result, objective = ensemble.result, objective_of(ensemble.task)
-    return objective.calibration(result.temperature, objective.shifted_class, result.bias, result.cutoff)
+    if len(result.details) != ensemble_kind(ensemble.task).detail_count(ensemble.task):
+        folder = EnsembleFolder(ensemble.folder)
+        raise DamageError(folder.record_file, f"the details of {ensemble.chosen} do not fit its task", folder.mend)
+    return objective.calibration(
+        result.temperature, objective.shifted_class, result.bias, result.cutoff, result.details
+    )

@@ -1,19 +1,28 @@
 """What a kind of task defines for ensembles."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from ensemble.members.external.member_files import read_member_file
+from ensemble.members.external.member_files import Reading, read_member_file
 from ensemble.members.screening import collapse
 from ensemble.methods.calibration import Answers, Calibration, Objective
 from ensemble.methods.combiners import COMBINERS
+from ensemble.methods.merges import Merge, count_votes, largest_probability, sum_logits, sum_probabilities
 from search_spaces.errors import InputError
 from tune_almen.data.task import Split, TaskInfo
 from tune_almen.kinds import kind_of, metric_of
-from tune_almen.metrics import Array
+from tune_almen.metrics import METRICS, Array
 from tune_almen.store.members import Logits
+
+_MERGES: dict[Merge, str] = {
+    sum_logits: "weights @ each",
+    sum_probabilities: "(weights @ each.softmax(-1)).log()",
+    largest_probability: "each.log_softmax(-1).amax(0)",
+    count_votes: "(each.argmax(-1).bincount(minlength=each.shape[1]) + each.softmax(-1).mean(0) / 2).log()",
+}
 
 
 class EnsembleKind:
@@ -22,14 +31,20 @@ class EnsembleKind:
     job: str
     """What such an ensemble does, for its model card."""
     methods: Sequence[str] = tuple(COMBINERS)
-    read_external = staticmethod(read_member_file)
-    why_useless = staticmethod(collapse)
+    read_external: Callable[..., Reading] = staticmethod(read_member_file)
+    example_merges: Mapping[Merge, str] = _MERGES
+    """For the model card: code that merges the logits of `each` member by their `weights`."""
+
+    def why_useless(self, logits: Array, labels: Array, objective: Objective) -> str | None:
+        return collapse(logits, labels, objective)
 
     def objective(self, task: TaskInfo) -> Objective:
         return Objective(metric_of(task), task.positive, kind_of(task).strata)
 
     def aligned(self, logits: Logits, name: str, own: TaskInfo, task: TaskInfo) -> Logits:
         """The logits of a member whose task is `own`, in the label order of `task`."""
+        if own.kind != task.kind and "choice" not in (own.kind, task.kind):
+            raise InputError(f"{name} is of the kind {own.kind}, and the others of {task.kind}. Combine only one task.")
         if own.labels == task.labels:
             return logits
         if sorted(own.labels) != sorted(task.labels):
@@ -38,8 +53,37 @@ class EnsembleKind:
                 "Combine only members of one task."
             )
         columns = [own.labels.index(label) for label in task.labels]
-        labels = None if logits.labels is None else np.argsort(columns)[logits.labels]
+        labels = None if logits.labels is None else self.reordered_labels(logits.labels, columns)
         return Logits(logits.ids, labels, logits.values[:, columns])
+
+    def reordered_labels(self, labels: Array, columns: list[int]) -> Array:
+        return np.argsort(columns)[labels]
+
+    def detail_count(self, task: TaskInfo) -> int:
+        """How many `details` its calibration has."""
+        return 0
+
+    def other_scores(self, task: TaskInfo, answers: Answers, labels: Array) -> dict[str, float]:
+        """The answers' scores by the kind's other metrics, and any further figures that `remarks` needs."""
+        objective, metrics = self.objective(task), kind_of(task).metrics
+        own = {} if metrics is METRICS else metrics
+        return {name: replace(objective, metric=metric).score(answers, labels) for name, metric in own.items()}
+
+    def remarks(self, task: TaskInfo, calibration: Calibration, scores: dict[str, float], where: str) -> list[str]:
+        """Sentences for the verdict. `where` says which rows the `other_scores` are of."""
+        metrics = kind_of(task).metrics
+        shown = [f"{metrics[name].title} {metrics[name].show(scores[name])}" for name in scores if name in metrics]
+        return [f"All its scores {where}: {', '.join(shown)}."] if shown else []
+
+    def describe_calibration(self, calibration: Calibration) -> str:
+        bias = f", and {calibration.bias:.4g} is added to the positive class's," if calibration.bias else ""
+        return (
+            f"The combined logits are divided by {calibration.temperature:.4g}{bias} to give calibrated probabilities."
+        )
+
+    def example_of_one_member(self, folder: str) -> str | None:
+        """For the model card: code of its own, if a row's logits are not simply those of its sequences."""
+        return None
 
     def probabilities(self, answers: Answers) -> Array:
         return np.exp(answers.log_probabilities)

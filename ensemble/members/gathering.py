@@ -26,24 +26,27 @@ LEAST_DEV_ROWS = 2
 def gather(runs: list[Run], files: ExternalFiles, metric: str | None, positive: str | None, notify: Notify) -> Pool:
     if not runs and not files.members:
         raise InputError("There is nothing to combine. Name a run, or give --dev-labels and --member.")
-    if runs and (files.dev_labels is not None or files.classes is not None):
-        raise InputError("A run has its own dev labels and label order. Leave out --dev-labels and --classes.")
+    if runs and (files.dev_labels is not None or files.classes is not None or files.kind is not None):
+        raise InputError("A run has its own dev labels and label order. Leave out --dev-labels, --classes and --kind.")
     members, left_out = _members_of(runs)
     for run in runs:
-        for name in lost_members(run):
-            notify(f"Warning: {run.member_folder(name)} is missing, so the ensemble goes without it. {MAKE_AGAIN}")
-            left_out.append(LeftOut(name=name, reason="its folder is missing"))
+        for folder in lost_members(run):
+            notify(f"Warning: {folder} is missing, so the ensemble goes without it. {MAKE_AGAIN}")
+            left_out.append(LeftOut(name=folder.name, reason="its folder is missing"))
     rows = {split: _rows_of(members, split) for split in SPLITS if any(split in each.splits for each in members)}
     if runs:
         task = runs[0].task
+        if files.members:
+            rows = {split: replace(each, texts=runs[0].split(split)) for split, each in rows.items()}
     else:
         task, rows["dev"] = read_labels(files, "dev", None, notify)
-    if rows["dev"].labels is None or len(rows["dev"].ids) < LEAST_DEV_ROWS:
+    if rows["dev"].labels is None or len(kind_of(task).row_ids(rows["dev"].ids)) < LEAST_DEV_ROWS:
         raise InputError(f"An ensemble needs at least {LEAST_DEV_ROWS} labelled dev rows, and more to be of use.")
     task = kind_of(task).with_metric(task, rows["dev"].labels, metric, positive)
     if not runs:
         favoured = "" if task.positive is None else f" (positive: {task.labels[task.positive]!r})"
-        notify(f"The classes are {listed(task.labels)}{favoured}, and the metric is {task.metric}.")
+        noun = "classes" if kind_of(task).has_classes else "labels"
+        notify(f"The {noun} are {listed(task.labels)}{favoured}, and the metric is {task.metric}.")
     if files.answers_file is not None:
         task = replace(task, answers_file=files.answers_file)
     if files.test_labels is not None:
@@ -88,7 +91,7 @@ def _members_of(runs: list[Run]) -> tuple[list[MemberOutputs], list[LeftOut]]:
     for index, run in enumerate(runs):
         if not (found := [outputs for kind in MEMBER_KINDS.values() for outputs in kind.in_run(run)]):
             if lost := lost_members(run):
-                raise DamageError(run.member_folder(lost[0]), None, MAKE_AGAIN)
+                raise DamageError(lost[0], None, MAKE_AGAIN)
             raise InputError(f"{run.folder} has no member yet. Let its search go on until a trial has ended.")
         for outputs in found:
             name = outputs.origin.name if len(runs) == 1 else f"{prefixes[index]}.{outputs.origin.name}"

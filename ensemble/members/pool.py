@@ -7,7 +7,7 @@ import numpy as np
 from ensemble.fitting.record import LeftOut, Origin
 from search_spaces.errors import InputError
 from tune_almen.command import Notify
-from tune_almen.data.task import TaskInfo
+from tune_almen.data.task import Split, TaskInfo
 from tune_almen.metrics import Array
 from tune_almen.store.members import Logits
 
@@ -30,6 +30,8 @@ class Rows:
     labels: Array | None
     source: str
     """Where they came from, for messages."""
+    texts: Split | None = None
+    """Known only with a run."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +63,7 @@ def line_up(members: list[MemberOutputs], split: str, rows: Rows, notify: Notify
         name, logits = outputs.origin.name, outputs.splits[split]
         order = row_order(logits.ids, rows, f"The {split} rows of {name}")
         if logits.labels is not None and rows.labels is not None:
-            differing = [rows.ids[row] for row in np.flatnonzero(logits.labels[order] != rows.labels)]
+            differing = [rows.ids[row] for row in np.unique(np.nonzero(logits.labels[order] != rows.labels)[0])]
             fault = f"{name} has other {split} labels than {rows.source}, at {some_ids(differing)}."
             if differing and split == "dev":
                 raise InputError(f"{fault} Combine only members that were scored on the same data and split.")

@@ -13,6 +13,7 @@ from ensemble.members.pool import MemberOutputs
 from search_spaces import InputError
 from tune_almen.command import Notify
 from tune_almen.data.task import TaskInfo
+from tune_almen.kinds import kind_of
 from tune_almen.store.ensembles import SPLITS, EnsembleFolder
 from tune_almen.store.members import Logits, Member
 from tune_almen.store.model_files import check_model
@@ -49,7 +50,12 @@ class MemberFolder(ABC):
         """The member's record and the ensemble's both say how it reads a row, so a change to either shows."""
         info, fitted = self._member.info, self._origin.setting
         own = (info.kind, info.task.kind, *map(info.setting.get, _READING))
-        if own != (self._origin.kind, task.kind, *map(fitted.get, _READING)):
+        is_alike = (
+            sorted(info.task.labels) == sorted(task.labels)
+            or not kind_of(task).has_probabilities
+            or kind_of(task).has_options
+        )
+        if own != (self._origin.kind, task.kind, *map(fitted.get, _READING)) or not is_alike:
             cause = "it reads a row otherwise than ensemble.json says"
             raise DamageError(self._member.folder / "member.json", cause, f"Restore both from a copy. {self._advice}")
 

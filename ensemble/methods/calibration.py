@@ -1,13 +1,15 @@
 """From combined logits to answers: calibrated probabilities, and a threshold where the metric needs one."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
 from scipy.special import expit
 
 from ensemble.methods.log_loss import NO_BOUND, LogLoss, centred, with_bias
+from ensemble.methods.merges import Merge, merged
 from tune_almen.data.splitting import Strata
 from tune_almen.metrics import METRICS, Array, Metric, class_counts, log_softmax
 
@@ -32,6 +34,10 @@ class Calibration:
     """Added to the shifted class's logit, after the temperature."""
     cutoff: float = 0.0
     """The shifted class is the answer where its logit leads by more than this, before calibration."""
+    details: tuple[float, ...] = ()
+    """Further figures of a subclass."""
+    moves_answers: ClassVar[bool] = False
+    """Whether it may change the answers for any metric."""
 
     @property
     def threshold(self) -> float | None:
@@ -43,9 +49,22 @@ class Calibration:
             return logits
         return logits + amount * (np.arange(logits.shape[-1]) == self.shifted_class)
 
+    @staticmethod
+    def merged(merge: Merge, logits: Array, weights: Array) -> Array:
+        """The logits that it takes, from those of the members."""
+        return merged(merge, logits, weights)
+
     def answers(self, logits: Array) -> Answers:
         calibrated = self.shifted(logits / self.temperature, self.bias)
         return Answers(self.shifted(logits, -self.cutoff).argmax(axis=-1), log_softmax(calibrated))
+
+
+class Resampler(NamedTuple):
+    rows: int
+    scores: Callable[[Array], Array]
+    """From how often each row was drawn, to each candidate's score."""
+    cells: int
+    """About how many numbers one such call works through."""
 
 
 @dataclass(frozen=True)
@@ -67,6 +86,23 @@ class Objective:
     @property
     def fits_threshold(self) -> bool:
         return self.shifted_class is not None and self.metric.from_counts is not None
+
+    @property
+    def reads_probabilities(self) -> bool:
+        """Whether `score` may need more of the answers than their predictions."""
+        return True
+
+    def rows_of_lines(self, logits: Array) -> Array:
+        """The row of each line of logits. A row's lines stay together in a fold."""
+        return np.arange(len(logits))
+
+    def weighing_scores(self, logits: Array, labels: Array) -> Callable[[Array], Array] | None:
+        """From candidates by members to each weighting's score, if the methods' own ways for classes don't serve."""
+        return None
+
+    def resampler(self, candidates: list[Answers], labels: Array) -> Resampler | None:
+        """The same for the bootstrap."""
+        return None
 
     def from_counts(self, right: Array, given: Array, actual: Array) -> Array:
         assert self.metric.from_counts is not None

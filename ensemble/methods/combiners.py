@@ -8,15 +8,8 @@ import numpy as np
 from ensemble.methods.calibration import Answers, Calibration
 from ensemble.methods.evolution import evolved_weights
 from ensemble.methods.greedy import greedy_weights
-from ensemble.methods.sample import (
-    Merge,
-    Sample,
-    count_votes,
-    largest_probability,
-    merged,
-    sum_logits,
-    sum_probabilities,
-)
+from ensemble.methods.merges import Merge, count_votes, largest_probability, sum_logits, sum_probabilities
+from ensemble.methods.sample import Sample
 from ensemble.methods.stacking import Stack, stacked_weights
 from search_spaces.errors import InputError
 from tune_almen.metrics import Array
@@ -52,7 +45,7 @@ class Rule:
     calibration: Calibration
 
     def combine(self, logits: Array) -> Array:
-        return merged(self.combiner.merge, logits, self.weights)
+        return self.calibration.merged(self.combiner.merge, logits, self.weights)
 
     def answers(self, logits: Array) -> Answers:
         return self.calibration.answers(self.combine(logits))
@@ -85,7 +78,7 @@ COMBINERS = {
         BEST,
         Combiner("vote", "a majority vote", _equal_weights, count_votes),
         Combiner("most-confident", "the largest single probability", _equal_weights, largest_probability),
-        Combiner("greedy", "a mean of probabilities, with members picked greedily", greedy_weights, sum_probabilities),
+        Combiner("greedy", "a mean, with members picked greedily", greedy_weights, sum_probabilities),
         Combiner("de", "a sum of logits, with weights from differential evolution", evolved_weights, sum_logits),
     )
 }

@@ -8,7 +8,8 @@ from scipy.optimize import OptimizeResult, differential_evolution
 
 from ensemble.methods.contenders import contender_scores
 from ensemble.methods.many_classes import ManyClasses
-from ensemble.methods.sample import Sample, merged, sum_logits
+from ensemble.methods.merges import sum_logits
+from ensemble.methods.sample import Sample
 from tune_almen.metrics import Array, class_counts
 
 PAPER_SETTINGS = {"maxiter": 10_000, "tol": 1e-7}
@@ -53,7 +54,7 @@ def evolved_weights(sample: Sample, seed: int) -> Array:
         return found.x  # There is no threshold, and a temperature changes no answer.
 
     def final_score(weights: Array) -> float:
-        return sample.fitness(merged(sum_logits, sample.logits, weights / weights.sum()))[0]
+        return sample.fitness(sample.merged(sum_logits, weights / weights.sum()))[0]
 
     # The search saw neither threshold nor temperature, and with those a baseline may be ahead again.
     return max([found.x, *baselines], key=final_score)
@@ -61,13 +62,15 @@ def evolved_weights(sample: Sample, seed: int) -> Array:
 
 def population_errors(sample: Sample) -> Errors:
     cells = sample.logits[0].size
-    if sample.objective.metric.from_counts is None:
+    if own := sample.objective.weighing_scores(sample.logits, sample.labels):
+        of_block, cells = own, min(cells, CELLS_AT_ONCE // 30)
+    elif sample.objective.metric.from_counts is None:
         of_block = _from_logits(sample)
     elif isinstance(sample, ManyClasses):
         of_block = contender_scores(sample.logits, sample.contenders, sample.labels, sample.objective, np.float32)
         cells = int(sample.contenders.sum())
     else:
-        of_block = _from_counts(sample)
+        of_block = counted_scores(sample)
     block = max(1, CELLS_AT_ONCE // cells)
 
     def errors(population: Array) -> Array:
@@ -88,7 +91,7 @@ def _from_logits(sample: Sample) -> Errors:
     )
 
 
-def _from_counts(sample: Sample) -> Errors:
+def counted_scores(sample: Sample) -> Errors:
     """Where all members give one answer, so does every weighting. Those rows are counted once."""
     classes = sample.logits.shape[-1]
     answers = sample.logits.argmax(axis=-1)

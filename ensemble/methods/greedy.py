@@ -6,7 +6,8 @@ import numpy as np
 
 from ensemble.methods.contenders import contender_scores
 from ensemble.methods.many_classes import ManyClasses
-from ensemble.methods.sample import Sample, sum_probabilities
+from ensemble.methods.merges import sum_probabilities
+from ensemble.methods.sample import Sample
 from tune_almen.metrics import Array
 
 STEPS = 20
@@ -15,18 +16,17 @@ STEPS = 20
 def greedy_weights(sample: Sample, seed: int) -> Array:
     """Add, time and again, the member that most improves the mean probability. Keep the best of the steps."""
     objective, labels = sample.objective, sample.labels
+    if own := objective.weighing_scores(sample.logits, labels):
+        return _picks(sample, lambda picks: objective.metric.sign * own(picks + np.eye(sample.members)))
     probabilities = sample.probabilities()
     of_truth = probabilities[:, np.arange(len(labels)), labels]
     scores_after = _next_scores(sample, probabilities)
 
-    picks = np.zeros(sample.members)
-    best_fitness, best_picks = -np.inf, picks
-    for step in range(1, STEPS + 1):
-        losses = -np.log(np.maximum((picks @ of_truth + of_truth) / step, 1e-15)).mean(axis=1)
-        fitnesses = objective.metric.sign * scores_after(picks) - 1e-8 * losses
-        picks = picks + (np.arange(sample.members) == fitnesses.argmax())
-        if fitnesses.max() > best_fitness:
-            best_fitness, best_picks = fitnesses.max(), picks
+    def fitnesses_after(picks: Array) -> Array:
+        losses = -np.log(np.maximum((picks @ of_truth + of_truth) / (picks.sum() + 1), 1e-15)).mean(axis=1)
+        return objective.metric.sign * scores_after(picks) - 1e-8 * losses
+
+    best_picks = _picks(sample, fitnesses_after)
     if not objective.fits_threshold:
         return best_picks
 
@@ -35,6 +35,17 @@ def greedy_weights(sample: Sample, seed: int) -> Array:
 
     # The shared threshold can hide that the best member, at its own, beats them all.
     return max(best_picks, np.eye(sample.members)[sample.best_member], key=with_own_threshold)
+
+
+def _picks(sample: Sample, fitnesses_after: Callable[[Array], Array]) -> Array:
+    picks = np.zeros(sample.members)
+    best_fitness, best_picks = -np.inf, picks
+    for _ in range(STEPS):
+        fitnesses = fitnesses_after(picks)
+        picks = picks + (np.arange(sample.members) == fitnesses.argmax())
+        if fitnesses.max() > best_fitness:
+            best_fitness, best_picks = fitnesses.max(), picks
+    return best_picks
 
 
 def _next_scores(sample: Sample, probabilities: Array) -> Callable[[Array], Array]:

@@ -8,7 +8,8 @@ import numpy as np
 from ensemble.methods.calibration import Calibration, Objective
 from ensemble.methods.contenders import find_contenders
 from ensemble.methods.log_loss import LogLoss
-from ensemble.methods.sample import Merge, Sample, merged, sum_logits
+from ensemble.methods.merges import Merge, merged, sum_logits
+from ensemble.methods.sample import Sample
 from ensemble.methods.stand_ins import StandIns
 from tune_almen.metrics import Array
 

@@ -1,6 +1,5 @@
 """The labelled rows that a combiner is fitted to, and the ways in which members' logits are merged."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -8,11 +7,8 @@ import numpy as np
 
 from ensemble.methods.calibration import Calibration, Objective
 from ensemble.methods.log_loss import LogLoss
+from ensemble.methods.merges import Merge
 from tune_almen.metrics import Array, log_softmax
-
-CELLS_IN_CACHE = 50_000
-
-Merge = Callable[[Array, Array], Array]
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,8 +31,11 @@ class Sample:
     def calibrate(self, combined: Array) -> Calibration:
         return self.objective.calibrate(combined, self.labels)
 
+    def merged(self, merge: Merge, weights: Array) -> Array:
+        return self.objective.calibration.merged(merge, self.logits, weights)
+
     def calibrate_merged(self, merge: Merge, weights: Array) -> Calibration:
-        return self.calibrate(merged(merge, self.logits, weights))
+        return self.calibrate(self.merged(merge, weights))
 
     def stacking_problem(self) -> tuple[LogLoss, Array]:
         """The loss that `stack` minimises, and each member's features in it."""
@@ -71,37 +70,3 @@ class Sample:
     def best_member(self) -> int:
         fitnesses = [(self.objective.metric.sign * score, -losses.mean()) for score, losses in self.judged_members]
         return fitnesses.index(max(fitnesses))
-
-
-def merged(merge: Merge, logits: Array, weights: Array) -> Array:
-    """Merge the members that have weight, in blocks of rows that fit the cache."""
-    used = weights > 0
-    block = max(1, CELLS_IN_CACHE // (int(used.sum()) * logits.shape[-1]))
-    starts = range(0, max(1, logits.shape[1]), block)
-    return np.concatenate([merge(logits[used, start : start + block], weights[used]) for start in starts])
-
-
-# Each merge takes the members that have weight, and weights that add up to 1, and returns each row's logits.
-
-
-def sum_logits(logits: Array, weights: Array) -> Array:
-    # Not a matrix product, whose order of addition, and so whose ties, can differ between `fit` and `predict`.
-    return (weights[:, None, None] * logits).sum(axis=0)
-
-
-def sum_probabilities(logits: Array, weights: Array) -> Array:
-    return _log(sum_logits(np.exp(log_softmax(logits)), weights), logits)
-
-
-def largest_probability(logits: Array, weights: Array) -> Array:
-    return log_softmax(logits).max(axis=0)
-
-
-def count_votes(logits: Array, weights: Array) -> Array:
-    """The mean probability counts as half a vote, so it only breaks ties."""
-    votes = (logits.argmax(axis=-1)[..., None] == np.arange(logits.shape[-1])).sum(axis=0)
-    return _log(votes + np.exp(log_softmax(logits)).mean(axis=0) / 2, logits)
-
-
-def _log(shares: Array, logits: Array) -> Array:
-    return np.where(logits[0] > -np.inf, np.log(np.maximum(shares, 1e-300)), -np.inf)

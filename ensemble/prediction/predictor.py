@@ -23,6 +23,7 @@ from tune_almen.data.tables import Table
 from tune_almen.data.tables.table import tidy
 from tune_almen.data.task import Split, TaskInfo
 from tune_almen.formatting import counted
+from tune_almen.kinds import kind_of
 from tune_almen.metrics import Array
 from tune_almen.store.members import Logits
 
@@ -63,7 +64,7 @@ class Predictor:
         task, path = self.ensemble.task, None if out is None else user_path(out)
         if path is not None:
             read = [user_path(source)] if isinstance(source, str | os.PathLike) else []
-            check_destination(path, [*read, *self.ensemble.inputs], task, any_format=answers)
+            check_destination(path, [*read, *self.ensemble.inputs], any_format=answers)
         table, rows = read_inputs(source, task, **reading)
         for note in (*table.notes, *_empty_texts(table, rows)):
             self._notify(note)
@@ -93,7 +94,8 @@ class Predictor:
                 with _progress(title, len(rows), self._notify) as advance:
                     logits = model.logits(rows, advance)
         if (broken := ~np.isfinite(logits.max(axis=1))).any():
-            raise WorkError(f"{name} gave no finite score for the id {rows.ids[broken.argmax()]}. Try --device cpu.")
+            where = kind_of(stored.task).line_ids(rows)[broken.argmax()]
+            raise WorkError(f"{name} gave no finite score for the id {where}. Try --device cpu.")
         return self._kind.aligned(Logits(rows.ids, None, logits), name, stored.task, self.ensemble.task).values
 
 

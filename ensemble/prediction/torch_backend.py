@@ -103,7 +103,7 @@ class ProbeModel(_EncoderModel):
         return pooling_scorer(load_backbone(str(folder), outputs=1, seed=0), self.device, "auto")
 
     def _logits(self, rows: Encoded, progress: Progress) -> Array:
-        features = Features(self._scorers[0].outputs(rows, progress), np.diff(rows.row_starts))
+        features = Features.of(self._scorers[0].outputs(rows, progress), rows)
         return self._linear.logits(at_depth(features, self._info.setting["depth"]))
 
 

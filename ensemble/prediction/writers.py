@@ -9,16 +9,17 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from search_spaces.errors import InputError
-from tune_almen.data.tables import SeveralSplitsError, read_table
-from tune_almen.data.task import TaskInfo
+from tune_almen.data.tables import read_table
+from tune_almen.data.tables.names import is_known
 from tune_almen.formatting import xml_safe
 from tune_almen.store.ensembles import answers_text
 from tune_almen.store.files import atomic_write, check_folder_can_be_made
 from tune_almen.store.paths import check_output
-from tune_almen.store.spreadsheets import csv_text
+from tune_almen.store.spreadsheets import csv_text, one_cell
 
 Columns = dict[str, Sequence[Any]]
 
+_PLACEHOLDER_BYTES = 64
 SHEET_ROWS = 1_048_575
 SHEET_CELL_CHARACTERS = 32_767
 
@@ -47,7 +48,7 @@ def _write_xlsx(path: Path, columns: Columns) -> None:
         return cell
 
     for row in [list(columns), *zip(*columns.values(), strict=True)]:
-        sheet.append([as_cell(value) for value in row])
+        sheet.append([as_cell(one_cell(value)) for value in row])
     book.save(path)
 
 
@@ -61,37 +62,37 @@ WRITERS: dict[str, Callable[[Path, Columns], Any]] = {
 }
 
 
-def check_destination(path: Path, inputs: list[Path], task: TaskInfo, *, any_format: bool) -> None:
+def check_destination(path: Path, inputs: list[Path], *, any_format: bool) -> None:
     """Before the models run, since that may take hours."""
     if path.is_dir():
         raise InputError(f"{path} is a folder. Give --out a file name, such as predictions.csv.")
     check_output(path, inputs)
     if not any_format and path.suffix.lower() not in WRITERS:
         raise InputError(f"The name {path.name} gives no format. End it with one of {', '.join(WRITERS)}.")
-    if path.is_file() and _holds_data(path, task):
-        raise InputError(f"--out {path} would overwrite rows of data. Give it another name, or delete it first.")
+    if path.is_file() and not _may_be_replaced(path):
+        raise InputError(
+            f"--out {path} would overwrite a file that holds no predictions. Give it another name, or delete it."
+        )
     check_folder_can_be_made(path.parent)
 
 
-def _holds_data(path: Path, task: TaskInfo) -> bool:
-    """An export, or a run that was moved, knows the task's files only by their content."""
-    try:
-        table = read_table(path, header=task.header)
-    except SeveralSplitsError:
+def _may_be_replaced(path: Path) -> bool:
+    """Earlier predictions, or a placeholder. An export knows the task's files by nothing but their content."""
+    if path.stat().st_size < _PLACEHOLDER_BYTES and b"\n" not in path.read_bytes().strip():
         return True
+    try:
+        table = read_table(path, header=False, separator="\t" if path.suffix.lower() == ".tsv" else ",")
     except InputError:
         return False
-    if "prediction" in (*table.columns, *(cells[0] for cells in table.cells)):
-        return False
-    if table.has_header:
-        return all(map(table.find, (*task.text_columns, *task.choice_columns[:1])))
-    # Answers for an official scorer have no header either, but their first column has ids and their second labels.
-    is_answers = len(table.columns) == 2 and set(table.cells[1]) <= set(task.labels)
-    return any(
-        " " in cell.strip() or not cell.isascii()
-        for cells in table.cells[: 1 if is_answers else None]
-        for cell in cells
+    if (table.columns if table.has_header else [cells[0] for cells in table.cells])[:2] == ["id", "prediction"]:
+        return True
+    ids = table.cells[0]  # Answers for an official scorer have no header.
+    are_ids = (
+        len(set(ids)) == len(ids)
+        and all(len(each.split()) == 1 and each.isascii() for each in ids)
+        and not is_known(ids[0])
     )
+    return len(table.columns) == 2 and not table.has_header and are_ids
 
 
 def check_fits(path: Path, echoed: Columns, rows: int) -> None:

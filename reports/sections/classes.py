@@ -31,24 +31,38 @@ def class_blocks(data: AnswersShown) -> Iterator[Block]:
 def class_scores(names: tuple[str, ...], counts: np.ndarray, split: str) -> Table:
     """`counts`, here and below, are rows by label and prediction."""
     right, given, actual = np.diag(counts), counts.sum(axis=0), counts.sum(axis=1)
-    f1 = np.divide(2 * right, given + actual, out=np.full(len(names), np.inf), where=given + actual > 0)
-    rows = [
-        {
-            "class": names[label],
-            "precision": _points(right[label], given[label]),
-            "recall": _points(right[label], actual[label]),
-            "F1": _points(2 * right[label], given[label] + actual[label]),
-            "rows": str(actual[label]),
-            "predicted": str(given[label]),
-        }
-        for label in np.lexsort((-actual, f1))
-    ]
+    rows = score_rows("class", names, right, given, actual, {})
     note = (
         ""
         if given.all() and actual.all()
         else "A class has no precision if never predicted, and no recall without rows."
     )
     return Table("classes", TextTable(f"Every class on {split}, from the lowest F1", rows), note)
+
+
+def score_rows(
+    title: str,
+    names: tuple[str, ...],
+    right: np.ndarray,
+    given: np.ndarray,
+    actual: np.ndarray,
+    more: dict[str, list[str]],
+    unit: str = "rows",
+) -> list[dict[str, str]]:
+    """One for each name, from the lowest F1. `more` are further columns."""
+    f1 = np.divide(2 * right, given + actual, out=np.full(len(names), np.inf), where=given + actual > 0)
+    return [
+        {
+            title: names[label],
+            "precision": _points(right[label], given[label]),
+            "recall": _points(right[label], actual[label]),
+            "F1": _points(2 * right[label], given[label] + actual[label]),
+            unit: str(actual[label]),
+            "predicted": str(given[label]),
+            **{heading: cells[label] for heading, cells in more.items()},
+        }
+        for label in np.lexsort((-actual, f1))
+    ]
 
 
 def _points(part: int, whole: int) -> str:

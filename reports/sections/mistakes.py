@@ -6,38 +6,29 @@ import numpy as np
 
 from reports.blocks import COLOURS, Block, Picture, Table, new_figure
 from reports.report_data import AnswersShown
-from tune_almen.data.task import Split, TaskInfo
 from tune_almen.formatting import TextTable, counted
 
-_MISTAKES = 15
-_LONGEST_TEXT = 400
+MISTAKES = 15
 
 
 def mistake_blocks(data: AnswersShown) -> Iterator[Block]:
-    (ensemble, answered, split, texts), labels, predictions = data, data.labels, data.predictions
+    (ensemble, answered, split, _), labels, predictions = data, data.labels, data.predictions
     task = ensemble.task
     confidence = answered.probabilities[np.arange(len(labels)), predictions]
     yield _calibration(confidence, predictions == labels)
     wrong = np.flatnonzero(predictions != labels)
     if len(wrong):
-        places = {name: row for row, name in enumerate(texts.ids)} if texts else {}
         rows = [
             {
                 "id": answered.ids[row],
-                "text": _text(task, texts, places[answered.ids[row]]) if texts else "-",
+                "text": data.text(answered.ids[row]),
                 "label": task.labels[labels[row]],
                 "predicted": task.labels[predictions[row]],
                 "probability": f"{confidence[row]:.3f}",
             }
-            for row in wrong[np.argsort(-confidence[wrong], kind="stable")][:_MISTAKES]
+            for row in wrong[np.argsort(-confidence[wrong], kind="stable")][:MISTAKES]
         ]
         yield Table("mistakes", TextTable(f"The most confident of {counted(len(wrong), 'mistake')} on {split}", rows))
-
-
-def _text(task: TaskInfo, texts: Split, row: int) -> str:
-    options = zip(task.labels, texts.choices[row] if texts.choices else (), strict=False)
-    parts = [*texts.texts[row], *(f"{name}: {option}" for name, option in options)]
-    return "\n".join(part if len(part) <= _LONGEST_TEXT else f"{part[:_LONGEST_TEXT]}…" for part in parts)
 
 
 def _calibration(confidence: np.ndarray, right: np.ndarray) -> Picture:

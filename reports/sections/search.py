@@ -44,7 +44,7 @@ def search_blocks(data: ReportData) -> Iterator[Block]:
     for trial in data.trials:
         by_backbone[trial.backbone].append(trial)
     names = {name: stored["slug"] for run in data.runs for name, stored in run.record["backbones"].items()}
-    titles = short_names((names[backbone] for backbone in by_backbone), 50)
+    titles = short_names((names.get(backbone, backbone) for backbone in by_backbone), 50)
     panels = dict(zip(titles, by_backbone.values(), strict=True))
     if any(trial.evaluations for trial in data.trials):
         rungs = {group: each for run in data.runs for group, each in run.record["rungs"].items()}
@@ -53,7 +53,9 @@ def search_blocks(data: ReportData) -> Iterator[Block]:
     if members := [member.info for run in data.runs for member in run.members(run.trained_kind)]:
         scores: dict[str, list[float]] = defaultdict(list)
         for info in members:
-            scores[" ".join([names[info.backbone], *map(show_value, info.separate.values())])].append(info.dev_score)
+            scores[
+                " ".join([names.get(info.backbone, info.backbone), *map(show_value, info.separate.values())])
+            ].append(info.dev_score)
         if any(len(each) > 1 for each in scores.values()):
             yield _seeds(scores, metric)
         tuned = objective_of(data.runs[0].task).fits_threshold

@@ -26,6 +26,6 @@ def settings_table(members: list[MemberInfo], trials: list[Trial], metric: Metri
     for info in members:
         setting = info.setting
         cells = {key.replace("_", " "): show_value(setting.get(key)) for key in (*_ALWAYS_SHOWN, *varied)}
-        cells["learning rate"] = show_rate(setting["learning_rate"])
+        cells["learning rate"] = show_rate(setting["learning_rate"]) if "learning_rate" in setting else "-"
         rows.append({"member": info.name, **cells, "step": str(info.step), "dev": metric.show(info.dev_score)})
     return Table("settings", TextTable("The setting with which each member was trained", rows), note)

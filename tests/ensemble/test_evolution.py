@@ -3,7 +3,7 @@ import pytest
 
 from ensemble.methods.combiners import COMBINERS
 from ensemble.methods.evolution import population_errors
-from ensemble.methods.sample import sum_logits
+from ensemble.methods.merges import sum_logits
 from tests.ensemble.pools import sample_of, simulate
 
 

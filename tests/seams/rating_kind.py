@@ -28,10 +28,10 @@ class Numbers(LabelScheme):
 
 
 class RatingTask(TaskKind):
-    name, metrics, targets = "rating", {"rmse": RMSE}, "number"
+    name, title, metrics, targets, has_probabilities = "rating", "rating", {"rmse": RMSE}, "stars", False
 
     def fits(self, train, columns):
-        return all("." in cell for cell in train.column(columns.label))
+        return columns.label == "rating"
 
     def label_scheme(self, labelled, columns, width, base):
         return Numbers(("rating",), "number")
@@ -98,6 +98,9 @@ class RatingEnsemble(Classification):
     def objective(self, task):
         return RatingObjective(RMSE, strata=RatingTask().strata)
 
+    def other_scores(self, task, answers, labels):
+        return {}
+
     def added_columns(self, task):
         return []
 
@@ -111,4 +114,4 @@ def register(monkeypatch):
     monkeypatch.setitem(tune_almen.kinds.KINDS, "rating", RatingTask())
     monkeypatch.setitem(ensemble.kinds.KINDS, "rating", RatingEnsemble())
     monkeypatch.setitem(reports.kinds.KINDS, "rating", (worst_row,))
-    monkeypatch.setitem(LOSSES, "squared", Loss("number", lambda logits, labels: torch.square(logits[:, 0] - labels)))
+    monkeypatch.setitem(LOSSES, "squared", Loss("stars", lambda logits, labels: torch.square(logits[:, 0] - labels)))

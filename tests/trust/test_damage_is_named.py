@@ -129,3 +129,11 @@ def test_ctrl_c_during_the_imports_gives_no_traceback(released, module):
     wait_for(lambda: any("numpy" in each.path for each in psutil.Process(process.pid).memory_maps()), process)
     process.send_signal(signal.SIGINT)
     assert finish(process, 130)[1] == "Interrupted.\n"
+
+
+@pytest.mark.parametrize("name", ["quick-members/n-grams", "refitted-members/bert-seed1"])
+def test_so_is_a_quick_or_refitted_member_until_the_search_is_repeated(inline, name):
+    options = {"quick_members": True, "refit": True, "learning_rates": [3e-3]}
+    shutil.rmtree(inline(**options).folder / name)
+    assert f"{name} is missing" in quick_fit(inline.folder)[1]
+    assert "is missing" not in quick_fit(inline(**options))[1]

@@ -51,7 +51,7 @@ def test_a_labels_file_and_the_backbone_are_inputs_too_from_any_folder(inline, b
     quick_fit(run := inline(test="texts.csv", test_labels="gold.txt", learning_rates=[1e-2]))
     monkeypatch.chdir(run.folder)
     for out in (tmp_path / "gold.txt", base["backbones"][0] / "config.json"):
-        with pytest.raises(InputError, match="would overwrite the input"):
+        with pytest.raises(InputError, match="would overwrite"):
             predict(run, ["good"], out=out, answers=True)
 
 
@@ -165,3 +165,27 @@ def test_ids_reach_the_scorer_unchanged_and_a_workbook_opens(released):
     assert pd.read_csv("answers.csv", header=None)[0].tolist() == ["-x0", "=1", "@a"]
     predict(released, rows, out="all.xlsx")
     assert [*openpyxl.load_workbook("all.xlsx").active.values][1][-1] == "good \ufffd"
+
+
+@pytest.mark.parametrize("answers", [False, True])
+@pytest.mark.parametrize(
+    "content",
+    [
+        "text;label\nJuż pada śnieg;a\n".encode("cp1250"),
+        b'{"messages": [{"content": "Hello"}], "label": "a"}\n' * 2,
+        b"positive\nnegative\n",
+        b"text,prediction\ngood,a\n",
+        b"a good film,positive\na bad film,negative\n",
+        b"id,label\n1,positive\n",
+    ],
+)
+def test_predictions_replace_no_other_file_whatever_its_form(released, content, answers):
+    Path("mine.csv").write_bytes(content)
+    with pytest.raises(InputError, match="holds no predictions"):
+        predict(released, ["good"], out="mine.csv", answers=answers)
+
+
+@pytest.mark.parametrize("suffix", ["tsv", "json", "jsonl", "parquet", "xlsx"])
+def test_predictions_of_each_format_are_known_again(released, suffix):
+    for texts in (["good"], ["good", 'a "bad", film'], ["fine"]):
+        assert len(predict(released, texts, out=f"answers.{suffix}")) == len(texts)

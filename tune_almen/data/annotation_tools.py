@@ -1,6 +1,6 @@
 """The exports of annotation tools, as plain tables with a column of labels.
 
-A row that the tool marks as unlabelled gets an empty label, and one with several labels a list.
+A row that was skipped gets an empty cell. One with a single label gets that, and any other a list.
 """
 
 from collections import Counter
@@ -9,12 +9,26 @@ from dataclasses import replace
 from typing import Any
 
 from search_spaces import InputError
+from tune_almen.data.spans import stated_span
 from tune_almen.data.tables import Table, is_number, label_key, listed, quoted
-from tune_almen.data.tables.nested import parsed, with_paths
+from tune_almen.data.tables.names import LABEL_TIERS, bare
+from tune_almen.data.tables.nested import parsed
 from tune_almen.data.tables.typed import cell_text
 
 _LABEL_STUDIO_NOTES = ("annotation_id", "annotator", "created_at", "updated_at", "lead_time", "agreement")
-_PRODIGY_NOTES = ("answer", "accept", "options", "score", "priority", "config", "meta", "versions", "sessions")
+_PRODIGY_NOTES = (
+    "answer",
+    "accept",
+    "spans",
+    "tokens",
+    "options",
+    "score",
+    "priority",
+    "config",
+    "meta",
+    "versions",
+    "sessions",
+)
 
 
 def plain_table(table: Table, label: str | None, needed: Iterable[str] = ()) -> Table:
@@ -30,9 +44,12 @@ def plain_table(table: Table, label: str | None, needed: Iterable[str] = ()) -> 
 
 
 def _with_labels(
-    table: Table, labels: Iterable[list[Any]], column: str, note: str, unused: Iterable[str] = ()
+    table: Table, labels: Iterable[list[Any] | None], column: str, note: str, unused: Iterable[str] = ()
 ) -> Table:
-    cells = [cell_text(each if len(each) > 1 else next(iter(each), None)) for each in labels]
+    cells = [
+        cell_text(each[0] if each and len(each) == 1 and not isinstance(each[0], list | dict) else each)
+        for each in labels
+    ]
     return table.without(unused).with_column(column, cells, marks_unlabelled=True).noting(f"{table.name} {note}.")
 
 
@@ -45,11 +62,11 @@ def _as_list(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [] if value is None else [value]
 
 
-def _majority(votes: list[list[Any]]) -> list[Any]:
-    """What most of those who labelled a row gave it. In a tie it has no label."""
-    ranked = Counter(cell_text(sorted(map(cell_text, each))) for each in votes if each).most_common(2)
-    is_clear = len(ranked) == 1 or (len(ranked) == 2 and ranked[0][1] > ranked[1][1])
-    return _as_list(parsed(ranked[0][0])) if is_clear else []
+def _majority(votes: list[list[Any]]) -> list[Any] | None:
+    """What most of those who labelled a row gave it. In a tie it counts as skipped."""
+    ranked = Counter(cell_text(sorted(each, key=cell_text)) for each in [each for each in votes if each] or votes)
+    (first, most), (_, second), *_ = [*ranked.most_common(2), ("", 0), ("", 0)]
+    return _as_list(parsed(first)) if most > second else None
 
 
 def _label_studio(table: Table, label: str | None) -> Table | None:
@@ -67,7 +84,13 @@ def _label_studio(table: Table, label: str | None) -> Table | None:
     ]
     questions = list(dict.fromkeys(question for row in answers for each in row for question in each))
     if not questions and any(each.get("result") for row in rows for each in row):
-        raise InputError(f"{table.name} is from Label Studio, but has no choices or ratings. Only those can be learnt.")
+        raise InputError(f"{table.name} is from Label Studio, but has no choices, numbers or spans to learn.")
+    if not questions and table.find("data.label"):  # Nobody has annotated it, but it came with labels.
+        return (
+            table.without([column, "predictions"])
+            .with_column("label", table.column("data.label"))
+            .without(["data.label"])
+        )
     if questions and label not in questions and (label is not None or len(questions) > 1):
         raise InputError(f"{table.name} is from Label Studio, and has {listed(questions)}. Name one with --label.")
     question = label or next(iter(questions), "")
@@ -82,9 +105,11 @@ def _label_studio_answers(annotation: dict[str, Any]) -> dict[str, list[Any]]:
     answers: dict[str, list[Any]] = {}
     for result in _as_list(annotation.get("result")):
         value = result.get("value") if isinstance(result, dict) else None
-        if isinstance(value, dict) and "start" not in value:  # With a start, it is about a span.
-            given = [each for key in ("choices", "taxonomy", "rating") for each in _as_list(value.get(key))]
-            named = [" > ".join(map(cell_text, each)) if isinstance(each, list) else each for each in given]
+        if isinstance(value, dict):
+            given = [each for key in ("choices", "taxonomy", "rating", "number") for each in _as_list(value.get(key))]
+            named: list[Any] = [" > ".join(map(cell_text, each)) if isinstance(each, list) else each for each in given]
+            if "start" in value:  # Any choices are then about a span.
+                named = [[value["start"], value.get("end"), each] for each in _as_list(value.get("labels"))]
             if named:
                 answers.setdefault(cell_text(result.get("from_name")), []).extend(named)
     return answers
@@ -101,41 +126,51 @@ def _label_studio_flat(table: Table, label: str | None) -> Table | None:
 def _prodigy(table: Table, label: str | None) -> Table | None:
     """A label counts only where the `answer` accepts it. With a single label, the answer itself is the class."""
     answers = [cell.strip() for cell in table.column("answer")] if "answer" in table.columns else []
-    offered = next((name for name in ("accept", "label") if name in table.columns), None)
+    offered = next((name for name in ("accept", "spans", "label") if name in table.columns), None)
     if not any(answers) or not set(answers) <= {"accept", "reject", "ignore", ""}:
         return None
     if label not in (None, "answer", offered):
         return None
+    if label == "label" and not any(name.startswith(("_", "meta.")) for name in table.columns):
+        return table.noting(
+            f"Warning: {table.name} has a column answer. If reject means a wrong label, leave out --label."
+        )
     notes = [name for name in table.columns if name[0] == "_" or name.partition(".")[0] in _PRODIGY_NOTES]
     notes = [name for name in notes if name != "_input_hash" and not name.startswith("meta.")]
-    given = [_as_list(parsed(c)) if offered == "accept" else [c] for c in table.column(offered)] if offered else []
+    given = [[c] if offered == "label" else _as_list(parsed(c)) for c in table.column(offered)] if offered else []
     names = {label_key(cell_text(each)) for row in given for each in row}
+    labels: list[list[Any] | None]
     if label == "answer" or offered is None:
-        labels = [[answer] if answer in ("accept", "reject") else [] for answer in answers]
+        labels = [[answer] if answer in ("accept", "reject") else None for answer in answers]
         return _with_labels(table, labels, "answer", "is from Prodigy. Its classes are accept and reject", notes)
     if len(names) == 1 and offered == "label":
         name = given[0][0].strip()
-        labels = [{"accept": [name], "reject": [f"not {name}"]}.get(answer, []) for answer in answers]
+        labels = [{"accept": [name], "reject": [f"not {name}"]}.get(answer) for answer in answers]
         note = f"is from Prodigy. A row whose answer is reject has the class {quoted(f'not {name}')}"
+    elif offered == "label" and "_input_hash" in table.columns:
+        labels = _accepted_labels(table.column("_input_hash"), table.column("label"), answers)
+        note = "is from Prodigy. A text has the labels whose answer is accept"
     else:
-        labels = [each if answer == "accept" else [] for each, answer in zip(given, answers, strict=True)]
+        labels = [each if answer == "accept" else None for each, answer in zip(given, answers, strict=True)]
         note = "is from Prodigy. Only a row whose answer is accept has a label"
     table = _with_labels(table, labels, label or "label", note, notes)
     return replace(table, annotated_by="_input_hash") if "_input_hash" in table.columns else table
 
 
+def _accepted_labels(texts: list[str], labels: list[str], answers: list[str]) -> list[list[Any] | None]:
+    """For each row, the labels that were accepted for its text more often than rejected."""
+    votes: dict[str, Counter[str]] = {}
+    for text, label, answer in zip(texts, labels, answers, strict=True):
+        votes.setdefault(text, Counter())[label] += (answer == "accept") - (answer == "reject")
+    return [sorted(+votes[text]) or None for text in texts]
+
+
 def _spacy(table: Table, label: str | None) -> Table | None:
     """`cats` gives each class a score of 0 or 1, beside the text or in the second half of a pair."""
-    if label not in (None, "cats") or (label is None and table.find("label")):
+    if label not in (None, "cats") or (
+        label is None and any(bare(name) in tier for name in table.columns for tier in LABEL_TIERS)
+    ):
         return None
-    if "paragraphs" in table.columns:  # The training files of spaCy 2.
-        nested = with_paths(table, ["paragraphs.raw", "paragraphs.cats"])
-        if len(nested.columns) == len(table.columns) + 2:
-            table = (
-                table.without(["paragraphs"])
-                .with_column("text", nested.cells[-2])
-                .with_column("cats", nested.cells[-1])
-            )
     if named := [name for name in table.columns if name.startswith("cats.")]:
         rows = zip(*map(table.column, named), strict=True)
         scores = [
@@ -167,14 +202,19 @@ def _doccano(table: Table, label: str | None) -> Table | None:
     if label is not None or "annotations" not in table.columns or table.find("label") or table.find("labels"):
         return None
     rows = list(map(_objects, table.column("annotations")))
-    if not any(rows) or not all("label" in each and "start_offset" not in each for row in rows for each in row):
+    if not any(rows) or not all("label" in each for row in rows for each in row):
         return None
     users = [dict.fromkeys(cell_text(each.get("user")) for each in row) for row in rows]
     votes = [
-        [[each["label"] for each in row if cell_text(each.get("user")) == user] for user in own]
+        [[_doccano_label(each) for each in row if cell_text(each.get("user")) == user] for user in own]
         for row, own in zip(rows, users, strict=True)
     ]
     return _with_labels(table, map(_majority, votes), "label", "is from doccano", ["annotations"])
+
+
+def _doccano_label(annotation: dict[str, Any]) -> Any:
+    span = stated_span(annotation)
+    return annotation["label"] if span is None else list(span)
 
 
 def _doccano_flat(table: Table, label: str | None) -> Table | None:
@@ -188,7 +228,7 @@ def _doccano_flat(table: Table, label: str | None) -> Table | None:
         for cell in known
         if len(parts := cell.split("#")) > 1 and known >= set(parts) and all(parts)
     }
-    return table.with_column("label", [lists.get(cell, cell) for cell in cells], marks_unlabelled=True)
+    return table.with_column("label", [lists.get(cell, cell or "[]") for cell in cells], marks_unlabelled=True)
 
 
 _TOOLS: tuple[Callable[[Table, str | None], Table | None], ...] = (

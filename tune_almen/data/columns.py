@@ -1,6 +1,6 @@
 """What each column of a train file holds: from the flags, else from its name, else from its cells."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from string import ascii_lowercase
 
 from search_spaces import InputError
@@ -9,6 +9,8 @@ from tune_almen.data.rows import Columns, id_column, option_list
 from tune_almen.data.tables import Table, is_blank, is_number, label_key, listed, names
 from tune_almen.data.tables.grid import has_digit
 from tune_almen.data.tables.names import bare
+from tune_almen.data.tags import holds_spans, holds_tags, holds_tokens
+from tune_almen.kinds import kind_named
 
 SAMPLE_ROWS = 2_000
 
@@ -25,6 +27,12 @@ class _Profile:
         is_long = sum(map(len, cells)) > 30 * len(cells)
         self.values = frozenset(map(label_key, cells))
         self.is_category = 0 < len(self.values) <= max(2, len(cells) / 2) and not is_long
+        self.is_score = (
+            len(self.values) > 2
+            and 10 * sum(map(is_number, cells)) > 9 * len(cells)
+            and any(is_number(value) and not value.lstrip("-").isdecimal() for value in self.values)
+        )
+        self.is_list = 2 * sum(cell[0] + cell[-1] == "[]" for cell in cells) > len(cells)
         self.is_prose = 2 * phrases > len(cells) and not self.is_category
         self.is_code = len(self.values) == len(cells) > 0 and not phrases and all(map(has_digit, cells))
 
@@ -37,7 +45,7 @@ def _has_no_spaces(cell: str) -> bool:
 def infer_columns(table: Table, data: Data) -> Columns:
     text = None if data.text is None else tuple(table.require(name, "Check --text.") for name in data.text)
     choices = tuple(table.require(name, "Check --choices.") for name in data.choices or ())
-    label = None if data.label is None else table.require(data.label, "Check --label.")
+    label = next((table.require(name, "Check --label.") for name in data.label_columns), None)
     given = [*(text or ()), *choices, *([] if label is None else [label])]
     if twice := [name for name in given if given.count(name) > 1]:
         raise InputError(
@@ -52,7 +60,7 @@ def infer_columns(table: Table, data: Data) -> Columns:
     free = [name for name in table.columns if name not in given and name != id_]
     if not table.has_header:
         free = [name for name in free if not is_blank(table.column(name))]
-    if not choices and len(text or ()) < 2:
+    if not choices and len(text or ()) < 2 and (data.kind is None or kind_named(data.kind).has_options):
         choices = _named_choices(table, free)
         free = [name for name in free if name not in choices]
     if label is None:
@@ -61,11 +69,15 @@ def infer_columns(table: Table, data: Data) -> Columns:
     # `--label 1` may mean a position, and yet find a 1 in a first row of data.
     if data.label in (None, *map(str, range(len(table.columns)))):
         _check_header(table, label)
-    if not choices and not table.has_header and len(text or ()) < 2:
+    if not choices and not table.has_header and len(text or ()) < 2 and not profiles[label].is_score:
         choices = _unnamed_choices(free, label, profiles, has_context=text is not None)
         free = [name for name in free if name not in choices]
     if text is None:
-        text = _context(table, free, profiles) if choices else _text(table, free, profiles)
+        text = (
+            _context(table, free, profiles)
+            if choices
+            else _tokens(table, free, label, profiles) or _text(table, free, label, profiles)
+        )
     if not text and not choices:
         raise _unclear(table, "the text", [])
     for name in text:
@@ -133,6 +145,14 @@ def _label(table: Table, free: list[str], choices: tuple[str, ...], profiles: di
             if len(named) > 1:
                 raise _unclear(table, "the label", named)
             return named[0]
+        # A list of tags is a likelier label than a column of any later tier.
+        lists = {bare(name): name for name in free if profiles[name].is_list}
+        if not choices and (
+            named := [
+                lists[name] for name in names.LIST_LABELS if name in lists and _is_tagged(table, lists[name], lists)
+            ]
+        ):
+            return named[0]
     candidates = [name for name in free if profiles[name].is_category and bare(name) not in names.TEXTS]
     if len(candidates) > 1:
         candidates = [name for name in candidates if len(profiles[name].values) > 1]
@@ -143,6 +163,9 @@ def _label(table: Table, free: list[str], choices: tuple[str, ...], profiles: di
     if not candidates and choices:
         options = frozenset().union(*(profiles[name].values for name in choices))
         candidates = [name for name in free if profiles[name].values <= options]
+    if not candidates and not choices:
+        candidates = [name for name in free if bare(name) in (*names.SCORES, *names.LIST_LABELS)]
+        candidates = candidates or [name for name in free if profiles[name].is_score or profiles[name].is_list]
     if not candidates and len(table) < 20:
         # In a handful of rows a label need not repeat.
         candidates = [name for name in free if not profiles[name].is_prose and bare(name) not in names.TEXTS]
@@ -151,14 +174,30 @@ def _label(table: Table, free: list[str], choices: tuple[str, ...], profiles: di
     return candidates[0]
 
 
+def _is_tagged(table: Table, name: str, lists: Container[str]) -> bool:
+    return (
+        holds_spans(table.column(name)) or holds_tags(table.column(name)) or any(each in lists for each in names.TOKENS)
+    )
+
+
+def _tokens(table: Table, free: list[str], label: str, profiles: dict[str, _Profile]) -> tuple[str, ...]:
+    """Tags belong to the tokens, and spans to the text, if a file has both."""
+    if not profiles[label].is_list or holds_spans(table.column(label)):
+        return ()
+    return tuple(name for name in free if bare(name) in names.TOKENS and holds_tokens(table.column(name)))[:1]
+
+
 def starts_with_data(table: Table, data: Data) -> bool:
     """Whether the row that was read as the header is surely data: it has a label, and a text like those below it."""
-    flagged = (*(data.text or ()), *(data.choices or ()), data.label, data.id)
+    flagged = (*(data.text or ()), *(data.choices or ()), *data.label_columns, data.id)
     if any(name and not name.isdigit() for name in flagged) or any(map(names.is_known, table.columns)):
         return False
     profiles = {name: _Profile(table.column(name)) for name in table.columns}
     texts = [name for name, profile in profiles.items() if profile.is_prose]
-    has_label = any(profile.is_category and label_key(name) in profile.values for name, profile in profiles.items())
+    has_label = any(
+        (profile.is_category and label_key(name) in profile.values) or (profile.is_score and is_number(name))
+        for name, profile in profiles.items()
+    )
     return has_label and any(len(name.split()) > 2 or len(name) > (4 if _has_no_spaces(name) else 30) for name in texts)
 
 
@@ -173,11 +212,18 @@ def _check_header(table: Table, label: str) -> None:
         )
 
 
-def _text(table: Table, free: list[str], profiles: dict[str, _Profile]) -> tuple[str, ...]:
+def _text(table: Table, free: list[str], label: str, profiles: dict[str, _Profile]) -> tuple[str, ...]:
     by_name = {bare(name.removeprefix("data.")): name for name in free}
     for first, second in names.PAIRS:
         if first in by_name and second in by_name:
             return by_name[first], by_name[second]
+    if (
+        not table.has_header
+        and len(free) == 2
+        and profiles[label].is_score
+        and all(profiles[name].is_prose for name in free)
+    ):
+        return tuple(free)
     if not table.has_header and len(free) > 2:
         raise _unclear(table, "the text", free)  # The others may well be short options.
     named = [name for name in free if bare(name.removeprefix("data.")) in names.TEXTS]

@@ -8,6 +8,7 @@ from tune_almen.data.task import Split, Task, TaskInfo
 from tune_almen.formatting import counted
 from tune_almen.kinds import kind_of, metric_of
 from tune_almen.kinds.base import SMALL_DEV
+from tune_almen.training.encoded import flat_labels
 
 
 def describe_columns(info: TaskInfo, label_form: str) -> str:
@@ -35,9 +36,10 @@ def describe(task: Task) -> Iterator[str]:
         remark = remarks.get(name, " (no labels)" * (split.labels is None))
         parts.append(f"{len(split):,}{of} {name}{remark}")
     yield f"Rows: {', '.join(parts)}."
-    baseline = metric.score(kind.baseline(info, task.train.known_labels, len(dev)), dev.known_labels, info.positive)
+    right = flat_labels(dev.known_labels)
+    baseline = metric.score(kind.baseline(info, task.train.known_labels, len(right)), right, info.positive)
     of = f" of the class {info.labels[info.positive]!r}" if metric.name == "f1" and info.positive is not None else ""
-    yield f"Metric: {metric.title}{of}. The majority baseline scores {metric.show(baseline)} on dev."
+    yield f"Metric: {metric.title}{of}. The {kind.baseline_name} baseline scores {metric.show(baseline)} on dev."
     yield from kind.diagnostics(task)
     keys = {name: split.repeat_keys for name, split in splits.items()}
     for earlier, later in combinations(keys, 2):
@@ -50,6 +52,6 @@ def describe(task: Task) -> Iterator[str]:
     if len(dev) < SMALL_DEV:
         advice = "Use more dev rows (--dev, --dev-share, --max-eval)." if task.folds is None else "Label more rows."
         yield (
-            f"Warning: dev has only {counted(len(dev), 'row')}, too few to choose on: chance alone moves accuracy by "
+            f"Warning: dev has only {counted(len(dev), 'row')}, too few to choose on: chance alone moves a score by "
             f"up to {50 / len(dev) ** 0.5:.0f} points (one standard error). {advice}"
         )

@@ -5,12 +5,13 @@ from dataclasses import replace
 from typing import Any
 
 from search_spaces import InputError
-from tune_almen.data.rows import Columns, id_column, match_columns, read_rows
+from tune_almen.data.rows import Columns, id_column, match_columns
 from tune_almen.data.tables import Table, listed, read_table
 from tune_almen.data.tables.nested import with_paths
 from tune_almen.data.tables.typed import from_columns
 from tune_almen.data.task import Split, TaskInfo
 from tune_almen.formatting import counted
+from tune_almen.kinds import kind_of
 
 
 def read_inputs(
@@ -37,6 +38,8 @@ def read_inputs(
         )
     stored = Columns.of(info)
     table = with_paths(table, [*_listed(text), *_listed(choices), id, *stored.text, *stored.choices, stored.id])
+    if text is None and kind_of(info).head(info).per_word and not table.find(stored.text[0]):
+        text = next(filter(None, map(table.find, ("tokens", "text"))), None)  # It can tag either.
     own_text, own_choices = _named(table, text, "--text"), _named(table, choices, "--choices")
     if own_choices and not stored.choices:
         raise InputError("--choices is for multiple choice, and these models classify. Use --text.")
@@ -57,7 +60,7 @@ def read_inputs(
     elif (inferred := found.id or id_column(table)) not in columns.used:
         columns = replace(columns, id=inferred)
 
-    split = read_rows(table, columns)
+    split = kind_of(info).read_rows(table, columns)
     for row, options in enumerate(split.choices or ()):
         if len(options) > len(info.labels):
             raise InputError(
@@ -72,7 +75,8 @@ def _from_list(rows: Sequence[Any], info: TaskInfo) -> Table:
     names = (*info.text_columns, *info.choice_columns)
     records = []
     for number, row in enumerate(rows, 1):
-        cells = row if isinstance(row, list | tuple) else [row]
+        is_tokens = isinstance(row, list) and kind_of(info).head(info).per_word
+        cells = row if isinstance(row, list | tuple) and not is_tokens else [row]
         # Only the last options may be left out.
         if not isinstance(row, Mapping) and not min(len(names), len(info.text_columns) + 2) <= len(cells) <= len(names):
             raise InputError(

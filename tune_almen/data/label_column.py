@@ -6,25 +6,25 @@ from string import ascii_uppercase
 
 from search_spaces.schema import Data
 from tune_almen.command import Notify
+from tune_almen.data.labels import Labelled
 from tune_almen.data.rows import Columns
 from tune_almen.data.tables import Table, label_key
 from tune_almen.data.tables.nested import parsed
 from tune_almen.data.tables.typed import cell_text
-from tune_almen.data.unlabelled import NoLabel, suspect_labels, with_single_labels
+from tune_almen.data.unlabelled import NoLabel, suspect_labels
 from tune_almen.formatting import counted
+from tune_almen.kinds.base import TaskKind
 
 
 def labelled_tables(
-    tables: Mapping[str, Table], columns: Mapping[str, Columns], data: Data, notify: Notify
+    tables: Mapping[str, Table], columns: Mapping[str, Columns], kind: TaskKind, data: Data, notify: Notify
 ) -> dict[str, Table]:
     """Each split with only its labelled rows. Test loses its label column instead, if it has no label at all."""
     labels = {name: own.label for name, own in columns.items() if own.label is not None}
     has_options = bool(columns["train"].choices)
-    plain = dict(tables)
-    for name, column in labels.items():
-        if not has_options or column in tables[name].marks_unlabelled:  # An option may well read "[1]".
-            plain[name] = with_single_labels(tables[name], column)
-    no_label = NoLabel.of(plain["train"].column(labels["train"]), data.drop_labels, data.keep_labels, has_options)
+    train = Labelled(tables["train"], labels["train"])
+    plain = dict(tables) | {name: kind.with_plain_labels(tables[name], columns[name], data, train) for name in labels}
+    no_label = NoLabel.of(plain["train"].column(train.column), data.drop_labels, data.keep_labels, has_options)
     for name, column in labels.items():
         table = _merged_annotations(plain[name], column)
         plain[name] = no_label.labelled_rows(table, column, may_be_withheld=name == "test")
@@ -32,7 +32,7 @@ def labelled_tables(
             notify(note)
     if has_options:
         return _with_one_kind_of_key(plain, columns)
-    for warning in suspect_labels(plain["train"], labels["train"], data.keep_labels):
+    for warning in suspect_labels(plain["train"], train.column, data.keep_labels) if kind.has_classes else ():
         notify(warning)
     return plain
 
@@ -75,7 +75,14 @@ def _with_one_kind_of_key(tables: dict[str, Table], columns: Mapping[str, Column
         column, labels = str(columns[name].label), []
         for cell, row in zip(tables[name].column(column), rows, strict=True):
             own = list(map(label_key, row))
-            is_key = label_key(cell) in own and len(own) <= len(ascii_uppercase) and usual in ("0", "1", "A", "a")
+            # Marks of right and wrong, such as 0 and 1, are no keys.
+            are_keys = len(set(own)) == len(own) and not set(own) <= {"0", "1", "true", "false"}
+            is_key = (
+                are_keys
+                and label_key(cell) in own
+                and len(own) <= len(ascii_uppercase)
+                and usual in ("0", "1", "A", "a")
+            )
             labels.append(key_at(own.index(label_key(cell))) if is_key else cell)
         rewritten[name] = tables[name].with_column(column, labels)
     return rewritten

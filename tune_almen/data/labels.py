@@ -7,6 +7,7 @@ import numpy as np
 
 from search_spaces import InputError
 from tune_almen.data.tables import Table, label_key, listed, quoted
+from tune_almen.data.task import Split
 
 WITHHELD = ("", "-1", "?")
 """What stands in every row of a test file whose labels are secret."""
@@ -19,6 +20,7 @@ class Labelled:
     table: Table
     column: str
     options: Sequence[tuple[str, ...]] = ()
+    rows: Split | None = None
 
     @property
     def cells(self) -> list[str]:
@@ -62,6 +64,13 @@ def label_indexes(cells: Sequence[str], names: Sequence[str], key: Callable[[str
     by_key = {key(name): index for index, name in enumerate(names)}
     by_cell = {cell: by_key.get(key(cell), -1) for cell in set(cells)}
     return np.array([by_cell[cell] for cell in cells], np.int64)
+
+
+def rarest_label(has_label: np.ndarray) -> np.ndarray:
+    """Strata for rows with several labels. Splitting by each row's rarest keeps the shares that are most at risk."""
+    order = np.argsort(has_label.sum(axis=0), kind="stable")
+    rarest = np.where(has_label.any(axis=1), has_label[:, order].argmax(axis=1), len(order))
+    return np.unique(rarest, return_inverse=True)[1]
 
 
 def check_filled(labelled: Labelled) -> None:

@@ -12,14 +12,16 @@ from tune_almen.data.annotation_tools import plain_table
 from tune_almen.data.builtin.tasks import TASKS, BuiltIn
 from tune_almen.data.columns import infer_columns
 from tune_almen.data.label_column import labelled_tables
+from tune_almen.data.label_sets import indicator_columns, labels_in, with_indicators_listed
 from tune_almen.data.labels import Labelled
-from tune_almen.data.rows import Columns, check_ids, match_columns, read_rows
+from tune_almen.data.rows import Columns, check_ids, match_columns
 from tune_almen.data.sources import read_sources
 from tune_almen.data.splitting import assign_folds, default_dev_share, hold_out, subset
 from tune_almen.data.tables import Table
 from tune_almen.data.tables.nested import with_paths
 from tune_almen.data.task import Split, Task, TaskInfo
-from tune_almen.kinds import KINDS, kind_of
+from tune_almen.kinds import KINDS, kind_for, kind_named, kind_of
+from tune_almen.kinds.multi_label import MultiLabel
 from tune_almen.metrics import metric_named
 
 
@@ -38,11 +40,14 @@ def load_task(
     """
     if metric is not None:  # Before a long read or a download.
         metric_named(metric, {name: each for kind in KINDS.values() for name, each in kind.metrics.items()})
+    if data.kind is not None:
+        kind_named(data.kind)
     in_memory = {split: table for split, table in (tables or {}).items() if table is not None}
     if task is None:
         if data.folder is not None:
             raise InputError("--data names the folder of a built-in task. Add --task, or give your files with --train.")
-        known, read = None, {name: _plain(table, data) for name, table in read_sources(data, in_memory, notify).items()}
+        read, data = _plain_tables(read_sources(data, in_memory, notify), data)
+        known = None
     else:
         built_in = _built_in(task, data, in_memory)
         known, read = built_in.info, built_in.read(data.folder, notify)
@@ -66,7 +71,12 @@ def load_task(
     elif held_out:
         share = data.dev_share or default_dev_share(len(splits["train"]))
         splits["train"], splits["dev"] = hold_out(
-            splits["train"], share, data.seed, source, keep_classes=kind.has_classes, strata=kind.strata
+            splits["train"],
+            share,
+            data.seed,
+            source,
+            keep_classes=kind.has_classes or kind.has_rare_labels,
+            strata=kind.strata,
         )
     elif data.dev_share is not None:
         notify("Warning: --dev-share has no effect, since the task has a dev split.")
@@ -80,10 +90,27 @@ def load_task(
     return loaded
 
 
-def _plain(table: Table, data: Data) -> Table:
-    """With a column for each dotted path, and for the labels of an annotation tool."""
-    paths = [*(data.text or ()), *(data.choices or ()), data.label, data.id]
-    return plain_table(with_paths(table, paths), data.label, needed=filter(None, paths))
+def _plain_tables(tables: dict[str, Table], data: Data) -> tuple[dict[str, Table], Data]:
+    """With a column for each dotted path, and with all labels in one column, which the settings then name."""
+    named = data.label_columns
+    inputs = [name for name in (*(data.text or ()), *(data.choices or ()), data.id) if name]
+    label = named[0] if len(named) == 1 else None
+    tables = {
+        name: plain_table(with_paths(table, [*inputs, *named]), label, [*inputs, *named])
+        for name, table in tables.items()
+    }
+    train, is_of_several = tables["train"], data.label_separator or len(named) > 1
+    several = [train.require(name, "Check --label.") for name in named] or indicator_columns(train, inputs)
+    if len(several) > 1:
+        label = ", ".join(several[:3]) + f" and {len(several) - 3} more" * (len(several) > 3)
+        for name, table in tables.items():
+            if name != "test" or any(map(table.find, several)):
+                own = [table.require(each, "Give all splits the same columns.") for each in several]
+                tables[name] = with_indicators_listed(table, own, label)
+        # Where each row has exactly one, they are classes.
+        is_of_several = any(len(labels_in(cell, None)) != 1 for cell in set(tables["train"].column(label)) - {""})
+    kind = data.kind or (MultiLabel.title if is_of_several else None)
+    return tables, data.model_copy(update={"label": label, "kind": kind})
 
 
 def _built_in(task: str, data: Data, in_memory: Mapping[str, Any]) -> BuiltIn:
@@ -102,7 +129,7 @@ def _built_in(task: str, data: Data, in_memory: Mapping[str, Any]) -> BuiltIn:
         "encoding",
         "separator",
     )
-    own += ("train_labels", "dev_labels", "test_labels", "drop_labels", "keep_labels")
+    own += ("train_labels", "dev_labels", "test_labels", "drop_labels", "keep_labels", "kind", "label_separator")
     settings = [SETTINGS["data"][key] for key in own]
     if flags := [each.flag for each in settings if getattr(data, each.key) != each.default or each.key in in_memory]:
         raise InputError(
@@ -120,19 +147,19 @@ def _interpret(
     columns = infer_columns(train, data) if known is None else Columns.of(known)
     advice = "" if known else "Give all splits the same columns."
     matched = {name: match_columns(table, columns, train.columns, advice) for name, table in tables.items()}
+    kind = kind_for(train, columns, data.kind, notify) if known is None else kind_of(known)
     splits, labelled = {}, {}
-    for name, table in (tables if known else labelled_tables(tables, matched, data, notify)).items():
+    for name, table in (tables if known else labelled_tables(tables, matched, kind, data, notify)).items():
         own = matched[name] if matched[name].label in table.columns else replace(matched[name], label=None)
-        splits[name] = read_rows(table, own)
+        splits[name] = kind.read_rows(table, own)
         check_ids(table, splits[name].ids)
         if own.label is not None or name != "test":
             label = own.label or table.require(columns.label or "", f"The {name} rows need labels.")
-            labelled[name] = Labelled(table, label, splits[name].choices or ())
+            labelled[name] = Labelled(table, label, splits[name].choices or (), splits[name])
         for line in diagnostics.empty_texts(table, splits[name]):
             notify(line)
 
     if known is None:
-        kind = next(kind for kind in reversed(KINDS.values()) if kind.fits(train, columns))
         width = max((len(options) for split in splits.values() for options in split.choices or ()), default=0)
         scheme = kind.label_scheme(labelled, columns, width, data.label_base)
         info = TaskInfo(
@@ -147,14 +174,16 @@ def _interpret(
             header=train.has_header,
             labels_are_option_texts=scheme.by_option_text,
             file_columns=tuple(train.columns),
-            by_line=train.is_of_lines,
+            by_line=train.is_of_lines or kind.words(splits["train"]) is not None,
         )
         notify(diagnostics.describe_columns(info, scheme.description))
     else:
-        info, scheme = known, kind_of(known).fixed_scheme(known)
+        info, scheme = known, kind.fixed_scheme_of(known.labels)
     for name, cells in labelled.items():
         if name != "test" or not scheme.is_withheld(cells):
             splits[name] = replace(splits[name], labels=scheme.read(cells))
+            for line in kind.label_notes(cells):
+                notify(line)
         if name != "test":
             for line in kind_of(info).check_labels(name, cells, splits[name].known_labels, info):
                 notify(line)

@@ -21,7 +21,7 @@ class TaskInfo:
     kind: str
     """A key of `tune_almen.kinds.KINDS`."""
     labels: tuple[str, ...]
-    """The name of each logit column, as predictions are written: classes, or positions ("A", "B" or "0", "1")."""
+    """The name of each logit column: classes, positions ("A", "B" or "0", "1"), labels or tags."""
     metric: str
     positive: int | None = None
     """The index of the positive class, for two classes."""
@@ -56,6 +56,8 @@ class Split:
     """For each row, its options (their number may vary). None in classification."""
     labels: np.ndarray | None
     """One for each row, such as an index into `TaskInfo.labels`. None for a split without labels."""
+    is_tokenized: bool = False
+    """Whether each text is the user's own tokens, with one space between them."""
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -72,6 +74,7 @@ class Split:
             texts=[self.texts[row] for row in picked],
             choices=None if self.choices is None else [self.choices[row] for row in picked],
             labels=None if self.labels is None else self.labels[rows],
+            is_tokenized=self.is_tokenized,
         )
 
     @cached_property

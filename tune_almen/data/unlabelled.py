@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from search_spaces import InputError
+from tune_almen.data.label_sets import listed_labels
 from tune_almen.data.tables import Table, is_number, label_key, listed, quoted
 from tune_almen.data.tables.nested import parsed
-from tune_almen.data.tables.typed import cell_text
 from tune_almen.formatting import counted
 
 _MARKS = frozenset(("-", "--", "---", "\N{EN DASH}", "\N{EM DASH}", "?", "??", "???", "_"))
@@ -27,7 +27,7 @@ class NoLabel:
 
     @classmethod
     def of(cls, train: Sequence[str], drop: Sequence[str], keep: Sequence[str], has_options: bool) -> "NoLabel":
-        classes = {label_key(cell) for cell in set(train)} - _MARKS - {""}
+        classes = {label_key(cell) for cell in set(train)} - _MARKS - {"", "[]"}
         are_words = len(classes) >= 2 and all(any(map(str.isalnum, each)) for each in classes)
         marks = _MARKS if are_words and not has_options else frozenset()
         return cls((marks | frozenset(map(label_key, drop))) - frozenset(map(label_key, keep)))
@@ -71,21 +71,9 @@ def with_single_labels(table: Table, column: str) -> Table:
 
 
 def _label_list(cell: str) -> list[str] | None:
-    value = parsed(cell)
-    value = value["choices"] if isinstance(value, dict) and list(value) == ["choices"] else value
-    if not isinstance(value, list):
-        return None
-    # A span, such as [0, 5, "PLACE"], is no class.
-    return [cell, cell] if any(isinstance(each, list | tuple | dict) for each in value) else list(map(cell_text, value))
-
-
-def check_one_label_a_row(table: Table, column: str) -> None:
-    several = {cell for cell in set(table.column(column)) if len(_label_list(cell) or ()) > 1}
-    if rows := [row for row, cell in enumerate(table.column(column)) if cell in several] if several else []:
-        raise InputError(
-            f"{table.where(rows[0])} has several labels or spans, {quoted(table.column(column)[rows[0]])} "
-            f"({counted(len(rows), 'row')} in all). A row can have only one class: keep one, or remove the row."
-        )
+    """A list of spans counts as several labels."""
+    found = listed_labels(cell)
+    return [cell, cell] if found is None and isinstance(parsed(cell), list) else found
 
 
 def suspect_labels(table: Table, column: str, keep: Sequence[str]) -> Iterator[str]:

@@ -1,12 +1,21 @@
 """The kinds of task. `ensemble.kinds` and `reports.kinds` hold each kind's part of those packages."""
 
+from search_spaces import InputError
+from tune_almen.command import Notify
+from tune_almen.data.rows import Columns
+from tune_almen.data.tables import Table
 from tune_almen.data.task import TaskInfo
 from tune_almen.kinds.base import TaskKind
 from tune_almen.kinds.classification import Classification
+from tune_almen.kinds.multi_label import MultiLabel
 from tune_almen.kinds.multiple_choice import MultipleChoice
+from tune_almen.kinds.regression import Regression
+from tune_almen.kinds.tagging import Tagging
 from tune_almen.metrics import Metric, metric_named
 
-KINDS: dict[str, TaskKind] = {kind.name: kind for kind in (Classification(), MultipleChoice())}
+KINDS: dict[str, TaskKind] = {
+    kind.name: kind for kind in (Classification(), MultipleChoice(), Regression(), MultiLabel(), Tagging())
+}
 """A train file is of the last kind that it `fits`."""
 
 
@@ -16,3 +25,30 @@ def kind_of(info: TaskInfo) -> TaskKind:
 
 def metric_of(info: TaskInfo) -> Metric:
     return metric_named(info.metric, kind_of(info).metrics)
+
+
+def kind_named(title: str) -> TaskKind:
+    """Case and hyphens don't count."""
+    by_title = {kind.title.replace("-", ""): kind for kind in KINDS.values()}
+    if (key := title.lower().replace("-", "").replace("_", "").replace(" ", "")) not in by_title:
+        raise InputError(
+            f"There is no kind of task {title!r}. Use one of {', '.join(k.title for k in KINDS.values())}."
+        )
+    return by_title[key]
+
+
+def kind_for(train: Table, columns: Columns, named: str | None, notify: Notify) -> TaskKind:
+    """The kind that is `named`, or else the one that the train file fits. Other likely readings get a note."""
+    if named is not None:
+        kind = kind_named(named)
+        if bool(columns.choices) != kind.has_options:
+            mend = "Name their columns with --choices" if kind.has_options else "Leave out --choices or --kind"
+            raise InputError(f"A task of the kind {kind.title} has {'' if kind.has_options else 'no '}options. {mend}.")
+        return kind
+    kind = next(kind for kind in reversed(KINDS.values()) if kind.fits(train, columns))
+    if kind.has_classes:
+        for note in filter(None, (other.other_reading(train, columns) for other in KINDS.values())):
+            notify(f"The labels are read as classes. {note}")
+    elif not kind.has_options:
+        notify(f"The task is read as {kind.title}. --kind names another.")
+    return kind

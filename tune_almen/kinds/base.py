@@ -2,16 +2,21 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from search_spaces import InputError
+from search_spaces.schema import Data
 from tune_almen.data.labels import Labelled, LabelScheme
-from tune_almen.data.rows import Columns
+from tune_almen.data.rows import Columns, read_rows
 from tune_almen.data.tables import Table, listed
 from tune_almen.data.task import Split, Task, TaskInfo
 from tune_almen.data.text.truncation import TokenizedRows, longest_first
-from tune_almen.metrics import METRICS, Array, Metric, at_chance, log_loss
+from tune_almen.data.unlabelled import with_single_labels
+from tune_almen.metrics import METRICS, Array, Metric, at_chance, log_loss, metric_named
+from tune_almen.training.encoded import Encoded
 from tune_almen.training.recipe import Head
 
 SMALL_DEV = 100
@@ -23,11 +28,20 @@ class TaskKind(ABC):
 
     name: str
     """As `TaskInfo.kind` stores it."""
+    title: str
+    """As `--kind` and the plan name it."""
     metrics: Mapping[str, Metric] = METRICS
     targets = "index"
     """What a row's label is. It selects among the losses of `training/losses.py`."""
     has_classes = False
     """Whether each label must stay in train, and whether sampling and class weights apply."""
+    has_rare_labels = False
+    """Whether each of the `strata` must stay in train, though it has no classes."""
+    has_options = False
+    has_probabilities = True
+    baseline_name = "majority"
+    stronger_penalties: tuple[float, ...] = ()
+    """Multiples of a quick member's strongest penalty, to try as well."""
 
     # Reading
 
@@ -35,19 +49,40 @@ class TaskKind(ABC):
     def fits(self, train: Table, columns: Columns) -> bool:
         """Whether a train file is of this kind."""
 
+    def other_reading(self, train: Table, columns: Columns) -> str | None:
+        """For a file that is read as classes but might be of this kind, a sentence on how to say so."""
+        return None
+
+    def read_rows(self, table: Table, columns: Columns) -> Split:
+        return read_rows(table, columns)
+
+    def with_plain_labels(self, table: Table, columns: Columns, data: Data, train: Labelled) -> Table:
+        """The table with its labels in the form that the scheme reads, and with an empty cell for a skipped row."""
+        return with_single_labels(table, str(columns.label))
+
     @abstractmethod
     def label_scheme(
         self, labelled: Mapping[str, Labelled], columns: Columns, width: int, base: int | None
     ) -> LabelScheme:
         """How the label cells of each split are read. `width` is the most options in a row, and `base` the flag."""
 
-    def fixed_scheme(self, info: TaskInfo) -> LabelScheme:
-        """The same for a built-in task, whose labels are known."""
-        return LabelScheme(info.labels, "class")
+    def fixed_scheme_of(self, names: tuple[str, ...]) -> LabelScheme:
+        """The same for a task whose `TaskInfo.labels` are known."""
+        return LabelScheme(names, "class")
 
-    @abstractmethod
     def with_metric(self, info: TaskInfo, labels: Array, metric: str | None, positive: str | None) -> TaskInfo:
         """The task with the metric and the positive class that were asked for, or that suit these labels."""
+        if positive is not None:
+            raise InputError(f"--positive needs a task with two classes, and this one is {self.title}. Leave it out.")
+        return replace(info, metric=metric_named(metric or info.metric or next(iter(self.metrics)), self.metrics).name)
+
+    def label_notes(self, cells: Labelled) -> Iterable[str]:
+        """What had to be changed in the labels of any split."""
+        return ()
+
+    def shown_labels(self, info: TaskInfo) -> tuple[str, ...]:
+        """The classes, the labels or the types of entity."""
+        return info.labels
 
     def check_labels(self, split: str, cells: Labelled, labels: Array, info: TaskInfo) -> Iterable[str]:
         """Refuse train or dev labels that are of no use, and give warnings of doubtful ones."""
@@ -71,6 +106,13 @@ class TaskKind(ABC):
         """Labels or answers as the user wrote them."""
         return [info.labels[label] for label in labels.tolist()]
 
+    def line_ids(self, split: Split) -> list[str]:
+        """An id for each line of logits."""
+        return split.ids
+
+    def row_ids(self, line_ids: list[str]) -> list[str]:
+        return line_ids
+
     def stored_labels(self, info: TaskInfo, values: Array) -> Array:
         """The labels in a Parquet column. Raises ValueError if they are damaged."""
         if values.min() < 0 or values.max() >= len(info.labels):
@@ -87,6 +129,14 @@ class TaskKind(ABC):
         """For each row, the sequences that the model reads. A sequence is a text or a pair."""
         return ([texts] for texts in split.texts)
 
+    def ngram_sequences(self, split: Split) -> Iterator[list[tuple[str, ...]]]:
+        """The same for the n-gram model, which needs one for each word if it answers for each."""
+        return self.sequences(split)
+
+    def words(self, split: Split) -> Iterator[Array] | None:
+        """If the model answers for each word: for each row, its words' starts and ends in its text."""
+        return None
+
     def truncation_ranks(self, rows: TokenizedRows) -> Array:
         return longest_first(rows)
 
@@ -95,6 +145,10 @@ class TaskKind(ABC):
     @abstractmethod
     def head(self, info: TaskInfo) -> Head:
         """The model's output layer."""
+
+    def finite_logits(self, info: TaskInfo, rows: Encoded) -> int:
+        """How many of these rows' logits are finite, unless the model has diverged."""
+        return int(rows.outputs_a_row.sum()) * self.head(info).outputs
 
     def dev_loss(self, logits: Array, labels: Array) -> float:
         return float(log_loss(logits, labels))

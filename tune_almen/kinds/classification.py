@@ -12,7 +12,6 @@ from tune_almen.data.labels import Labelled, LabelScheme, check_filled
 from tune_almen.data.rows import Columns
 from tune_almen.data.tables import Table, is_number, label_key, label_name, listed, quoted
 from tune_almen.data.task import Task, TaskInfo
-from tune_almen.data.unlabelled import check_one_label_a_row
 from tune_almen.formatting import counted
 from tune_almen.kinds.base import SMALL_DEV, TaskKind
 from tune_almen.metrics import Array, metric_named
@@ -23,7 +22,7 @@ SMALL_CLASS = 10
 
 
 class Classification(TaskKind):
-    name = "classification"
+    name = title = "classification"
     has_classes = True
 
     def fits(self, train: Table, columns: Columns) -> bool:
@@ -34,8 +33,6 @@ class Classification(TaskKind):
     ) -> LabelScheme:
         if base is not None:
             raise InputError("--label-base is for multiple choice. Name the options with --choices, or leave it out.")
-        for each in labelled.values():
-            check_one_label_a_row(each.table, each.column)
         return class_scheme(labelled["train"])
 
     def with_metric(self, info: TaskInfo, labels: Array, metric: str | None, positive: str | None) -> TaskInfo:

@@ -7,6 +7,7 @@ from string import ascii_uppercase
 import numpy as np
 
 from search_spaces import InputError
+from search_spaces.schema import Data
 from tune_almen.data.labels import Labelled, LabelScheme, check_filled, label_indexes
 from tune_almen.data.rows import Columns
 from tune_almen.data.tables import Table, label_key, listed, quoted
@@ -18,7 +19,7 @@ from tune_almen.training.recipe import Head
 
 
 class MultipleChoice(TaskKind):
-    name = "choice"
+    name, title, has_options = "choice", "multiple-choice", True
 
     def fits(self, train: Table, columns: Columns) -> bool:
         return bool(columns.choices)
@@ -28,8 +29,14 @@ class MultipleChoice(TaskKind):
     ) -> LabelScheme:
         return _scheme([cells for split, cells in labelled.items() if split != "test"], width, columns.choices, base)
 
-    def fixed_scheme(self, info: TaskInfo) -> LabelScheme:
-        return _ByPosition(info.labels, " or ".join(info.labels))
+    def with_plain_labels(self, table: Table, columns: Columns, data: Data, train: Labelled) -> Table:
+        """An option may well read "[1]", so only a tool's own lists are taken apart."""
+        return (
+            super().with_plain_labels(table, columns, data, train) if columns.label in table.marks_unlabelled else table
+        )
+
+    def fixed_scheme_of(self, names: tuple[str, ...]) -> LabelScheme:
+        return _ByPosition(names, " or ".join(names))
 
     def with_metric(self, info: TaskInfo, labels: Array, metric: str | None, positive: str | None) -> TaskInfo:
         if positive is not None:

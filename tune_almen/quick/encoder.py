@@ -1,6 +1,7 @@
 """A frozen encoder on a task: the vectors of its rows, each computed once, and how long they take."""
 
 import time
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -8,7 +9,7 @@ import numpy as np
 
 from tune_almen.data.task import Task
 from tune_almen.data.text.tokenization import tokenize
-from tune_almen.quick.fitting import LinearFitter, Validation, learning_order
+from tune_almen.quick.fitting import LinearFitter, Validation, learning_order, within_memory
 from tune_almen.training.encoded import Encoded
 from tune_almen.training.linear import Features
 from tune_almen.training.models import load_backbone
@@ -40,7 +41,7 @@ class FrozenEncoder:
         began = time.monotonic()
         vectors = self._scorer.outputs(encoded)
         self.seconds, self.tokens = self.seconds + time.monotonic() - began, self.tokens + len(encoded.token_ids)
-        return Features(vectors, np.diff(encoded.row_starts))
+        return Features.of(vectors, encoded)
 
     @property
     def known_rows(self) -> int:
@@ -60,7 +61,8 @@ class FrozenEncoder:
 
     def best_depth(self, count: int) -> tuple[str, Validation]:
         """Which vectors serve best in cross-validation on the first train rows."""
-        features, rows = self.first_rows(count), self.order[:count]
+        rows = within_memory(self._task, self.order[:count])
+        features = self.first_rows(len(rows))
         tried = {depth: self._fitter.in_folds(at_depth(features, depth), rows) for depth in DEPTHS}
         return min(tried.items(), key=lambda pair: pair[1].loss)
 
@@ -69,4 +71,4 @@ def at_depth(features: Features, depth: str) -> Features:
     """Each vector has the middle layer's mean, and then the last one's."""
     half = features.values.shape[1] // 2
     columns = {"both": slice(None), "last": slice(half, None), "middle": slice(half)}[depth]
-    return Features(features.values[:, columns], features.options)
+    return replace(features, values=features.values[:, columns])

@@ -8,11 +8,12 @@ import numpy as np
 from tune_almen.data.splitting import assign_folds
 from tune_almen.data.task import Task
 from tune_almen.kinds import kind_of
-from tune_almen.training.encoded import full_width
+from tune_almen.training.encoded import flat_labels, full_width, lines_a_row, lines_of
 from tune_almen.training.linear import Features, Linear, LinearProblem
 from tune_almen.training.losses import losses_for
 
 _SCALES = (0.35, 0.5, 0.7, 1, 1.4, 2, 3)
+_MOST_WORDS = 120_000
 _METRICS_OF_RARE_CLASSES = ("f1", "macro-f1")
 
 
@@ -42,9 +43,16 @@ def learning_order(task: Task) -> np.ndarray:
     return order[np.argsort(places, kind="stable")]
 
 
+def within_memory(task: Task, rows: np.ndarray) -> np.ndarray:
+    """The first of these train rows. Only where each word has a vector can they be too many."""
+    lines = lines_a_row(task.train.known_labels[rows])
+    return rows[: max(2, np.searchsorted(np.cumsum(lines - 1), _MOST_WORDS))]
+
+
 class LinearFitter:
     def __init__(self, task: Task, penalties: Sequence[float]) -> None:
-        self._task, self._penalties, self._kind = task, penalties, kind_of(task.info)
+        self._task, self._kind = task, kind_of(task.info)
+        self._penalties = [*(factor * penalties[0] for factor in self._kind.stronger_penalties), *penalties]
 
     def _problem(self, features: Features, labels: np.ndarray) -> LinearProblem:
         outputs = self._kind.head(self._task.info).outputs
@@ -63,15 +71,19 @@ class LinearFitter:
         """Without `folds`, the rows are cut into two."""
         split = self._task.train.take(rows)
         folds = assign_folds(split, 2, 0, "Train", self._kind.strata) if folds is None else folds
-        logits = np.empty((len(self._penalties), len(rows), len(self._task.info.labels)), np.float32)
+        lines = lines_a_row(split.known_labels).sum()
+        logits = np.empty((len(self._penalties), lines, len(self._task.info.labels)), np.float32)
         for fold in np.unique(folds):
             seen, unseen = np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)
             problem = self._problem(train.take(seen), split.known_labels[seen])
             models = [problem.solve(penalty) for penalty in self._penalties]
-            logits[:, unseen] = [self.logits(model, train.take(unseen)) for model in models]
+            logits[:, lines_of(split.known_labels, unseen)] = [
+                self.logits(model, train.take(unseen)) for model in models
+            ]
         return self._best(models, list(logits), split.known_labels)
 
     def _best(self, models: list[Linear], logits: list[np.ndarray], labels: np.ndarray) -> Validation:
+        labels = flat_labels(labels)
         losses = [min(self._kind.dev_loss(scale * each, labels) for scale in _SCALES) for each in logits]
         best = int(np.argmin(losses))
         return Validation(self._penalties[best], logits[best], losses[best], models[best])

@@ -10,11 +10,12 @@ import numpy as np
 from tune_almen.data.task import Task
 from tune_almen.kinds import kind_of, metric_of
 from tune_almen.quick.encoder import PENALTIES, FrozenEncoder, at_depth
-from tune_almen.quick.fitting import LinearFitter, learning_order
+from tune_almen.quick.fitting import LinearFitter, learning_order, within_memory
 from tune_almen.quick.ngrams import MOST_WEIGHTS, Vocabulary
 from tune_almen.store.members import NGRAMS, PROBE, Logits, Member, MemberInfo
 from tune_almen.store.run import Run
 from tune_almen.store.writer import copy_checkpoint, new_member
+from tune_almen.training.encoded import flat_labels, lines_of
 from tune_almen.training.linear import Features
 
 NGRAM_PENALTIES = (0.5, 0.05)
@@ -44,13 +45,14 @@ class QuickMembers:
 
     def _rows(self, count: int | None) -> np.ndarray:
         """With folds every row needs its logits, so all are used."""
-        return learning_order(self.task)[: count if self.task.folds is None else None]
+        order = learning_order(self.task)
+        return within_memory(self.task, order[:count]) if self.task.folds is None else order
 
     def ngrams(self, count: int | None) -> Member:
         """`count` limits the train rows."""
         info, rows = self.task.info, self._rows(count)
         train = self.task.train.take(rows)
-        texts = list(chain(*chain(*kind_of(info).sequences(train))))
+        texts = list(chain(*chain(*kind_of(info).ngram_sequences(train))))
         weights_each = kind_of(info).head(info).outputs * (3 if len(kind_of(info).placeholders(info)) > 1 else 1)
         vocabulary = Vocabulary.of(texts, MOST_WEIGHTS // weights_each)
         features = vocabulary.features(train, info)
@@ -96,30 +98,31 @@ class QuickMembers:
         task, labels = self.task, self.task.train.known_labels[rows]
         if task.folds is not None:
             validated = fitter.in_folds(train, rows, task.folds[rows])
-            model, on_dev = fitter.refit(train, labels, validated), validated.logits[np.argsort(rows)]
+            model, on_dev = fitter.refit(train, labels, validated), validated.logits[lines_of(labels, np.argsort(rows))]
         else:
             dev = features_of("dev")
             validated = fitter.on_dev(train, rows, dev)
             model, on_dev = validated.model, validated.logits
             if self.learn_from_dev:
                 model = fitter.refit(train.joined(dev), np.concatenate([labels, task.dev.known_labels]), validated)
+        right = flat_labels(task.dev.known_labels)
         info = MemberInfo(
             seed=0,
             trial="",
             setting={**setting, "rows": len(rows), "penalty": validated.penalty},
             step=0,
-            dev_score=metric_of(task.info).score(on_dev, task.dev.known_labels, task.info.positive),
-            dev_loss=kind_of(task.info).dev_loss(on_dev, task.dev.known_labels),
+            dev_score=metric_of(task.info).score(on_dev, right, task.info.positive),
+            dev_loss=kind_of(task.info).dev_loss(on_dev, right),
             task=task.info,
             fingerprints=self.run.record["fingerprints"],
             learnt_from_dev=self.learn_from_dev,
             **identity,
         )
         with new_member(self.run, info) as member:
-            member.write_logits("dev", Logits(task.dev.ids, task.dev.labels, on_dev))
+            member.write_logits("dev", Logits.of(task.dev, task.info, on_dev))
             if task.test is not None:
                 on_test = fitter.logits(model, features_of("test"))
-                member.write_logits("test", Logits(task.test.ids, task.test.labels, on_test))
+                member.write_logits("test", Logits.of(task.test, task.info, on_test))
             if self.keep_weights:
                 member.model_folder.mkdir()
                 model.save(member.linear_file)

@@ -52,8 +52,8 @@ class Vocabulary:
         return cls(**load_file(path))
 
     def features(self, split: Split, info: TaskInfo) -> Features:
-        rows = list(kind_of(info).sequences(split))
-        return Features(self.vectors(list(chain(*rows))), np.array([len(row) for row in rows]))
+        rows, per_word = list(kind_of(info).ngram_sequences(split)), kind_of(info).head(info).per_word
+        return Features(self.vectors(list(chain(*rows))), np.array([len(row) for row in rows]), per_word)
 
     def vectors(self, sequences: Sequence[tuple[str, ...]]) -> csr_array:
         """A pair becomes what only its first text has, what only its second has, and what they share."""

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from tune_almen.store.members import PARENTS
 from tune_almen.store.model_files import check_model
+from tune_almen.store.paths import inside
 from tune_almen.store.records import RESTORE, DamageError
 from tune_almen.store.run import Run
 
@@ -40,13 +41,14 @@ def _damage(run: Run, folder: Path) -> Damage | None:
     return None
 
 
-def lost_members(run: Run) -> list[str]:
-    """The groups whose trials made a member that is gone altogether."""
-    made = {trial.group for trial in run.trials() if trial.made_a_member}
-    return sorted(group for group in made if not run.member_folder(group).exists() and run.finished)
+def lost_members(run: Run) -> list[Path]:
+    """The folders of a finished run's members that are gone altogether. The first release listed none."""
+    if not run.finished:
+        return []
+    made = {run.member_folder(trial.group) for trial in run.trials() if trial.made_a_member}
+    made |= {inside(inside(run.folder, parent), name) for parent, name in run.record.get("members", ())}
+    return sorted(folder for folder in made if not folder.exists())
 
 
 def is_whole(run: Run) -> bool:
-    quick = 1 + len(run.record["automatic"]["probes"]) if run.is_automatic else 0
-    has_quick = len(run.member_folders("quick-members")) >= quick
-    return has_quick and not damaged_members(run) and not lost_members(run) and run.has_its_records
+    return not damaged_members(run) and not lost_members(run) and run.has_its_records

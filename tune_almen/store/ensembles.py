@@ -12,6 +12,8 @@ import numpy as np
 import pyarrow.parquet as pq
 
 from search_spaces import InputError, Place, user_path
+from tune_almen.data.task import TaskInfo
+from tune_almen.kinds import kind_of
 from tune_almen.store.files import (
     PARTIAL_PREFIX,
     atomic_write,
@@ -19,9 +21,9 @@ from tune_almen.store.files import (
     write_json,
     write_text,
 )
-from tune_almen.store.members import FINE_TUNED, PARENTS, Member, stored_ids, write_rows
+from tune_almen.store.members import FINE_TUNED, PARENTS, Member, from_arrow, stored_ids, to_arrow, write_rows
 from tune_almen.store.paths import MEMBER_FOLDERS, check_no_links, inside
-from tune_almen.store.records import DamageError, can_name_answers, read_json, read_record, reading
+from tune_almen.store.records import DamageError, can_name_answers, read_json, read_record, reading, validated
 from tune_almen.store.run import Run
 from tune_almen.store.spreadsheets import csv_text
 
@@ -93,22 +95,23 @@ class EnsembleFolder:
         if self.is_export:
             return None
         record = self.record()
-        labels, members = len(record["task"]["labels"]), [member["name"] for member in record["members"]]
+        task, members = validated(TaskInfo, record["task"]), [member["name"] for member in record["members"]]
         with reading(self._rows_file(split), self.mend):
             table = pq.read_table(self._rows_file(split))
+            width = max(
+                sum(name.startswith("probability_") for name in table.column_names),
+                len(task.labels) * kind_of(task).has_probabilities,
+            )
 
             def answers(column: str) -> np.ndarray:
-                values = table[column].to_numpy()
-                if not np.isfinite(values).all() or (
-                    values.dtype.kind == "i" and not 0 <= min(values) <= max(values) < labels
-                ):
-                    raise ValueError(f"{column} holds what is no answer")
-                return values
+                if table[column].null_count:
+                    raise ValueError(f"{column} has empty cells")
+                return kind_of(task).stored_labels(task, from_arrow(table[column]))
 
             return AnsweredRows(
                 stored_ids(table),
                 None if split == "test" and table["label"].null_count == len(table) else answers("label"),
-                np.column_stack([table[f"probability_{index}"].to_numpy() for index in range(labels)]).astype(float),
+                np.column_stack([table[f"probability_{index}"].to_numpy() for index in range(width)]).astype(float),
                 {name: answers(f"member:{name}") for name in members},
                 {name: answers(f"method:{name}") for name in record["methods"]},
             )
@@ -214,9 +217,9 @@ def _first_two_columns(path: Path) -> list[list[str]]:
         return [[cell.lstrip("'") for cell in row[:2]] for row in csv.reader(file)]
 
 
-def _answer_columns(rows: AnsweredRows) -> dict[str, np.ndarray]:
+def _answer_columns(rows: AnsweredRows) -> dict[str, Any]:
     return {
         **{f"probability_{index}": column for index, column in enumerate(rows.probabilities.T)},
-        **{f"member:{name}": answers for name, answers in rows.members.items()},
-        **{f"method:{name}": answers for name, answers in rows.methods.items()},
+        **{f"member:{name}": to_arrow(answers) for name, answers in rows.members.items()},
+        **{f"method:{name}": to_arrow(answers) for name, answers in rows.methods.items()},
     }

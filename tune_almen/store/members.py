@@ -9,13 +9,14 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from search_spaces.schema import GRID, with_older_values
-from tune_almen.data.task import TaskInfo
+from tune_almen.data.task import Split, TaskInfo
 from tune_almen.data.text.templates import check_template
 from tune_almen.kinds import kind_of
 from tune_almen.store.files import atomic_write, write_json
 from tune_almen.store.model_files import CHECKSUMS, added_files, write_checksums
 from tune_almen.store.paths import PlainName
 from tune_almen.store.records import Natural, Scalars, StoredTask, checked_setting, read_json, reading, validated
+from tune_almen.training.encoded import flat_labels
 
 FINE_TUNED, FOLDS, REFITTED, NGRAMS, PROBE = "fine-tuned", "folds", "refitted", "n-grams", "probe"
 QUICK = (NGRAMS, PROBE)
@@ -31,13 +32,17 @@ MAKE_AGAIN = "Restore it from a copy, or repeat the search's command, which make
 
 @dataclass(frozen=True, eq=False)
 class Logits:
-    """One model's answers on one split."""
+    """One model's answers on one split: a line for each row, or for each word."""
 
     ids: list[str]
     labels: np.ndarray | None
     """As in `Split.labels`."""
     values: np.ndarray
     """float32, rows by labels. An option that a row lacks is minus infinity."""
+
+    @classmethod
+    def of(cls, split: Split, task: TaskInfo, values: np.ndarray) -> "Logits":
+        return cls(kind_of(task).line_ids(split), None if split.labels is None else flat_labels(split.labels), values)
 
 
 @dataclass(frozen=True)
@@ -151,9 +156,22 @@ def _check_setting(info: MemberInfo) -> None:
 
 def write_rows(path: Path, ids: list[str], labels: np.ndarray | None, columns: dict[str, Any]) -> None:
     """Write a split's rows as Parquet. Every such file starts with `id` and `label`."""
-    label_column = pa.nulls(len(ids), pa.int64()) if labels is None else pa.array(labels.tolist())
+    label_column = pa.nulls(len(ids), pa.int64()) if labels is None else to_arrow(labels)
     with atomic_write(path) as partial:
         pq.write_table(pa.table({"id": pa.array(ids, pa.string()), "label": label_column, **columns}), partial)
+
+
+def to_arrow(values: np.ndarray) -> pa.Array:
+    """A row may have one value, a fixed number of them, or an array of its own."""
+    if values.ndim == 2:
+        return pa.FixedSizeListArray.from_arrays(pa.array(values.ravel()), values.shape[1])
+    return pa.array(values.tolist())
+
+
+def from_arrow(column: pa.ChunkedArray) -> np.ndarray:
+    if pa.types.is_fixed_size_list(column.type):
+        return column.combine_chunks().flatten().to_numpy(zero_copy_only=False).reshape(len(column), -1)
+    return column.to_numpy()
 
 
 def stored_ids(table: pa.Table) -> list[str]:
@@ -165,4 +183,4 @@ def stored_ids(table: pa.Table) -> list[str]:
 
 def stored_labels(table: pa.Table, task: TaskInfo) -> np.ndarray | None:
     column = table["label"]
-    return None if column.null_count else kind_of(task).stored_labels(task, np.array(column.to_pylist()))
+    return None if column.null_count else kind_of(task).stored_labels(task, from_arrow(column))

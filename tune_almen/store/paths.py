@@ -66,7 +66,7 @@ def check_output(path: Path, inputs: Iterable[Path] = ()) -> None:
                 owner = marker.removesuffix(".json")
                 raise InputError(f"{path} belongs to the {owner} in {place.parent}. Give --out another name.")
     for given in inputs if path.is_file() else ():
-        if os.path.exists(given) and any(map(given.samefile, (real, *real.parents))):  # noqa: PTH110
+        if os.path.exists(given) and given.samefile(real):  # noqa: PTH110
             raise InputError(f"--out {path} would overwrite the input {given}. Give it another name.")
 
 

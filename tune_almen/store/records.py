@@ -112,6 +112,8 @@ def _whole_task(task: TaskInfo) -> TaskInfo:
         raise ValueError("its positive class is none of its labels")
     if task.answers_file is not None and not can_name_answers(task.answers_file):
         raise ValueError(f"its answers_file {task.answers_file[:80]!r} is no plain name of a file of its own")
+    if task.name != "outside" and not (task.choice_columns if KINDS[task.kind].has_options else task.text_columns):
+        raise ValueError("it names no columns")
     check_template(task.template, task)
     return task
 

@@ -192,7 +192,9 @@ class Run:
             table = pq.read_table(path)
             choices = [tuple(row) for row in table["choices"].to_pylist()] if "choices" in table.column_names else None
             texts = [tuple(row) for row in table["texts"].to_pylist()]
-            split = Split(stored_ids(table), texts, choices, stored_labels(table, self.task))
+            split = Split(
+                stored_ids(table), texts, choices, stored_labels(table, self.task), "tokenized" in table.column_names
+            )
             if split.fingerprint != self.record["fingerprints"][name]:
                 raise ValueError("its rows are not those that run.json describes")
         return split

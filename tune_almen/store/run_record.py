@@ -59,6 +59,7 @@ class RunRecord(BaseModel):
     automatic: AutomaticRecord | None = None
     doubts: list[Sentence] = []
     inputs: list[str] = []
+    members: list[tuple[PlainName, PlainName]] = []
     revisions: dict[str, Annotated[str, Field(pattern=r"^[0-9a-f]{40}$")]] = {}
 
     @model_validator(mode="after")

@@ -1,6 +1,7 @@
 """CSV in which users' text stays text."""
 
 import csv
+import json
 import re
 from collections.abc import Sequence
 from types import SimpleNamespace
@@ -13,6 +14,11 @@ def escape_formula(cell: str) -> str:
     return f"'{cell}" if runs and not re.fullmatch(r"[+-]\d+(\.\d+)?([eE][+-]?\d+)?", cell) else cell
 
 
+def one_cell(value: Any) -> Any:
+    """A list of labels or of spans is written as JSON."""
+    return json.dumps(value, ensure_ascii=False) if isinstance(value, list) else value
+
+
 def csv_text(
     columns: dict[str, Sequence[Any]], *, header: bool = True, delimiter: str = ",", escape: bool = True
 ) -> str:
@@ -22,5 +28,5 @@ def csv_text(
     # The writer quotes a bare carriage return only if its own line ends have one.
     writer = csv.writer(SimpleNamespace(write=lines.append), delimiter=delimiter, lineterminator="\r\n")
     for row in [list(columns), *rows] if header else rows:
-        writer.writerow(escape_formula(cell) if escape and isinstance(cell, str) else cell for cell in row)
+        writer.writerow(escape_formula(cell) if escape and isinstance(cell, str) else one_cell(cell) for cell in row)
     return "".join(line.removesuffix("\r\n") + "\n" for line in lines)

@@ -145,6 +145,7 @@ class RunWriter:
     def _write_split(self, name: str, split: Split) -> None:
         cells = {"texts": split.texts, "choices": split.choices}
         columns = {key: pa.array(rows, pa.list_(pa.string())) for key, rows in cells.items() if rows is not None}
+        columns |= {"tokenized": pa.array([True] * len(split))} if split.is_tokenized else {}
         write_rows(self.run.folder / "data" / f"{name}.parquet", split.ids, split.labels, columns)
 
     def write_table(self, trials: list[Trial]) -> None:

@@ -10,6 +10,7 @@ import torch
 
 from tune_almen.training.devices import upload
 from tune_almen.training.encoded import Encoded, offsets
+from tune_almen.training.words import with_row_starts
 
 
 class DeviceTokens:
@@ -27,6 +28,12 @@ class DeviceTokens:
         if self._types is not None:
             inputs["token_type_ids"] = self._types[places].long()
         return inputs
+
+    def answering(self, outputs: torch.Tensor, sequences: np.ndarray) -> torch.Tensor:
+        """Of a model that has an output for each token, those at the words. Any other's are returned as they are."""
+        if (words := self.data.words) is None:
+            return outputs
+        return outputs.index_select(0, upload(words.among_tokens(sequences, self.lengths[sequences]), self.device))
 
     def padded(self, sequences: np.ndarray, width: int, pad_id: int, *, left: bool = False) -> dict[str, torch.Tensor]:
         """The model's inputs as a tokenizer would pad them."""
@@ -46,8 +53,13 @@ def _resident(array: np.ndarray, device: torch.device) -> torch.Tensor:
     return torch.from_numpy(array if array.flags.writeable else array.copy()).to(device)
 
 
-def by_row(outputs: torch.Tensor, options: np.ndarray) -> torch.Tensor:
-    """The outputs of each row's sequences, end to end. `options` counts them, and an absent one gets -inf."""
+def by_row(outputs: torch.Tensor, options: np.ndarray, per_word: bool = False) -> torch.Tensor:
+    """The outputs of each row's sequences, end to end. `options` counts them, and an absent one gets -inf.
+
+    With `per_word` it counts the words, and each keeps a line of its own.
+    """
+    if per_word:
+        return with_row_starts(outputs, options)
     width = int(options.max(initial=1))
     cells = upload(np.repeat(np.arange(len(options)) * width, options) + offsets(options), outputs.device)
     table = outputs.new_full((len(options) * width, outputs.shape[1]), -torch.inf)

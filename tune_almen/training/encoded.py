@@ -6,6 +6,32 @@ import numpy as np
 
 
 @dataclass(frozen=True, eq=False)
+class Words:
+    """The tokens at which a model answers, if it answers for each word."""
+
+    tokens: np.ndarray
+    """For each word in turn, the place of its first token in its sequence."""
+    starts: np.ndarray
+    """Sequence `s` answers for the words from `starts[s]` up to `starts[s + 1]`."""
+
+    def counts(self, sequences: np.ndarray) -> np.ndarray:
+        return self.starts[sequences + 1] - self.starts[sequences]
+
+    def of(self, sequences: np.ndarray) -> np.ndarray:
+        return runs(self.starts[sequences], self.counts(sequences))
+
+    def among_tokens(self, sequences: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+        """Their places in these sequences, laid end to end."""
+        return np.repeat(np.cumsum(lengths) - lengths, self.counts(sequences)) + self.tokens[self.of(sequences)]
+
+    def take(self, sequences: np.ndarray) -> "Words":
+        return Words(self.tokens[self.of(sequences)], np.cumsum([0, *self.counts(sequences)]))
+
+    def joined(self, other: "Words") -> "Words":
+        return Words(np.append(self.tokens, other.tokens), np.append(self.starts[:-1], other.starts + self.starts[-1]))
+
+
+@dataclass(frozen=True, eq=False)
 class Encoded:
     """A split as the model reads it. A row is one sequence in classification, and one an option in multiple choice."""
 
@@ -18,7 +44,9 @@ class Encoded:
     row_starts: np.ndarray
     """int64: row `r` owns the sequences from `row_starts[r]` up to `row_starts[r + 1]`."""
     labels: np.ndarray | None
-    """int64, one a row."""
+    """One a row."""
+    words: Words | None = None
+    """If so, a row's sequences are windows on its text."""
 
     def __len__(self) -> int:
         return len(self.row_starts) - 1
@@ -27,6 +55,11 @@ class Encoded:
     def lengths(self) -> np.ndarray:
         """The number of tokens in each sequence."""
         return np.diff(self.sequence_starts)
+
+    @property
+    def outputs_a_row(self) -> np.ndarray:
+        """How often the model answers in each row: once for each sequence, or for each word."""
+        return np.diff(self.row_starts if self.words is None else self.words.starts[self.row_starts])
 
     def sequences_of(self, rows: np.ndarray) -> np.ndarray:
         options = self.row_starts[rows + 1] - self.row_starts[rows]
@@ -42,6 +75,7 @@ class Encoded:
             np.cumsum([0, *lengths]),
             np.cumsum([0, *np.diff(self.row_starts)[rows]]),
             None if self.labels is None else self.labels[rows],
+            self.words and self.words.take(sequences),
         )
 
     def joined(self, other: "Encoded") -> "Encoded":
@@ -54,12 +88,33 @@ class Encoded:
             np.append(self.sequence_starts[:-1], other.sequence_starts + len(self.token_ids)),
             np.append(self.row_starts[:-1], other.row_starts + self.row_starts[-1]),
             np.concatenate([self.labels, other.labels]),
+            self.words and other.words and self.words.joined(other.words),
         )
 
 
 def offsets(counts: np.ndarray) -> np.ndarray:
     """Count from 0 within each run: [2, 3] gives [0, 1, 0, 1, 2]."""
     return np.arange(counts.sum()) - np.repeat(np.cumsum(counts) - counts, counts)
+
+
+def runs(starts: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """So many places from each start, end to end."""
+    return np.repeat(starts, counts) + offsets(counts)
+
+
+def flat_labels(labels: np.ndarray) -> np.ndarray:
+    """One for each line of logits. A row whose label is an array of its words' tags has a line for each."""
+    return np.concatenate(list(labels)).astype(np.int64) if labels.dtype == object else labels
+
+
+def lines_a_row(labels: np.ndarray) -> np.ndarray:
+    return np.array(list(map(len, labels))) if labels.dtype == object else np.ones(len(labels), np.int64)
+
+
+def lines_of(labels: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Which lines of logits belong to these rows."""
+    counts = lines_a_row(labels)
+    return runs((np.cumsum(counts) - counts)[rows], counts[rows])
 
 
 def full_width(logits: np.ndarray, labels: int) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -22,12 +23,15 @@ from tune_almen.training.packed.encoder import PackedForward
 from tune_almen.training.packed.frozen_cache import CachedForward
 from tune_almen.training.recipe import Head, Recipe, steps_per_epoch
 from tune_almen.training.scoring import Scorer
+from tune_almen.training.targets import output_layer, prepared
 from tune_almen.training.vocabulary import full_vocabulary, train_used_rows_only
+from tune_almen.training.words import parts_of_a_step
 
 # Looking at the loss makes the host wait for a GPU, so there it is done only now and then.
 _GPU_STEPS_BETWEEN_CHECKS = 50
 _PROBE_ROWS = 256
 _PROBE_ROWS_A_CLASS = 16
+_PROBE_OUTPUTS = 50_000
 _PROBE_PENALTY = 0.3
 
 
@@ -64,7 +68,6 @@ class FineTuner:
         self.notes: list[str] = []
         self._recipe = recipe
         self._rows = rows
-        self._targets = train.labels
         self._options = np.diff(train.row_starts)
         self._outputs = head.outputs
         self._micro_batch = recipe.batch_size
@@ -75,6 +78,8 @@ class FineTuner:
             self.notes.append("This CPU has no bf16 instructions, so the precision `fast` computes in float32.")
         with must_fit(f"{backbone} with its optimizer", self._device):
             self._model = load_backbone(backbone, seed=recipe.seed, dropout=recipe.dropout, **vars(head))
+            self._scale = prepared(self._model, train.labels[rows], recipe.loss)
+            self._targets = self._scale.learnt(train.labels)
             self._model.to(self._device)
             self._tokens = DeviceTokens(train, self._device)
             self._forward = choose_forward(self._model, recipe.forward, self._device, self.notes)
@@ -125,11 +130,11 @@ class FineTuner:
     def logits(self, data: Encoded) -> np.ndarray:
         """float32, a row for each row and a column for each class or option. An absent option has -inf."""
         self._model.eval()
-        return self._scorer.logits(data)
+        return self._scale.in_own_units(self._scorer.logits(data))
 
     def save_model(self, folder: Path) -> list[Path]:
         """Write a checkpoint that plain transformers loads, and list its folder, which still needs the tokenizer."""
-        with os_errors(folder), full_vocabulary(self._model):
+        with os_errors(folder), full_vocabulary(self._model), self._scale.built_into(self._model):
             self._model.save_pretrained(folder)
         return [folder]
 
@@ -160,13 +165,14 @@ class FineTuner:
 
     def _start_head_from_probe(self, train: Encoded) -> None:
         """A random head spends the first steps, and much of what the encoder knew, on finding its bearings."""
-        layer = [module for module in self._model.modules() if isinstance(module, torch.nn.Linear)][-1]
+        layer = output_layer(self._model)
         # These rows come first in training too, which then finds the outputs of frozen layers cached.
         count = min(max(_PROBE_ROWS, _PROBE_ROWS_A_CLASS * self._outputs), len(self._rows))
         rows = epoch_order(self._rows, self._recipe.seed, 0)[:count]
+        rows = rows[: 1 + np.searchsorted(np.cumsum(train.outputs_a_row[rows]), _PROBE_OUTPUTS)]
         with layer.register_forward_hook(lambda _, inputs, __: inputs[0]):
             scorer = Scorer(self._forward, layer.in_features, self._device, self._dtype, self.notes)
-            features = Features(scorer.outputs(train.take(rows)), self._options[rows])
+            features = Features.of(scorer.outputs(sample := train.take(rows)), sample)
         fitted = LinearProblem(features, self._targets[rows], self._outputs, self._recipe.loss).solve(_PROBE_PENALTY)
         with torch.no_grad():
             layer.weight.copy_(torch.from_numpy(fitted.weight.T))
@@ -196,17 +202,28 @@ class FineTuner:
             self.limit_micro_batch(math.ceil(min(self._micro_batch, len(rows)) / 2))
 
     def _gradient(self, rows: np.ndarray) -> torch.Tensor:
+        total = torch.zeros((), device=self._device)
+        for loss in (self._parts_by_row if self._tokens.data.words is None else self._parts_by_word)(rows):
+            self._scaler.scale(loss).backward()
+            total += loss.detach()
+        return total
+
+    def _parts_by_word(self, rows: np.ndarray) -> Iterator[torch.Tensor]:
+        """Every word of the batch counts alike."""
+        words = sum(map(len, self._targets[rows]))
+        for sequences, tags in parts_of_a_step(self._tokens.data, rows, self._micro_batch):
+            with autocast(self._device, self._dtype):
+                logits = self._tokens.answering(self._forward(self._tokens, sequences), sequences).float()
+            yield LOSSES[self._recipe.loss].of_rows(logits, upload(tags, self._device)).sum() / words
+
+    def _parts_by_row(self, rows: np.ndarray) -> Iterator[torch.Tensor]:
         class_weights = self._recipe.class_weights
         weights = np.ones(len(rows)) if class_weights is None else np.array(class_weights)[self._targets[rows]]
         # Shares of the whole batch's weight, so that the micro-batches' gradients add up to the batch's.
         shares = (weights / (weights.sum() or 1)).astype(np.float32)
-        total = torch.zeros((), device=self._device)
         for start in range(0, len(rows), self._micro_batch):
             part = slice(start, start + self._micro_batch)
-            loss = (self._losses(rows[part]) * upload(shares[part], self._device)).sum()
-            self._scaler.scale(loss).backward()
-            total += loss.detach()
-        return total
+            yield (self._losses(rows[part]) * upload(shares[part], self._device)).sum()
 
     def _losses(self, rows: np.ndarray) -> torch.Tensor:
         sequences = self._tokens.data.sequences_of(rows)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from tune_almen.training.encoded import Encoded
+from tune_almen.training.encoded import Encoded, lines_of
 from tune_almen.training.finetuner import FineTuner, Progress
 
 
@@ -44,9 +44,10 @@ class FoldTuner:
         """Each train row's, from the model that has not seen it."""
         held_out = [np.flatnonzero(self._folds == fold) for fold in range(len(self._tuners))]
         parts = [tuner.logits(train.take(rows)) for tuner, rows in zip(self._tuners, held_out, strict=True)]
-        logits = np.full((len(train), max(part.shape[1] for part in parts)), -np.inf, np.float32)
+        assert train.labels is not None
+        logits = np.full((sum(map(len, parts)), max(part.shape[1] for part in parts)), -np.inf, np.float32)
         for rows, part in zip(held_out, parts, strict=True):
-            logits[rows, : part.shape[1]] = part
+            logits[lines_of(train.labels, rows), : part.shape[1]] = part
         return logits
 
     def save_model(self, folder: Path) -> list[Path]:

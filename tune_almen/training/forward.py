@@ -8,6 +8,7 @@ from transformers import PreTrainedModel
 
 from search_spaces.errors import InputError
 from tune_almen.training.batches import DeviceTokens
+from tune_almen.training.models import classifies_tokens
 from tune_almen.training.packed.deberta_amp_patch import allow_mixed_precision
 from tune_almen.training.packed.encoder import PackedForward, self_check
 from tune_almen.training.packed.families import Unsupported
@@ -34,4 +35,5 @@ def choose_forward(model: PreTrainedModel, mode: str, device: torch.device, note
         notes.append(f"Using the model's stock forward pass: {reason}.")
         return StockForward(model)
     use_fast_modules(model)
-    return GraphedForward(model, notes) if mode == "auto" and device.type == "cuda" else PackedForward(model)
+    has_graphs = mode == "auto" and device.type == "cuda" and not classifies_tokens(model)
+    return GraphedForward(model, notes) if has_graphs else PackedForward(model)

@@ -15,8 +15,9 @@ from torch.nn import functional
 
 from tune_almen.training.batches import by_row
 from tune_almen.training.checkpoints import os_errors
-from tune_almen.training.encoded import offsets
+from tune_almen.training.encoded import Encoded, flat_labels, offsets
 from tune_almen.training.losses import LOSSES
+from tune_almen.training.targets import Scale
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -33,17 +34,23 @@ class Features:
     """float32, with a row for each sequence."""
     options: np.ndarray
     """How many sequences each row of the data has."""
+    per_word: bool = False
+    """Whether both of those mean words, and not sequences."""
+
+    @classmethod
+    def of(cls, values: np.ndarray, data: Encoded) -> Self:
+        return cls(values, data.outputs_a_row, data.words is not None)
 
     def take(self, rows: np.ndarray) -> "Features":
         starts = np.cumsum(self.options) - self.options
         sequences = np.repeat(starts[rows], self.options[rows]) + offsets(self.options[rows])
-        return Features(self.values[sequences], self.options[rows])
+        return Features(self.values[sequences], self.options[rows], self.per_word)
 
     def joined(self, other: "Features") -> "Features":
         from scipy.sparse import vstack  # Fine-tuning does without SciPy.
 
         stack = np.vstack if isinstance(self.values, np.ndarray) else partial(vstack, format="csr")
-        return Features(stack([self.values, other.values]), np.append(self.options, other.options))
+        return Features(stack([self.values, other.values]), np.append(self.options, other.options), self.per_word)
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +69,8 @@ class Linear:
 
     def logits(self, features: Features) -> np.ndarray:
         """As `Scorer.logits` gives them."""
-        return by_row(torch.from_numpy(features.values @ self.weight + self.bias), features.options).numpy()
+        outputs = torch.from_numpy(features.values @ self.weight + self.bias)
+        return by_row(outputs, features.options, features.per_word).numpy()
 
 
 class LinearProblem:
@@ -72,7 +80,9 @@ class LinearProblem:
     """
 
     def __init__(self, features: Features, labels: np.ndarray, outputs: int, loss: str) -> None:
-        self._options, self._labels, self._loss = features.options, torch.tensor(labels), LOSSES[loss]
+        self._units, self._loss = Scale.of(labels, loss), LOSSES[loss]
+        self._labels = torch.tensor(self._units.learnt(flat_labels(labels)))
+        self._options = np.ones(len(self._labels), np.int64) if features.per_word else features.options
         values, width = features.values, features.values.shape[1]
         self._centre, self._scale = np.zeros(width, np.float32), np.ones(width, np.float32)
         if isinstance(values, np.ndarray):
@@ -82,15 +92,21 @@ class LinearProblem:
         self._times, self._transposed_times = _product(values), _product(values.T)
         self._solution = torch.zeros(width + 1, outputs)
         """The weights, and then the bias."""
+        if self._loss.first_bias is not None:
+            self._solution[-1] = torch.from_numpy(self._loss.first_bias(labels) / _BIAS_UNIT)
 
     def solve(self, penalty: float, iterations: int = 30, start: Linear | None = None) -> Linear:
         """Without a `start` it goes on from its last solution, so a path of falling penalties is cheap."""
+        centre, spread = self._units.centre, self._units.spread
         if start is not None:
+            start = Linear(start.weight / spread, (start.bias - centre) / spread)
             rescaled = [start.weight * self._scale[:, None], (start.bias + self._centre @ start.weight) / _BIAS_UNIT]
             self._solution = torch.from_numpy(np.vstack(rescaled))
         self._solution = _l_bfgs(partial(self._loss_and_gradient, penalty), self._solution, iterations)
         weight = self._solution[:-1].numpy() / self._scale[:, None]
-        return Linear(weight, _BIAS_UNIT * self._solution[-1].numpy() - self._centre @ weight)
+        return Linear(
+            spread * weight, centre + spread * (_BIAS_UNIT * self._solution[-1].numpy() - self._centre @ weight)
+        )
 
     def _loss_and_gradient(self, penalty: float, solution: Tensor) -> tuple[float, Tensor]:
         weight, gradient = solution[:-1], torch.empty_like(solution)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
+import numpy as np
 from torch import Tensor
 from torch.nn import functional
 
@@ -14,9 +15,28 @@ class Loss:
     """The `TaskKind.targets` that it suits. A kind's default is the first loss that suits it."""
     of_rows: Callable[[Tensor, Tensor], Tensor]
     """From logits and labels to each row's loss. An option that a row lacks has the logit minus infinity."""
+    first_bias: Callable[[np.ndarray], np.ndarray] | None = None
+    """From the train labels to the bias with which a fresh output layer starts."""
 
 
-LOSSES = {"cross-entropy": Loss("index", partial(functional.cross_entropy, reduction="none"))}
+def _binary_cross_entropy(logits: Tensor, labels: Tensor) -> Tensor:
+    return functional.binary_cross_entropy_with_logits(logits, labels.float(), reduction="none").sum(dim=1)
+
+
+def _prior_log_odds(labels: np.ndarray) -> np.ndarray:
+    """Most labels are rare, and from a bias of 0 the first epoch would go to learning just that."""
+    counts = labels.sum(axis=0)
+    return np.log((counts + 0.5) / (len(labels) - counts + 0.5))
+
+
+LOSSES = {
+    "cross-entropy": Loss("index", partial(functional.cross_entropy, reduction="none")),
+    "binary-cross-entropy": Loss("set", _binary_cross_entropy, _prior_log_odds),
+    "squared-error": Loss("number", lambda logits, labels: (logits[:, 0] - labels.float()) ** 2 / 2),
+    "huber": Loss(
+        "number", lambda logits, labels: functional.huber_loss(logits[:, 0], labels.float(), reduction="none")
+    ),
+}
 
 
 def losses_for(targets: str) -> list[str]:

@@ -11,18 +11,26 @@ from typing import Any
 
 import torch
 from safetensors import SafetensorError
-from transformers import AutoConfig, AutoModelForSequenceClassification, PretrainedConfig, PreTrainedModel
+from transformers import (
+    AutoConfig,
+    AutoModelForSequenceClassification,
+    AutoModelForTokenClassification,
+    PretrainedConfig,
+    PreTrainedModel,
+)
 from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_NAMES, MODEL_FOR_MASKED_LM_MAPPING_NAMES
 from transformers.utils import logging as transformers_logging
 
 from search_spaces.errors import InputError
 from tune_almen.training.devices import is_out_of_memory, seeded
+from tune_almen.training.targets import answer_in_float32
 
 _POSITIONS_AFTER_PADDING = (
     *("roberta", "xlm-roberta", "xlm-roberta-xl", "camembert", "mpnet", "longformer", "roberta-prelayernorm"),
     *("data2vec-text", "ibert", "luke", "xmod", "esm", "markuplm", "lilt"),
 )
 _USUAL_LIMIT = 512
+_PER_TOKEN = "ForTokenClassification"
 # A tokenizer that states no limit reports 1e30.
 _NO_LIMIT = 10**9
 # By default transformers takes the checkpoint's own dtype, and may swap in kernels that it fetches from the Hub.
@@ -45,12 +53,13 @@ def load_backbone(
     dropout: float | None = None,
     labels: tuple[str, ...] | None = None,
     problem_type: str | None = None,
+    per_word: bool = False,
 ) -> PreTrainedModel:
-    """Load a folder or Hub name as a float32 sequence classifier, in evaluation mode.
+    """Load a folder or Hub name as a float32 classifier of sequences or of tokens, in evaluation mode.
 
     The output layer is always drawn anew from `seed`, as is any other part of the head that the checkpoint lacks.
     """
-    pretrained = _read_pretrained(source, file_stamps(source))
+    pretrained = _read_pretrained(source, file_stamps(source), per_word)
     config = copy.deepcopy(pretrained.config)
     names = labels or [f"LABEL_{index}" for index in range(outputs)]
     config.id2label = dict(enumerate(names))
@@ -62,6 +71,14 @@ def load_backbone(
     weights = {name: tensor.clone() for name, tensor in pretrained.weights.items()}
     with quiet(), seeded(torch.device("cpu"), seed):
         return pretrained.model_class.from_pretrained(None, config=config, state_dict=weights, **_LOADING)
+
+
+def auto_class(per_word: bool) -> Any:
+    return AutoModelForTokenClassification if per_word else AutoModelForSequenceClassification
+
+
+def classifies_tokens(model: torch.nn.Module) -> bool:
+    return type(model).__name__.endswith(_PER_TOKEN)
 
 
 def is_decoder(config: PretrainedConfig) -> bool:
@@ -106,6 +123,8 @@ def load_saved(folder: Path) -> PreTrainedModel:
             f"The model in {folder} lacks weights, or they have the wrong shape: {_some(absent)}. "
             "Use a member's model folder as the search wrote it."
         )
+    if model.config.problem_type == "regression":
+        answer_in_float32(model)
     return model
 
 
@@ -128,8 +147,8 @@ def file_stamps(source: str) -> tuple[tuple[str, int, int, int], ...]:
 
 
 @functools.lru_cache(maxsize=2)
-def _read_pretrained(source: str, stamps: tuple[object, ...]) -> _Pretrained:
-    model, absent = _from_pretrained(source)
+def _read_pretrained(source: str, stamps: tuple[object, ...], per_word: bool) -> _Pretrained:
+    model, absent = _from_pretrained(source, per_word)
     encoder = f"{model.base_model_prefix}."
     # BERT and ALBERT keep their pooler inside the encoder, but it is a part of the head.
     lacking = {name for name in absent if name.startswith(encoder) and not name.startswith(f"{encoder}pooler.")}
@@ -144,13 +163,15 @@ def _read_pretrained(source: str, stamps: tuple[object, ...]) -> _Pretrained:
     return _Pretrained(type(model), model.config, weights)
 
 
-def _from_pretrained(source: str) -> tuple[PreTrainedModel, set[str]]:
-    """The model, and the names of the weights that the checkpoint could not supply."""
+def _from_pretrained(source: str, per_word: bool | None = None) -> tuple[PreTrainedModel, set[str]]:
+    """The model, and the names of the weights that the checkpoint could not supply. By default, as it was saved."""
     try:
         with quiet(), seeded(torch.device("cpu"), 0):
-            model, report = AutoModelForSequenceClassification.from_pretrained(
+            config = with_padding_id(AutoConfig.from_pretrained(source, trust_remote_code=False))
+            was_per_word = any(name.endswith(_PER_TOKEN) for name in config.architectures or ())
+            model, report = auto_class(was_per_word if per_word is None else per_word).from_pretrained(
                 source,
-                config=with_padding_id(AutoConfig.from_pretrained(source, trust_remote_code=False)),
+                config=config,
                 trust_remote_code=False,
                 ignore_mismatched_sizes=True,
                 output_loading_info=True,

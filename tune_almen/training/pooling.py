@@ -1,4 +1,6 @@
-"""The vectors that a probe learns from: the mean of a frozen encoder's token states, at two depths."""
+"""The vectors that a probe learns from: the mean of a frozen encoder's token states, or each word's, at two depths."""
+
+from collections.abc import Callable
 
 import numpy as np
 import torch
@@ -26,6 +28,8 @@ def pooling_scorer(model: PreTrainedModel, device: str, precision: str) -> Score
         assert isinstance(forward, PackedForward)
         lengths = tokens.lengths[sequences]
         states = forward.token_states(forward.batch(tokens, tokens.data.sequence_starts[sequences], lengths), depths)
+        if tokens.data.words is not None:
+            return torch.cat([each.float() for each in states], dim=1)
         counts = upload(lengths, place)
         return torch.cat([torch.segment_reduce(each.float(), "mean", lengths=counts) for each in states], dim=1)
 
@@ -33,12 +37,13 @@ def pooling_scorer(model: PreTrainedModel, device: str, precision: str) -> Score
 
     def stock(tokens: DeviceTokens, sequences: np.ndarray) -> Tensor:
         assert isinstance(forward, StockForward)
-        return torch.cat(list(map(of_padded, forward.padded(tokens, sequences))))
+        pool = _mean if tokens.data.words is None else _each_token
+        return torch.cat([of_padded(inputs, pool) for inputs in forward.padded(tokens, sequences)])
 
-    def of_padded(inputs: dict[str, Tensor]) -> Tensor:
+    def of_padded(inputs: dict[str, Tensor], pool: Callable[[Tensor, Tensor], Tensor]) -> Tensor:
         states = encoder(**inputs, output_hidden_states=True).hidden_states
         return torch.cat(
-            [_mean(states[min(depth, len(states) - 1)], inputs["attention_mask"]) for depth in depths], dim=1
+            [pool(states[min(depth, len(states) - 1)], inputs["attention_mask"]) for depth in depths], dim=1
         )
 
     pooled = packed if isinstance(forward, PackedForward) else stock
@@ -49,3 +54,7 @@ def _mean(states: Tensor, mask: Tensor) -> Tensor:
     if states.shape[1] < mask.shape[1]:  # Funnel pools neighbours, and so is never padded.
         return states.float().mean(dim=1)
     return (states[:, : mask.shape[1]].float() * (mask / mask.sum(dim=1, keepdim=True))[..., None]).sum(dim=1)
+
+
+def _each_token(states: Tensor, mask: Tensor) -> Tensor:
+    return states[:, : mask.shape[1]].float()[mask.bool()]

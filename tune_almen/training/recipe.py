@@ -14,6 +14,8 @@ class Head:
     outputs: int
     labels: tuple[str, ...] | None = None
     problem_type: str | None = None
+    per_word: bool = False
+    """Whether the model classifies tokens, and not whole sequences."""
 
 
 @dataclass(frozen=True)

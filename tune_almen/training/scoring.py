@@ -70,36 +70,39 @@ class Scorer:
 
         `progress` is called with the number of rows newly done.
         """
-        return by_row(torch.from_numpy(self.outputs(data, progress)), np.diff(data.row_starts)).numpy()
+        return by_row(
+            torch.from_numpy(self.outputs(data, progress)), data.outputs_a_row, data.words is not None
+        ).numpy()
 
     @torch.no_grad()
     def outputs(self, data: Encoded, progress: Callable[[int], None] | None = None) -> np.ndarray:
-        """float32, with a row for each sequence."""
+        """float32, with a line for each sequence, or for each word."""
         tokens = DeviceTokens(data, self._device)
         order = np.argsort(tokens.lengths, kind="stable")
         ascending = tokens.lengths[order]
         ranks = np.argsort(order)
         # A row is done when its longest sequence is.
         row_ends = np.sort(np.maximum.reduceat(ranks, data.row_starts[:-1]))
-        scores = torch.empty(len(order), self._outputs, device=self._device)
-        done = 0
+        lines = ranks if data.words is None else np.argsort(data.words.of(order))
+        scores = torch.empty(len(lines), self._outputs, device=self._device)
+        done = filled = 0
         with autocast(self._device, self._dtype):
             while done < len(order):
-                batch = self._score_next(tokens, order[done:], ascending[done:])
-                scores[done : done + len(batch)] = batch
+                count, batch = self._score_next(tokens, order[done:], ascending[done:])
+                scores[filled : filled + len(batch)] = batch
                 if progress is not None:
-                    before, after = np.searchsorted(row_ends, [done, done + len(batch)])
+                    before, after = np.searchsorted(row_ends, [done, done + count])
                     progress(int(after - before))
-                done += len(batch)
-        return scores.cpu().numpy()[ranks]
+                done, filled = done + count, filled + len(batch)
+        return scores.cpu().numpy()[lines]
 
-    def _score_next(self, tokens: DeviceTokens, sequences: np.ndarray, lengths: np.ndarray) -> torch.Tensor:
-        """The outputs of as many of the first sequences as fit."""
+    def _score_next(self, tokens: DeviceTokens, sequences: np.ndarray, lengths: np.ndarray) -> tuple[int, torch.Tensor]:
+        """How many of the first sequences fit, and their outputs."""
         while True:
             ends = np.cumsum(lengths[: self._batch_tokens])
             count = max(1, int(np.searchsorted(ends, self._batch_tokens, side="right")))
             try:
-                return self._forward(tokens, sequences[:count])
+                return count, tokens.answering(self._forward(tokens, sequences[:count]), sequences[:count])
             except (RuntimeError, MemoryError) as error:
                 if not is_out_of_memory(error):
                     raise

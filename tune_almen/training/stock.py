@@ -61,9 +61,13 @@ class StockForward:
         self.padding = "alone"
 
     def __call__(self, tokens: DeviceTokens, sequences: np.ndarray) -> torch.Tensor:
-        """The outputs of `sequences`, which are in ascending order of length."""
+        """The outputs of `sequences`, which are in ascending order of length, or of all their tokens."""
         batches = self.padded(tokens, sequences)
-        return torch.cat([self._model(**self._finished(inputs), return_dict=True).logits for inputs in batches])
+        return torch.cat(list(map(self._outputs, batches)))
+
+    def _outputs(self, inputs: dict[str, torch.Tensor]) -> torch.Tensor:
+        logits = self._model(**self._finished(inputs), return_dict=True).logits
+        return logits if logits.dim() == 2 else logits[inputs["attention_mask"].bool()]
 
     def padded(self, tokens: DeviceTokens, sequences: np.ndarray) -> Iterator[dict[str, torch.Tensor]]:
         """The model's inputs for each group."""

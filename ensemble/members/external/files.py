@@ -23,6 +23,7 @@ class ExternalFiles:
     answers_file: str | None = None
     text_format: Mapping[str, Any] = field(default_factory=dict)
     """The `encoding` and `separator` to read them with."""
+    kind: str | None = None
 
     def __post_init__(self) -> None:
         for name, sources in self.members.items():

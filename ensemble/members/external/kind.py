@@ -37,7 +37,9 @@ class External(MemberKind):
                     notify(line)
                 rows.setdefault(split, Rows(reading.logits.ids, None, name))
             dev = readings["dev"]
-            answers = dict(zip(dev.logits.ids, dev.logits.values.argmax(axis=1).tolist(), strict=True))
+            plain = ensemble_kind(task).objective(task).calibration().answers
+            with np.errstate(all="ignore"):  # Logits that are not finite are screened later.
+                answers = dict(zip(dev.logits.ids, plain(dev.logits.values).predictions.tolist(), strict=True))
             if [answers.get(row_id) for row_id in rows["dev"].ids] == np.asarray(rows["dev"].labels).tolist():
                 notify(f"Warning: {name} is right on every dev row. Check that its file holds predictions, not labels.")
             if len({reading.is_labels_only for reading in readings.values()}) > 1:

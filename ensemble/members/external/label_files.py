@@ -5,31 +5,40 @@ from collections.abc import Sequence
 from ensemble.members.external.files import ExternalFiles
 from ensemble.members.pool import Rows
 from search_spaces.errors import InputError
+from search_spaces.schema import Data
 from tune_almen.command import Notify
 from tune_almen.data.labels import Labelled, LabelScheme
-from tune_almen.data.rows import check_ids, id_column
+from tune_almen.data.rows import Columns, check_ids, id_column
 from tune_almen.data.tables import Table, label_key, read_table
 from tune_almen.data.tables.names import LABEL_TIERS, bare
 from tune_almen.data.tables.table import label_name, listed, quoted
 from tune_almen.data.task import TaskInfo
-from tune_almen.kinds.classification import Classification, class_scheme
+from tune_almen.kinds import kind_for, kind_of
 
 GOLD_NAMES = (*(name for tier in LABEL_TIERS for name in tier), "ytrue", "true", "truelabel", "actual")
 
 
 def read_labels(files: ExternalFiles, split: str, task: TaskInfo | None, notify: Notify) -> tuple[TaskInfo, Rows]:
-    """The right labels of a split. Without a task, they imply one of classification, whose metric is left open."""
+    """The right labels of a split. Without a task, they imply one, whose metric is left open."""
     source = files.dev_labels if split == "dev" else files.test_labels
     if source is None:
         raise InputError("Members from other tools need the right answers. Give them with --dev-labels FILE.")
     table = read_table(source, header=None, **files.text_format)
     labelled, ids = _find_labels(table, files.label_column, task.id_column if task else None, notify)
+    columns, data = Columns((), label=labelled.column), Data()
+    kind = kind_of(task) if task else kind_for(table, columns, files.kind, notify)
+    if kind.head(task or TaskInfo("", "", (), "")).per_word:
+        raise InputError("Tags are lined up by the words of a run's rows. Name a run, and give no files of labels.")
+    if not kind.has_classes and not kind.has_options:
+        labelled = Labelled(kind.with_plain_labels(table, columns, data, labelled), labelled.column)
     if task is None:
-        classes = class_scheme(labelled).names if files.classes is None else tuple(map(str, files.classes))
-        if not 2 <= len(classes) == len(set(map(label_key, classes))):
+        own = files.classes or kind.label_scheme({"train": labelled}, columns, 0, None).names
+        classes = tuple(map(str, own))
+        if files.classes is not None and not 2 <= len(files.classes) == len(set(map(label_key, classes))):
             raise InputError(f"--classes lists {listed(classes)}. List two or more, each once.")
-        task = TaskInfo("outside", Classification.name, classes, "")
-    scheme = _GoldLabels(task.labels, "class")
+        task = TaskInfo("outside", kind.name, classes, "")
+    is_one_of = kind.has_classes or kind.has_options
+    scheme = _GoldLabels(task.labels, "class") if is_one_of else kind.fixed_scheme_of(task.labels)
     labels = None if split == "test" and scheme.is_withheld(labelled) else scheme.read(labelled)
     return task, Rows(ids, labels, table.name)
 

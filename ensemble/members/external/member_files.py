@@ -36,18 +36,10 @@ class Reading:
 
 
 def read_member_file(source: Any, task: TaskInfo, rows: Rows | None, **text_format: Any) -> Reading:
-    if isinstance(source, np.ndarray) or (isinstance(source, Path) and source.suffix.lower() == ".npy"):
-        return _read_array(source, task, rows)
-    table = _with_header_settled(source, rows, text_format)
-    if len(table.columns) == 1 and not table.has_header:
-        table = split_at_spaces(table)
-    id_column = find_id_column(table, task.id_column, None if rows is None else rows.ids)
-    columns = [name for name in table.columns if name != id_column and not is_saved_index(table, name)]
+    if found := load_array(source):
+        return _read_array(*found, task, rows)
+    table, columns, ids, by = answer_table(source, task, rows, text_format)
     values, gold_column = _read_values(table, columns, task)
-    if id_column is None:
-        ids, by = _ids_by_order(len(table), table.name, rows), "in row order"
-    else:
-        ids, by = _ids(table.column(id_column), rows), f"by the ids in column {id_column}"
     gold = None
     if gold_column is not None:
         gold = _labels_or_indexes(table.column(gold_column), task)[0]
@@ -55,6 +47,21 @@ def read_member_file(source: Any, task: TaskInfo, rows: Rows | None, **text_form
     header = "" if table.has_header else " (no header)"
     description = f"{table.name}{header} was read as {values.description}, {by}"
     return Reading(Logits(ids, gold, values.logits), description, values.is_labels_only, notes=table.notes)
+
+
+def answer_table(
+    source: Any, task: TaskInfo, rows: Rows | None, text_format: dict[str, Any]
+) -> tuple[Table, list[str], list[str], str]:
+    """The table, its columns but for the ids, its rows' ids, and in words where those came from."""
+    table = _with_header_settled(source, rows, text_format)
+    if len(table.columns) == 1 and not table.has_header:
+        table = split_at_spaces(table)
+    id_column = find_id_column(table, task.id_column, None if rows is None else rows.ids)
+    id_column = None if id_column and table.column(id_column)[0].startswith("[") else id_column
+    columns = [name for name in table.columns if name != id_column and not is_saved_index(table, name)]
+    if id_column is None:
+        return table, columns, ids_by_order(len(table), table.name, rows), "in row order"
+    return table, columns, _ids(table.column(id_column), rows), f"by the ids in column {id_column}"
 
 
 def _ids(cells: list[str], rows: Rows | None) -> list[str]:
@@ -163,16 +170,24 @@ def _labels_or_indexes(cells: list[str], task: TaskInfo) -> tuple[Array, str]:
     return answers, "predicted labels"
 
 
-def _read_array(source: Path | Array, task: TaskInfo, rows: Rows | None) -> Reading:
-    name, classes = str(source) if isinstance(source, Path) else "the array", len(task.labels)
+def load_array(source: Any) -> tuple[str, Array] | None:
+    """What messages call it, and its values. None if the source is no array."""
+    if not isinstance(source, np.ndarray) and not (isinstance(source, Path) and source.suffix.lower() == ".npy"):
+        return None
+    name = str(source) if isinstance(source, Path) else "the array"
     try:
         array = np.load(source, allow_pickle=False) if isinstance(source, Path) else source
     except (OSError, ValueError, EOFError) as error:
         cause = error.strerror if isinstance(error, OSError) else "it is not a plain array"
         raise InputError(f"{name} cannot be read: {cause}. Save numbers with numpy.save.") from None
     if not isinstance(array, np.ndarray) or array.ndim not in (1, 2) or array.dtype.kind not in "biufU":
-        raise InputError(f"{name} is not a table of numbers. Save an array of rows by {classes} classes.")
-    ids = _ids_by_order(len(array), name, rows)
+        raise InputError(f"{name} is not a table of numbers. Save an array of rows by labels.")
+    return name, array
+
+
+def _read_array(name: str, array: Array, task: TaskInfo, rows: Rows | None) -> Reading:
+    classes = len(task.labels)
+    ids = ids_by_order(len(array), name, rows)
     if array.shape[1:] == (classes,) and array.dtype.kind != "U":
         values = from_scores(array.astype(float), f"in the order {', '.join(task.labels)}")
     elif array.size == len(array):
@@ -190,7 +205,7 @@ def _read_array(source: Path | Array, task: TaskInfo, rows: Rows | None) -> Read
     return Reading(Logits(ids, None, values.logits), description, values.is_labels_only)
 
 
-def _ids_by_order(count: int, name: str, rows: Rows | None) -> list[str]:
+def ids_by_order(count: int, name: str, rows: Rows | None) -> list[str]:
     if count == 0:
         raise InputError(f"{name} has no rows. Give one for each row of the split.")
     if rows is None:

@@ -141,13 +141,6 @@ def test_prodigy_with_one_label_has_its_rejections_as_the_other_class(load, writ
     assert read(load(train=write(lines(rows), "a.jsonl"))) == expected
 
 
-@pytest.mark.parametrize("label", [["cold", "mild"], [[0, 3, "DAY"]]])
-def test_several_labels_and_spans_are_no_classes(load, write, label):
-    rows = [{"text": text, "label": label if n == 4 else [y]} for n, (text, y) in enumerate(LABELLED.items())]
-    with pytest.raises(InputError, match="line 5 has several labels or spans"):
-        load(train=write(lines(rows), "a.jsonl"))
-
-
 @pytest.mark.parametrize(
     ("labels", "options", "classes", "is_warned"),
     [
@@ -287,3 +280,48 @@ def test_deep_nesting_is_refused_in_words(write, depth, opening, closing):
 
 def test_an_export_in_a_dataframe_reads_as_its_file_does(load):
     assert read(load(tables={"train": pd.DataFrame(json.loads(EXPORTS["studio.json"]))})) == LABELLED
+
+
+@pytest.mark.parametrize("options", [2, 3])
+def test_marks_of_right_and_wrong_are_no_keys(load, write, options):
+    def row(n):
+        choices = [{"text": f"option {n} {place}", "label": int(place == n % options)} for place in range(options)]
+        return {"question": f"Question number {n}?", "choices": choices, "label": n % options}
+
+    task = load(train=(path := write(lines(map(row, range(12))), "a.jsonl")), dev=path)
+    assert task.train.labels.tolist() == [n % options for n in range(12)]
+
+
+FRAME = pd.DataFrame({"text": list(LABELLED), "label": list(LABELLED.values()), "valid": True})
+ORDINARY = {
+    "pandas.json": FRAME.to_json(),
+    "notes.json": json.dumps({"data": FRAME.to_dict("records"), "training": {"epochs": 3}}),
+    "train_text.txt": FRAME.to_csv(sep="\t", index=False),
+    "cats.csv": FRAME.rename(columns={"label": "category"}).assign(cats='{"a": 1, "b": 0}').to_csv(index=False),
+    "tasks.json": json.dumps([{"annotations": [], "data": row} for row in FRAME.to_dict("records")]),
+    "taxonomy.json": json.dumps(
+        [
+            {"text": t, "id": n, "topic": [{"taxonomy": [[y]]}], "annotation_id": n, **FLAT_NOTES}
+            for n, t, y in NUMBERED
+            if y
+        ]
+    ),
+}
+
+
+@pytest.mark.parametrize("name", ORDINARY)
+def test_a_file_that_only_resembles_another_form(load, write, name):
+    write("cold\nmild\nwarm\n", "train_labels.txt")
+    assert read(load(train=write(ORDINARY[name], name))) == LABELLED
+
+
+def test_two_files_of_lines_may_have_headers(load, write):
+    write("\n".join(["label", *LABELLED.values()]), "labels.txt")
+    task = load(train=write("\n".join(["text", *LABELLED]), "text.txt"))
+    assert read(task) == LABELLED
+    assert read_inputs(write("id\ttext\na\tRain, hail\n", "new.txt"), task.info)[1].texts == [("Rain, hail",)]
+
+
+@pytest.mark.parametrize("text", ["It is nº 4 of 5 m wide", "A tank of 3 m³", "Hyvää päivää yö"])
+def test_windows_1252_with_few_signs_is_still_read(write, text):
+    assert read_table(write(("text;label\n" + f"{text};a\n" * 9).encode("cp1252"))).column("text")[0] == text

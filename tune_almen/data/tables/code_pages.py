@@ -42,4 +42,13 @@ def likelier_code_page(content: bytes) -> str | None:
         return max(shares) / counts.total()
 
     best = max(_ALPHABETS, key=fit)
+    if len(set(bytes(counts.keys()).decode(best, "replace").lower())) < 2:  # Such as the sign in m³, or in nº.
+        return None
     return best if fit(best) > max(1 - _MARGIN, fit("cp1252") + _MARGIN) else None
+
+
+def suits_a_western_alphabet(content: bytes) -> bool:
+    """charset-normalizer gives up on short texts with many accents, such as Finnish ones."""
+    text = content[:1_000_000].decode("cp1252", "replace").lower()
+    accented = [letter for letter in text if not letter.isascii()]
+    return len(accented) < len(text) / 3 and any(set(accented) <= set(alphabet) for alphabet in _ALPHABETS["cp1252"])

@@ -10,7 +10,7 @@ import charset_normalizer
 
 from search_spaces import InputError
 from tune_almen.data import limits
-from tune_almen.data.tables.code_pages import likelier_code_page
+from tune_almen.data.tables.code_pages import likelier_code_page, suits_a_western_alphabet
 
 _DETECTED = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "utf_32_le", "utf_32_be", "cp1252"]
 """Given more code pages, detectors take many a Windows-1252 file for one of them. Those need `--encoding`."""
@@ -52,6 +52,8 @@ def decode(
                 f"{name} is not UTF-8, and its letters suit {other} better than Windows-1252. Save it as UTF-8, or say "
                 f"which it is with --encoding {other} or --encoding cp1252."
             )
+        if found is None and not content.isascii() and suits_a_western_alphabet(content):
+            encoding = "cp1252"
         if encoding not in ("ascii", "utf-8"):
             notes.append(f"{name} was read as {encoding.upper()}. If its letters look wrong, give --encoding.")
     try:

@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from search_spaces import InputError
 from tune_almen.data.tables.decoding import check_bytes, decode, read_bytes
-from tune_almen.data.tables.names import SPLIT_NAMES
+from tune_almen.data.tables.names import LABEL_TIERS, SPLIT_NAMES, bare, is_known
 from tune_almen.data.tables.table import Table, check_size, listed
 from tune_almen.formatting import counted
 
@@ -32,6 +33,13 @@ def is_texts_file(path: Path) -> bool:
     if is_table_file(path) or not _TEXT_FILE.fullmatch(path.name):
         return False
     return any(map(labels_beside, _entries(path.parent)))
+
+
+def has_a_header(path: Path) -> bool:
+    """Whether a plain file starts with the names of several columns, and so is a table after all."""
+    first = read_bytes(path)[:1000].partition(b"\n")[0].replace(b"\0", b"").decode(errors="ignore")
+    names = re.split(r"[\t,;|]", first.strip())
+    return sum(map(is_known, names)) > 1 and all(len(name.split()) < 3 for name in names)
 
 
 def labels_beside(path: Path) -> Path | None:
@@ -101,8 +109,13 @@ def read_lines(name: str, path: Path, encoding: str | None, column: str = "text"
 def with_labels(table: Table, labels_file: Path, encoding: str | None) -> Table:
     labels = read_lines(str(labels_file), labels_file, encoding, "label")
     cells = labels.cells[0]
-    if len(cells) == len(table) + 1 and cells[0].strip().lower() in ("label", "labels") and not table.is_of_lines:
+    if bare(cells[0]) in LABEL_TIERS[0] and cells.count(cells[0]) == 1:  # A header, which the texts may have too.
         cells = cells[1:]
+        table = (
+            replace(table.take(list(range(1, len(table)))), positions=None)
+            if len(table) == len(cells) + 1 > 1
+            else table
+        )
     if len(cells) != len(table):
         raise InputError(
             f"{table.name} has {counted(len(table), table.unit)}, and {labels_file} has {len(cells):,}. "

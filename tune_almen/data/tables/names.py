@@ -10,6 +10,11 @@ LABEL_TIERS = (
     ("answer", "category", "sentiment", "intent", "topic", "emotion", "polarity"),
 )
 """A name in an earlier tier wins over any in a later one."""
+LIST_LABELS = ("nertags", "ner", "tags", "spans", "entities", "ents")
+"""They hold the labels if their cells are lists."""
+SCORES = ("score", "rating", "similarity", "similarityscore", "relatednessscore", "stars", "value")
+"""They hold the labels if no other column does."""
+TOKENS = ("tokens", "words")
 TEXTS = ("text", "sentence", "review", "reviewtext", "comment", "content", "body", "message", "tweet", "utterance")
 CONTEXTS = (
     *("context", "question", "prompt", "premise", "stem", "goal", "text", "sentence"),

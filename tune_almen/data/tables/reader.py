@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from search_spaces import InputError, user_path
-from tune_almen.data.tables import folders
+from tune_almen.data.tables import conll, folders
 from tune_almen.data.tables.decoding import decode, read_bytes
 from tune_almen.data.tables.delimited import read_delimited
 from tune_almen.data.tables.fasttext import looks_like_fasttext, read_fasttext
@@ -39,11 +39,18 @@ def read_table(
     if isinstance(source, str | Path):
         path, split = _located(str(name), user_path(source), split)
         is_plain = path.is_file() and separator is None and not folders.is_table_file(path)
+        might_be_lines = is_plain and (by_line or labels_file or folders.is_texts_file(path))
+        is_plain = bool(might_be_lines) and not folders.has_a_header(path)
         labels_file = labels_file or (folders.labels_beside(path) if is_plain else None)
         if path.is_dir():
             table = folders.read_folder(str(name), path, encoding)
-        elif is_plain and (by_line or labels_file or folders.is_texts_file(path)):
+        elif is_plain and by_line and conll.is_conll_file(path, encoding):
+            table = _read_file(str(name), path, header, encoding, separator, split, is_conll=True)
+        elif is_plain:
             table = folders.read_lines(str(name), path, encoding)
+            table = table.noting(
+                *[f"Each line of {name} is read as one text. If it is a table, give --separator."] * (not labels_file)
+            )
         else:
             table = _read_file(str(name), path, header, encoding, separator, split)
     else:
@@ -76,7 +83,13 @@ def _is_dataset(source: Any) -> bool:
 
 
 def _read_file(
-    name: str, path: Path, header: bool | None, encoding: str | None, separator: str | None, split: str | None
+    name: str,
+    path: Path,
+    header: bool | None,
+    encoding: str | None,
+    separator: str | None,
+    split: str | None,
+    is_conll: bool = False,
 ) -> Table:
     content = read_bytes(path)
     suffix = Path(path.name.lower().removesuffix(".gz")).suffix
@@ -98,6 +111,8 @@ def _read_file(
     del content
     if suffix in (".json", ".jsonl", ".ndjson") or looks_like_json(text):
         return read_json(name, text, header, split).noting(*notes)
+    if is_conll or suffix in conll.SUFFIXES or (separator is None and conll.looks_like_conll(text)):
+        return conll.read_conll(name, text).noting(*notes)
     if looks_like_fasttext(text) and separator is None:
         return read_fasttext(name, text).noting(*notes)
     return read_delimited(name, text, header, separator).noting(*notes)

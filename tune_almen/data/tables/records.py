@@ -63,7 +63,8 @@ def _splits(document: Any) -> dict[str, Any]:
         return {}
     parts = {key: rows for key, rows in document.items() if isinstance(rows, list | dict) and rows}
     known = [key for key in parts if any(key.lower() in names for names in SPLIT_NAMES.values())]
-    are_rows = all(isinstance(parts[key], dict) or isinstance(parts[key][0], list | dict) for key in known)
+    firsts = (next(iter(rows.values() if isinstance(rows, dict) else rows)) for rows in map(parts.__getitem__, known))
+    are_rows = all(isinstance(first, list | dict) for first in firsts)
     return parts if known and are_rows else {}
 
 
@@ -105,10 +106,18 @@ def _equal_lists(values: list[Any]) -> bool:
     return all(isinstance(value, list) and len(value) == len(values[0]) for value in values)
 
 
+def _are_paragraphs(value: Any) -> bool:
+    """As in the training files of spaCy 2."""
+    return isinstance(value, list) and all(isinstance(each, dict) and "raw" in each for each in value)
+
+
 def _from_rows(name: str, rows: list[Any], places: Sequence[int], unit: str, header: bool | None) -> Table:
     check_size(name, len(rows))
     if rows and all(isinstance(row, list) and list(map(type, row)) == [str, dict] for row in rows):
         rows = [{"text": text, **annotations} for text, annotations in rows]  # As spaCy's examples are written.
+    if rows and all(isinstance(row, dict) and _are_paragraphs(row.get("paragraphs")) for row in rows):
+        places = [place for place, row in zip(places, rows, strict=True) for _ in row["paragraphs"]]
+        rows = [{"text": each["raw"], "cats": each.get("cats")} for row in rows for each in row["paragraphs"]]
     if not any(isinstance(row, dict) for row in rows):
         cells = ([cell_text(value) for value in (row if isinstance(row, list) else [row])] for row in rows)
         return build_table(name, zip(places, cells, strict=True), header, unit)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import reduce
 from itertools import chain, pairwise
 from typing import Any
 
@@ -12,9 +13,10 @@ from tune_almen.data.task import Split, TaskInfo
 from tune_almen.data.text.cleaning import clean_split
 from tune_almen.data.text.templates import check_template, render
 from tune_almen.data.text.truncation import UNCUT, TokenizedRows
+from tune_almen.data.text.windows import first_tokens, in_windows
 from tune_almen.kinds import kind_of
 from tune_almen.kinds.base import TaskKind
-from tune_almen.training.encoded import Encoded
+from tune_almen.training.encoded import Encoded, Words
 
 CHUNK_CHARACTERS = 200_000
 """A tokenizer's output takes hundreds of bytes a token, so it is turned into arrays a chunk at a time."""
@@ -52,6 +54,8 @@ class Tokenized:
         full = self.full
         if max_length >= self.longest:
             return full
+        if full.words is not None:
+            return in_windows(full, self.needs == 0, max_length)
         if max_length < self.special_tokens:
             raise InputError(
                 f"A max length of {max_length} can't hold the tokenizer's {self.special_tokens} special tokens. "
@@ -63,7 +67,7 @@ class Tokenized:
         return replace(full, token_ids=full.token_ids[kept], type_ids=types, sequence_starts=starts)
 
     def truncation(self, max_length: int) -> Truncation:
-        if max_length >= self.longest:
+        if max_length >= self.longest or self.full.words is not None:
             return Truncation(len(self), 0, 0)
         full, cut = self.full, self.cut(max_length)
         truncated = np.maximum.reduceat(full.lengths, full.row_starts[:-1]) > max_length
@@ -79,7 +83,8 @@ def tokenize(
     template = info.template if template is None else template
     check_template(template, info)
     rows = render(clean_split(split, cleaning), info, template)
-    chunks = [_tokenize_chunk(chunk, tokenizer, kind_of(info)) for chunk in _chunks(rows)]
+    words = kind_of(info).words(split)
+    chunks = [_tokenize_chunk(chunk, tokenizer, kind_of(info), words) for chunk in _chunks(rows)]
     if not chunks:
         nothing = np.zeros(0, np.int32)
         return Tokenized(Encoded(nothing, None, _starts(nothing), _starts(nothing), split.labels), nothing, 0)
@@ -90,6 +95,7 @@ def tokenize(
         sequence_starts=_starts(np.concatenate([chunk.full.lengths for chunk in chunks])),
         row_starts=_starts(np.concatenate([np.diff(chunk.full.row_starts) for chunk in chunks])),
         labels=split.labels,
+        words=None if words is None else reduce(Words.joined, filter(None, (chunk.full.words for chunk in chunks))),
     )
     needs = np.concatenate([chunk.needs for chunk in chunks])
     return Tokenized(full, needs, max(chunk.special_tokens for chunk in chunks))
@@ -108,9 +114,10 @@ def _chunks(rows: Iterator[list[tuple[str, ...]]]) -> Iterator[Rows]:
         yield chunk
 
 
-def _tokenize_chunk(rows: Rows, tokenizer: Any, kind: TaskKind) -> Tokenized:
+def _tokenize_chunk(rows: Rows, tokenizer: Any, kind: TaskKind, words: Iterator[np.ndarray] | None) -> Tokenized:
+    """It takes its rows' spans from `words`."""
     sides = [list(side) for side in zip(*chain.from_iterable(rows), strict=True)]
-    output = tokenizer(*sides, return_special_tokens_mask=True, **UNCUT)
+    output = tokenizer(*sides, return_special_tokens_mask=True, return_offsets_mapping=words is not None, **UNCUT)
     ids, masks = output["input_ids"], output["special_tokens_mask"]
     for sequence in (sequence for sequence, tokens in enumerate(ids) if not tokens):
         # A decoder's tokenizer may add no special token, and an empty text would leave the model nothing to read.
@@ -123,9 +130,12 @@ def _tokenize_chunk(rows: Rows, tokenizer: Any, kind: TaskKind) -> Tokenized:
     needs = np.zeros(lengths.sum(), np.min_scalar_type(lengths.max()))
     needs[~_flat(masks, np.bool_)] = ranks + np.repeat(specials, lengths - specials) + 1
     types = _flat(output["token_type_ids"], np.int8) if "token_type_ids" in output else None
-    return Tokenized(
-        Encoded(_flat(ids, np.int32), types, _starts(lengths), row_starts, None), needs, int(specials.max())
-    )
+    answering = None
+    if words is not None:
+        firsts = [first_tokens(next(words), *each) for each in zip(output["offset_mapping"], masks, strict=True)]
+        answering = Words(np.concatenate(firsts), _starts(np.array(list(map(len, firsts)))))
+    full = Encoded(_flat(ids, np.int32), types, _starts(lengths), row_starts, None, answering)
+    return Tokenized(full, needs, int(specials.max()))
 
 
 def _flat(lists: Any, dtype: Any) -> np.ndarray:

@@ -12,7 +12,8 @@ from transformers import PreTrainedModel
 from tune_almen.training.batches import DeviceTokens
 from tune_almen.training.devices import is_out_of_memory, upload
 from tune_almen.training.encoded import Encoded, offsets
-from tune_almen.training.packed.families import FAMILIES, Layer, Unsupported
+from tune_almen.training.models import classifies_tokens
+from tune_almen.training.packed.families import FAMILIES, Layer, Unsupported, head_of
 from tune_almen.training.packed.kernels import attend
 from tune_almen.training.packed.layout import Layout
 from tune_almen.training.packed.relative import position_scores
@@ -44,6 +45,7 @@ class PackedForward:
         if model.config.model_type not in FAMILIES:
             raise Unsupported(f"there is no packed one for {model.config.model_type}")
         self._parts = FAMILIES[model.config.model_type](model)
+        self._head, self._per_token = head_of(model, self._parts), classifies_tokens(model)
         self._embeddings = model.base_model.embeddings
         self._heads = model.config.num_attention_heads
 
@@ -77,7 +79,8 @@ class PackedForward:
 
     def upper(self, batch: Batch, layers: int, hidden: Tensor) -> Tensor:
         """The outputs, from what `lower` gave."""
-        return self._parts.head(self._through(range(layers, len(self._parts.layers)), batch, hidden)[:, None])
+        hidden = self._through(range(layers, len(self._parts.layers)), batch, hidden, self._per_token)
+        return self._head(hidden if self._per_token else hidden[:, None])
 
     def token_states(self, batch: Batch, depths: Sequence[int]) -> Iterator[Tensor]:
         """The states of all tokens after each of these ascending numbers of layers."""

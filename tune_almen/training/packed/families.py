@@ -2,12 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
+from tune_almen.training.models import classifies_tokens
 from tune_almen.training.packed.relative import Distances
 
 Transform = Callable[[Tensor], Tensor]
@@ -34,8 +36,8 @@ class Parts:
     embed: Transform
     """What follows the stock embeddings module."""
     layers: list[Layer]
-    head: Transform
-    """From the first tokens, shaped (sequences, 1, size), to the outputs."""
+    head: Callable[[], Transform]
+    """Makes what leads from the first tokens, shaped (sequences, 1, size), to the outputs."""
     positions_after: int | None = None
     """RoBERTa counts positions from this padding index, and skips tokens that have it."""
     distances: Distances | None = None
@@ -60,17 +62,27 @@ def _bert_layers(model: Any) -> list[Layer]:
     return [Layer(own.query, own.key, own.value, own.dropout, _finish(layer)) for layer, own in attentions.items()]
 
 
+def _after(model: Any, *pooling: Any) -> Transform:
+    return torch.nn.Sequential(*pooling, model.dropout, model.classifier)
+
+
+def head_of(model: Any, parts: Parts) -> Transform:
+    """Every family classifies tokens alike."""
+    return _after(model) if classifies_tokens(model) else parts.head()
+
+
 def _bert(model: Any) -> Parts:
-    head = torch.nn.Sequential(model.bert.pooler, model.dropout, model.classifier)
-    return Parts(_unchanged, _bert_layers(model), head)
+    return Parts(_unchanged, _bert_layers(model), lambda: _after(model, model.bert.pooler))
 
 
 def _roberta(model: Any) -> Parts:
-    return Parts(_unchanged, _bert_layers(model), model.classifier, model.base_model.embeddings.padding_idx)
+    return Parts(_unchanged, _bert_layers(model), lambda: model.classifier, model.base_model.embeddings.padding_idx)
 
 
 def _electra(model: Any) -> Parts:
-    return Parts(getattr(model.electra, "embeddings_project", _unchanged), _bert_layers(model), model.classifier)
+    return Parts(
+        getattr(model.electra, "embeddings_project", _unchanged), _bert_layers(model), lambda: model.classifier
+    )
 
 
 def _albert_layer(layer: Any) -> Layer:
@@ -87,9 +99,7 @@ def _albert(model: Any) -> Parts:
     albert, depth = model.albert, model.config.num_hidden_layers
     groups = albert.encoder.albert_layer_groups
     layers = [layer for level in range(depth) for layer in groups[int(level / (depth / len(groups)))].albert_layers]
-    head = torch.nn.Sequential(
-        torch.nn.Flatten(), albert.pooler, albert.pooler_activation, model.dropout, model.classifier
-    )
+    head = partial(_after, model, torch.nn.Flatten(), albert.pooler, albert.pooler_activation)
     return Parts(albert.encoder.embedding_hidden_mapping_in, [_albert_layer(layer) for layer in layers], head)
 
 
@@ -131,7 +141,7 @@ def _deberta(model: Any, arrange: Callable[[Any], Layer]) -> Parts:
         raise Unsupported("its convolution would cross from one text to the next")
     if not encoder.relative_attention or sorted(model.config.pos_att_type or ()) != ["c2p", "p2c"]:
         raise Unsupported("its relative attention is not the published one")
-    head = torch.nn.Sequential(model.pooler, model.dropout, model.classifier)
+    head = partial(_after, model, getattr(model, "pooler", None))
     return Parts(_unchanged, [arrange(layer) for layer in encoder.layer], head, distances=Distances(encoder))
 
 

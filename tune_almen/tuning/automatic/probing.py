@@ -20,7 +20,9 @@ _TIMED_SHARES = (0.2, 0.7)
 def limit_ngram_rows(journal: Journal) -> None:
     task = journal.planner.task
     sample = task.train.take(learning_order(task)[:1000])
-    characters = sum(min(len(text), LONGEST_TEXT) + 1 for text in chain(*chain(*kind_of(task.info).sequences(sample))))
+    characters = sum(
+        min(len(text), LONGEST_TEXT) + 1 for text in chain(*chain(*kind_of(task.info).ngram_sequences(sample)))
+    )
     a_row = ngram_seconds(characters, journal.planner.data.head.outputs) / len(sample)
     rows = max(len(sample), int(_NGRAM_SHARE * journal.seconds / a_row))
     if rows < len(task.train) and task.folds is None:

@@ -58,6 +58,8 @@ class Survey:
             sizes, planner.data.head.outputs, task.fold_count, journal.base.search.refit, planner.gpu, 0.0, speed
         )
         self.policy = Policy(costs, self._undersampled_rows())
+        if planner.data.head.per_word:  # Long texts are read in windows, so a shorter length would save nothing.
+            journal.decisions.max_length = default_max_length(planner.gpu_defaults)
         # An English tokenizer cuts other languages into more tokens than a multilingual one does.
         self._choose_max_length(lengths * (0.6 if english < shortlist.NOT_ENGLISH else 1), len(sample))
 
@@ -78,7 +80,8 @@ class Survey:
         decisions, costs, families = self._journal.decisions, self.policy.costs, self.families
 
         def tokens(max_length: int) -> float:
-            return float(np.minimum(lengths, max_length).sum() / rows)
+            is_cut = not self._journal.planner.data.head.per_word
+            return float((np.minimum(lengths, max_length) if is_cut else lengths).sum() / rows)
 
         length = full = decisions.max_length or default_max_length(self._journal.planner.gpu_defaults)
         costs.tokens_a_row = tokens(length)

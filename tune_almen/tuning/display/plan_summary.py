@@ -7,6 +7,7 @@ from typing import Any
 from search_spaces.values import Range
 from tune_almen.command import duration
 from tune_almen.formatting import counted, show_value
+from tune_almen.kinds import kind_of
 from tune_almen.store.run import Run
 from tune_almen.tuning.planning.groups import BackboneGrid
 from tune_almen.tuning.planning.hardware import gigabytes
@@ -49,12 +50,12 @@ def plan_json(plan: Plan, queue: TrialQueue, run: Run | None) -> dict[str, Any]:
     lengths = {(each["backbone"], each["cleaning"], each["template"]): each for o in plan.grids for each in _lengths(o)}
     return {
         "task": plan.task.info.name,
-        "kind": plan.task.info.kind,
+        "kind": kind_of(plan.task.info).title,
         "metric": plan.task.info.metric,
         "folds": plan.task.fold_count,
         "automatic": None,
         "rows": {"test": 0} | {name: len(split) for name, split in plan.task.splits.items()},
-        "labels": list(plan.task.info.labels),
+        "labels": list(kind_of(plan.task.info).shown_labels(plan.task.info)),
         "grid_points": plan.grid_points,
         "trials": plan.trials,
         "trials_done": sum(trial.ended for group in plan.groups for trial in queue.planned(group)),

@@ -17,7 +17,6 @@ from tune_almen.store.members import Logits, Member, MemberInfo
 from tune_almen.store.trials import Evaluation, fitness
 from tune_almen.store.writer import Workspace
 from tune_almen.training.checkpoints import os_errors
-from tune_almen.training.encoded import full_width
 from tune_almen.training.finetuner import Diverged, FineTuner
 from tune_almen.training.folds import FoldTuner
 from tune_almen.training.recipe import evaluation_steps
@@ -154,10 +153,14 @@ class TrialRunner:
         self.tuner.limit_micro_batch(math.ceil(setting["batch_size"] / 2**self.job.halvings))
 
     def _evaluate(self, number: int) -> Evaluation:
-        info, kind, labels = self.data.info, kind_of(self.data.info), self.data.known_labels("dev")
-        logits = full_width(self.tuner.logits(self.dev), len(info.labels))
-        expected = len(self.dev.lengths) * self.data.head.outputs
-        if np.isfinite(logits).sum() != expected:
+        info, kind, stored = (
+            self.data.info,
+            kind_of(self.data.info),
+            self.data.logits("dev", self.tuner.logits(self.dev)),
+        )
+        logits, labels = stored.values, stored.labels
+        assert labels is not None
+        if np.isfinite(logits).sum() != kind.finite_logits(info, self.dev):
             raise Diverged(f"The dev logits were not finite at step {self.tuner.step}. Try a lower learning rate.")
         score, loss = self.metric.score(logits, labels, info.positive), kind.dev_loss(logits, labels)
         own, member = fitness(score, loss, self.metric), self.context.run.member(self.trial.group)
@@ -166,7 +169,7 @@ class TrialRunner:
         self.best = max(self.best, own)
         evaluation = Evaluation(number, self.tuner.step, score, loss, kind.at_chance(logits, labels), saved)
         if saved:
-            self._save_candidate(evaluation, Logits(self.data.ids["dev"], labels, logits))
+            self._save_candidate(evaluation, stored)
         return evaluation
 
     def _save_candidate(self, evaluation: Evaluation, logits: Logits) -> None:

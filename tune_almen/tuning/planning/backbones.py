@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from transformers import AutoConfig, AutoModelForSequenceClassification
+from transformers import MODEL_FOR_TOKEN_CLASSIFICATION_MAPPING, AutoConfig
 
 from search_spaces.errors import InputError
 from search_spaces.paths import user_path
@@ -19,6 +19,7 @@ from tune_almen.training.devices import seeded
 from tune_almen.training.encoded import Encoded
 from tune_almen.training.freezing import check_frozen_layers, separate_layers
 from tune_almen.training.models import (
+    auto_class,
     encoder_has_dropout,
     is_decoder,
     length_limit,
@@ -27,6 +28,7 @@ from tune_almen.training.models import (
     shape_of,
     with_padding_id,
 )
+from tune_almen.training.recipe import Head
 from tune_almen.training.stock import USUAL_FAMILIES, StockForward
 from tune_almen.training.tokenizer import load_tokenizer
 
@@ -71,7 +73,7 @@ def is_on_disk(name: str, revision: str | None = None) -> bool:
 
 
 def check_backbone(
-    name: str, outputs: int, *, download_weights: bool, revision: str | None = None, notify: Notify = say
+    name: str, head: Head, *, download_weights: bool, revision: str | None = None, notify: Notify = say
 ) -> CheckedBackbone:
     """Raise InputError, naming the backbone and the cause, unless it can be fine-tuned."""
     local, repository = user_path(name), Repository.named(name, revision)
@@ -87,14 +89,14 @@ def check_backbone(
     try:
         with quiet():
             if local.is_dir():
-                return _checked(name, local.absolute(), None, load_tokenizer(local.absolute()), outputs)
+                return _checked(name, local.absolute(), None, load_tokenizer(local.absolute()), head)
             repository, folder = repository.pinned(notify)
             tokenizer = load_tokenizer(repository.name, repository.revision)
             if download_weights:
                 repository.download_weights(folder, notify)
             elif not has_weights(folder):
                 repository.check_has_weights()
-            return _checked(name, folder, repository.revision, tokenizer, outputs)
+            return _checked(name, folder, repository.revision, tokenizer, head)
     except InputError:
         raise
     except ImportError as error:
@@ -108,15 +110,18 @@ def check_backbone(
         raise InputError(f"The backbone {name} cannot be loaded: {first_cause(error)} {advice}") from None
 
 
-def _checked(name: str, folder: Path, revision: str | None, tokenizer: Any, outputs: int) -> CheckedBackbone:
+def _checked(name: str, folder: Path, revision: str | None, tokenizer: Any, head: Head) -> CheckedBackbone:
     config = with_padding_id(AutoConfig.from_pretrained(folder, trust_remote_code=False))
     _check_tokenizer(name, tokenizer, config)
+    if head.per_word and not (tokenizer.is_fast and type(config) in MODEL_FOR_TOKEN_CLASSIFICATION_MAPPING):
+        cause = "transformers has no such model for it" if tokenizer.is_fast else "its tokenizer gives no offsets"
+        raise InputError(f"The backbone {name} cannot tag words, since {cause}. Use another backbone.")
     if revision is None or has_weights(folder):
-        model = load_backbone(str(folder), outputs, seed=0)
+        model = load_backbone(str(folder), head.outputs, seed=0, per_word=head.per_word)
         digest = _weights_digest(model)
     else:
         with torch.device("meta"):
-            model, digest = AutoModelForSequenceClassification.from_config(config), None
+            model, digest = auto_class(head.per_word).from_config(config), None
     parameters = sum(parameter.numel() for parameter in model.parameters())
     if config.model_type not in USUAL_FAMILIES and (digest or parameters <= _LARGEST_STAND_IN):
         with seeded(torch.device("cpu"), 0):
@@ -165,7 +170,10 @@ def _try_a_step(name: str, model: Any, tokenizer: Any) -> None:
         forward = StockForward(model)
         with torch.no_grad():
             logits = forward(tokens, np.arange(2))
-        if logits.shape != (2, model.config.num_labels) or not logits.isfinite().all():
+        if (
+            logits.shape not in [(lines, model.config.num_labels) for lines in (2, len(ids))]
+            or not logits.isfinite().all()
+        ):
             raise ValueError("it gives no finite logits")
         model.train()
         forward(tokens, np.arange(2)).sum().backward(inputs=list(model.parameters())[-1:])

@@ -117,7 +117,7 @@ class Planner:
             self._notify(f"{'Downloading' if downloads and weights else 'Checking'} {name}")
             try:
                 self._checked[name] = found = check_backbone(
-                    name, self.data.head.outputs, download_weights=weights, revision=revision, notify=self._notify
+                    name, self.data.head, download_weights=weights, revision=revision, notify=self._notify
                 )
             finally:
                 self.download_seconds += downloads * (time.time() - began)
@@ -257,6 +257,8 @@ def _check_grids(space: Space, info: TaskInfo, grids: list[tuple[Dimensions, int
         for name in space.search.separate:
             if name not in dimensions:
                 raise InputError(f"--separate names {name}, which has no values. Give some, or leave it out.")
+        if kind_of(info).head(info).per_word and (any(templates) or dimensions["cleaning"] != ("none",)):
+            raise InputError("Tags point into the text as it is, so it takes no template or cleaning. Leave them out.")
         for name in ("sampling", "class_weights"):
             if not kind_of(info).has_classes and dimensions[name] != ("none",):
                 raise InputError(f"{name} balances classes, and this task has none. Set it to none.")

@@ -13,7 +13,7 @@ from tune_almen.data.task import Task, TaskInfo
 from tune_almen.data.text.tokenization import Tokenized, tokenize
 from tune_almen.kinds import kind_of
 from tune_almen.store.members import Logits
-from tune_almen.training.encoded import Encoded, full_width
+from tune_almen.training.encoded import Encoded, flat_labels, full_width
 from tune_almen.training.recipe import Head, Recipe, steps_per_epoch
 
 TrialConfig = dict[str, Any]
@@ -27,7 +27,7 @@ class TrialData:
     info: TaskInfo
     training: Training
     ids: dict[str, list[str]]
-    """Of dev and test."""
+    """Of the lines of logits of dev and test."""
     labels: dict[str, np.ndarray | None]
     folds: np.ndarray | None
     """As in `Task.folds`."""
@@ -37,7 +37,7 @@ class TrialData:
 
     @classmethod
     def of(cls, task: Task, training: Training) -> "TrialData":
-        ids = {name: split.ids for name, split in task.splits.items() if name != "train"}
+        ids = {name: kind_of(task.info).line_ids(split) for name, split in task.splits.items() if name != "train"}
         return cls(task.info, training, ids, {name: split.labels for name, split in task.splits.items()}, task.folds)
 
     def add(self, task: Task, tokenizer: Any, tokenizer_digest: str, cleaning: str, template: str) -> None:
@@ -67,7 +67,9 @@ class TrialData:
 
     def logits(self, split: str, values: np.ndarray) -> Logits:
         """A model's outputs as they are stored."""
-        return Logits(self.ids[split], self.labels[split], full_width(values, len(self.info.labels)))
+        labels = self.labels[split]
+        labels = None if labels is None else flat_labels(labels)
+        return Logits(self.ids[split], labels, full_width(values, len(self.info.labels)))
 
     @property
     def fold_count(self) -> int:

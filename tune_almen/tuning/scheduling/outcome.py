@@ -6,6 +6,7 @@ from search_spaces.errors import WorkError
 from tune_almen.command import Notify
 from tune_almen.formatting import counted
 from tune_almen.store.members import QUICK, Member
+from tune_almen.store.paths import MEMBER_FOLDERS
 from tune_almen.store.run import Run
 from tune_almen.store.writer import RunWriter
 from tune_almen.tuning.scheduling.trial_queue import TrialQueue
@@ -50,7 +51,8 @@ def conclude(
         notify(f"Warning: {warning}")
     problems *= must_train
     writer.tidy()
-    writer.update(finished=finished and not problems, doubts=doubts)
+    members = [folder.parts[-2:] for parent in MEMBER_FOLDERS for folder in run.member_folders(parent)]
+    writer.update(finished=finished and not problems, doubts=doubts, members=members)
     if problems:
         kept = f"The members found so far ({len(run.all_members())}) are kept. " if run.all_members() else ""
         raise WorkError("\n".join([*problems, f"{kept}{run.log_file} has the details."]))

@@ -1,0 +1,62 @@
+"""Ensembles that predict a number."""
+
+from collections.abc import Sequence
+
+from ensemble.kinds.base import EnsembleKind
+from ensemble.members.external.other_kinds import read_numbers
+from ensemble.methods.calibration import Answers, Calibration, Objective
+from ensemble.methods.combiners import COMBINERS
+from ensemble.methods.merges import sum_logits, sum_probabilities
+from ensemble.methods.numbers import COVERAGE, NumberObjective
+from tune_almen.data.task import TaskInfo
+from tune_almen.kinds import kind_of, metric_of
+from tune_almen.kinds.regression import METRICS
+from tune_almen.metrics import Array
+from tune_almen.store.members import Logits
+
+
+class Regression(EnsembleKind):
+    job = "gives a row a number"
+    methods: Sequence[str] = tuple(name for name in COMBINERS if name in ("mean", "stack", "best", "greedy", "de"))
+    read_external = staticmethod(read_numbers)
+    example_merges = dict.fromkeys((sum_logits, sum_probabilities), "weights @ each")
+
+    def objective(self, task: TaskInfo) -> Objective:
+        return NumberObjective(metric_of(task), None, kind_of(task).strata)
+
+    def why_useless(self, logits: Array, labels: Array, objective: Objective) -> str | None:
+        correlation = METRICS["pearson"].score(logits, labels)
+        is_useless = correlation < min(0.1, 3 / len(labels) ** 0.5)
+        return f"it does no better than chance on dev (correlation {correlation:.2f})" if is_useless else None
+
+    def aligned(self, logits: Logits, name: str, own: TaskInfo, task: TaskInfo) -> Logits:
+        """The one output is named for its column, whatever that is called."""
+        return logits if own.kind == task.kind else super().aligned(logits, name, own, task)
+
+    def probabilities(self, answers: Answers) -> Array:
+        return answers.log_probabilities[:, 1:]
+
+    def added_columns(self, task: TaskInfo) -> list[str]:
+        return ["interval_low", "interval_high"]
+
+    def detail_count(self, task: TaskInfo) -> int:
+        return 2
+
+    def other_scores(self, task: TaskInfo, answers: Answers, labels: Array) -> dict[str, float]:
+        low, high = self.probabilities(answers).T
+        scores = {name: metric.score(answers.predictions[:, None], labels) for name, metric in METRICS.items()}
+        return scores | {"coverage": float(((low <= labels) & (labels <= high)).mean())}
+
+    def remarks(self, task: TaskInfo, calibration: Calibration, scores: dict[str, float], where: str) -> list[str]:
+        low, high = calibration.details
+        return [
+            *super().remarks(task, calibration, scores, where),
+            f"Each answer has a {COVERAGE:.0%} interval, from {low:+.3g} to {high:+.3g} around it. Those held "
+            f"{scores.get('coverage', 0):.1%} of the true values {where}.",
+        ]
+
+    def example_answer(self, task: TaskInfo, calibration: Calibration) -> str:
+        return f"prediction = logits.item() / {calibration.temperature!r} + {calibration.bias!r}"
+
+    def describe_calibration(self, calibration: Calibration) -> str:
+        return f"Their mean is divided by {calibration.temperature:.4g}, and {calibration.bias:.4g} is added."

@@ -1,0 +1,72 @@
+"""Fitting an ensemble to tags. Members are combined word by word, and only then is a valid sequence decoded."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ensemble.methods.calibration import Answers, Calibration, Objective, Resampler, fit_calibration
+from ensemble.methods.evolution import counted_scores
+from ensemble.methods.sample import Sample
+from tune_almen.kinds.decoding import best_valid_tags, entity_f1, entity_marks
+from tune_almen.metrics import Array, log_softmax
+
+_CUTOFFS = (0.0, 0.5, 1.0, 1.5, 2.0, 2.5)
+_MOST_WORDS = 10_000
+"""A temperature is fitted to about so many."""
+
+
+class Decoding(Calibration):
+    """Its `cutoff` is taken off the calibrated logit of `O`, and so trades precision for recall."""
+
+    moves_answers = True
+
+    def answers(self, logits: Array) -> Answers:
+        calibrated = log_softmax(np.asfortranarray(logits) / self.temperature)
+        return Answers(self.tags(calibrated), calibrated)
+
+    def tags(self, calibrated: Array) -> Array:
+        return best_valid_tags(calibrated - self.cutoff * (np.arange(calibrated.shape[1]) == 0))
+
+
+@dataclass(frozen=True)
+class TagObjective(Objective):
+    calibration = Decoding
+
+    def rows_of_lines(self, logits: Array) -> Array:
+        return np.maximum(np.cumsum(logits[:, -1] == -np.inf) - 1, 0)
+
+    def score(self, answers: Answers, labels: Array) -> float:
+        return entity_f1(answers.predictions, labels, answers.log_probabilities.shape[1] // 2)
+
+    def calibrate(self, logits: Array, labels: Array) -> Calibration:
+        some = slice(None, None, 1 + len(labels) // _MOST_WORDS)
+        plain = Decoding(fit_calibration(logits[some], labels[some], self).temperature)
+        calibrated, tried = logits / plain.temperature, [replace(plain, cutoff=cutoff) for cutoff in _CUTOFFS]
+        best, best_score = plain, -1.0
+        for each in tried:  # The curve has one peak, up to noise.
+            if (score := entity_f1(each.tags(calibrated), labels, logits.shape[1] // 2)) <= best_score:
+                break
+            best, best_score = each, score
+        return best
+
+    def from_counts(self, right: Array, given: Array, actual: Array) -> Array:
+        """The F1 of the words inside entities."""
+        return 2 * right[..., 1:].sum(axis=-1) / np.maximum((given + actual)[..., 1:].sum(axis=-1), 1)
+
+    def weighing_scores(self, logits: Array, labels: Array) -> Callable[[Array], Array]:
+        """Decoding for each of thousands of weightings would take too long, so these go by single words."""
+        mean = self.calibrate(logits.mean(axis=0), labels)
+        shift = mean.cutoff * mean.temperature * (np.arange(logits.shape[-1]) == 0)
+        return counted_scores(Sample(logits - shift, labels, self))
+
+    def resampler(self, candidates: list[Answers], labels: Array) -> Resampler:
+        rows, types = self.rows_of_lines(candidates[0].log_probabilities), candidates[0].log_probabilities.shape[1] // 2
+        marks = (entity_marks(answers.predictions, labels, types) for answers in candidates)
+        counts = np.array([[np.bincount(rows[at], minlength=rows[-1] + 1) for at in each] for each in marks], float)
+
+        def scores(times: Array) -> Array:
+            right, given, actual = (counts @ times).T
+            return 2 * right / np.maximum(given + actual, 1)
+
+        return Resampler(rows[-1] + 1, scores, counts.size)

@@ -1,0 +1,80 @@
+"""How an ensemble does on each type of entity, and its mistakes in their texts."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+import numpy as np
+
+from reports.blocks import Block, Table
+from reports.report_data import AnswersShown
+from reports.sections.classes import score_rows
+from reports.sections.mistakes import MISTAKES
+from tune_almen.data.spans import Entity, entities_of, type_names, word_spans
+from tune_almen.formatting import TextTable
+from tune_almen.kinds.decoding import entity_marks
+from tune_almen.metrics import Array
+
+_WORDS_AROUND = 12
+_FAULTS = ("missed", "not an entity", "wrong type", "wrong bounds")
+
+
+def entity_blocks(data: AnswersShown) -> Iterator[Block]:
+    labels, answers, types = data.labels, data.predictions, type_names(data.ensemble.task.labels)
+    marks = zip((answers, answers, labels), entity_marks(answers, labels, len(types)), strict=True)
+    right, given, actual = (np.bincount(tags[starts] - 1, minlength=len(types)) for tags, starts in marks)
+    rows = score_rows("type", types, right, given, actual, {}, "entities")
+    note = "An entity is right only if its first word, its last word and its type all are."
+    yield Table("types", TextTable(f"Every type on {data.split}, from the lowest F1", rows), note)
+
+    if not (stretches := _wrong_stretches(labels, answers, len(types))):
+        return
+    counts = Counter(_fault(*(_entities(tags, *each, types) for tags in (labels, answers))) for each in stretches)
+    rows = [{"mistake": fault, "count": str(counts[fault])} for fault in _FAULTS]
+    yield Table("kinds-of-mistake", TextTable(f"The mistakes on {data.split}, by kind", rows))
+    doubt = data.answered.probabilities[np.arange(len(labels)), labels]
+    surest = sorted(stretches, key=lambda each: doubt[slice(*each)].min())[:MISTAKES]
+    note = "Each mistake stands in its text as [words | TYPE]."
+    yield Table(
+        "mistakes", TextTable("The most confident of them", [_row(data, *each, types) for each in surest]), note
+    )
+
+
+def _wrong_stretches(labels: Array, answers: Array, types: int) -> list[tuple[int, int]]:
+    """Each is the words of entities, true or given, that overlap and do not match."""
+    starts = np.flatnonzero((labels <= types) & (answers <= types))
+    stops, is_wrong = np.append(starts[1:], len(labels)), np.logical_or.reduceat(labels != answers, starts)
+    return list(zip(starts[is_wrong].tolist(), stops[is_wrong].tolist(), strict=True))
+
+
+def _entities(tags: Array, start: int, stop: int, types: tuple[str, ...]) -> list[Entity]:
+    found = zip(*entities_of(tags[start:stop], len(types)), strict=True)
+    return [Entity(start + first, start + last, types[label]) for first, last, label in found]
+
+
+def _fault(true: list[Entity], given: list[Entity]) -> str:
+    if not true or not given:
+        return "missed" if true else "not an entity"
+    return "wrong type" if [each[:2] for each in true] == [each[:2] for each in given] else "wrong bounds"
+
+
+def _row(data: AnswersShown, start: int, stop: int, types: tuple[str, ...]) -> dict[str, str]:
+    row_id, _, place = data.answered.ids[start].rpartition("#")
+    true, given = (_entities(tags, start, stop, types) for tags in (data.labels, data.predictions))
+    cells = {"id": row_id, "mistake": _fault(true, given)}
+    if data.texts is None or row_id not in data.texts.ids:
+        return cells
+    (text,), first = data.texts.texts[data.texts.ids.index(row_id)], start - int(place)
+    words = word_spans(text, data.texts.is_tokenized)
+    left, right = (
+        words[max(0, start - first - _WORDS_AROUND), 0],
+        words[min(len(words), stop - first + _WORDS_AROUND) - 1, 1],
+    )
+
+    def marked(entities: list[Entity]) -> str:
+        parts, done = ["…" * bool(text[:left].strip())], left
+        for each in entities:
+            begin, end = words[each.start - first, 0], words[each.stop - first - 1, 1]
+            parts, done = [*parts, text[done:begin], f"[{text[begin:end]} | {each.label}]"], end
+        return "".join([*parts, text[done:right], "…" * bool(text[right:].strip())])
+
+    return cells | {"true": marked(true), "predicted": marked(given)}

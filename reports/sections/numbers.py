@@ -1,0 +1,57 @@
+"""How far an ensemble's numbers lie from the true ones."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from reports.blocks import COLOURS, Block, Picture, Table, new_figure
+from reports.report_data import AnswersShown
+from reports.sections.mistakes import MISTAKES
+from tune_almen.formatting import TextTable
+
+_MOST_POINTS = 3000
+
+
+def number_blocks(data: AnswersShown) -> Iterator[Block]:
+    labels, answers, (low, high) = data.labels, data.predictions, data.answered.probabilities.T
+    errors, shown = labels - answers, np.random.default_rng(0).permutation(len(labels))[:_MOST_POINTS]
+    some = f" A random {_MOST_POINTS:,} of the rows are shown." * (len(labels) > _MOST_POINTS)
+    dots: dict[str, Any] = {
+        "s": 9,
+        "alpha": max(0.25, min(0.9, 200 / len(shown))),
+        "color": COLOURS[0],
+        "linewidths": 0,
+    }
+
+    figure = new_figure(4.6, 4.2)
+    axes = figure.add_subplot(xlabel="true", ylabel="predicted")
+    axes.scatter(labels[shown], answers[shown], **dots)
+    axes.axline((labels.mean(),) * 2, slope=1, linestyle="--", color="#8a9099")
+    yield Picture(
+        "predicted", f"Predicted against true on {data.split}", figure, f"On the dashed line they are equal.{some}"
+    )
+
+    figure = new_figure(8, 3.2)
+    by_answer, overall = figure.subplots(1, 2, sharey=True, width_ratios=[3, 1])
+    by_answer.scatter(answers[shown], errors[shown], **dots)
+    by_answer.set(xlabel="predicted", ylabel="true less predicted")
+    overall.hist(errors, bins=40, orientation="horizontal", color=COLOURS[0])
+    overall.set(xlabel="rows")
+    for axes in (by_answer, overall):
+        axes.axhspan(low[0] - answers[0], high[0] - answers[0], color=COLOURS[4], alpha=0.15, linewidth=0)
+        axes.axhline(0, linestyle="--", color="#8a9099")
+    held = ((low <= labels) & (labels <= high)).mean()
+    note = f"The band is the prediction interval. It is as wide for every answer, and holds {held:.1%} of these rows."
+    yield Picture("residuals", "Residuals", figure, note + some)
+
+    rows = [
+        {
+            "id": data.answered.ids[row],
+            "text": data.text(data.answered.ids[row]),
+            "true": f"{labels[row]:.6g}",
+            "predicted": f"{answers[row]:.6g}" if abs(answers[row]) >= 1000 else f"{answers[row]:.3g}",
+        }
+        for row in np.argsort(-np.abs(errors), kind="stable")[:MISTAKES]
+    ]
+    yield Table("mistakes", TextTable(f"The worst rows on {data.split}", rows))

@@ -1,0 +1,147 @@
+"""Reading what is tagged: a row's tokens or its text, and its tags or its spans."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+import numpy as np
+
+from search_spaces import InputError
+from tune_almen.data.labels import Labelled, LabelScheme
+from tune_almen.data.rows import Columns, read_rows
+from tune_almen.data.spans import Entity, entities_in_tags, joined_tokens, stated_span, type_names, word_spans
+from tune_almen.data.tables import Table, label_key, listed, quoted
+from tune_almen.data.tables.conll import TAG
+from tune_almen.data.tables.nested import parsed
+from tune_almen.data.tables.typed import cell_text
+from tune_almen.data.task import Split
+
+_SAMPLE_ROWS = 200
+
+
+def string_list(cell: str) -> list[str] | None:
+    value = parsed(cell)
+    is_flat = isinstance(value, list) and not any(isinstance(each, list | tuple | dict) for each in value)
+    return list(map(cell_text, value or ())) if is_flat else None
+
+
+def holds_tokens(cells: list[str]) -> bool:
+    sample = [cell for cell in cells[:_SAMPLE_ROWS] if cell.strip()]
+    return 2 * sum(string_list(cell) is not None for cell in sample) > len(sample)
+
+
+def holds_tags(cells: list[str]) -> bool:
+    """Lists, or strings with spaces, of tags such as O and B-PLACE."""
+    rows = [tags_in(cell) for cell in cells[:_SAMPLE_ROWS]]
+    tags = [tag for row in rows for tag in row]
+    return len(tags) > 2 * len(rows) and "O" in tags and sum(bool(TAG.fullmatch(tag)) for tag in tags) > 0.9 * len(tags)
+
+
+def holds_spans(cells: list[str]) -> bool:
+    first = next((cell for cell in cells if cell.strip() not in ("", "[]")), "")
+    return isinstance(value := parsed(first), list) and bool(value) and stated_span(value[0]) is not None
+
+
+def tags_in(cell: str) -> list[str]:
+    found = string_list(cell)
+    return cell.split() if found is None else [tag.strip() for tag in found]
+
+
+def read_texts(table: Table, columns: Columns) -> Split:
+    """A text stays exactly as it is, since spans count its characters."""
+    if len(columns.text) != 1 or columns.choices:
+        raise InputError("Tagging reads one text, or one list of tokens. Name only that column with --text.")
+    split, cells = read_rows(table, replace(columns, text=())), table.column(columns.text[0])
+    if not holds_tokens(cells):
+        return replace(split, texts=[(cell,) for cell in cells])
+    texts: list[tuple[str, ...]] = []
+    for row, cell in enumerate(cells):
+        if (tokens := string_list(cell or "[]")) is None:
+            raise InputError(
+                f"{table.where(row)}: {quoted(cell)} is no list of tokens, as the other rows have. Correct it."
+            )
+        texts.append((joined_tokens(tokens),))
+    return replace(split, texts=texts, is_tokenized=True)
+
+
+@dataclass(frozen=True)
+class Marked:
+    """What a row's label says of its words."""
+
+    words: int
+    entities: list[Entity]
+    widened: int = 0
+    """The spans that began or ended inside a word."""
+
+
+def marked_rows(labelled: Labelled) -> Iterator[Marked]:
+    assert labelled.rows is not None
+    are_spans = holds_spans(labelled.cells) or not labelled.rows.is_tokenized
+    # Where no word is outside, the tags are classes of words, such as parts of speech.
+    each_alone = not are_spans and not any("O" in tags_in(cell) for cell in labelled.cells)
+    for row, (cell, (text,)) in enumerate(zip(labelled.cells, labelled.rows.texts, strict=True)):
+        words = word_spans(text, labelled.rows.is_tokenized)
+        try:
+            yield _from_spans(cell, text, words) if are_spans else _from_tags(cell, len(words) * bool(text), each_alone)
+        except ValueError as error:
+            raise InputError(f"{labelled.table.where(row)} {error}") from None
+
+
+def _from_tags(cell: str, words: int, each_alone: bool) -> Marked:
+    tags = tags_in(cell)
+    if len(tags) != words:
+        raise ValueError(f"has {words:,} tokens and {len(tags):,} tags. Give each token one tag.")
+    if wrong := [tag for tag in tags if not tag or tag.lstrip("-").isdecimal()]:
+        raise ValueError(
+            f"has the tag {quoted(wrong[0])}. Write tags by name, such as O and B-PLACE, or use a ClassLabel."
+        )
+    return Marked(max(1, words), entities_in_tags(tags, each_alone))
+
+
+def _from_spans(cell: str, text: str, words: np.ndarray) -> Marked:
+    items = parsed(cell) if cell.strip() else []
+    spans = [stated_span(item) for item in items] if isinstance(items, list) else [None]
+    stated = sorted({span for span in spans if span is not None})
+    if None in spans or not all(span.label for span in stated):
+        raise ValueError(f'has {quoted(cell)}, which is no list of spans. Write each as [start, end, "LABEL"].')
+    entities, widened = [], 0
+    for span in stated:
+        if not 0 <= span.start < span.stop <= len(text) or not text[span.start : span.stop].strip():
+            raise ValueError(
+                f"has the span {span.start} to {span.stop}, which holds nothing of its text of {len(text):,} "
+                "characters. Count characters from 0, and leave out the end."
+            )
+        first, stop = np.searchsorted(words[:, 1], span.start, "right"), np.searchsorted(words[:, 0], span.stop)
+        widened += bool(words[first, 0] < span.start or words[stop - 1, 1] > span.stop)
+        entities.append(Entity(int(first), int(stop), span.label))
+    for (one, other), (before, after) in zip(pairwise(stated), pairwise(entities), strict=True):
+        if before.stop > after.start:
+            fault = "overlap" if one.stop > other.start else "share a word"
+            raise ValueError(
+                f"has the spans {one.start} to {one.stop} and {other.start} to {other.stop}, which {fault}. A word can "
+                "have one tag, so keep one of them."
+            )
+    return Marked(len(words), entities, widened)
+
+
+@dataclass(frozen=True)
+class Tags(LabelScheme):
+    """Its `names` are `tag_names`. A row's label is an array of indexes into them, one for each word."""
+
+    def read(self, labelled: Labelled) -> np.ndarray:
+        types = type_names(self.names)
+        numbers = {label_key(name): number for number, name in enumerate(types, 1)}
+        labels = np.empty(len(labelled.cells), object)
+        for row, marked in enumerate(marked_rows(labelled)):
+            labels[row] = tags = np.zeros(marked.words, np.int16)
+            for start, stop, label in marked.entities:
+                if (number := numbers.get(label_key(label))) is None:
+                    raise InputError(
+                        f"{labelled.table.where(row)}: the type {quoted(label)} is not in train, whose types are "
+                        f"{listed(types)}. Correct it, or add such rows to train."
+                    )
+                tags[start], tags[start + 1 : stop] = number, number + len(types)
+        return labels
+
+    def is_withheld(self, labelled: Labelled) -> bool:
+        return all(set(tags_in(cell)) <= {"O", "", "-1", "?", "_", "[]"} for cell in labelled.cells)

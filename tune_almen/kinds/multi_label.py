@@ -1,0 +1,198 @@
+"""Multi-label: a text or a pair has any number of labels, or none."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from search_spaces import InputError
+from search_spaces.schema import Data
+from tune_almen.data import limits
+from tune_almen.data.label_sets import are_joined, joining_character, labels_in, listed_labels, vectors
+from tune_almen.data.labels import Labelled, LabelScheme, rarest_label
+from tune_almen.data.rows import Columns
+from tune_almen.data.tables import Table, label_key, label_name, listed, quoted
+from tune_almen.data.tables.typed import cell_text
+from tune_almen.data.task import Task, TaskInfo
+from tune_almen.formatting import counted
+from tune_almen.kinds.base import TaskKind
+from tune_almen.metrics import METRICS as CLASS_METRICS
+from tune_almen.metrics import Array, Metric
+from tune_almen.training.recipe import Head
+
+
+def micro_f1(right: Array, given: Array, actual: Array) -> Array:
+    """From the counts of each label, as `class_counts` has them."""
+    return 2 * right.sum(axis=-1) / np.maximum((given + actual).sum(axis=-1), 1)
+
+
+def macro_f1(right: Array, given: Array, actual: Array) -> Array:
+    """A label that no row has or is given does not count."""
+    return (2 * right / np.maximum(given + actual, 1)).sum(axis=-1) / np.maximum((given + actual > 0).sum(axis=-1), 1)
+
+
+def label_counts(answers: Array, labels: Array) -> tuple[Array, Array, Array]:
+    return (answers & labels).sum(axis=-2), answers.sum(axis=-2), labels.sum(axis=0)
+
+
+def average_precisions(logits: Array, labels: Array) -> Array:
+    """Of each label, or NaN if no row has it. Rows with equal logits share a rank."""
+    found = np.full(labels.shape[1], np.nan)
+    for label in np.flatnonzero(labels.any(axis=0)):
+        scores, hits = np.sort(logits[:, label]), np.sort(logits[labels[:, label], label])
+        found[label] = (
+            (len(hits) - np.searchsorted(hits, hits)) / (len(scores) - np.searchsorted(scores, hits))
+        ).mean()
+    return found
+
+
+def _mean_average_precision(logits: Array, labels: Array) -> Array:
+    return np.array(np.nanmean(average_precisions(logits, labels)) if labels.any() else 0.0)
+
+
+F1_OF_COUNTS = {"micro-f1": micro_f1, "macro-f1": macro_f1}
+METRICS = {
+    each.name: each
+    for each in (
+        Metric("micro-f1", "micro F1", None, lambda logits, labels: micro_f1(*label_counts(logits > 0, labels))),
+        Metric("macro-f1", "macro F1", None, lambda logits, labels: macro_f1(*label_counts(logits > 0, labels))),
+        Metric("map", "mean average precision", None, _mean_average_precision),
+    )
+}
+
+
+def row_losses(logits: Array, labels: Array) -> Array:
+    """The log loss of each row, over all its labels."""
+    return np.logaddexp(0, np.where(labels, -logits, logits)).sum(axis=-1)
+
+
+@dataclass(frozen=True)
+class _Sets(LabelScheme):
+    def read(self, labelled: Labelled) -> Array:
+        index = {label_key(name): at for at, name in enumerate(self.names)}
+        by_cell = {
+            cell: [index.get(label_key(each), -1) for each in labels_in(cell, None)] for cell in set(labelled.cells)
+        }
+        sets = np.zeros((len(labelled.cells), len(self.names)), bool)
+        for row, cell in enumerate(labelled.cells):
+            if -1 in by_cell[cell]:
+                unknown = labels_in(cell, None)[by_cell[cell].index(-1)]
+                raise InputError(
+                    f"{labelled.table.where(row)}: the label {quoted(unknown)} is not in train, whose labels are "
+                    f"{listed(self.names)}. Correct it, add such rows to train, or give it to --drop-labels."
+                )
+            sets[row, by_cell[cell]] = True
+        return sets
+
+    def is_withheld(self, labelled: Labelled) -> bool:
+        keys = {label_key(each) for cell in set(labelled.cells) for each in labels_in(cell, None)}
+        return keys <= {"-1", "?"} - set(map(label_key, self.names))
+
+
+class MultiLabel(TaskKind):
+    name = title = "multi-label"
+    metrics, targets, has_rare_labels = METRICS, "set", True
+
+    def fits(self, train: Table, columns: Columns) -> bool:
+        cells = train.column(str(columns.label))
+        if columns.choices:
+            return False
+        if found := vectors(cells).values():
+            return all(set(each) <= {"0", "1"} for each in found) and any(each.count("1") != 1 for each in found)
+        if any(len(listed_labels(cell) or ()) > 1 for cell in set(cells)):
+            return True
+        return (separator := joining_character(cells)) is not None and are_joined(cells, separator)
+
+    def other_reading(self, train: Table, columns: Columns) -> str | None:
+        cells = [] if columns.choices else train.column(str(columns.label))
+        if separator := joining_character(cells):
+            return f"If {separator!r} joins several labels, add --kind multi-label."
+        if vectors(cells) or "[]" in cells:
+            return "If a row may have several labels, or none on purpose, add --kind multi-label."
+        return None
+
+    def with_plain_labels(self, table: Table, columns: Columns, data: Data, train: Labelled) -> Table:
+        """Each cell becomes a list. An empty one is a row with no label, unless its source marks it as skipped."""
+        column, separator = str(columns.label), data.label_separator or joining_character(train.cells)
+        dropped, cells = set(map(label_key, data.drop_labels)), table.column(column)
+        sets = {cell: labels_in(cell, separator) for cell in set(cells)}
+        if {each for own in vectors(train.cells).values() for each in own} == {"0", "1"}:
+            marks = vectors(cells)
+            sets |= {cell: [str(at) for at, each in enumerate(own) if each == "1"] for cell, own in marks.items()}
+        kept = {cell: [each for each in own if label_key(each) not in dropped] for cell, own in sets.items()}
+        lists = {cell: cell_text(own) for cell, own in kept.items()}
+        lists |= {
+            cell: cell
+            for cell in sets
+            if cell.strip() in ("-", "?") or (not cell.strip() and column in table.marks_unlabelled)
+        }
+        changed = sum(kept[cell] != sets[cell] for cell in cells)
+        note = f"{table.name}: took the labels of --drop-labels off {counted(changed, 'row')}."
+        return table.with_column(column, [lists[cell] for cell in cells]).noting(*[note] * bool(changed))
+
+    def label_scheme(
+        self, labelled: Mapping[str, Labelled], columns: Columns, width: int, base: int | None
+    ) -> LabelScheme:
+        train = labelled["train"]
+        names: dict[str, str] = {}
+        for cell, _ in Counter(train.cells).most_common():
+            for each in labels_in(cell, None):
+                names.setdefault(label_key(each), label_name(each))
+        if not 2 <= len(names) <= limits.CLASSES:
+            raise InputError(
+                f"The column {train.column!r} of {train.table.name} has {counted(len(names), 'label')}, and a "
+                f"task needs from 2 to {limits.CLASSES:,}. Check --label and --label-separator."
+            )
+        keys = sorted(names, key=int) if all(map(str.isdecimal, names)) else sorted(names)
+        return self.fixed_scheme_of(tuple(names[key] for key in keys))
+
+    def fixed_scheme_of(self, names: tuple[str, ...]) -> LabelScheme:
+        return _Sets(names, "any number of labels")
+
+    def check_labels(self, split: str, cells: Labelled, labels: Array, info: TaskInfo) -> Iterator[str]:
+        if not labels.any():
+            raise InputError(f"No row of {cells.table.name} has a label. Check --label.")
+        if split == "train" and len(once := np.flatnonzero(labels.sum(axis=0) == 1)):
+            names = listed([info.labels[label] for label in once], 5)
+            yield f"Warning: only one row of {cells.table.name} has each of {names}, so check their spelling."
+
+    def diagnostics(self, task: Task) -> Iterator[str]:
+        labels = task.train.known_labels
+        shown = [
+            f"{quoted(name)} {count:,}" for name, count in zip(task.info.labels[:12], labels.sum(axis=0), strict=False)
+        ]
+        more = f" and {labels.shape[1] - 12:,} more" * (labels.shape[1] > 12)
+        yield (
+            f"Labels in train: {', '.join(shown)}{more}. A row has {labels.sum() / len(labels):.2f} on average, and "
+            f"{(~labels.any(axis=1)).sum():,} have none."
+        )
+
+    def strata(self, labels: Array) -> Array:
+        return rarest_label(labels)
+
+    def label_values(self, info: TaskInfo, labels: Array) -> list[Any]:
+        return [[info.labels[label] for label in np.flatnonzero(row)] for row in labels]
+
+    def stored_labels(self, info: TaskInfo, values: Array) -> Array:
+        if values.shape[1:] != (len(info.labels),) or values.dtype != bool:
+            raise ValueError(f"a label is no list of {len(info.labels)} truth values")
+        return values
+
+    def head(self, info: TaskInfo) -> Head:
+        return Head(len(info.labels), info.labels, "multi_label_classification")
+
+    def dev_loss(self, logits: Array, labels: Array) -> float:
+        return float(row_losses(logits, labels).mean())
+
+    def at_chance(self, logits: Array, labels: Array) -> bool:
+        """Whether each label's rows are ranked no better than by guessing."""
+        counts = labels.sum(axis=0)
+        varied = [label for label in np.argsort(-counts)[:20] if 0 < counts[label] < len(labels)]
+        pairs = ((np.stack([0 * logits[:, label], logits[:, label]], axis=1), labels[:, label]) for label in varied)
+        return bool(varied) and np.mean([CLASS_METRICS["roc-auc"].score(*pair) for pair in pairs]).item() < 0.55
+
+    def baseline(self, info: TaskInfo, train_labels: Array, rows: int) -> Array:
+        counts = train_labels.sum(axis=0)
+        return np.broadcast_to(np.log((counts + 0.5) / (len(train_labels) - counts + 0.5)), (rows, len(counts)))

@@ -1,0 +1,169 @@
+"""Regression: a text or a pair has a number."""
+
+import math
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from search_spaces import InputError
+from tune_almen.data import limits
+from tune_almen.data.labels import Labelled, LabelScheme, check_filled
+from tune_almen.data.rows import Columns
+from tune_almen.data.tables import Table, label_key, quoted
+from tune_almen.data.task import Task, TaskInfo
+from tune_almen.kinds.base import TaskKind
+from tune_almen.metrics import Array, Metric
+from tune_almen.training.recipe import Head
+
+MOST_RATINGS = 10
+"""Up to so many different fractions may as well be classes, such as half stars."""
+_LARGEST = 1e14
+_NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?")
+_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
+_STRATA = 10
+
+
+def _pearson(values: Array, labels: Array) -> Array:
+    values, labels = values - values.mean(axis=-1, keepdims=True), labels - labels.mean()
+    spread = np.sqrt((values**2).sum(axis=-1) * (labels @ labels))
+    return values @ labels / np.where(spread > 0, spread, 1)
+
+
+def _spearman(values: Array, labels: Array) -> Array:
+    from scipy.stats import rankdata  # Slow to import.
+
+    return _pearson(rankdata(values, axis=-1), rankdata(labels))
+
+
+def _metric(name: str, title: str, of_values: Any, higher_is_better: bool) -> Metric:
+    return Metric(
+        name, title, None, lambda logits, labels: of_values(logits[..., 0].astype(float), labels), higher_is_better
+    )
+
+
+METRICS = {
+    each.name: each
+    for each in (
+        _metric("rmse", "RMSE", lambda values, labels: np.sqrt(((values - labels) ** 2).mean(axis=-1)), False),
+        _metric("mae", "MAE", lambda values, labels: np.abs(values - labels).mean(axis=-1), False),
+        _metric("pearson", "Pearson correlation", _pearson, True),
+        _metric("spearman", "Spearman correlation", _spearman, True),
+    )
+}
+
+
+def _number(cell: str) -> float:
+    """NaN if the cell holds none. A decimal comma is understood."""
+    key = label_key(cell)
+    return float(key.replace(",", ".")) if _NUMBER.fullmatch(key) else math.nan
+
+
+@dataclass(frozen=True)
+class _Numbers(LabelScheme):
+    def read(self, labelled: Labelled) -> Array:
+        check_filled(labelled)
+        cells, where = labelled.cells, labelled.table.where
+        by_cell = {cell: _number(cell) for cell in set(cells)}
+        values = np.array([by_cell[cell] for cell in cells])
+        if len(wrong := np.flatnonzero(~(np.abs(values) < _LARGEST))):
+            raise InputError(
+                f"{where(int(wrong[0]))}: the score {quoted(cells[wrong[0]])} is no number under {_LARGEST:g} "
+                f"({len(wrong):,} in all). Correct it, or leave such rows out with --drop-labels."
+            )
+        commas = [cell for cell in by_cell if "," in cell]
+        if commas and all(_GROUPED.fullmatch(cell.strip()) for cell in commas):
+            raise InputError(
+                f"{where(cells.index(commas[0]))}: the comma in {quoted(commas[0])} could mark decimals or thousands. "
+                "Write the scores with a decimal point, and with no other separator."
+            )
+        return values
+
+    def is_withheld(self, labelled: Labelled) -> bool:
+        keys = {label_key(cell) for cell in set(labelled.cells)}
+        return keys <= {"", "?"} or (keys == {"-1"} and len(labelled.cells) > 1)
+
+
+class Regression(TaskKind):
+    name = title = "regression"
+    metrics, targets, stronger_penalties = METRICS, "number", (5.0,)
+    baseline_name, has_probabilities = "mean", False
+
+    def fits(self, train: Table, columns: Columns) -> bool:
+        """Numbers that are too many, or too fine, to be classes."""
+        cells = [cell for cell in train.column(str(columns.label)) if cell.strip()]
+        by_cell = {cell: _number(cell) for cell in set(cells)}
+        values = {value for value in by_cell.values() if not math.isnan(value)}
+        if columns.choices or sum(math.isnan(by_cell[cell]) for cell in cells) > 0.1 * len(cells):
+            return False
+        if all(value.is_integer() for value in values):
+            return len(values) > limits.CLASSES or (len(cells) >= 20 and len(values) > 0.8 * len(cells))
+        # Codes such as 1.1 and 1.10 are different classes.
+        return len(values) > MOST_RATINGS and not _are_codes(by_cell)
+
+    def other_reading(self, train: Table, columns: Columns) -> str | None:
+        values = sorted({_number(cell) for cell in set(train.column(str(columns.label)))})
+        are_indexes = values == list(range(len(values))) and len(values) > MOST_RATINGS + 1
+        if columns.choices or len(values) < 4 or any(map(math.isnan, values)) or are_indexes:
+            return None
+        return "If the labels are ratings or amounts, --kind regression predicts them as numbers."
+
+    def label_scheme(
+        self, labelled: Mapping[str, Labelled], columns: Columns, width: int, base: int | None
+    ) -> LabelScheme:
+        return self.fixed_scheme_of((labelled["train"].column,))
+
+    def fixed_scheme_of(self, names: tuple[str, ...]) -> LabelScheme:
+        return _Numbers(names, "a number")
+
+    def check_labels(self, split: str, cells: Labelled, labels: Array, info: TaskInfo) -> Iterator[str]:
+        if np.ptp(labels) == 0:
+            raise InputError(
+                f"Every row of {cells.table.name} has the score {labels[0]:g}. Add others, or check --label."
+            )
+        low, high = np.percentile(labels, [5, 95])
+        far = np.flatnonzero(np.abs(labels - (low + high) / 2) > 20 * (high - low))
+        if len(far) and high > low:
+            yield (
+                f"Warning: {cells.table.where(int(far[0]))} has the score {labels[far[0]]:g}, though most lie from "
+                f"{low:g} to {high:g}. Check it, or use --loss huber, which minds such rows less."
+            )
+
+    def diagnostics(self, task: Task) -> Iterator[str]:
+        labels = task.train.known_labels
+        yield f"Scores in train: from {labels.min():.4g} to {labels.max():.4g}, with a mean of {labels.mean():.4g}."
+
+    def strata(self, labels: Array) -> Array:
+        edges = np.quantile(labels, np.arange(1, _STRATA) / _STRATA)
+        return np.unique(np.searchsorted(edges, labels), return_inverse=True)[1]
+
+    def label_values(self, info: TaskInfo, labels: Array) -> list[Any]:
+        return labels.tolist()
+
+    def stored_labels(self, info: TaskInfo, values: Array) -> Array:
+        if values.ndim != 1 or not np.isfinite(values).all():
+            raise ValueError("a label is no number")
+        return values.astype(float)
+
+    def head(self, info: TaskInfo) -> Head:
+        return Head(1, info.labels, "regression")
+
+    def dev_loss(self, logits: Array, labels: Array) -> float:
+        """The squared error, as a share of that of always answering the mean."""
+        return float(((logits[:, 0] - labels) ** 2).mean() / (labels.var() or 1))
+
+    def at_chance(self, logits: Array, labels: Array) -> bool:
+        return METRICS["pearson"].score(logits, labels) < min(0.2, 2 / len(labels) ** 0.5)
+
+    def baseline(self, info: TaskInfo, train_labels: Array, rows: int) -> Array:
+        return np.full((rows, 1), train_labels.mean())
+
+
+def _are_codes(by_cell: dict[str, float]) -> bool:
+    """A column of numbers is written one way: with a fixed number of decimals, or with no zeros at the end."""
+    decimals = [cell.strip().partition(".")[2] for cell in by_cell if "." in cell]
+    padded = [each for each in decimals if len(each) > 1 and each.endswith("0")]
+    spellings = {(value, len(cell.strip().partition(".")[2])) for cell, value in by_cell.items() if value % 1}
+    return bool(padded) and max(map(len, decimals)) == 2 and len(spellings) > len({value for value, _ in spellings})

@@ -1,0 +1,39 @@
+"""Models that answer for each word.
+
+Such a row has a line of logits for each of its words, and its label is an array with a tag for each. The tags are `O`,
+then every `B-`, then every `I-`. No entity goes on at a row's first word, so its `I-` logits are minus infinity. That
+marks where rows begin, and makes any valid sequence of tags over all the words valid for each row.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+
+from tune_almen.training.encoded import Encoded
+
+TOKENS_AT_ONCE = 8192
+"""A row can be a whole document, so a training step is computed in parts of at most this many tokens."""
+
+
+def with_row_starts(outputs: torch.Tensor, words: np.ndarray) -> torch.Tensor:
+    """`words` counts each row's."""
+    tags = outputs.shape[1]
+    is_barred = torch.zeros(outputs.shape, dtype=torch.bool)
+    is_barred[np.cumsum(words) - words, (tags + 1) // 2 :] = True
+    return outputs.masked_fill(is_barred.to(outputs.device), -torch.inf)
+
+
+def parts_of_a_step(data: Encoded, rows: np.ndarray, most: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """At `most` so many sequences at a time, in ascending order of length, with the tags of their words."""
+    assert data.labels is not None and data.words is not None
+    sequences = data.sequences_of(rows)
+    counts, lengths = (
+        data.words.counts(sequences),
+        data.sequence_starts[sequences + 1] - data.sequence_starts[sequences],
+    )
+    tags = np.split(np.concatenate(list(data.labels[rows])), np.cumsum(counts)[:-1])
+    order = np.argsort(lengths, kind="stable")
+    size = max(1, min(most, TOKENS_AT_ONCE // int(lengths.max())))
+    for part in (order[start : start + size] for start in range(0, len(order), size)):
+        yield sequences[part], np.concatenate([tags[each] for each in part]).astype(np.int64)
