@@ -1,5 +1,6 @@
 """The contract of a kind of task. A new kind adds its rows to `kind_rows.py`."""
 
+import json
 import re
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from search_spaces.errors import InputError
 from tests.seams import rating_kind
 from tests.seams.kind_rows import is_right, write
 from tests.searches import ROOT, outcome
+from tests.tiny_models import tiny_backbone
 from tune_almen.kinds import KINDS, kind_of, metric_of
 
 
@@ -153,3 +155,17 @@ def test_only_the_definitions_ask_for_a_kind_or_a_number_of_outputs():
     sources = [path for package in ("tune_almen", "ensemble", "reports") for path in (ROOT / package).rglob("*.py")]
     assert len(sources) > 100
     assert [path for path in sources if "kinds" not in path.parts and asking.search(path.read_text())] == []
+
+
+def test_taggers_with_different_tokenizers_are_combined_by_word(inline, base, tmp_path):
+    spelling = tiny_backbone(tmp_path / "spelling")
+    stored = json.loads((spelling / "tokenizer.json").read_text())
+    stored["model"]["vocab"] = {
+        f"{piece}~" if piece in ("film", "dog", "very") else piece: at for piece, at in stored["model"]["vocab"].items()
+    }
+    (spelling / "tokenizer.json").write_text(json.dumps(stored))
+    run, test = searched(inline, tmp_path, "tagging", backbones=[*base["backbones"], spelling], epochs=10)
+    check_predictions(fit(run, folds=2, repeats=1, method="mean"), test, tmp_path)
+    text = "the film was too. " * 200 + "the  cake, too."
+    (last,) = Predictor.load(run).predict([text])["prediction"][0]
+    assert (last["start"], last["text"], last["label"]) == (text.index("cake"), "cake", "FOOD")

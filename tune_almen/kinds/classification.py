@@ -119,7 +119,8 @@ def class_scheme(train: Labelled) -> LabelScheme:
     if len(table) >= 20 and len(by_key) > 0.8 * len(table):
         raise InputError(
             f"The column {train.column!r} of {table.name} has {len(by_key):,} different values in {len(table):,} rows, "
-            "so they are no classes. Check --label, or give --choices if the labels are the texts of options."
+            "so they are no classes. Check --label. If the labels are the texts of options, give --choices, and if "
+            "they are amounts, --kind regression."
         )
     keys = sorted(by_key)
     words = [key for key in keys if not (is_number(key) and key[-1].isdigit())]

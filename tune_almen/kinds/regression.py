@@ -99,7 +99,8 @@ class Regression(TaskKind):
         if columns.choices or sum(math.isnan(by_cell[cell]) for cell in cells) > 0.1 * len(cells):
             return False
         if all(value.is_integer() for value in values):
-            return len(values) > limits.CLASSES or (len(cells) >= 20 and len(values) > 0.8 * len(cells))
+            are_many = len(values) > limits.CLASSES or (len(cells) >= 20 and len(values) > 0.8 * len(cells))
+            return are_many and max(values) - min(values) >= len(values)  # Without a gap, they are ids.
         # Codes such as 1.1 and 1.10 are different classes.
         return len(values) > MOST_RATINGS and not _are_codes(by_cell)
 
