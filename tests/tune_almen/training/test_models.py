@@ -91,7 +91,7 @@ def test_a_damaged_backbone_is_refused(tmp_path, damage, message):
 
 def test_weights_are_read_once_until_the_files_change(tmp_path, monkeypatch):
     folder, reads, read = str(tiny_backbone(tmp_path)), [], models._from_pretrained
-    monkeypatch.setattr(models, "_from_pretrained", lambda source: reads.append(source) or read(source))
+    monkeypatch.setattr(models, "_from_pretrained", lambda *given: reads.append(given) or read(*given))
     before = load_backbone(folder, 2, 0)
     load_backbone(folder, 3, 1, dropout=0.3)
     assert len(reads) == 1
