@@ -75,6 +75,7 @@ def _of_classes(answers: pd.DataFrame, labels: pd.Series, metric: str) -> Any:
 
 def _of_label_sets(answers: pd.DataFrame, labels: pd.Series, metric: str) -> Any:
     sets = pd.concat([answers["prediction"], labels]).map(lambda cell: "|".join(json.loads(cell))).str.get_dummies()
+    sets = sets.drop(columns="", errors="ignore")  # That of the rows with no label.
     return F1_OF_COUNTS[metric](*label_counts(*sets.to_numpy(bool).reshape(2, len(labels), -1)))
 
 

@@ -39,7 +39,7 @@ def number_blocks(data: AnswersShown) -> Iterator[Block]:
     overall.hist(errors, bins=40, orientation="horizontal", color=COLOURS[0])
     overall.set(xlabel="rows")
     for axes in (by_answer, overall):
-        axes.axhspan(low[0] - answers[0], high[0] - answers[0], color=COLOURS[4], alpha=0.15, linewidth=0)
+        axes.axhspan(low[0] - answers[0], high[0] - answers[0], color=COLOURS[4], alpha=0.15, linewidth=0, zorder=0)
         axes.axhline(0, linestyle="--", color="#8a9099")
     held = ((low <= labels) & (labels <= high)).mean()
     note = f"The band is the prediction interval. It is as wide for every answer, and holds {held:.1%} of these rows."
