@@ -110,6 +110,8 @@ class Metric:
     def show(self, score: float | None) -> str:
         if score is None:
             return "-"
+        if not self.higher_is_better and 0 < abs(score) < 1e-3:
+            return f"{score:.2e}"
         return f"{self.points(score):.{1 if self.higher_is_better else 4}f}"
 
     def show_difference(self, difference: float) -> str:

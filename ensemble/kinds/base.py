@@ -6,12 +6,16 @@ from typing import Any
 
 import numpy as np
 
+from ensemble.members.external.files import ExternalFiles
+from ensemble.members.external.label_files import read_labels
 from ensemble.members.external.member_files import Reading, read_member_file
+from ensemble.members.pool import Rows
 from ensemble.members.screening import collapse
 from ensemble.methods.calibration import Answers, Calibration, Objective
 from ensemble.methods.combiners import COMBINERS
 from ensemble.methods.merges import Merge, count_votes, largest_probability, sum_logits, sum_probabilities
 from search_spaces.errors import InputError
+from tune_almen.command import Notify
 from tune_almen.data.task import Split, TaskInfo
 from tune_almen.kinds import kind_of, metric_of
 from tune_almen.metrics import METRICS, Array
@@ -55,6 +59,10 @@ class EnsembleKind:
         columns = [own.labels.index(label) for label in task.labels]
         labels = None if logits.labels is None else self.reordered_labels(logits.labels, columns)
         return Logits(logits.ids, labels, logits.values[:, columns])
+
+    def labelled_test(self, files: ExternalFiles, task: TaskInfo, rows: Rows | None, notify: Notify) -> Rows:
+        """The rows of `--test-labels`. `rows` are those of the run, if there is one."""
+        return read_labels(files, "test", task, notify)[1]
 
     def reordered_labels(self, labels: Array, columns: list[int]) -> Array:
         return np.argsort(columns)[labels]

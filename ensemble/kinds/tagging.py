@@ -1,14 +1,19 @@
 """Ensembles that find the entities in a text."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from ensemble.kinds.base import EnsembleKind
+from ensemble.members.external.files import ExternalFiles
 from ensemble.members.external.other_kinds import read_tags
+from ensemble.members.pool import Rows
 from ensemble.methods.calibration import Answers, Calibration, Objective
 from ensemble.methods.tags import TagObjective
+from search_spaces import user_path
+from tune_almen.command import Notify
 from tune_almen.data.spans import entities_of, type_names
 from tune_almen.data.task import Split, TaskInfo
 from tune_almen.kinds import KINDS, kind_of, metric_of
@@ -26,6 +31,12 @@ class Tagging(EnsembleKind):
 
     def why_useless(self, logits: Array, labels: Array, objective: Objective) -> str | None:
         return "it does no better than chance on dev" if KINDS["tagging"].at_chance(logits, labels) else None
+
+    def labelled_test(self, files: ExternalFiles, task: TaskInfo, rows: Rows | None, notify: Notify) -> Rows:
+        source = user_path(files.test_labels) if isinstance(files.test_labels, str) else files.test_labels
+        tags = read_tags(source, task, rows, **files.text_format).logits
+        assert rows is not None
+        return replace(rows, labels=tags.values.argmax(axis=1), source="--test-labels")
 
     def added_columns(self, task: TaskInfo) -> list[str]:
         return ["tags"]

@@ -36,7 +36,7 @@ def gather(runs: list[Run], files: ExternalFiles, metric: str | None, positive: 
     rows = {split: _rows_of(members, split) for split in SPLITS if any(split in each.splits for each in members)}
     if runs:
         task = runs[0].task
-        if files.members:
+        if files.members or files.test_labels is not None:
             rows = {split: replace(each, texts=runs[0].split(split)) for split, each in rows.items()}
     else:
         task, rows["dev"] = read_labels(files, "dev", None, notify)
@@ -50,7 +50,7 @@ def gather(runs: list[Run], files: ExternalFiles, metric: str | None, positive: 
     if files.answers_file is not None:
         task = replace(task, answers_file=files.answers_file)
     if files.test_labels is not None:
-        rows["test"] = read_labels(files, "test", task, notify)[1]
+        rows["test"] = ensemble_kind(task).labelled_test(files, task, rows.get("test"), notify)
 
     members += [outputs for kind in MEMBER_KINDS.values() for outputs in kind.in_files(files, task, rows, notify)]
     names = [outputs.origin.name for outputs in members]

@@ -80,6 +80,9 @@ def _may_be_replaced(path: Path) -> bool:
     """Earlier predictions, or a placeholder. An export knows the task's files by nothing but their content."""
     if path.stat().st_size < _PLACEHOLDER_BYTES and b"\n" not in path.read_bytes().strip():
         return True
+    with path.open("rb") as file:
+        if file.read(13) in (b"id,prediction", b"id\tprediction"):
+            return True
     try:
         table = read_table(path, header=False, separator="\t" if path.suffix.lower() == ".tsv" else ",")
     except InputError:

@@ -103,6 +103,8 @@ def test_its_own_predictions_serve_as_an_outside_member(kind, inline, tmp_path):
     )
     files = {"file": (tmp_path / "a.json", alone.folder / "test_predictions.csv")}
     fitted = fit(run, members=files, folds=2, repeats=1, out=tmp_path / "both")
+    again = fit(run, test_labels=tmp_path / "test.jsonl", folds=2, repeats=1, skip=["de"], out=tmp_path / "again")
+    assert again.result.test == alone.result.test
     assert fitted.members[1].untuned.test == pytest.approx(alone.result.test, abs=0.03)
 
 

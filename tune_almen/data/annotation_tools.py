@@ -14,6 +14,7 @@ from tune_almen.data.tables import Table, is_number, label_key, listed, quoted
 from tune_almen.data.tables.names import LABEL_TIERS, bare
 from tune_almen.data.tables.nested import parsed
 from tune_almen.data.tables.typed import cell_text
+from tune_almen.data.tags import holds_spans
 
 _LABEL_STUDIO_NOTES = ("annotation_id", "annotator", "created_at", "updated_at", "lead_time", "agreement")
 _PRODIGY_NOTES = (
@@ -119,6 +120,10 @@ def _label_studio_flat(table: Table, label: str | None) -> Table | None:
     """Its CSV and JSON-MIN, which have a row for each annotation."""
     if not {"annotation_id", "annotator", "id"} <= set(table.columns):
         return None
+    for name in table.columns:  # An annotation that marks nothing lacks the field.
+        if holds_spans(cells := table.column(name)) or any(cell.startswith('{"choices"') for cell in cells):
+            rows = zip(cells, table.column("annotation_id"), strict=True)
+            table = table.with_column(name, [cell or "[]" * bool(annotation) for cell, annotation in rows])
     table = table.without(name for name in _LABEL_STUDIO_NOTES if name != label)
     return replace(table, annotated_by="id").noting(f"{table.name} is from Label Studio.")
 
@@ -218,17 +223,10 @@ def _doccano_label(annotation: dict[str, Any]) -> Any:
 
 
 def _doccano_flat(table: Table, label: str | None) -> Table | None:
-    """Its CSV leaves the cell of an unlabelled row empty, and joins several labels with #."""
+    """Its CSV leaves the cell of an unlabelled row empty."""
     if not {"id", "label", "Comments"} <= set(table.columns) or label not in (None, "label"):
         return None
-    cells = table.column("label")
-    known = set(cells)
-    lists = {
-        cell: cell_text(parts)
-        for cell in known
-        if len(parts := cell.split("#")) > 1 and known >= set(parts) and all(parts)
-    }
-    return table.with_column("label", [lists.get(cell, cell or "[]") for cell in cells], marks_unlabelled=True)
+    return table.with_column("label", [cell or "[]" for cell in table.column("label")], marks_unlabelled=True)
 
 
 _TOOLS: tuple[Callable[[Table, str | None], Table | None], ...] = (

@@ -1,6 +1,6 @@
 """What each column of a train file holds: from the flags, else from its name, else from its cells."""
 
-from collections.abc import Container, Sequence
+from collections.abc import Sequence
 from string import ascii_lowercase
 
 from search_spaces import InputError
@@ -64,7 +64,7 @@ def infer_columns(table: Table, data: Data) -> Columns:
         choices = _named_choices(table, free)
         free = [name for name in free if name not in choices]
     if label is None:
-        label = _label(table, free, choices, profiles)
+        label = _label_of_kind(table, free, data.kind, profiles) or _label(table, free, choices, profiles)
         free.remove(label)
     # `--label 1` may mean a position, and yet find a 1 in a first row of data.
     if data.label in (None, *map(str, range(len(table.columns)))):
@@ -145,16 +145,10 @@ def _label(table: Table, free: list[str], choices: tuple[str, ...], profiles: di
             if len(named) > 1:
                 raise _unclear(table, "the label", named)
             return named[0]
-        # A list of tags is a likelier label than a column of any later tier.
-        lists = {bare(name): name for name in free if profiles[name].is_list}
-        if not choices and (
-            named := [
-                lists[name] for name in names.LIST_LABELS if name in lists and _is_tagged(table, lists[name], lists)
-            ]
-        ):
-            return named[0]
+    if not choices and (tagged := _tagged(table, free, profiles)):
+        return tagged
     candidates = [name for name in free if profiles[name].is_category and bare(name) not in names.TEXTS]
-    if len(candidates) > 1:
+    if len(candidates) > 1 or any(profiles[name].is_score for name in free):
         candidates = [name for name in candidates if len(profiles[name].values) > 1]
     if len(candidates) > 1 and not table.has_header:
         # Short options repeat as a label does, but they don't count the other columns.
@@ -174,10 +168,25 @@ def _label(table: Table, free: list[str], choices: tuple[str, ...], profiles: di
     return candidates[0]
 
 
-def _is_tagged(table: Table, name: str, lists: Container[str]) -> bool:
-    return (
-        holds_spans(table.column(name)) or holds_tags(table.column(name)) or any(each in lists for each in names.TOKENS)
-    )
+def _tagged(table: Table, free: list[str], profiles: dict[str, _Profile]) -> str | None:
+    """The column of tags or spans."""
+    lists = {bare(name): name for name in free if profiles[name].is_list}
+    has_tokens = any(each in lists for each in names.TOKENS)
+    named = (lists[name] for name in names.LIST_LABELS if name in lists)
+    return next((n for n in named if has_tokens or holds_spans(table.column(n)) or holds_tags(table.column(n))), None)
+
+
+def _label_of_kind(table: Table, free: list[str], kind: str | None, profiles: dict[str, _Profile]) -> str | None:
+    """With `--kind`, a column that suits it beats one such as `category`, though not one that is called `label`."""
+    if kind is None or any(bare(name) in names.LABEL_TIERS[0] for name in free):
+        return None
+    own = kind_named(kind)
+    if own.has_classes or own.has_options:
+        return None
+    scores = [name for name in free if bare(name) in names.SCORES] or [name for name in free if profiles[name].is_score]
+    if own.targets == "number":
+        return scores[0] if len(scores) == 1 else None
+    return _tagged(table, free, profiles) or next((name for name in free if bare(name) == "tags"), None)
 
 
 def _tokens(table: Table, free: list[str], label: str, profiles: dict[str, _Profile]) -> tuple[str, ...]:

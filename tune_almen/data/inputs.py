@@ -35,6 +35,7 @@ def read_inputs(
             encoding=encoding,
             separator=separator,
             by_line=info.by_line and header is None,
+            by_word=kind_of(info).head(info).per_word,
         )
     stored = Columns.of(info)
     table = with_paths(table, [*_listed(text), *_listed(choices), id, *stored.text, *stored.choices, stored.id])

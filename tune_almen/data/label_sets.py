@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from search_spaces import InputError
 from tune_almen.data.tables import Table, is_number, label_key, quoted
-from tune_almen.data.tables.names import LABEL_TIERS, bare
+from tune_almen.data.tables.names import IDS, LABEL_TIERS, SCORES, bare
 from tune_almen.data.tables.nested import parsed
 from tune_almen.data.tables.typed import cell_text
 
@@ -17,7 +17,14 @@ _DECIMAL = re.compile(r"[+-]?\d+(?:,(\d+))?")
 
 def listed_labels(cell: str) -> list[str] | None:
     """The labels in a cell that holds a list of them. Label Studio puts objects around them."""
-    value = parsed(cell)
+    cell = cell.strip()
+    if re.fullmatch(r"\[[\d\s.]+\]|\[(\s*(True|False))+\s*\]", cell):  # As NumPy prints an array.
+        return cell[1:-1].split()
+    # As Python prints a tuple or a set of names.
+    is_collection = re.fullmatch(r"""[({]['"].*['"],?[)}]|\(\)""", cell, re.DOTALL) and not isinstance(
+        parsed(cell), dict
+    )
+    value = [] if cell == "set()" else parsed(f"[{cell[1:-1]}]" if is_collection else cell)
     value = value["choices"] if isinstance(value, dict) and list(value) == ["choices"] else value
     if isinstance(value, list) and value and all(isinstance(each, dict) and len(each) == 1 for each in value):
         paths = [" > ".join(map(cell_text, path)) for each in value for path in each.get("taxonomy") or ()]
@@ -29,7 +36,9 @@ def listed_labels(cell: str) -> list[str] | None:
 
 def vectors(cells: Sequence[str]) -> dict[str, list[str]]:
     """By cell, if each is a list of equally many numbers. Those are no names of labels, but marks, or an interval."""
-    lists = {cell: list(map(label_key, listed_labels(cell) or ())) for cell in set(cells) if cell.strip()}
+    digits = {"true": "1", "false": "0"}
+    keys = {cell: map(label_key, listed_labels(cell) or ()) for cell in set(cells) if cell.strip()}
+    lists = {cell: [digits.get(key, key) for key in own] for cell, own in keys.items()}
     lengths = {len(each) for each in lists.values()}
     are_numbers = len(lengths) == 1 and min(lengths) > 1 and all(is_number(x) for each in lists.values() for x in each)
     return lists if are_numbers else {}
@@ -42,9 +51,12 @@ def labels_in(cell: str, separator: str | None) -> list[str]:
 
 
 def joining_character(cells: Sequence[str]) -> str | None:
-    """The first of the usual separators that a cell holds."""
-    plain = "".join(cell for cell in set(cells) if listed_labels(cell) is None)
-    return next((each for each in SEPARATORS if each in plain), None)
+    """Of the usual separators that cells hold, the one that leaves the fewest labels. Beside lists there is none."""
+    distinct = set(cells)
+    if any(map(listed_labels, distinct)):
+        return None
+    found = [each for each in SEPARATORS if any(each in cell for cell in distinct)]
+    return min(found, key=lambda each: len({part for cell in distinct for part in labels_in(cell, each)}), default=None)
 
 
 def are_joined(cells: Sequence[str], separator: str) -> bool:
@@ -56,6 +68,10 @@ def are_joined(cells: Sequence[str], separator: str) -> bool:
     company = Counter(part for each in sets for part in each)
     parts = {part for each in sets if len(each) > 1 for part in each}
     alone = {part for each in sets if len(each) == 1 for part in each}
+    joined = [own for cell in distinct if len(own := list(map(label_key, labels_in(cell, separator)))) > 1]
+    leading = alone | {part for each in joined for part in each[:-1]}
+    if all(len(each) == 2 and each[1] not in leading for each in joined):  # As in "Yes, but" and "No, but".
+        return False
     # Paths such as "Sport;Tennis" repeat their first part, but nothing else.
     return (
         bool(parts)
@@ -74,22 +90,30 @@ def _are_decimals(cells: set[str]) -> bool:
 
 
 def indicator_columns(table: Table, used: Sequence[str]) -> list[str]:
-    """The columns of 0 and 1, if there are several and no column is named as that of the label."""
+    """The columns of 0 and 1, if there are several and no other could be the label."""
     if not table.has_header or any(bare(name) in tier for name in table.columns for tier in LABEL_TIERS):
         return []
-    values = {name: set(table.column(name)) for name in table.columns if name not in used}
-    keys = {name: set(map(label_key, cells)) for name, cells in values.items() if len(cells) < 10}
+    values = {name: set(table.column(name)) for name in table.columns if name not in used and bare(name) not in IDS}
+    keys = {name: set(map(label_key, cells)) - {""} for name, cells in values.items() if len(cells) < 10}
     found = [name for name, own in keys.items() if own in ({"0", "1"}, {"false", "true"})]
-    return found if len(found) > 1 else []
+
+    def may_be_the_label(name: str) -> bool:
+        cells = values[name]
+        is_category = 1 < len(cells) <= len(table) / 2 and sum(map(len, cells)) < 20 * len(cells)
+        return is_category or bare(name) in SCORES or all("." in cell and is_number(cell) for cell in cells)
+
+    return found if len(found) > 1 and not any(map(may_be_the_label, values.keys() - set(found))) else []
 
 
 def with_indicators_listed(table: Table, columns: Sequence[str], name: str) -> Table:
     """With one column of lists in place of one for each label. A row of -1 has had its labels withheld."""
     keys = [{cell: label_key(cell) for cell in set(table.column(column))} for column in columns]
+    # Where "no" is written out, a row of blanks was never labelled.
+    unlabelled = {"-1", "?"} | ({""} if any(key in _OFF[:-1] for own in keys for key in own.values()) else set())
     lists = []
     for row, cells in enumerate(zip(*map(table.column, columns), strict=True)):
         own = [by_cell[cell] for by_cell, cell in zip(keys, cells, strict=True)]
-        if set(own) <= {"-1", "?"}:
+        if set(own) <= unlabelled:
             lists.append("")
             continue
         if wrong := [at for at, key in enumerate(own) if key not in _ON and key not in _OFF]:

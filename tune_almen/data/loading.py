@@ -17,7 +17,7 @@ from tune_almen.data.labels import Labelled
 from tune_almen.data.rows import Columns, check_ids, match_columns
 from tune_almen.data.sources import read_sources
 from tune_almen.data.splitting import assign_folds, default_dev_share, hold_out, subset
-from tune_almen.data.tables import Table
+from tune_almen.data.tables import Table, listed
 from tune_almen.data.tables.nested import with_paths
 from tune_almen.data.task import Split, Task, TaskInfo
 from tune_almen.kinds import KINDS, kind_for, kind_named, kind_of
@@ -100,13 +100,16 @@ def _plain_tables(tables: dict[str, Table], data: Data) -> tuple[dict[str, Table
         for name, table in tables.items()
     }
     train, is_of_several = tables["train"], data.label_separator or len(named) > 1
-    several = [train.require(name, "Check --label.") for name in named] or indicator_columns(train, inputs)
+    several = [train.require(name, "Check --label.") for name in named]
+    if not several and (data.kind is None or kind_named(data.kind).targets == MultiLabel.targets):
+        several = indicator_columns(train, inputs)
     if len(several) > 1:
         label = ", ".join(several[:3]) + f" and {len(several) - 3} more" * (len(several) > 3)
         for name, table in tables.items():
             if name != "test" or any(map(table.find, several)):
                 own = [table.require(each, "Give all splits the same columns.") for each in several]
                 tables[name] = with_indicators_listed(table, own, label)
+        tables["train"] = tables["train"].noting(f"Each of the columns {listed(several)} is read as one label.")
         # Where each row has exactly one, they are classes.
         is_of_several = any(len(labels_in(cell, None)) != 1 for cell in set(tables["train"].column(label)) - {""})
     kind = data.kind or (MultiLabel.title if is_of_several else None)

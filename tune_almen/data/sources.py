@@ -32,8 +32,9 @@ def read_sources(data: Data, in_memory: Mapping[str, Any], notify: Notify) -> di
     def read(role: str, source: Any, name: str, split: str | None = None) -> None:
         nonlocal header
         by_line = role != "train" and tables["train"].is_of_lines
+        by_word = (data.kind or "").lower() == "tagging" or (by_line and "tokens" in tables["train"].columns)
         reader = partial(read_table, source, name=name, encoding=data.encoding, separator=data.separator, split=split)
-        reader = partial(reader, labels_file=labels_files.get(role), by_line=by_line)
+        reader = partial(reader, labels_file=labels_files.get(role), by_line=by_line, by_word=by_word)
         tables[role] = reader(header=header)
         if role == "train" and header and isinstance(source, str | Path) and starts_with_data(tables[role], data):
             del tables[role]  # So that a large file is not held twice.

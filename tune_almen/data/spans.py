@@ -39,7 +39,8 @@ def entities_in_tags(tags: Sequence[str], each_alone: bool = False) -> list[Enti
         if tag == "O":
             is_open = False
             continue
-        prefix, label = (tag[0], tag[2:]) if TAG.fullmatch(tag) else ("S" if each_alone else "I", tag)
+        has_prefix = TAG.fullmatch(tag) and not (each_alone and len(tag) == 1)
+        prefix, label = (tag[0], tag[2:] or "entity") if has_prefix else ("S" if each_alone else "I", tag)
         if is_open and prefix in "IEL" and entities[-1].label == label:
             entities[-1] = entities[-1]._replace(stop=at + 1)
         else:

@@ -1,6 +1,6 @@
 """Reading what is tagged: a row's tokens or its text, and its tags or its spans."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
@@ -11,7 +11,7 @@ from tune_almen.data.labels import Labelled, LabelScheme
 from tune_almen.data.rows import Columns, read_rows
 from tune_almen.data.spans import Entity, entities_in_tags, joined_tokens, stated_span, type_names, word_spans
 from tune_almen.data.tables import Table, label_key, listed, quoted
-from tune_almen.data.tables.conll import TAG
+from tune_almen.data.tables.conll import are_tags
 from tune_almen.data.tables.nested import parsed
 from tune_almen.data.tables.typed import cell_text
 from tune_almen.data.task import Split
@@ -34,7 +34,7 @@ def holds_tags(cells: list[str]) -> bool:
     """Lists, or strings with spaces, of tags such as O and B-PLACE."""
     rows = [tags_in(cell) for cell in cells[:_SAMPLE_ROWS]]
     tags = [tag for row in rows for tag in row]
-    return len(tags) > 2 * len(rows) and "O" in tags and sum(bool(TAG.fullmatch(tag)) for tag in tags) > 0.9 * len(tags)
+    return len(tags) > 2 * len(rows) and are_tags(tags)
 
 
 def holds_spans(cells: list[str]) -> bool:
@@ -79,12 +79,43 @@ def marked_rows(labelled: Labelled) -> Iterator[Marked]:
     are_spans = holds_spans(labelled.cells) or not labelled.rows.is_tokenized
     # Where no word is outside, the tags are classes of words, such as parts of speech.
     each_alone = not are_spans and not any("O" in tags_in(cell) for cell in labelled.cells)
+    count_tokens = are_spans and labelled.rows.is_tokenized and _count_tokens(labelled.cells, labelled.rows)
     for row, (cell, (text,)) in enumerate(zip(labelled.cells, labelled.rows.texts, strict=True)):
         words = word_spans(text, labelled.rows.is_tokenized)
+        if count_tokens:  # As if each token were one character.
+            text, words = "w" * len(words), np.arange(len(words))[:, None] + np.array([0, 1])
         try:
             yield _from_spans(cell, text, words) if are_spans else _from_tags(cell, len(words) * bool(text), each_alone)
         except ValueError as error:
             raise InputError(f"{labelled.table.where(row)} {error}") from None
+
+
+def _count_tokens(cells: list[str], rows: Split) -> bool:
+    """Whether spans beside tokens count those. If they counted characters, they would begin where words do."""
+    spans = [
+        (span, text)
+        for cell, (text,) in zip(cells, rows.texts, strict=True)
+        for span in filter(None, map(stated_span, parsed(cell) or ()))
+    ]
+    on_bounds = sum(
+        f" {text} "[span.start : span.start + 1] == f"{text} "[span.stop : span.stop + 1] == " " for span, text in spans
+    )
+    return 2 * on_bounds < len(spans)
+
+
+def without_types(cell: str, types: Container[str]) -> str:
+    """A row's tags or spans, less the entities of some types, which are given as `label_key` has them."""
+    if holds_spans([cell]):
+        items = parsed(cell) or ()
+        return cell_text(
+            [each for each in items if not (span := stated_span(each)) or label_key(span.label) not in types]
+        )
+    tags = tags_in(cell)
+    return (
+        cell_text(["O" if label_key(tag) in types or label_key(tag[2:]) in types else tag for tag in tags])
+        if tags
+        else cell
+    )
 
 
 def _from_tags(cell: str, words: int, each_alone: bool) -> Marked:
@@ -108,8 +139,8 @@ def _from_spans(cell: str, text: str, words: np.ndarray) -> Marked:
     for span in stated:
         if not 0 <= span.start < span.stop <= len(text) or not text[span.start : span.stop].strip():
             raise ValueError(
-                f"has the span {span.start} to {span.stop}, which holds nothing of its text of {len(text):,} "
-                "characters. Count characters from 0, and leave out the end."
+                f"has the span {span.start} to {span.stop}, which holds nothing of its text, whose length is "
+                f"{len(text):,}. Count from 0, and leave out the end."
             )
         first, stop = np.searchsorted(words[:, 1], span.start, "right"), np.searchsorted(words[:, 0], span.stop)
         widened += bool(words[first, 0] < span.start or words[stop - 1, 1] > span.stop)

@@ -109,6 +109,8 @@ class MultiLabel(TaskKind):
         cells = [] if columns.choices else train.column(str(columns.label))
         if separator := joining_character(cells):
             return f"If {separator!r} joins several labels, add --kind multi-label."
+        if len(set(cells)) > 5 and are_joined(cells, " ") and sum(" " not in cell for cell in set(cells)) > 2:
+            return 'If spaces join several labels, add --label-separator " ".'
         if vectors(cells) or "[]" in cells:
             return "If a row may have several labels, or none on purpose, add --kind multi-label."
         return None

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -23,6 +24,8 @@ MOST_RATINGS = 10
 _LARGEST = 1e14
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?")
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
+_ROWS_OF_A_CLASS = 5
+"""Values that all have so many rows may be codes, such as 250.01."""
 _STRATA = 10
 
 
@@ -101,8 +104,10 @@ class Regression(TaskKind):
         if all(value.is_integer() for value in values):
             are_many = len(values) > limits.CLASSES or (len(cells) >= 20 and len(values) > 0.8 * len(cells))
             return are_many and max(values) - min(values) >= len(values)  # Without a gap, they are ids.
-        # Codes such as 1.1 and 1.10 are different classes.
-        return len(values) > MOST_RATINGS and not _are_codes(by_cell)
+        steps = np.diff(sorted(values))
+        is_fine_scale = len(values) > 2 * MOST_RATINGS and steps.max() < 1.01 * steps.min()
+        all_repeat = min(Counter(map(by_cell.__getitem__, cells)).values()) >= _ROWS_OF_A_CLASS
+        return len(values) > MOST_RATINGS and (is_fine_scale or not all_repeat) and not _are_codes(by_cell)
 
     def other_reading(self, train: Table, columns: Columns) -> str | None:
         values = sorted({_number(cell) for cell in set(train.column(str(columns.label)))})
@@ -123,6 +128,11 @@ class Regression(TaskKind):
         if np.ptp(labels) == 0:
             raise InputError(
                 f"Every row of {cells.table.name} has the score {labels[0]:g}. Add others, or check --label."
+            )
+        if abs(labels.mean()) > 1e5 * labels.std():
+            raise InputError(
+                f"The scores of {cells.table.name} differ only in their last digits, and a model holds seven. Subtract "
+                f"{labels.mean():.6g} from them all."
             )
         low, high = np.percentile(labels, [5, 95])
         far = np.flatnonzero(np.abs(labels - (low + high) / 2) > 20 * (high - low))

@@ -15,7 +15,7 @@ from tune_almen.data.rows import Columns
 from tune_almen.data.spans import tag_names, type_names, word_spans
 from tune_almen.data.tables import Table, label_key, quoted
 from tune_almen.data.tables.typed import cell_text
-from tune_almen.data.tags import Tags, holds_spans, holds_tags, holds_tokens, marked_rows, read_texts
+from tune_almen.data.tags import Tags, holds_spans, holds_tags, holds_tokens, marked_rows, read_texts, without_types
 from tune_almen.data.task import Split, Task, TaskInfo
 from tune_almen.formatting import counted
 from tune_almen.kinds.base import TaskKind
@@ -52,7 +52,10 @@ class Tagging(TaskKind):
 
     def with_plain_labels(self, table: Table, columns: Columns, data: Data, train: Labelled) -> Table:
         """Beside a tag for each token, a text is tokens with spaces between them."""
-        texts = table.column(columns.text[0])
+        texts, column = table.column(columns.text[0]), str(columns.label)
+        if dropped := {label_key(re.sub("^[BI]-", "", each)) for each in data.drop_labels} - {""}:
+            table = table.with_column(column, [without_types(cell, dropped) for cell in table.column(column)])
+            table = table.noting(f"{table.name}: took off the entities whose types --drop-labels names.")
         if holds_spans(train.cells) or holds_spans(table.column(str(columns.label))) or holds_tokens(texts):
             return table
         return table.with_column(columns.text[0], [cell_text(text.split()) for text in texts])

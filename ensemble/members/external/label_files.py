@@ -12,6 +12,7 @@ from tune_almen.data.rows import Columns, check_ids, id_column
 from tune_almen.data.tables import Table, label_key, read_table
 from tune_almen.data.tables.names import LABEL_TIERS, bare
 from tune_almen.data.tables.table import label_name, listed, quoted
+from tune_almen.data.tags import holds_spans, holds_tags
 from tune_almen.data.task import TaskInfo
 from tune_almen.kinds import kind_for, kind_of
 
@@ -27,8 +28,8 @@ def read_labels(files: ExternalFiles, split: str, task: TaskInfo | None, notify:
     labelled, ids = _find_labels(table, files.label_column, task.id_column if task else None, notify)
     columns, data = Columns((), label=labelled.column), Data()
     kind = kind_of(task) if task else kind_for(table, columns, files.kind, notify)
-    if kind.head(task or TaskInfo("", "", (), "")).per_word:
-        raise InputError("Tags are lined up by the words of a run's rows. Name a run, and give no files of labels.")
+    if holds_spans(labelled.cells) or holds_tags(labelled.cells) or kind.head(TaskInfo("", "", (), "")).per_word:
+        raise InputError("Tags are lined up by the words of a run's rows. Name a run, in place of --dev-labels.")
     if not kind.has_classes and not kind.has_options:
         labelled = Labelled(kind.with_plain_labels(table, columns, data, labelled), labelled.column)
     if task is None:

@@ -17,7 +17,7 @@ from tune_almen.data.label_sets import joining_character, labels_in
 from tune_almen.data.labels import Labelled
 from tune_almen.data.tables import Table, listed
 from tune_almen.data.tables.typed import cell_text
-from tune_almen.data.tags import holds_spans, tags_in
+from tune_almen.data.tags import holds_spans, holds_tags, tags_in
 from tune_almen.data.task import Split, TaskInfo
 from tune_almen.kinds import kind_of
 from tune_almen.metrics import Array
@@ -116,8 +116,17 @@ def read_tags(source: Any, task: TaskInfo, rows: Rows | None, **text_format: Any
     )
 
 
+def _sole_marks(table: Table, columns: list[str]) -> str | None:
+    found = [name for name in columns if holds_spans(table.column(name)) or holds_tags(table.column(name))]
+    return found[0] if len(found) == 1 else None
+
+
 def _tags(table: Table, columns: list[str], task: TaskInfo, texts: Split) -> Values:
-    column = first_named(table, (*PREDICTION_NAMES, "tags"), columns) or _answers_column(table, columns, "tags")
+    column = (
+        first_named(table, (*PREDICTION_NAMES, "tags"), columns)
+        or _sole_marks(table, columns)
+        or _answers_column(table, columns, "tags")
+    )
     cells = table.column(column)
     if not holds_spans(cells) and any(map(tags_in, cells)):
         # A tag for each word reads the same on any words, so these stand in for them.

@@ -34,6 +34,9 @@ SET_FILES = {
         f"joined-{n}.csv": [["text", "label"], *([t, glue.join(y)] for t, y in SETS)]
         for n, glue in enumerate([", ", "|", ";", "#"])
     },
+    "tuples.csv": [["text", "label"], *([t, repr(tuple(y))] for t, y in SETS)],
+    "sets.csv": [["text", "label"], *([t, repr(set(y))] for t, y in SETS)],
+    "doccano.csv": [["id", "text", "label", "Comments"], *([n, t, "#".join(y), ""] for n, (t, y) in enumerate(SETS))],
     "columns.csv": [["text", *TOPICS], *([t, *(int(name in y) for name in TOPICS)] for t, y in SETS)],
     "fasttext.txt": "".join(" ".join([*(f"__label__{name}" for name in y), t]) + "\n" for t, y in SETS),
     "spacy.jsonl": lines({"text": t, "cats": {name: name in y for name in TOPICS}} for t, y in SETS),
@@ -68,8 +71,11 @@ def test_flags_name_the_columns_the_separator_or_a_label_to_drop(load, write):
         (["Sport;Golf", "Sport;Polo", "Art;Film", "Art;Song"], "classification", "multi-label"),
         (["[10, 15]", "[15, 20]", "[20, 25]"], "classification", "multi-label"),
         ([f"1.{n}" for n in range(1, 13)], "classification", "regression"),
-        ([f"{n / 5:.1f}" for n in range(12)], "regression", "classification"),
-        ([f"{n / 5:.1f}".replace(".", ",") for n in range(12)], "regression", "classification"),
+        ([f"{n // 4 + 1}.{n % 4 + 1}" for n in range(24)], "classification", "regression"),
+        (["Yes", "No", "Yes, but", "No, but"], "classification", "multi-label"),
+        (["[true, false, true]", "[false, true, false]"], "multi-label", "classification"),
+        ([f"{n / 5:.1f}" for n in range(26)], "regression", "classification"),
+        ([f"{n / 5:.1f}".replace(".", ",") for n in range(26)], "regression", "classification"),
         (["0", "0,1", "1", "1,2", "2"], "multi-label", "classification"),
         (["[1, 0, 1]", "[0, 0, 1]", "[0, 1, 0]"], "multi-label", "classification"),
     ],
@@ -119,6 +125,15 @@ TAG_FILES = {
     "tabs.conll": conll(TAGS["iob2"], "\t", "\t\n").replace("\n", "\r\n"),
     "2003.txt": "-DOCSTART- -X- -X- O\n\n" + conll(TAGS["iob1"], " NNP I-NP "),
     "header.tsv": "word\ttag\n" + conll(TAGS["iob2"], "\t"),
+    "numbered.tsv": (
+        "# id = 1\n" + "".join(f"{n}\t{w}\t{t}\t-\n" for n, (w, t) in enumerate(zip(TOKENS, RIGHT, strict=True))) + "\n"
+    )
+    * 3,
+    "by-token.csv": [
+        ["Sentence #", "Word", "Tag"],
+        *([f"S{s}" * (w == "Ada"), w, t] for s in range(3) for w, t in zip(TOKENS, RIGHT, strict=True)),
+    ],
+    "token-spans.jsonl": lines([{"tokens": TOKENS, "entities": [[0, 2, "PER"], [2, 3, "PER"], [4, 6, "LOC"]]}] * 3),
     "lists.jsonl": lines([{"tokens": TOKENS, "pos_tags": ["X"] * 9, "ner_tags": RIGHT}] * 3),
     "strings.csv": [["text", "label"], *[[" ".join(TOKENS), TAGS["iob2"]]] * 3],
     "doccano.jsonl": lines([{"text": TEXT, "label": SPANS[::-1]}] * 3),
@@ -211,3 +226,40 @@ def test_the_public_sets_need_no_flag(load, official_data):
     for name, expected in (sets | {"wnut17/wnut17train.conll": ("tagging", 3394)}).items():
         task = load(train=official_data / name)
         assert (task.info.kind, len(task.train) + len(task.dev)) == expected
+
+
+@pytest.mark.parametrize(
+    ("labels", "names"),
+    [
+        (["c#,java", "java", "c#", "sql,c#", "java,sql"], ("c#", "java", "sql")),
+        (["[0 2]", "[1]", "[2]"], ("0", "1", "2")),
+    ],
+)
+def test_labels_are_not_cut_at_their_own_signs(load, write, labels, names):
+    assert (
+        load(train=write([["text", "label"], *([f"row number {n}", y] for n, y in enumerate(labels * 6))])).info.labels
+        == names
+    )
+
+
+def test_a_column_of_classes_is_not_passed_over_for_spans_or_flags(load, write):
+    path = write(lines({"text": TEXT, "intent": "ab"[n % 2], "entities": SPANS} for n in range(9)), "a.jsonl")
+    assert (values(load, path)[0], values(load, path, kind="tagging")[0]) == ("classification", "tagging")
+    flags = write(
+        [["text", "stance", "shared", "verified"], *([f"row {n}", "xyz"[n % 3], n % 2, n // 2 % 2] for n in range(30))]
+    )
+    with pytest.raises(InputError, match="it could be 'stance', 'shared', 'verified'"):
+        load(train=flags)
+    assert (
+        values(load, write([["text", "lang", "score"], *([f"row {n}", "en", n / 7] for n in range(30))]))[0]
+        == "regression"
+    )
+
+
+def test_bare_tags_and_a_type_to_drop(load, write):
+    assert values(load, write(conll("B I B O B I O O O"), "a.txt"))[1][0][:3] == ["B-entity", "I-entity", "B-entity"]
+    assert (
+        values(load, write(conll("PER PER O O LOC LOC O O O", "\t"), "a.tsv"), kind="tagging")[1][0][4:6] == RIGHT[4:6]
+    )
+    for name in ("iob2.txt", "doccano.jsonl"):
+        assert values(load, write(TAG_FILES[name], name), drop_labels=["LOC"])[1][0] == [*RIGHT[:4], *"OOOOO"]

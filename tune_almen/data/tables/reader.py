@@ -26,13 +26,14 @@ def read_table(
     split: str | None = None,
     labels_file: Path | None = None,
     by_line: bool = False,
+    by_word: bool = False,
 ) -> Table:
     """Read a file, a folder, a Hub data set (`NAME[:CONFIG[:SPLIT]]`), a DataFrame or a Dataset, with cells as text.
 
     `header=None` detects whether the first row is a header. Sources that name their columns ignore `header`.
     `name` is what messages call the source. `encoding` and `separator` overrule detection, in sources that have them.
     A source with several splits needs `split`, or raises SeveralSplitsError. With `by_line` or a `labels_file`, each
-    line of a plain text file is one text.
+    line of a plain text file is one text. With `by_word`, CoNLL is expected.
     """
     if isinstance(source, str | Path):
         name, source = name or str(source), open_dataset(source)
@@ -44,7 +45,7 @@ def read_table(
         labels_file = labels_file or (folders.labels_beside(path) if is_plain else None)
         if path.is_dir():
             table = folders.read_folder(str(name), path, encoding)
-        elif is_plain and by_line and conll.is_conll_file(path, encoding):
+        elif by_word and separator is None and conll.is_conll_file(path, encoding):
             table = _read_file(str(name), path, header, encoding, separator, split, is_conll=True)
         elif is_plain:
             table = folders.read_lines(str(name), path, encoding)
@@ -55,6 +56,7 @@ def read_table(
             table = _read_file(str(name), path, header, encoding, separator, split)
     else:
         table = _from_memory(source, name, split)
+    table = conll.with_tokens_joined(table)
     return table if labels_file is None else folders.with_labels(table, labels_file, encoding)
 
 

@@ -28,6 +28,8 @@ def cell_text(value: Any) -> str:
         return cell_text(value.tolist())
     if isinstance(value, float):
         return "" if math.isnan(value) else repr(value).removesuffix(".0")
+    if isinstance(value, set | frozenset):
+        return cell_text(sorted(value, key=str))
     if isinstance(value, list | tuple | dict):
         return cell_text(json.dumps(value, ensure_ascii=False, default=_plain))
     if isinstance(value, bytes):
