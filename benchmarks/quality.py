@@ -24,7 +24,7 @@ from benchmarks.commands import timed
 from benchmarks.quality_peers import KINDS_OF, PEERS
 from benchmarks.quality_sets import SETS, QualitySet
 from reports.blocks import COLOURS, new_figure
-from tune_almen.data.spans import entities_in_tags
+from tune_almen.data.labels.spans import entities_in_tags
 from tune_almen.formatting import TextTable, counted
 from tune_almen.kinds import KINDS
 from tune_almen.kinds.multi_label import F1_OF_COUNTS, label_counts

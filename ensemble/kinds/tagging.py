@@ -14,7 +14,7 @@ from ensemble.methods.calibration import Answers, Calibration, Objective
 from ensemble.methods.tags import TagObjective
 from search_spaces import user_path
 from tune_almen.command import Notify
-from tune_almen.data.spans import entities_of, type_names
+from tune_almen.data.labels.spans import entities_of, type_names
 from tune_almen.data.task import Split, TaskInfo
 from tune_almen.kinds import KINDS, kind_of, metric_of
 from tune_almen.kinds.decoding import entity_marks

@@ -9,7 +9,7 @@ from reports.blocks import Block, Table
 from reports.report_data import AnswersShown
 from reports.sections.classes import score_rows
 from reports.sections.mistakes import MISTAKES
-from tune_almen.data.spans import Entity, entities_of, type_names, word_spans
+from tune_almen.data.labels.spans import Entity, entities_of, type_names, word_spans
 from tune_almen.formatting import TextTable
 from tune_almen.kinds.decoding import entity_marks
 from tune_almen.metrics import Array

@@ -12,7 +12,7 @@ from ensemble.kinds.classification import Classification
 from ensemble.methods.calibration import Answers, Calibration, Objective
 from ensemble.methods.log_loss import LogLoss
 from reports.blocks import Table
-from tune_almen.data.labels import LabelScheme
+from tune_almen.data.labels.scheme import LabelScheme
 from tune_almen.formatting import TextTable
 from tune_almen.kinds.base import TaskKind
 from tune_almen.metrics import Metric

@@ -5,11 +5,11 @@ from string import ascii_lowercase
 
 from search_spaces import InputError
 from search_spaces.schema import Data
+from tune_almen.data.labels.tags import holds_spans, holds_tags, holds_tokens
 from tune_almen.data.rows import Columns, id_column, option_list
 from tune_almen.data.tables import Table, is_blank, is_number, label_key, listed, names
 from tune_almen.data.tables.grid import has_digit
 from tune_almen.data.tables.names import bare
-from tune_almen.data.tags import holds_spans, holds_tags, holds_tokens
 from tune_almen.kinds import kind_named
 
 SAMPLE_ROWS = 2_000

@@ -8,12 +8,12 @@ from search_spaces import InputError
 from search_spaces.schema import SETTINGS, Data
 from tune_almen.command import Notify, say
 from tune_almen.data import diagnostics
-from tune_almen.data.annotation_tools import plain_table
 from tune_almen.data.builtin.tasks import TASKS, BuiltIn
 from tune_almen.data.columns import infer_columns
-from tune_almen.data.label_column import labelled_tables
-from tune_almen.data.label_sets import indicator_columns, labels_in, with_indicators_listed
-from tune_almen.data.labels import Labelled
+from tune_almen.data.labels.annotation_tools import plain_table
+from tune_almen.data.labels.column import labelled_tables
+from tune_almen.data.labels.scheme import Labelled
+from tune_almen.data.labels.sets import indicator_columns, labels_in, with_indicators_listed
 from tune_almen.data.rows import Columns, check_ids, match_columns
 from tune_almen.data.sources import read_sources
 from tune_almen.data.splitting import assign_folds, default_dev_share, hold_out, subset

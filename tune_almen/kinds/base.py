@@ -9,12 +9,12 @@ import numpy as np
 
 from search_spaces import InputError
 from search_spaces.schema import Data
-from tune_almen.data.labels import Labelled, LabelScheme
+from tune_almen.data.labels.scheme import Labelled, LabelScheme
+from tune_almen.data.labels.unlabelled import with_single_labels
 from tune_almen.data.rows import Columns, read_rows
 from tune_almen.data.tables import Table, listed
 from tune_almen.data.task import Split, Task, TaskInfo
 from tune_almen.data.text.truncation import TokenizedRows, longest_first
-from tune_almen.data.unlabelled import with_single_labels
 from tune_almen.metrics import METRICS, Array, Metric, at_chance, log_loss, metric_named
 from tune_almen.training.encoded import Encoded
 from tune_almen.training.recipe import Head

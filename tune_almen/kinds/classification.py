@@ -8,7 +8,7 @@ import numpy as np
 
 from search_spaces import InputError
 from tune_almen.data import limits
-from tune_almen.data.labels import Labelled, LabelScheme, check_filled
+from tune_almen.data.labels.scheme import Labelled, LabelScheme, check_filled
 from tune_almen.data.rows import Columns
 from tune_almen.data.tables import Table, is_number, label_key, label_name, listed, quoted
 from tune_almen.data.task import Task, TaskInfo

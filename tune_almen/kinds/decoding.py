@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tune_almen.data.spans import entities_of
+from tune_almen.data.labels.spans import entities_of
 from tune_almen.metrics import Array
 
 

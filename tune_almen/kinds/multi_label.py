@@ -10,8 +10,8 @@ import numpy as np
 from search_spaces import InputError
 from search_spaces.schema import Data
 from tune_almen.data import limits
-from tune_almen.data.label_sets import are_joined, joining_character, labels_in, listed_labels, vectors
-from tune_almen.data.labels import Labelled, LabelScheme, rarest_label
+from tune_almen.data.labels.scheme import Labelled, LabelScheme, rarest_label
+from tune_almen.data.labels.sets import are_joined, joining_character, labels_in, listed_labels, vectors
 from tune_almen.data.rows import Columns
 from tune_almen.data.tables import Table, label_key, label_name, listed, quoted
 from tune_almen.data.tables.typed import cell_text

@@ -8,7 +8,7 @@ import numpy as np
 
 from search_spaces import InputError
 from search_spaces.schema import Data
-from tune_almen.data.labels import Labelled, LabelScheme, check_filled, label_indexes
+from tune_almen.data.labels.scheme import Labelled, LabelScheme, check_filled, label_indexes
 from tune_almen.data.rows import Columns
 from tune_almen.data.tables import Table, label_key, listed, quoted
 from tune_almen.data.task import Split, TaskInfo

@@ -11,7 +11,7 @@ import numpy as np
 
 from search_spaces import InputError
 from tune_almen.data import limits
-from tune_almen.data.labels import Labelled, LabelScheme, check_filled
+from tune_almen.data.labels.scheme import Labelled, LabelScheme, check_filled
 from tune_almen.data.rows import Columns
 from tune_almen.data.tables import Table, label_key, quoted
 from tune_almen.data.task import Task, TaskInfo

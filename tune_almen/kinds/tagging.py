@@ -10,12 +10,20 @@ import numpy as np
 from search_spaces import InputError
 from search_spaces.schema import Data
 from tune_almen.data import limits
-from tune_almen.data.labels import Labelled, LabelScheme, rarest_label
+from tune_almen.data.labels.scheme import Labelled, LabelScheme, rarest_label
+from tune_almen.data.labels.spans import tag_names, type_names, word_spans
+from tune_almen.data.labels.tags import (
+    Tags,
+    holds_spans,
+    holds_tags,
+    holds_tokens,
+    marked_rows,
+    read_texts,
+    without_types,
+)
 from tune_almen.data.rows import Columns
-from tune_almen.data.spans import tag_names, type_names, word_spans
 from tune_almen.data.tables import Table, label_key, quoted
 from tune_almen.data.tables.typed import cell_text
-from tune_almen.data.tags import Tags, holds_spans, holds_tags, holds_tokens, marked_rows, read_texts, without_types
 from tune_almen.data.task import Split, Task, TaskInfo
 from tune_almen.formatting import counted
 from tune_almen.kinds.base import TaskKind

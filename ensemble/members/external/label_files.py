@@ -7,12 +7,12 @@ from ensemble.members.pool import Rows
 from search_spaces.errors import InputError
 from search_spaces.schema import Data
 from tune_almen.command import Notify
-from tune_almen.data.labels import Labelled, LabelScheme
+from tune_almen.data.labels.scheme import Labelled, LabelScheme
+from tune_almen.data.labels.tags import holds_spans, holds_tags
 from tune_almen.data.rows import Columns, check_ids, id_column
 from tune_almen.data.tables import Table, label_key, read_table
 from tune_almen.data.tables.names import LABEL_TIERS, bare
 from tune_almen.data.tables.table import label_name, listed, quoted
-from tune_almen.data.tags import holds_spans, holds_tags
 from tune_almen.data.task import TaskInfo
 from tune_almen.kinds import kind_for, kind_of
 

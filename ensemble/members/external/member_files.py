@@ -12,7 +12,7 @@ from ensemble.members.external.logits import Values, from_labels, from_one_score
 from ensemble.members.external.score_columns import is_scores, label_named_by, numbers, score_columns, split_at_spaces
 from ensemble.members.pool import Rows
 from search_spaces.errors import InputError
-from tune_almen.data.labels import label_indexes
+from tune_almen.data.labels.scheme import label_indexes
 from tune_almen.data.tables import Table, label_key, read_table
 from tune_almen.data.tables.table import label_name
 from tune_almen.data.task import TaskInfo

@@ -13,11 +13,11 @@ from ensemble.members.external.member_files import PREDICTION_NAMES, Reading, an
 from ensemble.members.external.score_columns import is_scores, numbers, score_columns
 from ensemble.members.pool import Rows, row_order
 from search_spaces.errors import InputError
-from tune_almen.data.label_sets import joining_character, labels_in
-from tune_almen.data.labels import Labelled
+from tune_almen.data.labels.scheme import Labelled
+from tune_almen.data.labels.sets import joining_character, labels_in
+from tune_almen.data.labels.tags import holds_spans, holds_tags, tags_in
 from tune_almen.data.tables import Table, listed
 from tune_almen.data.tables.typed import cell_text
-from tune_almen.data.tags import holds_spans, holds_tags, tags_in
 from tune_almen.data.task import Split, TaskInfo
 from tune_almen.kinds import kind_of
 from tune_almen.metrics import Array

@@ -11,7 +11,7 @@ from transformers import AutoTokenizer
 
 from tests.tiny_models import FAMILIES, _tokenizer
 from tests.tune_almen.training.samples import gradients, random_rows, with_no_zero_weights
-from tune_almen.data.spans import entities_in_tags, tag_names
+from tune_almen.data.labels.spans import entities_in_tags, tag_names
 from tune_almen.data.task import Split, TaskInfo
 from tune_almen.data.text.tokenization import tokenize
 from tune_almen.kinds.decoding import best_valid_tags, entity_f1

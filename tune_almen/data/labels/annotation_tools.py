@@ -9,12 +9,12 @@ from dataclasses import replace
 from typing import Any
 
 from search_spaces import InputError
-from tune_almen.data.spans import stated_span
+from tune_almen.data.labels.spans import stated_span
+from tune_almen.data.labels.tags import holds_spans
 from tune_almen.data.tables import Table, is_number, label_key, listed, quoted
 from tune_almen.data.tables.names import LABEL_TIERS, bare
 from tune_almen.data.tables.nested import parsed
 from tune_almen.data.tables.typed import cell_text
-from tune_almen.data.tags import holds_spans
 
 _LABEL_STUDIO_NOTES = ("annotation_id", "annotator", "created_at", "updated_at", "lead_time", "agreement")
 _PRODIGY_NOTES = (

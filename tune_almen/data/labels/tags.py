@@ -7,9 +7,9 @@ from itertools import pairwise
 import numpy as np
 
 from search_spaces import InputError
-from tune_almen.data.labels import Labelled, LabelScheme
+from tune_almen.data.labels.scheme import Labelled, LabelScheme
+from tune_almen.data.labels.spans import Entity, entities_in_tags, joined_tokens, stated_span, type_names, word_spans
 from tune_almen.data.rows import Columns, read_rows
-from tune_almen.data.spans import Entity, entities_in_tags, joined_tokens, stated_span, type_names, word_spans
 from tune_almen.data.tables import Table, label_key, listed, quoted
 from tune_almen.data.tables.conll import are_tags
 from tune_almen.data.tables.nested import parsed

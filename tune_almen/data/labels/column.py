@@ -6,12 +6,12 @@ from string import ascii_uppercase
 
 from search_spaces.schema import Data
 from tune_almen.command import Notify
-from tune_almen.data.labels import Labelled
+from tune_almen.data.labels.scheme import Labelled
+from tune_almen.data.labels.unlabelled import NoLabel, suspect_labels
 from tune_almen.data.rows import Columns
 from tune_almen.data.tables import Table, label_key
 from tune_almen.data.tables.nested import parsed
 from tune_almen.data.tables.typed import cell_text
-from tune_almen.data.unlabelled import NoLabel, suspect_labels
 from tune_almen.formatting import counted
 from tune_almen.kinds.base import TaskKind
 

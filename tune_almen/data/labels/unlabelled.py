@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from search_spaces import InputError
-from tune_almen.data.label_sets import listed_labels
+from tune_almen.data.labels.sets import listed_labels
 from tune_almen.data.tables import Table, is_number, label_key, listed, quoted
 from tune_almen.data.tables.nested import parsed
 from tune_almen.formatting import counted
