@@ -60,7 +60,7 @@ def run_search(request: Request) -> Run:
         decided = {"automatic": asdict(journal.decisions)} if journal else {}
         writer = RunWriter(folder.absolute(), run_record(plan, folder, earlier) | decided, splits)
         log.attach(writer.run)
-        queue = TrialQueue(plan.groups, metric_of(plan.task.info), repaired(writer, plan, damage, log.notify))
+        queue = TrialQueue(plan.groups, metric_of(plan.task.info), repaired(writer, plan.groups, damage, log.notify))
         facts = plan_json(plan, queue, earlier) | decided
         for message in (plan_text(plan, facts), *plan_warnings(plan, facts)):
             log.notify(message)
