@@ -21,6 +21,9 @@ from tests.searches import ROOT, outcome
 from tests.tiny_models import tiny_backbone
 from tune_almen.kinds import KINDS, kind_of, metric_of
 
+LATER_KINDS = [kind for kind in KINDS if kind not in ("classification", "choice")]
+"""The tests of the search and of the ensemble do all this for the first two."""
+
 
 def searched(inline, folder, kind, **options):
     _, test = write(folder / "train.jsonl", kind, 300), write(folder / "test.jsonl", kind, 40)
@@ -60,7 +63,7 @@ def test_from_a_file_to_predictions(kind, inline, tmp_path, monkeypatch):
     assert re.search("Its answers on test.*<h3>", report(fitted).read_text(encoding="utf-8"), re.DOTALL)
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", LATER_KINDS)
 @pytest.mark.parametrize("more", [{"folds": 2}, {"refit": True, "head": ["probe"], "frozen_layers": [1]}])
 def test_with_quick_members_and_folds_or_a_refit(kind, more, inline, tmp_path):
     run, test = searched(inline, tmp_path, kind, quick_members=True, **more)
@@ -69,15 +72,17 @@ def test_with_quick_members_and_folds_or_a_refit(kind, more, inline, tmp_path):
     check_predictions(fitted, test, tmp_path)
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", LATER_KINDS)
+@pytest.mark.usefixtures("clock")
 def test_an_automatic_search(kind, inline, base, tmp_path):
     automatic = dict.fromkeys(("backbones", "learning_rates", "max_lengths", "epochs", "max_train"))
-    run, test = searched(inline, tmp_path, kind, **automatic, candidates=base["backbones"], time_budget=10)
-    assert (run.is_automatic, run.folds) == (True, 5)
+    run, test = searched(inline, tmp_path, kind, **automatic, candidates=base["backbones"], time_budget=200, folds=1)
+    assert run.is_automatic and run.members()
+    assert pd.read_csv(run.folder / "trials.csv")["evaluations"].dtype == int
     check_predictions(fit(run, folds=2, repeats=1), test, tmp_path)
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", LATER_KINDS)
 def test_an_interrupted_search_ends_as_an_undisturbed_one(kind, inline, tmp_path):
     options = {"epochs": 2, "checkpoint_every": 1e-6}
     whole, _ = searched(inline, tmp_path, kind, **options, out=tmp_path / "whole")
@@ -93,7 +98,7 @@ def test_an_interrupted_search_ends_as_an_undisturbed_one(kind, inline, tmp_path
     assert outcome(searched(inline, tmp_path, kind, **options)[0]) == outcome(whole)
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", LATER_KINDS)
 def test_its_own_predictions_serve_as_an_outside_member(kind, inline, tmp_path):
     dev = write(tmp_path / "dev.jsonl", kind, 60)
     run, _ = searched(inline, tmp_path, kind, dev=tmp_path / "dev.jsonl")

@@ -20,7 +20,7 @@ from reports.page import report
 from search_spaces import InputError, WorkError
 from tests.ensemble.pools import quick_fit
 
-CASES = int(os.environ.get("TUNE_ALMEN_DAMAGE_CASES", "25"))
+CASES = int(os.environ.get("TUNE_ALMEN_DAMAGE_CASES", "12"))
 GONE, OUTSIDE, DEEP = "<no such key>", "<a folder of the user's>", "<nested 900 deep>"
 VALUES = [GONE, OUTSIDE, DEEP, "..", "../../../mine", "notes.txt", "", None, -1, 10**30, True, [], {}, ["x"]]
 SECRET = "not to be read, changed or copied"

@@ -104,8 +104,9 @@ def trials_csv(trials: list[Trial], metric: Metric) -> str:
 
 def _row(trial: Trial, best: Evaluation | None) -> dict[str, Any]:
     return {
-        **trial.setting,
         **vars(trial),
+        "evaluations": None,  # The setting of that name, and not the trial's list.
+        **trial.setting,
         "trial": trial.name,
         "best_score": best and best.score,
         "best_step": best and best.step,
