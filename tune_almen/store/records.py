@@ -46,6 +46,8 @@ def reading(path: Path, mend: str = RESTORE) -> Iterator[None]:
     except ValidationError as error:
         first = error.errors()[0]
         cause = [".".join(map(str, first["loc"])), first["msg"].removeprefix("Value error, ")]
+        if first["type"] == "missing":
+            cause = [f"it lacks {cause[0]!r}"]
         raise DamageError(path, ": ".join(filter(None, cause)), mend) from None
     except KeyError as error:
         raise DamageError(path, f"it lacks {error}", mend) from None

@@ -44,10 +44,10 @@ class _Backbone(BaseModel):
 class RunRecord(BaseModel):
     """Keys that nothing reads back are left unchecked."""
 
+    task: StoredTask
     finished: Annotated[bool, Field(strict=True)]
     seconds: Annotated[Seconds, Field(strict=True)]
     space: Space
-    task: StoredTask
     rows: dict[str, Annotated[Natural, Field(strict=True)]]
     subset_of: dict[str, Annotated[Natural, Field(strict=True)]] = {}
     folds: Annotated[int, Field(gt=0, strict=True)] = 1
