@@ -21,7 +21,7 @@ import torch
 from filelock import FileLock
 
 from benchmarks.commands import timed
-from benchmarks.quality_peers import KINDS_OF, PEERS
+from benchmarks.quality_peers import PEER_KINDS, PEERS
 from benchmarks.quality_sets import SETS, QualitySet
 from reports.blocks import COLOURS, new_figure
 from tune_almen.data.labels.spans import entities_in_tags
@@ -165,7 +165,7 @@ def main() -> None:
 
     for contender in flags.contenders:
         for minutes in [0] if contender in UNTIMED else flags.minutes:
-            for name in (name for name in flags.sets if contender == "ours" or SETS[name].kind in KINDS_OF[contender]):
+            for name in (name for name in flags.sets if contender == "ours" or SETS[name].kind in PEER_KINDS):
                 key = {"contender": contender, "set": name, "minutes": minutes, "machine": machine()}
                 if not any(key.items() <= each.items() for each in stored(flags.results)):
                     line = json.dumps(

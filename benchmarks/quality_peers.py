@@ -4,7 +4,6 @@ It runs in the peers' own environment, so it imports nothing of this project.
 """
 
 import argparse
-import json
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -64,9 +63,7 @@ def autogluon(splits: Splits, metric: str, seconds: float, folder: Path) -> Any:
     """Its time limit leaves out its imports and the test rows. Its presets for text differ in the backbone alone."""
     from autogluon.multimodal import MultiModalPredictor
 
-    if metric == "entity-f1":
-        return _autogluon_tags(splits, seconds, folder)
-    train, metric = splits["train"], {"spearman": "spearmanr"}.get(metric, metric)
+    train = splits["train"]
     settings = {
         "model.names": ["hf_text"],
         "model.hf_text.checkpoint_name": PAIR_ENCODER if len(train.columns) > 2 else SENTENCE_ENCODER,
@@ -80,45 +77,6 @@ def autogluon(splits: Splits, metric: str, seconds: float, folder: Path) -> Any:
         train, tuning_data=splits.get("dev"), time_limit=int(seconds), hyperparameters=settings, column_types=kinds
     )
     return predictor.predict(splits["test"].drop(columns="label"))
-
-
-def _autogluon_tags(splits: Splits, seconds: float, folder: Path) -> Any:
-    """It takes and gives character spans."""
-    from autogluon.multimodal import MultiModalPredictor
-
-    def starts(tokens: list[str]) -> list[int]:
-        return np.cumsum([0, *(len(token) + 1 for token in tokens)]).tolist()
-
-    def row(tokens: list[str], tags: list[str]) -> tuple[str, str]:
-        spans: list[dict[str, Any]] = []
-        for token, tag, start in zip(tokens, tags, starts(tokens), strict=False):
-            if tag.startswith("B-"):
-                spans.append({"entity_group": tag[2:], "start": start})
-            if tag != "O":
-                spans[-1]["end"] = start + len(token)
-        return " ".join(tokens), json.dumps(spans)
-
-    def tags(tokens: list[str], spans: list[dict[str, Any]]) -> str:
-        found = ["O"] * len(tokens)
-        for span in spans:
-            inside = [at for at, start in enumerate(starts(tokens)[:-1]) if span["start"] <= start < span["end"]]
-            for at in inside:
-                found[at] = f"{'B' if at == inside[0] else 'I'}-{span['entity_group']}"
-        return json.dumps(found)
-
-    lists = {name: rows.map(json.loads) for name, rows in splits.items()}
-    rows = {
-        name: pd.DataFrame(map(row, own["tokens"], own["label"]), columns=["text", "label"])
-        for name, own in lists.items()
-    }
-    settings = {
-        "model.ner_text.checkpoint_name": SENTENCE_ENCODER,
-        "env.num_workers": 0,
-        "env.num_workers_inference": 0,
-    }
-    predictor = MultiModalPredictor(label="label", problem_type="ner", path=str(folder / "autogluon"), verbosity=1)
-    predictor.fit(rows["train"], tuning_data=rows["dev"], time_limit=int(seconds), hyperparameters=settings)
-    return list(map(tags, lists["test"]["tokens"], predictor.predict(rows["test"][["text"]], as_pandas=False)))
 
 
 def setfit(splits: Splits, metric: str, seconds: float, folder: Path) -> Any:
@@ -161,9 +119,7 @@ PEERS: dict[str, Callable[[Splits, str, float, Path], Any]] = {
     "autogluon": autogluon,
     "setfit": setfit,
 }
-KINDS_OF = dict.fromkeys(PEERS, ("classification", "choice")) | {
-    "autogluon": ("classification", "choice", "regression", "tagging")
-}
+PEER_KINDS = ("classification", "choice")
 
 
 def main() -> None:
@@ -175,9 +131,7 @@ def main() -> None:
     flags = parser.parse_args()
     splits = {path.stem: pd.read_csv(path, keep_default_na=False) for path in flags.folder.glob("*.csv")}
     predictions = PEERS[flags.peer](splits, flags.metric, flags.seconds, flags.folder)
-    pd.DataFrame({"tags" if flags.metric == "entity-f1" else "prediction": np.asarray(predictions)}).to_csv(
-        flags.folder / "predictions.csv", index=False
-    )
+    pd.DataFrame({"prediction": np.asarray(predictions)}).to_csv(flags.folder / "predictions.csv", index=False)
 
 
 if __name__ == "__main__":
