@@ -40,6 +40,7 @@ def _parser(prog: str) -> argparse.ArgumentParser:
     add("--method", metavar="NAME", help=f"Use this method, whatever cross-validation says: {', '.join(COMBINERS)}.")
     add("--skip", action="append", default=[], metavar="NAME", help="Do not try this method. It may be repeated.")
     add("--max-members", type=int, metavar="K", help="Use at most K models.")
+    add("--max-cost", type=float, metavar="GFLOP", help="Use models that cost at most this much a row, together.")
     add("--metric", metavar="NAME", help=f"Fit for another metric than the run's, such as {', '.join(METRICS)}.")
     add("--positive", metavar="LABEL", help="Which of two classes is the positive one.")
     add("--folds", type=int, default=Settings.folds, metavar="N", help=f"The folds of the cross-validation.{usual}")

@@ -31,6 +31,7 @@ def fit(
     method: str | None = None,
     skip: Sequence[str] = (),
     max_members: int | None = None,
+    max_cost: float | None = None,
     metric: str | None = None,
     positive: str | None = None,
     members: Mapping[str, Any] | None = None,
