@@ -1,15 +1,12 @@
 """The types that settings have."""
 
 import re
-from functools import cache
 from pathlib import PurePath
 from typing import Annotated, Any, Self, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Discriminator, Field, Tag, model_validator
 
-from search_spaces.errors import InputError
-
-CLEANING_STEPS = ("repeats", "contractions", "emoji", "lemmas", "lowercase")
+from search_spaces.cleaning_steps import CLEANING_STEPS, cleaning_steps
 
 T = TypeVar("T")
 
@@ -31,18 +28,6 @@ def _as_text(value: Any) -> Any:
 
 def _without_repeats(values: tuple[T, ...]) -> tuple[T, ...]:
     return tuple(dict.fromkeys(values))
-
-
-@cache
-def cleaning_steps(cleaning: str) -> tuple[str, ...]:
-    """From "none", "all" or steps joined by "+", to the steps in the order in which they run."""
-    named = {"all": CLEANING_STEPS, "none": ()}.get(cleaning, [step.strip() for step in cleaning.split("+")])
-    for step in named:
-        if step not in CLEANING_STEPS:
-            raise InputError(
-                f"{step!r} is no cleaning step; use none, all, or join with +: {', '.join(CLEANING_STEPS)}"
-            )
-    return tuple(step for step in CLEANING_STEPS if step in named)
 
 
 def _canonical_cleaning(value: str) -> str:

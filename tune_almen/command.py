@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from search_spaces import InputError, WorkError
-from search_spaces.schema import OPTIONS
 
 Notify = Callable[[str], None]
 """Receives one line for the user: a note, or a warning that starts with "Warning: "."""
@@ -29,9 +28,9 @@ def duration(seconds: float) -> str:
 
 
 def add_text_format_flags(add_argument: Callable[..., object]) -> None:
-    """The flags that overrule how a text file is read, as the search declares them."""
-    for each in (OPTIONS["encoding"], OPTIONS["separator"]):
-        add_argument(each.flag, metavar=each.metavar or "NAME", help=each.help.replace("`", ""))
+    """The flags that overrule how a text file is read. An ONNX export has them too, and so does without the schema."""
+    add_argument("--encoding", metavar="NAME", help="The encoding of text files, such as cp1250. (default: detected)")
+    add_argument("--separator", metavar="CHAR", help="The character between cells, or tab. (default: detected)")
 
 
 def exit_status(command: Callable[[], None]) -> int:

@@ -1,7 +1,7 @@
 """What `ensemble.json` holds. Scores are fractions, and a figure that needs test labels is None without them."""
 
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
@@ -12,8 +12,7 @@ from tune_almen.command import Notify
 from tune_almen.kinds import metric_of
 from tune_almen.store.ensembles import FORMAT_VERSION, EnsembleFolder
 from tune_almen.store.members import QUICK
-from tune_almen.store.paths import PlainName
-from tune_almen.store.records import DamageError, Natural, Scalars, StoredTask, reading
+from tune_almen.store.records import DamageError, Natural, PlainName, Scalars, StoredTask, reading
 from tune_almen.store.run import Run
 
 UNFINISHED = "the search had not finished when this ensemble was fitted. Finish it and fit again for a better one."
@@ -64,6 +63,9 @@ class Origin(Frozen):
     """Of its dev logits, by which a replaced member is noticed."""
     read_as: str | None = None
     """How an external member's dev file was read."""
+    precision_setting: Literal["auto", "fast", "bf16", "fp16", "fp32"] = "auto"
+    forward_setting: Literal["auto", "stock", "packed"] = "auto"
+    """These two are as its search had them. Only an export fills them in, since a run has its own record."""
 
     @model_validator(mode="before")
     @classmethod
@@ -134,9 +136,33 @@ class Selection(Frozen):
     leader: str
     near_ties: list[str]
     max_members: int | None
+    max_cost: float | None = None
     folds: int
     repeats: int
     seed: int
+
+
+class OnnxCheck(Frozen):
+    """An ONNX export beside the same ensemble in torch and float32, on the machine that made it."""
+
+    rows: Natural
+    source: str
+    """Which rows those were."""
+    agreement: float
+    """The share of them that got the same answer."""
+    score: float
+    torch_score: float
+    rows_per_second: float
+    torch_rows_per_second: float
+    single_seconds: float
+    """The median time of a call with one row."""
+    torch_single_seconds: float
+    machine: str
+
+
+class Onnx(Frozen):
+    int8: bool
+    check: OnnxCheck | None = None
 
 
 class Ensemble(Frozen):
@@ -162,6 +188,8 @@ class Ensemble(Frozen):
     runs: list[RunReference]
     search_finished: bool = True
     """Whether every search had finished at the time of the fit. Older ensembles say so only under `runs`."""
+    onnx: Onnx | None = None
+    """Only an export whose models are ONNX graphs has this."""
     folder: Path = Field(exclude=True)
 
     @model_validator(mode="after")

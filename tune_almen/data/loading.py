@@ -38,6 +38,8 @@ def load_task(
 
     `default_folds` is asked, with the number of train rows, if neither `data` nor the task says what dev is.
     """
+    if isinstance(ready := (tables or {}).get("train"), Task):  # As distillation prepares it.
+        return ready
     if metric is not None:  # Before a long read or a download.
         metric_named(metric, {name: each for kind in KINDS.values() for name, each in kind.metrics.items()})
     if data.kind is not None:

@@ -58,6 +58,8 @@ class Split:
     """One for each row, such as an index into `TaskInfo.labels`. None for a split without labels."""
     is_tokenized: bool = False
     """Whether each text is the user's own tokens, with one space between them."""
+    soft_labels: np.ndarray | None = None
+    """What a student learns in place of `labels`: for each row, a teacher's probabilities or its number."""
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -75,6 +77,7 @@ class Split:
             choices=None if self.choices is None else [self.choices[row] for row in picked],
             labels=None if self.labels is None else self.labels[rows],
             is_tokenized=self.is_tokenized,
+            soft_labels=None if self.soft_labels is None else self.soft_labels[rows],
         )
 
     @cached_property

@@ -14,8 +14,16 @@ from tune_almen.data.text.templates import check_template
 from tune_almen.kinds import kind_of
 from tune_almen.store.files import atomic_write, write_json
 from tune_almen.store.model_files import CHECKSUMS, added_files, write_checksums
-from tune_almen.store.paths import PlainName
-from tune_almen.store.records import Natural, Scalars, StoredTask, checked_setting, read_json, reading, validated
+from tune_almen.store.records import (
+    Natural,
+    PlainName,
+    Scalars,
+    StoredTask,
+    checked_setting,
+    read_json,
+    reading,
+    validated,
+)
 from tune_almen.training.encoded import flat_labels
 
 FINE_TUNED, FOLDS, REFITTED, NGRAMS, PROBE = "fine-tuned", "folds", "refitted", "n-grams", "probe"

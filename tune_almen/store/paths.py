@@ -7,13 +7,10 @@ is found by a listing or by such a name, in a folder that holds no link.
 import os
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated
-
-from pydantic import AfterValidator
 
 from search_spaces import InputError
 
-MEMBER_FOLDERS = ("members", "fold-members", "refitted-members", "quick-members", "other-members")
+MEMBER_FOLDERS = ("members", "fold-members", "refitted-members", "quick-members", "onnx-members", "other-members")
 RUN_RECORDS = (
     *("run.json", "space.toml", "trials.csv", "search.log", ".search.lock"),
     *("trials", "data", "work", "tensorboard", "set-aside", *MEMBER_FOLDERS),
@@ -27,15 +24,6 @@ def is_plain_name(name: str) -> bool:
     """Whether it names an entry of a folder, and nothing further."""
     is_short = len(name.encode(errors="replace")) <= 255
     return is_short and name not in ("", ".", "..") and "\0" not in name and Path(name).name == name
-
-
-def _plain(name: str) -> str:
-    if not is_plain_name(name):
-        raise ValueError(f"{name[:80]!r} is no plain name, and could lead outside the folder")
-    return name
-
-
-PlainName = Annotated[str, AfterValidator(_plain)]
 
 
 def inside(folder: Path, name: str) -> Path:

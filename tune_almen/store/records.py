@@ -104,6 +104,12 @@ def can_name_answers(name: str) -> bool:
     return is_plain_name(name) and name.casefold() not in (*ENSEMBLE_RECORDS, "run.json")
 
 
+def _plain(name: str) -> str:
+    if not is_plain_name(name):
+        raise ValueError(f"{name[:80]!r} is no plain name, and could lead outside the folder")
+    return name
+
+
 def _whole_task(task: TaskInfo) -> TaskInfo:
     if task.kind not in KINDS:
         raise ValueError(f"there is no kind of task {task.kind!r}")
@@ -132,6 +138,7 @@ def checked_setting(setting: dict[str, Any]) -> dict[str, Any]:
     return setting
 
 
+PlainName = Annotated[str, AfterValidator(_plain)]
 StoredTask = Annotated[TaskInfo, AfterValidator(_whole_task)]
 Scalars = Annotated[dict[str, Any], AfterValidator(_scalars)]
 Natural = Annotated[int, Field(ge=0, lt=2**53)]

@@ -6,8 +6,7 @@ from typing import Annotated, Any
 from pydantic import BaseModel, Field, model_validator
 
 from search_spaces.schema import Backbone, Grid, Probe, Space
-from tune_almen.store.paths import PlainName
-from tune_almen.store.records import Natural, Seconds, StoredTask
+from tune_almen.store.records import Natural, PlainName, Seconds, StoredTask
 
 Sentence = Annotated[str, Field(min_length=1)]
 

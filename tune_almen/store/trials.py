@@ -8,8 +8,16 @@ from pydantic import Field
 
 from search_spaces.schema import with_older_values
 from tune_almen.metrics import Metric
-from tune_almen.store.paths import PlainName
-from tune_almen.store.records import Natural, Scalars, Seconds, checked_setting, read_json, reading, validated
+from tune_almen.store.records import (
+    Natural,
+    PlainName,
+    Scalars,
+    Seconds,
+    checked_setting,
+    read_json,
+    reading,
+    validated,
+)
 from tune_almen.store.spreadsheets import csv_text
 
 Status = Literal["pending", "running", "completed", "pruned", "diverged", "failed"]

@@ -47,6 +47,8 @@ class Encoded:
     """One a row."""
     words: Words | None = None
     """If so, a row's sequences are windows on its text."""
+    soft_labels: np.ndarray | None = None
+    """As in `Split.soft_labels`."""
 
     def __len__(self) -> int:
         return len(self.row_starts) - 1
@@ -76,10 +78,11 @@ class Encoded:
             np.cumsum([0, *np.diff(self.row_starts)[rows]]),
             None if self.labels is None else self.labels[rows],
             self.words and self.words.take(sequences),
+            None if self.soft_labels is None else self.soft_labels[rows],
         )
 
     def joined(self, other: "Encoded") -> "Encoded":
-        """These rows, and then the other's. Both have labels."""
+        """These rows, and then the other's. Both have labels, and soft ones are left behind."""
         assert self.labels is not None and other.labels is not None
         types = None if self.type_ids is None or other.type_ids is None else np.append(self.type_ids, other.type_ids)
         return Encoded(

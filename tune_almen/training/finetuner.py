@@ -79,7 +79,8 @@ class FineTuner:
         with must_fit(f"{backbone} with its optimizer", self._device):
             self._model = load_backbone(backbone, seed=recipe.seed, dropout=recipe.dropout, **vars(head))
             self._scale = prepared(self._model, train.labels[rows], recipe.loss)
-            self._targets = self._scale.learnt(train.labels)
+            self._targets = self._scale.learnt(train.labels if train.soft_labels is None else train.soft_labels)
+            self._labels = train.labels
             self._model.to(self._device)
             self._tokens = DeviceTokens(train, self._device)
             self._forward = choose_forward(self._model, recipe.forward, self._device, self.notes)
@@ -173,7 +174,8 @@ class FineTuner:
         with layer.register_forward_hook(lambda _, inputs, __: inputs[0]):
             scorer = Scorer(self._forward, layer.in_features, self._device, self._dtype, self.notes)
             features = Features.of(scorer.outputs(sample := train.take(rows)), sample)
-        fitted = LinearProblem(features, self._targets[rows], self._outputs, self._recipe.loss).solve(_PROBE_PENALTY)
+        labels = self._scale.learnt(self._labels[rows])
+        fitted = LinearProblem(features, labels, self._outputs, self._recipe.loss).solve(_PROBE_PENALTY)
         with torch.no_grad():
             layer.weight.copy_(torch.from_numpy(fitted.weight.T))
             if layer.bias is not None:
@@ -218,7 +220,7 @@ class FineTuner:
 
     def _parts_by_row(self, rows: np.ndarray) -> Iterator[torch.Tensor]:
         class_weights = self._recipe.class_weights
-        weights = np.ones(len(rows)) if class_weights is None else np.array(class_weights)[self._targets[rows]]
+        weights = np.ones(len(rows)) if class_weights is None else np.array(class_weights)[self._labels[rows]]
         # Shares of the whole batch's weight, so that the micro-batches' gradients add up to the batch's.
         shares = (weights / (weights.sum() or 1)).astype(np.float32)
         for start in range(0, len(rows), self._micro_batch):

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 from torch import Tensor
@@ -19,6 +18,13 @@ class Loss:
     """From the train labels to the bias with which a fresh output layer starts."""
 
 
+def _cross_entropy(logits: Tensor, labels: Tensor) -> Tensor:
+    """A label is an index, or a teacher's probability for each output."""
+    if labels.dim() == 1:
+        return functional.cross_entropy(logits, labels, reduction="none")
+    return -(labels[:, : logits.shape[1]] * logits.log_softmax(dim=1).masked_fill(logits.isneginf(), 0)).sum(dim=1)
+
+
 def _binary_cross_entropy(logits: Tensor, labels: Tensor) -> Tensor:
     return functional.binary_cross_entropy_with_logits(logits, labels.float(), reduction="none").sum(dim=1)
 
@@ -30,7 +36,7 @@ def _prior_log_odds(labels: np.ndarray) -> np.ndarray:
 
 
 LOSSES = {
-    "cross-entropy": Loss("index", partial(functional.cross_entropy, reduction="none")),
+    "cross-entropy": Loss("index", _cross_entropy),
     "binary-cross-entropy": Loss("set", _binary_cross_entropy, _prior_log_odds),
     "squared-error": Loss("number", lambda logits, labels: (logits[:, 0] - labels.float()) ** 2 / 2),
     "huber": Loss(

@@ -32,8 +32,9 @@ def parts_of_a_step(data: Encoded, rows: np.ndarray, most: int) -> Iterator[tupl
         data.words.counts(sequences),
         data.sequence_starts[sequences + 1] - data.sequence_starts[sequences],
     )
-    tags = np.split(np.concatenate(list(data.labels[rows])), np.cumsum(counts)[:-1])
+    targets, dtype = (data.labels, np.int64) if data.soft_labels is None else (data.soft_labels, np.float32)
+    tags = np.split(np.concatenate(list(targets[rows])).astype(dtype), np.cumsum(counts)[:-1])
     order = np.argsort(lengths, kind="stable")
     size = max(1, min(most, TOKENS_AT_ONCE // int(lengths.max())))
     for part in (order[start : start + size] for start in range(0, len(order), size)):
-        yield sequences[part], np.concatenate([tags[each] for each in part]).astype(np.int64)
+        yield sequences[part], np.concatenate([tags[each] for each in part])

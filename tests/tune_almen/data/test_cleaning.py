@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from search_spaces.cleaning_steps import CLEANING_STEPS
 from search_spaces.errors import InputError
-from search_spaces.values import CLEANING_STEPS
 from tune_almen.data.text.cleaning import STEPS, clean
 
 

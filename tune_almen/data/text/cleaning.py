@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import lru_cache
 from weakref import WeakKeyDictionary
 
-from search_spaces.values import cleaning_steps
+from search_spaces.cleaning_steps import cleaning_steps
 from tune_almen.data.task import Split
 
 _IRREGULAR = {

@@ -95,6 +95,7 @@ def tokenize(
         sequence_starts=_starts(np.concatenate([chunk.full.lengths for chunk in chunks])),
         row_starts=_starts(np.concatenate([np.diff(chunk.full.row_starts) for chunk in chunks])),
         labels=split.labels,
+        soft_labels=split.soft_labels,
         words=None if words is None else reduce(Words.joined, filter(None, (chunk.full.words for chunk in chunks))),
     )
     needs = np.concatenate([chunk.needs for chunk in chunks])

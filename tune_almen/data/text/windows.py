@@ -41,6 +41,7 @@ def in_windows(full: Encoded, is_special: np.ndarray, max_length: int) -> Encode
         np.cumsum([0, *window_counts]),
         full.labels,
         Words(np.concatenate(words), np.cumsum([0, *word_counts])),
+        full.soft_labels,
     )
 
 
