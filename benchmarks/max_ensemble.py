@@ -15,10 +15,11 @@ from typing import Any
 
 import numpy as np
 
+from ensemble.answers.calibrations import Calibration
+from ensemble.answers.merges import sum_probabilities
 from ensemble.evaluation.bootstrap import interval, resampled_scores
 from ensemble.kinds import objective_of
-from ensemble.methods.calibration import Calibration, Objective
-from ensemble.methods.merges import sum_probabilities
+from ensemble.methods.calibration import Objective
 from search_spaces.errors import InputError
 from tune_almen.command import exit_status
 from tune_almen.formatting import TextTable, show_setting

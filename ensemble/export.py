@@ -1,4 +1,4 @@
-"""Copy an ensemble into one folder that needs no run: the members with weight, and a model card."""
+"""Copy an ensemble into one folder that needs no run. In the ONNX format, it needs neither tune-almen nor torch."""
 
 if __name__ == "__main__":  # Before the slow imports.
     from tune_almen.launch import launch
@@ -6,55 +6,80 @@ if __name__ == "__main__":  # Before the slow imports.
     launch("ensemble.export")
 
 import argparse
+import importlib.util
 import shlex
 from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
 
-from ensemble.display.model_card import model_card
+from ensemble.display.onnx_check import check_table
 from ensemble.fitting.record import Ensemble
-from ensemble.members.kinds import stored_models
+from ensemble.shipping.check import Check
+from ensemble.shipping.folder import write_export, write_onnx_export
 from search_spaces.errors import InputError
 from search_spaces.paths import Place, user_path
 from tune_almen.command import Notify, exit_status, say
 from tune_almen.formatting import counted
-from tune_almen.store.ensembles import EnsembleFolder
-from tune_almen.store.files import atomic_write, check_folder_can_be_made, write_json, write_text
+from tune_almen.store.checksums import bytes_in
+from tune_almen.store.files import check_folder_can_be_made
 
 __all__ = ["export", "main"]
 
+FORMATS = ("torch", "onnx")
 
-def export(ensemble: Place, out: Place, *, notify: Notify = say) -> Ensemble:
-    """Write the export into `out`, a new or empty folder. `predict` takes that folder, or the value returned."""
-    fitted, out = Ensemble.open(ensemble), user_path(out).resolve()
-    check_folder_can_be_made(out)
-    if out.exists() and any(out.iterdir()):
-        raise InputError(f"{out} is not empty. Give --out a new or empty folder.")
-    models = stored_models(fitted)
+
+def export(
+    ensemble: Place, out: Place, *, format: str = "torch", int8: bool = False, check: Any = None, notify: Notify = say
+) -> Ensemble:
+    """Write the export into `out`, a new or empty folder. `predict` takes that folder, or the value returned.
+
+    `check` is a labelled source on which an ONNX export checks itself, in place of the run's dev rows.
+    """
+    format = format.lower()
+    if format not in FORMATS:
+        raise InputError(f"There is no format {format!r}. Use {' or '.join(FORMATS)}.")
+    if format != "onnx" and (int8 or check is not None):
+        raise InputError(f"{'--int8' if int8 else '--check'} is for an ONNX export. Add --format onnx.")
+    if format == "onnx" and not all(map(importlib.util.find_spec, ("onnx", "onnxruntime"))):
+        raise InputError('An ONNX export needs the extra `onnx`. In the folder of tune-almen: pip install ".[onnx]"')
+    fitted, folder = Ensemble.open(ensemble), user_path(out).resolve()
+    check_folder_can_be_made(folder)
+    if folder.exists() and any(folder.iterdir()):
+        raise InputError(f"{folder} is not empty. Give --out a new or empty folder.")
     fitted.warn_if_stale(notify)
+    if format == "onnx":
+        return write_onnx_export(fitted, folder, int8, Check(fitted, check, int8, notify), notify)
+    return write_export(fitted, folder)
 
-    without_runs = [origin.model_copy(update={"run": None}) for origin in fitted.members]
-    finished = not fitted.is_of_unfinished_search
-    exported = fitted.model_copy(
-        update={"runs": [], "members": without_runs, "search_finished": finished, "folder": out}
-    )
-    with atomic_write(out) as partial:
-        folder = EnsembleFolder(partial)
-        for model in models.values():
-            model.export(folder)
-        write_json(folder.record_file, exported.model_dump(mode="json"))
-        write_text(folder.card_file, model_card(exported, models))
-    return exported
+
+def _next_step(exported: Ensemble, out: str) -> str:
+    if exported.onnx is None:
+        return f"tune-almen predict {shlex.quote(out)} FILE --out predictions.csv"
+    needs, script = (shlex.quote(str(Path(out, name))) for name in ("requirements.txt", "predict.py"))
+    return f"pip install -r {needs}, then: python {script} FILE --out predictions.csv"
 
 
 def main(argv: Sequence[str] | None = None, prog: str = "python -m ensemble.export") -> int:
     parser = argparse.ArgumentParser(prog=prog, description=__doc__)
-    parser.add_argument("ensemble", metavar="RUN", help="A run with a fitted ensemble, or the --out folder of a fit.")
-    parser.add_argument("--out", required=True, metavar="DIR", help="A new or empty folder to write into.")
-    flags = parser.parse_args(argv)
+    add = parser.add_argument
+    add("ensemble", metavar="RUN", help="A run with a fitted ensemble, or the --out folder of a fit.")
+    add("--out", required=True, metavar="DIR", help="A new or empty folder to write into.")
+    add(
+        "--format",
+        default="torch",
+        metavar="NAME",
+        help="torch, or onnx with a predict.py of its own. (default: torch)",
+    )
+    add("--int8", action="store_true", help="With onnx: 8-bit weights, a quarter of the size and faster on a CPU.")
+    add("--check", metavar="FILE", help="With onnx: labelled rows to check the export on. (default: the dev rows)")
+    flags = vars(parser.parse_args(argv))
 
     def command() -> None:
-        exported = export(flags.ensemble, flags.out)
+        exported = export(**flags)
+        if exported.onnx and exported.onnx.check:
+            print(check_table(exported, exported.onnx.check, exported.onnx.int8).text(), flush=True)
         count = f"{len(exported.needed)} of {counted(len(exported.members), 'member')}"
-        say(f"Exported {exported.chosen}, with {count}, to {flags.out}")
-        say(f"To label new rows: tune-almen predict {shlex.quote(flags.out)} FILE --out predictions.csv")
+        say(f"Exported {exported.chosen}, with {count}, to {flags['out']} ({bytes_in(exported.folder) / 1e6:,.0f} MB)")
+        say(f"To label new rows: {_next_step(exported, flags['out'])}")
 
     return exit_status(command)

@@ -6,40 +6,66 @@ if __name__ == "__main__":  # Before the slow imports.
     launch("ensemble.predict")
 
 import argparse
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
+from ensemble.prediction.base import Answering, each_once
+from ensemble.prediction.flags import Add, add_prediction_flags
 from ensemble.prediction.predictor import Predictor
-from ensemble.prediction.writers import WRITERS
 from search_spaces.paths import Place
-from tune_almen.command import Notify, add_text_format_flags, exit_status, say
+from tune_almen.command import Notify, exit_status, say
 
 if TYPE_CHECKING:
     import pandas as pd
 
-__all__ = ["Predictor", "main", "predict"]
+__all__ = ["Predictor", "main", "predict", "predict_to_file"]
 
 
-def predict(
-    ensemble: Place, source: Any, *, device: str | None = None, notify: Notify = say, **options: Any
-) -> "pd.DataFrame":
+def predict(ensemble: Place, source: Any, **options: Any) -> "pd.DataFrame":
     """`Predictor.predict` for a single call, with one model in memory at a time. `options` are the command's flags."""
-    return Predictor.load(ensemble, device=device, keep_models=False, notify=notify).predict(source, **options)
+    with _for_one_call(ensemble, **options) as (predictor, options):
+        return predictor.predict(source, **options)
+
+
+def predict_to_file(ensemble: Place, source: Any, out: Place, **options: Any) -> int:
+    """The same for a source of any size. It keeps no rows, and returns how many it wrote."""
+    with _for_one_call(ensemble, **options) as (predictor, options):
+        return predictor.write(source, out, **options)
+
+
+@contextmanager
+def _for_one_call(
+    ensemble: Place,
+    *,
+    device: str | None = None,
+    precision: str | None = None,
+    address: str | None = None,
+    notify: Notify = say,
+    **options: Any,
+) -> Iterator[tuple[Predictor, dict[str, Any]]]:
+    predictor = Predictor.load(ensemble, device=device, precision=precision, keep_models=False, notify=notify)
+    if address in (None, "local"):
+        yield predictor, options
+        return
+    from ensemble.prediction.cluster import on_cluster
+
+    answering: Answering
+    with on_cluster(predictor.ensemble, str(address), device, precision, each_once(notify)) as answering:
+        yield predictor, options | {"answering": answering}
+
+
+def add_ensemble_flags(add: Add) -> None:
+    """For every command that runs an ensemble's models."""
+    add("ensemble", metavar="RUN", help="A run with a fitted ensemble, an export, or the --out folder of a fit.")
+    add("--device", metavar="NAME", help="Where the models run, such as cpu or cuda:1. (default: a GPU, if any)")
+    add("--precision", metavar="NAME", help="auto, fast, bf16, fp16 or fp32. (default: that of the search)")
 
 
 def main(argv: Sequence[str] | None = None, prog: str = "python -m ensemble.predict") -> int:
     parser = argparse.ArgumentParser(prog=prog, description=__doc__)
-    add = parser.add_argument
-    add("ensemble", metavar="RUN", help="A run with a fitted ensemble, an export, or the --out folder of a fit.")
-    add("source", metavar="INPUT_FILE", help="Rows with the columns that the search read. Labels are not needed.")
-    add("--out", required=True, metavar="FILE", help=f"The file to write. It may end with {', '.join(WRITERS)}.")
-    add("--answers", action="store_true", help="Write only id,answer with no header, as official scorers want.")
-    add("--text", nargs="+", metavar="COL", help="The text columns, if they have other names than in the search.")
-    add("--choices", nargs="+", metavar="COL", help="The option columns, if they have other names.")
-    add("--id", metavar="COL", help="The id column, if it has another name.")
-    add("--header", action="store_true", default=None, help="The file has a header, though the train file had none.")
-    add("--no-header", action="store_false", default=None, dest="header", help="The file's first row is data.")
-    add("--device", metavar="NAME", help="Where the models run, such as cpu or cuda:1. (default: a GPU, if any)")
-    add_text_format_flags(add)
+    add_ensemble_flags(parser.add_argument)
+    add_prediction_flags(parser.add_argument)
+    parser.add_argument("--address", help="A Ray cluster to run the models on: auto or HOST:PORT.")
     flags = vars(parser.parse_args(argv))
-    return exit_status(lambda: say(f"Wrote {len(predict(**flags)):,} predictions to {flags['out']}"))
+    return exit_status(lambda: say(f"Wrote {predict_to_file(**flags):,} predictions to {flags['out']}"))

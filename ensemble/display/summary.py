@@ -1,9 +1,10 @@
 """An ensemble's results as tables and sentences, for the terminal and the model card."""
 
+from ensemble.display.costs import cost_of, show_cost
 from ensemble.fitting.record import Ensemble, Figures, Scores
 from ensemble.kinds import calibration_of, ensemble_kind, objective_of
 from ensemble.methods.combiners import COMBINERS
-from tune_almen.formatting import TextTable, counted, show_setting, show_value
+from tune_almen.formatting import TextTable, counted, show_setting
 from tune_almen.kinds import metric_of
 from tune_almen.metrics import METRICS
 
@@ -38,7 +39,7 @@ def members_table(ensemble: Ensemble) -> TextTable:
             "kind": "-" if {other.kind for other in ensemble.members} <= {"fine-tuned", "external"} else each.kind,
             "weight": f"{ensemble.result.weights[each.name]:.3f}",
             **_score_cells(ensemble, each),
-            "GFLOP a row": show_value(each.flops_per_row and each.flops_per_row / 1e9),
+            "GFLOP a row": show_cost(each.flops_per_row),
         }
         for each in ensemble.members
     ]
@@ -63,10 +64,16 @@ def methods_table(ensemble: Ensemble) -> TextTable:
 def sizes_table(ensemble: Ensemble) -> TextTable:
     show = metric_of(ensemble.task).show
     rows = [
-        {"adding": each.added, "models": str(each.size), "cv": show(each.cv), "test": show(each.test)}
+        {
+            "adding": each.added,
+            "models": str(each.size),
+            "cv": show(each.cv),
+            "test": show(each.test),
+            "GFLOP a row": show_cost(cost_of(ensemble, (one.added for one in ensemble.sizes[: each.size]))),
+        }
         for each in ensemble.sizes
     ]
-    return TextTable("The score of stack as members are added (--max-members sets a limit)", rows)
+    return TextTable("The score of stack as members are added (--max-members and --max-cost set limits)", rows)
 
 
 def separate_table(ensemble: Ensemble) -> TextTable:
@@ -110,6 +117,9 @@ def verdict(ensemble: Ensemble) -> list[str]:
         )
     models = counted(count, "model")
     lines = [f"Chosen: {ensemble.chosen}, {COMBINERS[ensemble.chosen].summary} ({models}). {why}"]
+    if selection.max_cost is not None:
+        cost = show_cost(cost_of(ensemble, (member.name for member in ensemble.needed)))
+        lines.append(f"It costs {cost} GFLOP a row, of the {selection.max_cost:g} that --max-cost allows.")
     if result.threshold is not None and objective.positive is not None:
         lines.append(
             f"It answers {ensemble.task.labels[objective.positive]!r} where that class's calibrated probability is "

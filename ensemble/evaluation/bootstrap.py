@@ -3,7 +3,8 @@
 import numpy as np
 from scipy.sparse import csr_array
 
-from ensemble.methods.calibration import Answers, Objective
+from ensemble.answers.calibrations import Answers
+from ensemble.methods.calibration import Objective
 from tune_almen.metrics import Array
 
 CELLS_AT_ONCE = 2_000_000

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ensemble.answers.calibrations import Answers
 from ensemble.evaluation.bootstrap import resampled_scores
 from ensemble.evaluation.progress import Progress
-from ensemble.methods.calibration import Answers
 from ensemble.methods.combiners import BEST, COMBINERS, Combiner, Rule, shortlist
 from ensemble.methods.many_classes import ManyClasses
 from ensemble.methods.sample import Sample
@@ -30,11 +30,17 @@ class Settings:
     folds: int = 5
     repeats: int = 3
     seed: int = 0
+    max_cost: float | None = None
+    """In GFLOP a row."""
+    costs: tuple[float, ...] | None = None
+    """With a `max_cost`, each member's share of it."""
 
     def __post_init__(self) -> None:
         for name, least in {"max_members": 1, "folds": 2, "repeats": 1, "seed": 0}.items():
             if (value := getattr(self, name)) is not None and value < least:
                 raise InputError(f"--{name.replace('_', '-')} is {value}. Give {least} or more.")
+        if self.max_cost is not None and not 0 < self.max_cost < np.inf:
+            raise InputError(f"--max-cost is {self.max_cost:g}. Give the GFLOP that a row may take, above 0.")
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,7 +110,7 @@ def cross_validate(
 
 
 def fit_methods(sample: Sample, settings: Settings) -> list[Rule]:
-    among = shortlist(sample, settings.max_members)
+    among = shortlist(sample, settings.max_members, None if settings.costs is None else np.array(settings.costs))
     return [combiner.fit(sample, settings.seed, among) for combiner in settings.combiners]
 
 

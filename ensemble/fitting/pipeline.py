@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from ensemble.display.costs import show_cost
 from ensemble.evaluation.selection import Settings
-from ensemble.fitting.record import Ensemble, RunReference, Selection
+from ensemble.fitting.record import Ensemble, Origin, RunReference, Selection
 from ensemble.fitting.results import Fitted, Results, separate_groups
 from ensemble.kinds import ensemble_kind
 from ensemble.members.external.files import ExternalFiles
@@ -54,7 +55,7 @@ def fit(
     is a path, a DataFrame or a Dataset; a member's may also be an array in row order.
     """
     forced = None if method is None else combiner_named(method)
-    settings = Settings(_compared(forced, skip), max_members, folds, repeats, seed)
+    settings = Settings(_compared(forced, skip), max_members, folds, repeats, seed, max_cost)
     opened = [Run.open(run) for run in runs]
     sources = {str(name): each if isinstance(each, tuple | list) else [each] for name, each in (members or {}).items()}
     text_format = {"encoding": encoding, "separator": separator}
@@ -78,6 +79,7 @@ def fit(
     if not offered or (forced and forced not in offered):
         raise InputError(f"This kind of task has only the methods {', '.join(own.methods)}. Leave one of them in.")
     settings = replace(settings, combiners=offered, folds=min(folds, len(row_ids(pool.dev.ids))))
+    settings = replace(settings, costs=None if max_cost is None else _shares_of(max_cost, pool.origins))
     assert pool.dev.labels is not None
     dev = Sample(pool.dev.values, pool.dev.labels, own.objective(pool.task))
     fitted = Fitted(with_shortcuts(dev), separate_groups(pool), settings, notify)
@@ -125,6 +127,17 @@ def _compared(forced: Combiner | None, skip: Sequence[str]) -> tuple[Combiner, .
     if not compared:
         raise InputError("--skip leaves no method. Skip fewer.")
     return compared
+
+
+def _shares_of(max_cost: float, origins: list[Origin]) -> tuple[float, ...]:
+    if unknown := [origin.name for origin in origins if origin.flops_per_row is None]:
+        raise InputError(f"The cost of {unknown[0]} is not known, so --max-cost cannot be kept. Use --max-members.")
+    costs = [(origin.flops_per_row or 0) / 1e9 for origin in origins]
+    if min(costs) > max_cost:
+        raise InputError(
+            f"The cheapest member costs {show_cost(min(costs) * 1e9)} GFLOP a row. Raise --max-cost to that."
+        )
+    return tuple(cost / max_cost for cost in costs)
 
 
 def _test_rows(runs: list[Run], ids: list[str]) -> Split | None:

@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
+from ensemble.answers.calibrations import Answers
 from ensemble.evaluation.bootstrap import expected_interval, interval, resampled_scores
 from ensemble.evaluation.selection import Settings, Validated, choose, cross_validate, fit_methods
 from ensemble.fitting.record import Figures, Gain, MemberResult, MethodResult, Scores, Separate, Size
 from ensemble.kinds import ensemble_kind, objective_of
 from ensemble.members.pool import Pool
-from ensemble.methods.calibration import Answers
 from ensemble.methods.combiners import BEST, MAX, STACK, Rule
 from ensemble.methods.sample import Sample
 from ensemble.methods.stacking import Stack

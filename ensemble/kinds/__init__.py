@@ -1,5 +1,6 @@
 """Each kind of task's part in combining, predicting and exporting."""
 
+from ensemble.answers.calibrations import Calibration
 from ensemble.fitting.record import Ensemble
 from ensemble.kinds.base import EnsembleKind
 from ensemble.kinds.classification import Classification
@@ -7,7 +8,7 @@ from ensemble.kinds.multi_label import MultiLabel
 from ensemble.kinds.multiple_choice import MultipleChoice
 from ensemble.kinds.regression import Regression
 from ensemble.kinds.tagging import Tagging
-from ensemble.methods.calibration import Calibration, Objective
+from ensemble.methods.calibration import Objective
 from tune_almen.data.task import TaskInfo
 from tune_almen.store.ensembles import EnsembleFolder
 from tune_almen.store.records import DamageError

@@ -1,26 +1,31 @@
 """What a kind of task defines for ensembles."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
+from ensemble.answers.calibrations import Answers, Calibration
+from ensemble.answers.forms import AnswerForm
+from ensemble.answers.merges import Merge, count_votes, largest_probability, sum_logits, sum_probabilities
 from ensemble.members.external.files import ExternalFiles
 from ensemble.members.external.label_files import read_labels
 from ensemble.members.external.member_files import Reading, read_member_file
 from ensemble.members.pool import Rows
 from ensemble.members.screening import collapse
-from ensemble.methods.calibration import Answers, Calibration, Objective
+from ensemble.methods.calibration import Objective
 from ensemble.methods.combiners import COMBINERS
-from ensemble.methods.merges import Merge, count_votes, largest_probability, sum_logits, sum_probabilities
+from ensemble.scoring.doubts import label_doubts
 from search_spaces.errors import InputError
 from tune_almen.command import Notify
-from tune_almen.data.task import Split, TaskInfo
+from tune_almen.data.task import TaskInfo
 from tune_almen.kinds import kind_of, metric_of
-from tune_almen.metrics import METRICS, Array
+from tune_almen.metrics import METRICS, Array, class_counts
 from tune_almen.store.members import Logits
 
+LabelCounts = tuple[tuple[str, ...], Array, Array, Array]
+"""The names, and for each how often it is rightly given, given at all, and true."""
 _MERGES: dict[Merge, str] = {
     sum_logits: "weights @ each",
     sum_probabilities: "(weights @ each.softmax(-1)).log()",
@@ -29,11 +34,13 @@ _MERGES: dict[Merge, str] = {
 }
 
 
-class EnsembleKind:
+class EnsembleKind(AnswerForm):
     """The defaults suit logits that a softmax turns into the probability of each label."""
 
     job: str
     """What such an ensemble does, for its model card."""
+    counted_unit = "rows"
+    """What `label_counts` and `confusions` count."""
     methods: Sequence[str] = tuple(COMBINERS)
     read_external: Callable[..., Reading] = staticmethod(read_member_file)
     example_merges: Mapping[Merge, str] = _MERGES
@@ -93,21 +100,39 @@ class EnsembleKind:
         """For the model card: code of its own, if a row's logits are not simply those of its sequences."""
         return None
 
-    def probabilities(self, answers: Answers) -> Array:
-        return np.exp(answers.log_probabilities)
+    # Scoring new rows. `predictions` and `labels` have a line as the logits do, and what is returned has one a row.
 
-    def added_columns(self, task: TaskInfo) -> list[str]:
-        """The columns that follow `prediction`, one for each column of `probabilities`."""
-        return [f"probability_{label}" for label in task.labels]
+    def same_answers(self, one: Array, other: Array, probabilities: Array) -> Array:
+        return (one == other).reshape(len(one), -1).all(axis=1)
 
-    def predictions(self, task: TaskInfo, answers: Array, rows: Split | None) -> list[Any]:
-        """The answers as the data wrote its labels. `rows` is None in a fit without a run."""
-        return kind_of(task).label_values(task, answers)
+    def agree(self, one: Answers, other: Answers, labels: Array) -> Array:
+        """Whether two ways to run the same models give a row the same answer."""
+        return self.same_answers(one.predictions, other.predictions, self.probabilities(one))
 
-    def columns(self, task: TaskInfo, ids: list[str], answers: Answers, rows: Split | None) -> dict[str, Sequence[Any]]:
-        """A table of predictions, which is the same from `fit` and from `predict`."""
-        added = zip(self.added_columns(task), self.probabilities(answers).T.tolist(), strict=False)
-        return {"id": ids, "prediction": self.predictions(task, answers.predictions, rows), **dict(added)}
+    def contradicts(self, predictions: Array, probabilities: Array, labels: Array) -> Array:
+        return ~self.same_answers(predictions, labels, probabilities)
+
+    def doubts(self, predictions: Array, probabilities: Array, labels: Array) -> Array:
+        """Higher where a label is likelier to be wrong."""
+        return label_doubts(probabilities, labels)
+
+    def label_counts(self, task: TaskInfo, predictions: Array, labels: Array) -> LabelCounts:
+        return task.labels, *class_counts(predictions, labels, len(task.labels))
+
+    def confusions(self, task: TaskInfo, predictions: Array, labels: Array) -> Counter[tuple[str, str]]:
+        """By the true label, and the one that was given in its place."""
+        pairs = sorted(zip(labels.tolist(), predictions.tolist(), strict=True))
+        return Counter((task.labels[true], task.labels[given]) for true, given in pairs if true != given)
+
+    # Teaching a student
+
+    def soft_labels(self, answers: Answers) -> Array:
+        return self.probabilities(answers).astype(np.float32)
+
+    def as_soft_labels(self, task: TaskInfo, labels: Array) -> Array:
+        return np.eye(len(task.labels), dtype=np.float32)[labels]
+
+    # The model card
 
     def example_row(self, task: TaskInfo) -> list[dict[str, str]]:
         """For the model card: the sequences of one row, each with the parts that a template names."""

@@ -1,19 +1,26 @@
 """Ensembles that give a row any number of labels."""
 
+from collections import Counter
+
 import numpy as np
+from scipy.sparse import csr_array
 from scipy.special import expit
 
-from ensemble.kinds.base import EnsembleKind
+from ensemble.answers.calibrations import Calibration
+from ensemble.answers.forms import LabelSetForm
+from ensemble.answers.merges import sum_logits, sum_probabilities
+from ensemble.kinds.base import EnsembleKind, LabelCounts
 from ensemble.members.external.other_kinds import read_label_sets
-from ensemble.methods.calibration import Answers, Calibration, Objective
+from ensemble.methods.calibration import Objective
 from ensemble.methods.label_sets import SetObjective
-from ensemble.methods.merges import sum_logits, sum_probabilities
+from ensemble.scoring.doubts import surprise
 from tune_almen.data.task import TaskInfo
 from tune_almen.kinds import KINDS, kind_of, metric_of
+from tune_almen.kinds.multi_label import label_counts
 from tune_almen.metrics import Array
 
 
-class MultiLabel(EnsembleKind):
+class MultiLabel(LabelSetForm, EnsembleKind):
     job = "gives a row any number of its labels"
     read_external = staticmethod(read_label_sets)
     example_merges = {sum_logits: "weights @ each", sum_probabilities: "(weights @ each.sigmoid()).logit()"}  # noqa: RUF012
@@ -27,9 +34,6 @@ class MultiLabel(EnsembleKind):
     def reordered_labels(self, labels: Array, columns: list[int]) -> Array:
         return labels[:, columns]
 
-    def probabilities(self, answers: Answers) -> Array:
-        return expit(answers.log_probabilities.astype(float))
-
     def detail_count(self, task: TaskInfo) -> int:
         return len(task.labels)
 
@@ -39,6 +43,22 @@ class MultiLabel(EnsembleKind):
             *super().remarks(task, calibration, scores, where),
             f"Each label has its own threshold, from {low:.2f} to {high:.2f}. Untuned scores are with 0.5 for all.",
         ]
+
+    def doubts(self, predictions: Array, probabilities: Array, labels: Array) -> Array:
+        return surprise(np.where(labels, probabilities, 1 - probabilities)).max(axis=1)
+
+    def label_counts(self, task: TaskInfo, predictions: Array, labels: Array) -> LabelCounts:
+        return task.labels, *label_counts(predictions, labels)
+
+    def confusions(self, task: TaskInfo, predictions: Array, labels: Array) -> Counter[tuple[str, str]]:
+        """The rows that lack a label which they have, and got one which they don't."""
+        missed, wrong = (csr_array(each, dtype=int) for each in (labels & ~predictions, predictions & ~labels))
+        pairs = (missed.T @ wrong).tocoo()
+        cells = sorted(zip(pairs.row.tolist(), pairs.col.tolist(), pairs.data.tolist(), strict=True))
+        return Counter({(task.labels[true], task.labels[given]): count for true, given, count in cells})
+
+    def as_soft_labels(self, task: TaskInfo, labels: Array) -> Array:
+        return labels.astype(np.float32)
 
     def example_answer(self, task: TaskInfo, calibration: Calibration) -> str:
         thresholds = dict(zip(task.labels, np.round(expit(calibration.details), 6).tolist(), strict=True))

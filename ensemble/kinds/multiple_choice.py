@@ -1,14 +1,16 @@
 """Ensembles for multiple choice."""
 
-from typing import Any
+import numpy as np
 
+from ensemble.answers.forms import OptionForm
 from ensemble.kinds.base import EnsembleKind
-from tune_almen.data.task import Split, TaskInfo
+from ensemble.scoring.doubts import surprise
+from tune_almen.data.task import TaskInfo
 from tune_almen.metrics import Array
 from tune_almen.store.members import Logits
 
 
-class MultipleChoice(EnsembleKind):
+class MultipleChoice(OptionForm, EnsembleKind):
     job = "picks one of a row's options"
 
     def aligned(self, logits: Logits, name: str, own: TaskInfo, task: TaskInfo) -> Logits:
@@ -16,10 +18,9 @@ class MultipleChoice(EnsembleKind):
         is_alike = own.kind == task.kind and len(own.labels) == len(task.labels)
         return logits if is_alike else super().aligned(logits, name, own, task)
 
-    def predictions(self, task: TaskInfo, answers: Array, rows: Split | None) -> list[Any]:
-        if task.labels_are_option_texts and rows is not None and rows.choices is not None:
-            return [options[answer] for options, answer in zip(rows.choices, answers.tolist(), strict=True)]
-        return super().predictions(task, answers, rows)
+    def doubts(self, predictions: Array, probabilities: Array, labels: Array) -> Array:
+        """Which positions are confused says nothing."""
+        return surprise(probabilities[np.arange(len(labels)), labels])
 
     def example_row(self, task: TaskInfo) -> list[dict[str, str]]:
         context = {"context": "a text"} if task.text_columns else {}

@@ -1,12 +1,17 @@
 """Ensembles that predict a number."""
 
+from collections import Counter
 from collections.abc import Sequence
 
-from ensemble.kinds.base import EnsembleKind
+import numpy as np
+
+from ensemble.answers.calibrations import Answers, Calibration
+from ensemble.answers.forms import NumberForm
+from ensemble.answers.merges import sum_logits, sum_probabilities
+from ensemble.kinds.base import EnsembleKind, LabelCounts
 from ensemble.members.external.other_kinds import read_numbers
-from ensemble.methods.calibration import Answers, Calibration, Objective
+from ensemble.methods.calibration import Objective
 from ensemble.methods.combiners import COMBINERS
-from ensemble.methods.merges import sum_logits, sum_probabilities
 from ensemble.methods.numbers import COVERAGE, NumberObjective
 from tune_almen.data.task import TaskInfo
 from tune_almen.kinds import kind_of, metric_of
@@ -14,8 +19,11 @@ from tune_almen.kinds.regression import METRICS
 from tune_almen.metrics import Array
 from tune_almen.store.members import Logits
 
+_SAME_NUMBER = 0.01
+"""Two answers count as the same within this share of the labels' standard deviation."""
 
-class Regression(EnsembleKind):
+
+class Regression(NumberForm, EnsembleKind):
     job = "gives a row a number"
     methods: Sequence[str] = tuple(name for name in COMBINERS if name in ("mean", "stack", "best", "greedy", "de"))
     read_external = staticmethod(read_numbers)
@@ -33,12 +41,6 @@ class Regression(EnsembleKind):
         """The one output is named for its column, whatever that is called."""
         return logits if own.kind == task.kind else super().aligned(logits, name, own, task)
 
-    def probabilities(self, answers: Answers) -> Array:
-        return answers.log_probabilities[:, 1:]
-
-    def added_columns(self, task: TaskInfo) -> list[str]:
-        return ["interval_low", "interval_high"]
-
     def detail_count(self, task: TaskInfo) -> int:
         return 2
 
@@ -54,6 +56,28 @@ class Regression(EnsembleKind):
             f"Each answer has a {COVERAGE:.0%} interval, from {low:+.3g} to {high:+.3g} around it. Those held "
             f"{scores.get('coverage', 0):.1%} of the true values {where}.",
         ]
+
+    def agree(self, one: Answers, other: Answers, labels: Array) -> Array:
+        return np.abs(one.predictions - other.predictions) <= _SAME_NUMBER * (labels.std() or 1)
+
+    def contradicts(self, predictions: Array, probabilities: Array, labels: Array) -> Array:
+        return (labels < probabilities[:, 0]) | (labels > probabilities[:, 1])
+
+    def doubts(self, predictions: Array, probabilities: Array, labels: Array) -> Array:
+        """The error, in halves of the interval."""
+        return 2 * np.abs(labels - predictions) / np.maximum(probabilities[:, 1] - probabilities[:, 0], 1e-12)
+
+    def label_counts(self, task: TaskInfo, predictions: Array, labels: Array) -> LabelCounts:
+        return (), np.zeros(0), np.zeros(0), np.zeros(0)
+
+    def confusions(self, task: TaskInfo, predictions: Array, labels: Array) -> Counter[tuple[str, str]]:
+        return Counter()
+
+    def soft_labels(self, answers: Answers) -> Array:
+        return answers.predictions.copy()
+
+    def as_soft_labels(self, task: TaskInfo, labels: Array) -> Array:
+        return labels
 
     def example_answer(self, task: TaskInfo, calibration: Calibration) -> str:
         return f"prediction = logits.item() / {calibration.temperature!r} + {calibration.bias!r}"

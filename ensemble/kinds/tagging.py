@@ -1,28 +1,30 @@
 """Ensembles that find the entities in a text."""
 
-from collections.abc import Sequence
+from collections import Counter
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
-from ensemble.kinds.base import EnsembleKind
+from ensemble.answers.calibrations import Answers, Calibration
+from ensemble.answers.forms import EntityForm
+from ensemble.kinds.base import EnsembleKind, LabelCounts
 from ensemble.members.external.files import ExternalFiles
 from ensemble.members.external.other_kinds import read_tags
 from ensemble.members.pool import Rows
-from ensemble.methods.calibration import Answers, Calibration, Objective
+from ensemble.methods.calibration import Objective
 from ensemble.methods.tags import TagObjective
+from ensemble.scoring.doubts import surprise
 from search_spaces import user_path
 from tune_almen.command import Notify
 from tune_almen.data.labels.spans import entities_of, type_names
-from tune_almen.data.task import Split, TaskInfo
-from tune_almen.kinds import KINDS, kind_of, metric_of
+from tune_almen.data.task import TaskInfo
+from tune_almen.kinds import KINDS, metric_of
 from tune_almen.kinds.decoding import entity_marks
 from tune_almen.metrics import Array
 
 
-class Tagging(EnsembleKind):
-    job = "finds entities in a text"
+class Tagging(EntityForm, EnsembleKind):
+    job, counted_unit = "finds entities in a text", "entities"
     read_external = staticmethod(read_tags)
     example_merges = {}  # noqa: RUF012
 
@@ -38,21 +40,6 @@ class Tagging(EnsembleKind):
         assert rows is not None
         return replace(rows, labels=tags.values.argmax(axis=1), source="--test-labels")
 
-    def added_columns(self, task: TaskInfo) -> list[str]:
-        return ["tags"]
-
-    def columns(self, task: TaskInfo, ids: list[str], answers: Answers, rows: Split | None) -> dict[str, Sequence[Any]]:
-        """Offsets count the characters of the user's text. For tokens, that is the tokens with one space between."""
-        assert rows is not None, "tags are combined only with a run, which has the texts"
-        spans, tags, start = [], [], 0
-        for (text,), words in zip(rows.texts, kind_of(task).words(rows) or (), strict=True):
-            own = answers.predictions[start : start + len(words)] * bool(words[0, 1])
-            chances = np.exp(answers.log_probabilities[start + np.arange(len(words)), own])
-            spans.append(_spans(text, words, own, chances, type_names(task.labels)))
-            tags.append([task.labels[tag] for tag in own.tolist() if words[0, 1]])
-            start += len(words)
-        return {"id": rows.ids, "prediction": spans, **({"tags": tags} if rows.is_tokenized else {})}
-
     def other_scores(self, task: TaskInfo, answers: Answers, labels: Array) -> dict[str, float]:
         right, given, actual = map(len, entity_marks(answers.predictions, labels, len(task.labels) // 2))
         scores = {"precision": right / max(given, 1), "recall": right / max(actual, 1)}
@@ -62,20 +49,32 @@ class Tagging(EnsembleKind):
         precision, recall = (metric_of(task).show(scores.get(name)) for name in ("precision", "recall"))
         return [f"Its entities have a precision of {precision} and a recall of {recall} {where}."]
 
+    def same_answers(self, one: Array, other: Array, probabilities: Array) -> Array:
+        return np.logical_and.reduceat(one == other, self.row_starts(probabilities))
+
+    def doubts(self, predictions: Array, probabilities: Array, labels: Array) -> Array:
+        of_words = surprise(probabilities[np.arange(len(labels)), labels])
+        return np.maximum.reduceat(of_words, self.row_starts(probabilities))
+
+    def label_counts(self, task: TaskInfo, predictions: Array, labels: Array) -> LabelCounts:
+        types = type_names(task.labels)
+        marks = zip((predictions, predictions, labels), entity_marks(predictions, labels, len(types)), strict=True)
+        right, given, actual = (np.bincount(tags[starts] - 1, minlength=len(types)) for tags, starts in marks)
+        return types, right, given, actual
+
+    def confusions(self, task: TaskInfo, predictions: Array, labels: Array) -> Counter[tuple[str, str]]:
+        """An entity whose first or last word is wrong counts as missed, and as a false one too."""
+        types = type_names(task.labels)
+        true, given = (
+            {(start, stop): types[label] for start, stop, label in zip(*entities_of(tags, len(types)), strict=True)}
+            for tags in (labels, predictions)
+        )
+        pairs = ((true.get(span, "(none)"), given.get(span, "(none)")) for span in sorted({*true, *given}))
+        return Counter(pair for pair in pairs if pair[0] != pair[1])
+
     def example_of_one_member(self, folder: str) -> str:
         return (
             "from transformers import pipeline\n\n"
             f'tagger = pipeline("token-classification", model={folder!r}, aggregation_strategy="first")\n'
             'entities = tagger("a text")'
         )
-
-
-def _spans(text: str, words: Array, tags: Array, chances: Array, types: tuple[str, ...]) -> list[dict[str, Any]]:
-    found = []
-    for first, stop, label in zip(*entities_of(tags, len(types)), strict=True):
-        start, end = int(words[first, 0]), int(words[stop - 1, 1])
-        chance = round(float(chances[first:stop].min()), 4)
-        found.append(
-            {"start": start, "end": end, "label": types[label], "text": text[start:end], "probability": chance}
-        )
-    return found

@@ -1,27 +1,16 @@
 """What a kind of member defines. `fit`, `predict` and `export` know members through this alone."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
 from ensemble.fitting.record import Ensemble, Origin
 from ensemble.members.external.files import ExternalFiles
 from ensemble.members.pool import MemberOutputs, Rows
+from ensemble.prediction.models import LoadedModel
 from tune_almen.command import Notify
-from tune_almen.data.task import Split, TaskInfo
-from tune_almen.metrics import Array
+from tune_almen.data.task import TaskInfo
 from tune_almen.store.ensembles import EnsembleFolder
 from tune_almen.store.run import Run
-
-
-class LoadedModel(Protocol):
-    device: str
-
-    def logits(self, rows: Split, progress: Callable[[int], None] | None) -> Array:
-        """Rows by labels. `progress` is called with the number of rows newly done."""
-
-    def close(self) -> None:
-        """Give back the memory of the device."""
 
 
 class PlainCheckpoint(NamedTuple):
@@ -42,6 +31,12 @@ class StoredModel(Protocol):
 
     def export(self, folder: EnsembleFolder) -> None:
         """Copy all that `load` needs into `folder.member_folder`."""
+
+    def export_onnx(self, folder: EnsembleFolder, int8: bool) -> None:
+        """The same for an ONNX export, with `write_onnx_member`. Raise InputError if that cannot be done."""
+
+    def size(self) -> int:
+        """The bytes of its files."""
 
     def card_cells(self) -> dict[str, str]:
         """Its row in the model card's table of members."""

@@ -1,9 +1,11 @@
 """Members that a search fine-tuned: stock transformers checkpoints, with their logits beside them."""
 
 from pathlib import Path
+from typing import Any
 
-from ensemble.members.base import LoadedModel, PlainCheckpoint
+from ensemble.members.base import PlainCheckpoint
 from ensemble.members.stored import MemberFolder
+from ensemble.prediction.models import LoadedModel
 from tune_almen.command import Notify
 from tune_almen.store.ensembles import EnsembleFolder
 
@@ -14,7 +16,12 @@ class Checkpoints(MemberFolder):
     def _load(self, device: str | None, notify: Notify) -> LoadedModel:
         from ensemble.prediction.torch_backend import FineTunedModel
 
-        return FineTunedModel(self._member, device, notify)
+        return FineTunedModel(self._member, self._running(device), notify)
+
+    def _convert(self, out: Path, int8: bool) -> dict[str, Any]:
+        from ensemble.shipping.graphs import convert_checkpoints
+
+        return convert_checkpoints(self._member, out, int8)
 
 
 class Checkpoint(Checkpoints):

@@ -1,19 +1,48 @@
 """Quick members: linear models on n-grams, and on a frozen encoder's vectors."""
 
-from ensemble.members.base import LoadedModel
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from safetensors import SafetensorError
+from safetensors.numpy import load_file
+
 from ensemble.members.stored import MemberFolder
+from ensemble.prediction.models import LoadedModel, NgramModel
+from ensemble.prediction.onnx_backend import NGRAMS
+from search_spaces.errors import InputError
 from tune_almen.command import Notify
 
 
-class Ngrams(MemberFolder):
-    def _load(self, device: str | None, notify: Notify) -> LoadedModel:
-        from ensemble.prediction.torch_backend import NgramModel
+def _arrays(path: Path, *names: str) -> dict[str, np.ndarray]:
+    try:
+        stored = load_file(path)
+        return {name: stored[name] for name in names}
+    except (OSError, SafetensorError, KeyError) as error:
+        raise InputError(f"The model in {path.parent} is damaged ({error}). Restore it from a copy.") from None
 
-        return NgramModel(self._member)
+
+class Ngrams(MemberFolder):
+    def _all_arrays(self) -> dict[str, Any]:
+        member = self._member
+        return _arrays(member.vocabulary_file, "hashes", "idf") | _arrays(member.linear_file, "weight", "bias")
+
+    def _load(self, device: str | None, notify: Notify) -> LoadedModel:
+        return NgramModel(self.task, self._all_arrays())
+
+    def _convert(self, out: Path, int8: bool) -> dict[str, Any]:
+        np.savez(out / NGRAMS, **self._all_arrays())
+        return {}
 
 
 class Probe(MemberFolder):
     def _load(self, device: str | None, notify: Notify) -> LoadedModel:
         from ensemble.prediction.torch_backend import ProbeModel
 
-        return ProbeModel(self._member, device, notify)
+        linear = _arrays(self._member.linear_file, "weight", "bias")
+        return ProbeModel(self._member, linear, self._running(device), notify)
+
+    def _convert(self, out: Path, int8: bool) -> dict[str, Any]:
+        from ensemble.shipping.graphs import convert_probe
+
+        return convert_probe(self._member, _arrays(self._member.linear_file, "weight", "bias"), out, int8)

@@ -4,16 +4,20 @@ import hashlib
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from ensemble.fitting.record import Ensemble, Origin
-from ensemble.members.base import LoadedModel, MemberKind, PlainCheckpoint, StoredModel
+from ensemble.kinds import ensemble_kind
+from ensemble.members.base import MemberKind, PlainCheckpoint, StoredModel
+from ensemble.members.onnx_members import write_onnx_member
 from ensemble.members.pool import MemberOutputs
+from ensemble.prediction.models import LoadedModel, Running
 from search_spaces import InputError
 from tune_almen.command import Notify
 from tune_almen.data.task import TaskInfo
-from tune_almen.kinds import kind_of
+from tune_almen.store.checksums import bytes_in
 from tune_almen.store.ensembles import SPLITS, EnsembleFolder
 from tune_almen.store.members import Logits, Member
 from tune_almen.store.model_files import check_model
@@ -50,11 +54,7 @@ class MemberFolder(ABC):
         """The member's record and the ensemble's both say how it reads a row, so a change to either shows."""
         info, fitted = self._member.info, self._origin.setting
         own = (info.kind, info.task.kind, *map(info.setting.get, _READING))
-        is_alike = (
-            sorted(info.task.labels) == sorted(task.labels)
-            or not kind_of(task).has_probabilities
-            or kind_of(task).has_options
-        )
+        is_alike = ensemble_kind(task).can_combine(info.task, task)
         if own != (self._origin.kind, task.kind, *map(fitted.get, _READING)) or not is_alike:
             cause = "it reads a row otherwise than ensemble.json says"
             raise DamageError(self._member.folder / "member.json", cause, f"Restore both from a copy. {self._advice}")
@@ -76,6 +76,22 @@ class MemberFolder(ABC):
 
     def export(self, folder: EnsembleFolder) -> None:
         self._check_unchanged(folder.copy_member(self._origin.name, self._member))
+
+    def _running(self, device: str | None) -> Running:
+        return Running(device, self._origin.precision_setting, self._origin.forward_setting)
+
+    def export_onnx(self, folder: EnsembleFolder, int8: bool) -> None:
+        write_onnx_member(
+            folder.onnx_folder(self._origin.name), self._member.info, lambda out: self._convert(out, int8)
+        )
+        self._check_unchanged(Member.open(self._member.folder))
+
+    @abstractmethod
+    def _convert(self, out: Path, int8: bool) -> dict[str, Any]:
+        """As `write_onnx_member` asks."""
+
+    def size(self) -> int:
+        return bytes_in(self._member.model_folder)
 
     def card_cells(self) -> dict[str, str]:
         info, setting = self._member.info, self._member.info.setting

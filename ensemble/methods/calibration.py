@@ -1,4 +1,4 @@
-"""From combined logits to answers: calibrated probabilities, and a threshold where the metric needs one."""
+"""What an ensemble is fitted for, and fitting its temperature, with a threshold where the metric needs one."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -6,57 +6,14 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
-from scipy.special import expit
 
+from ensemble.answers.calibrations import Answers, Calibration
 from ensemble.methods.log_loss import NO_BOUND, LogLoss, centred, with_bias
-from ensemble.methods.merges import Merge, merged
 from tune_almen.data.splitting import Strata
-from tune_almen.metrics import METRICS, Array, Metric, class_counts, log_softmax
+from tune_almen.metrics import METRICS, Array, Metric, class_counts
 
 LEAST_SCALE = 1e-3
 """Above zero, so that calibration never reorders a row's options."""
-
-
-@dataclass(frozen=True, eq=False)
-class Answers:
-    predictions: Array
-    log_probabilities: Array
-    """What the metrics score: the calibrated logits."""
-
-
-@dataclass(frozen=True)
-class Calibration:
-    """The default one changes nothing: it gives the softmax, and answers the largest logit."""
-
-    temperature: float = 1.0
-    shifted_class: int | None = None
-    bias: float = 0.0
-    """Added to the shifted class's logit, after the temperature."""
-    cutoff: float = 0.0
-    """The shifted class is the answer where its logit leads by more than this, before calibration."""
-    details: tuple[float, ...] = ()
-    """Further figures of a subclass."""
-    moves_answers: ClassVar[bool] = False
-    """Whether it may change the answers for any metric."""
-
-    @property
-    def threshold(self) -> float | None:
-        """The cutoff as a calibrated probability."""
-        return None if self.shifted_class is None else float(expit(self.cutoff / self.temperature + self.bias))
-
-    def shifted(self, logits: Array, amount: float) -> Array:
-        if self.shifted_class is None:
-            return logits
-        return logits + amount * (np.arange(logits.shape[-1]) == self.shifted_class)
-
-    @staticmethod
-    def merged(merge: Merge, logits: Array, weights: Array) -> Array:
-        """The logits that it takes, from those of the members."""
-        return merged(merge, logits, weights)
-
-    def answers(self, logits: Array) -> Answers:
-        calibrated = self.shifted(logits / self.temperature, self.bias)
-        return Answers(self.shifted(logits, -self.cutoff).argmax(axis=-1), log_softmax(calibrated))
 
 
 class Resampler(NamedTuple):

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ensemble.methods.calibration import Answers, Calibration
+from ensemble.answers.calibrations import Answers, Calibration
+from ensemble.answers.merges import Merge, count_votes, largest_probability, sum_logits, sum_probabilities
 from ensemble.methods.evolution import evolved_weights
 from ensemble.methods.greedy import greedy_weights
-from ensemble.methods.merges import Merge, count_votes, largest_probability, sum_logits, sum_probabilities
 from ensemble.methods.sample import Sample
 from ensemble.methods.stacking import Stack, stacked_weights
 from search_spaces.errors import InputError
@@ -91,9 +91,13 @@ def combiner_named(name: str) -> Combiner:
     return COMBINERS[key]
 
 
-def shortlist(sample: Sample, max_members: int | None) -> list[int] | None:
-    """At most so many members that work well together, or None if all may take part."""
-    if max_members is None or max_members >= sample.members:
+def shortlist(sample: Sample, max_members: int | None, costs: Array | None = None) -> list[int] | None:
+    """At most so many members that work well together, or None if all may take part.
+
+    `costs` are each member's share of a limit, which those that are picked stay within.
+    """
+    most = min(max_members or sample.members, sample.members)
+    if most == sample.members and (costs is None or costs.sum() <= 1):
         return None
-    *_, (_, weights) = Stack(sample).path(max_members)
-    return sorted({sample.best_member, *np.flatnonzero(weights).tolist()})
+    path = list(Stack(sample).path(most, costs))
+    return sorted({path[0][0], *np.flatnonzero(path[-1][1]).tolist()})

@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
+from ensemble.answers.merges import sum_probabilities
 from ensemble.methods.contenders import contender_scores
 from ensemble.methods.many_classes import ManyClasses
-from ensemble.methods.merges import sum_probabilities
 from ensemble.methods.sample import Sample
 from tune_almen.metrics import Array
 

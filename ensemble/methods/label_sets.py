@@ -8,9 +8,9 @@ import numpy as np
 from scipy.ndimage import gaussian_filter1d
 from scipy.sparse import csr_array
 
-from ensemble.methods.calibration import LEAST_SCALE, Answers, Calibration, Objective, Resampler
+from ensemble.answers.calibrations import Answers, Calibration, Thresholds
+from ensemble.methods.calibration import LEAST_SCALE, Objective, Resampler
 from ensemble.methods.log_loss import NO_BOUND, LogLoss
-from ensemble.methods.merges import CELLS_IN_CACHE, Merge, merged, sum_logits
 from tune_almen.kinds.multi_label import F1_OF_COUNTS, label_counts, macro_f1, row_losses
 from tune_almen.metrics import Array
 
@@ -20,30 +20,6 @@ _EDGES = np.arange(-7, 4.01, 0.125)
 """The thresholds that are tried, as calibrated log-odds."""
 _SMOOTHING = 3
 _MOST_CELLS = 100_000
-
-
-class Thresholds(Calibration):
-    """Its `details` are the calibrated log-odds above which each label is given. Without them, that is 0."""
-
-    moves_answers = True
-
-    def answers(self, logits: Array) -> Answers:
-        log_odds = (logits / self.temperature + self.bias).astype(np.float32)
-        return Answers(log_odds > np.array(self.details or 0.0), log_odds)
-
-    @staticmethod
-    def merged(merge: Merge, logits: Array, weights: Array) -> Array:
-        """Each label is merged as a choice between two classes."""
-        if merge is sum_logits:
-            return merged(merge, logits, weights)
-        used = weights > 0
-        cells = logits[used].reshape(used.sum(), -1)
-        parts = []
-        for block in np.array_split(cells, 1 + cells.size // CELLS_IN_CACHE, axis=1):
-            # The two classes lie apart in memory, since NumPy is slow to reduce along a short last axis.
-            pairs = merge(np.stack([np.zeros_like(block), block], axis=1).swapaxes(1, 2), weights[used])
-            parts.append(pairs[:, 1] - pairs[:, 0])
-        return np.concatenate(parts).reshape(logits.shape[1:])
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,25 +6,12 @@ from typing import Self
 
 import numpy as np
 
-from ensemble.methods.calibration import LEAST_SCALE, Answers, Calibration, Objective, Resampler
+from ensemble.answers.calibrations import Answers, Calibration, Line
+from ensemble.methods.calibration import LEAST_SCALE, Objective, Resampler
 from ensemble.methods.log_loss import LogLoss
-from ensemble.methods.merges import Merge
 from tune_almen.metrics import Array
 
 COVERAGE = 0.9
-
-
-class Line(Calibration):
-    """Its `details` are what to add to an answer for the two ends of its interval."""
-
-    def answers(self, logits: Array) -> Answers:
-        values = logits[:, 0] / self.temperature + self.bias
-        return Answers(values, values[:, None] + np.array([0.0, *(self.details or (0.0, 0.0))]))
-
-    @staticmethod
-    def merged(merge: Merge, logits: Array, weights: Array) -> Array:
-        """Numbers have no probabilities, so every method takes their weighted mean."""
-        return (weights[:, None, None] * logits).sum(axis=0)
 
 
 @dataclass(frozen=True, eq=False)

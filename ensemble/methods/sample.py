@@ -1,13 +1,15 @@
-"""The labelled rows that a combiner is fitted to, and the ways in which members' logits are merged."""
+"""The labelled rows that a combiner is fitted to."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from ensemble.methods.calibration import Calibration, Objective
+from ensemble.answers.calibrations import Calibration
+from ensemble.answers.merges import Merge
+from ensemble.methods.calibration import Objective
 from ensemble.methods.log_loss import LogLoss
-from ensemble.methods.merges import Merge
 from tune_almen.metrics import Array, log_softmax
 
 
@@ -68,5 +70,8 @@ class Sample:
 
     @cached_property
     def best_member(self) -> int:
-        fitnesses = [(self.objective.metric.sign * score, -losses.mean()) for score, losses in self.judged_members]
-        return fitnesses.index(max(fitnesses))
+        return self.best_among(range(self.members))
+
+    def best_among(self, members: Iterable[int]) -> int:
+        sign, judged = self.objective.metric.sign, self.judged_members
+        return max(members, key=lambda member: (sign * judged[member][0], -judged[member][1].mean()))

@@ -38,10 +38,10 @@ class Stack:
         solution[used] = self._loss.minimise(self._features[used], start[used], lower, penalty)
         return solution
 
-    def _for_raw_logits(self, solution: Array) -> Array:
+    def _for_raw_logits(self, solution: Array, best: int) -> Array:
         trust = solution[: self._sample.members]
         if trust.max() <= 0:
-            return np.eye(len(trust))[self._sample.best_member]
+            return np.eye(len(trust))[best]
         influence = trust * self._spreads
         weights = np.where(influence >= NEGLIGIBLE * influence.max(), trust, 0.0) * self._scales
         return weights / weights.sum()
@@ -49,26 +49,33 @@ class Stack:
     def weights(self) -> Array:
         members = self._sample.members
         start = np.array([1 / members] * members + [0.0] * len(self._bias))
-        return self._for_raw_logits(self._solve(list(range(members)), start))
+        return self._for_raw_logits(self._solve(list(range(members)), start), self._sample.best_member)
 
-    def path(self, length: int) -> Iterator[tuple[int, Array]]:
-        """Forward selection from the best member. Yields each member as it joins, and the weights from then on."""
-        members = [self._sample.best_member]
+    def path(self, length: int, costs: Array | None = None) -> Iterator[tuple[int, Array]]:
+        """Forward selection from the best member. Yields each member as it joins, and the weights from then on.
+
+        With `costs`, it takes only members whose costs add up to 1 at most, and ends when none is left.
+        """
+        costs = np.zeros(self._sample.members) if costs is None else costs
+        members = [self._sample.best_among(np.flatnonzero(costs <= 1).tolist())]
         solution = np.eye(len(self._features))[members[0]]
         for size in range(1, length + 1):
             if size > 1:
-                members.append(self._best_addition(members, solution))
+                too_dear = np.flatnonzero(costs > 1 - costs[members].sum()).tolist()
+                if len({*members, *too_dear}) == self._sample.members:
+                    return
+                members.append(self._best_addition(members, solution, too_dear))
             solution = self._solve(members, solution)
-            yield members[-1], self._for_raw_logits(solution)
+            yield members[-1], self._for_raw_logits(solution, members[0])
 
-    def _best_addition(self, members: list[int], solution: Array) -> int:
+    def _best_addition(self, members: list[int], solution: Array, barred: list[int]) -> int:
         """Rao's score test ranks all candidates from one pass over the rows, where trying each would take many."""
         gradient, hessian = self._loss.slopes(self._features, self._loss.at(self._features, solution)[1])
         used = members + self._bias
         explained = np.linalg.lstsq(hessian[np.ix_(used, used)], hessian[used])[0]
         variance = np.diag(hessian) - (hessian[used] * explained).sum(axis=0)
         gain = (gradient[used] @ explained - gradient) / np.sqrt(np.maximum(variance, 0) + 1e-6)
-        gain[used] = -np.inf
+        gain[used + barred] = -np.inf
         return int(gain.argmax())
 
 

@@ -5,28 +5,17 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ensemble.methods.calibration import Answers, Calibration, Objective, Resampler, fit_calibration
+from ensemble.answers.calibrations import Answers, Calibration, Decoding
+from ensemble.methods.calibration import Objective, Resampler, fit_calibration
 from ensemble.methods.evolution import counted_scores
 from ensemble.methods.sample import Sample
-from tune_almen.kinds.decoding import best_valid_tags, entity_f1, entity_marks
-from tune_almen.metrics import Array, log_softmax
+from tune_almen.kinds.decoding import entity_f1, entity_marks
+from tune_almen.kinds.multi_label import micro_f1
+from tune_almen.metrics import Array
 
 _CUTOFFS = (0.0, 0.5, 1.0, 1.5, 2.0, 2.5)
 _MOST_WORDS = 10_000
 """A temperature is fitted to about so many."""
-
-
-class Decoding(Calibration):
-    """Its `cutoff` is taken off the calibrated logit of `O`, and so trades precision for recall."""
-
-    moves_answers = True
-
-    def answers(self, logits: Array) -> Answers:
-        calibrated = log_softmax(np.asfortranarray(logits) / self.temperature)
-        return Answers(self.tags(calibrated), calibrated)
-
-    def tags(self, calibrated: Array) -> Array:
-        return best_valid_tags(calibrated - self.cutoff * (np.arange(calibrated.shape[1]) == 0))
 
 
 @dataclass(frozen=True)
@@ -52,7 +41,7 @@ class TagObjective(Objective):
 
     def from_counts(self, right: Array, given: Array, actual: Array) -> Array:
         """The F1 of the words inside entities."""
-        return 2 * right[..., 1:].sum(axis=-1) / np.maximum((given + actual)[..., 1:].sum(axis=-1), 1)
+        return micro_f1(right[..., 1:], given[..., 1:], actual[..., 1:])
 
     def weighing_scores(self, logits: Array, labels: Array) -> Callable[[Array], Array]:
         """Decoding for each of thousands of weightings would take too long, so these go by single words."""

@@ -7,6 +7,7 @@ from matplotlib.ticker import MaxNLocator
 from ensemble.display.summary import members_table, methods_table, separate_table, sizes_table
 from ensemble.fitting.record import Ensemble
 from reports.blocks import COLOURS, Block, Picture, Table, new_figure
+from reports.sections.costs import cost_blocks
 from reports.short_names import short_names
 from tune_almen.formatting import TextTable
 from tune_almen.kinds import metric_of
@@ -24,6 +25,7 @@ def ensemble_blocks(ensemble: Ensemble) -> Iterator[Block]:
         yield _weights(ensemble)
         yield _sizes(ensemble)
         yield Table("sizes", sizes_table(ensemble))
+        yield from cost_blocks(ensemble)
 
 
 def _weights(ensemble: Ensemble) -> Picture:

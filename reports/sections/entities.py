@@ -5,13 +5,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from ensemble.display.class_scores import score_rows
+from ensemble.kinds import ensemble_kind
 from reports.blocks import Block, Table
 from reports.report_data import AnswersShown
-from reports.sections.classes import score_rows
 from reports.sections.mistakes import MISTAKES
 from tune_almen.data.labels.spans import Entity, entities_of, type_names, word_spans
 from tune_almen.formatting import TextTable
-from tune_almen.kinds.decoding import entity_marks
 from tune_almen.metrics import Array
 
 _WORDS_AROUND = 12
@@ -20,8 +20,7 @@ _FAULTS = ("missed", "not an entity", "wrong type", "wrong bounds")
 
 def entity_blocks(data: AnswersShown) -> Iterator[Block]:
     labels, answers, types = data.labels, data.predictions, type_names(data.ensemble.task.labels)
-    marks = zip((answers, answers, labels), entity_marks(answers, labels, len(types)), strict=True)
-    right, given, actual = (np.bincount(tags[starts] - 1, minlength=len(types)) for tags, starts in marks)
+    _, right, given, actual = ensemble_kind(data.ensemble.task).label_counts(data.ensemble.task, answers, labels)
     rows = score_rows("type", types, right, given, actual, {}, "entities")
     note = "An entity is right only if its first word, its last word and its type all are."
     yield Table("types", TextTable(f"Every type on {data.split}, from the lowest F1", rows), note)

@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 
 import numpy as np
-from scipy.sparse import csr_array
 from scipy.special import expit
 
+from ensemble.display.class_scores import score_rows
+from ensemble.kinds import ensemble_kind
 from reports.blocks import Block, Table
 from reports.report_data import AnswersShown
-from reports.sections.classes import score_rows
 from reports.sections.mistakes import MISTAKES
 from tune_almen.formatting import TextTable, counted
 from tune_almen.kinds.multi_label import average_precisions, label_counts
@@ -33,11 +33,8 @@ def label_set_blocks(data: AnswersShown) -> Iterator[Block]:
     yield Table("labels", TextTable(f"Every label on {data.split}, from the lowest F1", rows))
 
     missed, wrong = labels & ~answers, answers & ~labels
-    pairs = (csr_array(missed, dtype=int).T @ csr_array(wrong, dtype=int)).tocoo()
-    rows = [
-        {"missed": names[pairs.row[at]], "given instead": names[pairs.col[at]], "rows": str(pairs.data[at])}
-        for at in np.lexsort((pairs.col, pairs.row, -pairs.data))[:_PAIRS]
-    ]
+    pairs = ensemble_kind(data.ensemble.task).confusions(data.ensemble.task, answers, labels).most_common(_PAIRS)
+    rows = [{"missed": true, "given instead": given, "rows": str(count)} for (true, given), count in pairs]
     if rows:
         note = (
             "A pair counts the rows that lack the first label, which they have, and got the second, which they don't."

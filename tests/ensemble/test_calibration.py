@@ -3,7 +3,8 @@ import pytest
 from scipy.optimize import minimize
 from scipy.special import expit
 
-from ensemble.methods.calibration import Calibration, Objective, fit_calibration
+from ensemble.answers.calibrations import Calibration
+from ensemble.methods.calibration import Objective, fit_calibration
 from ensemble.methods.log_loss import LogLoss, centred
 from tests.ensemble.pools import simulate
 from tune_almen.metrics import METRICS

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
+from ensemble.answers.merges import sum_logits
 from ensemble.methods.combiners import COMBINERS
 from ensemble.methods.evolution import population_errors
-from ensemble.methods.merges import sum_logits
 from tests.ensemble.pools import sample_of, simulate
 
 

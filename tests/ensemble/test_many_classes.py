@@ -1,13 +1,13 @@
 import numpy as np
 import pytest
 
+from ensemble.answers.merges import merged, sum_logits, sum_probabilities
 from ensemble.evaluation.selection import Settings, validate_methods
 from ensemble.methods.calibration import Objective
 from ensemble.methods.combiners import COMBINERS
 from ensemble.methods.contenders import find_contenders
 from ensemble.methods.evolution import population_errors
 from ensemble.methods.many_classes import ManyClasses, with_shortcuts
-from ensemble.methods.merges import merged, sum_logits, sum_probabilities
 from ensemble.methods.sample import Sample
 from ensemble.methods.stand_ins import StandIns
 from tests.ensemble.pools import sample_of, simulate

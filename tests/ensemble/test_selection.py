@@ -3,9 +3,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from ensemble.answers.calibrations import Calibration
 from ensemble.evaluation.bootstrap import expected_interval, interval, resampled_scores
 from ensemble.evaluation.selection import Settings, choose, cross_validate, stratified_folds, validate_methods
-from ensemble.methods.calibration import Calibration, Objective
+from ensemble.methods.calibration import Objective
 from ensemble.methods.combiners import BEST, COMBINERS
 from tests.ensemble.pools import sample_of, simulate
 from tune_almen.metrics import METRICS

@@ -8,8 +8,9 @@ import torch
 import ensemble.kinds
 import reports.kinds
 import tune_almen.kinds
+from ensemble.answers.calibrations import Answers, Calibration
 from ensemble.kinds.classification import Classification
-from ensemble.methods.calibration import Answers, Calibration, Objective
+from ensemble.methods.calibration import Objective
 from ensemble.methods.log_loss import LogLoss
 from reports.blocks import Table
 from tune_almen.data.labels.scheme import LabelScheme

@@ -15,6 +15,7 @@ from ensemble.members.base import MemberKind
 from ensemble.members.kinds import MEMBER_KINDS
 from ensemble.members.pool import MemberOutputs
 from ensemble.predict import predict
+from search_spaces import InputError
 from tune_almen.store.ensembles import EnsembleFolder
 from tune_almen.store.members import Logits
 
@@ -40,6 +41,12 @@ class KeywordModel:
     def export(self, folder):
         folder.member_folder(self.name).mkdir(parents=True)
         shutil.copy(self.path, folder.member_folder(self.name))
+
+    def export_onnx(self, folder, int8):
+        raise InputError("Keywords have no graph.")
+
+    def size(self):
+        return self.path.stat().st_size
 
     def card_cells(self):
         return {"keywords": self.path.read_text()}

@@ -1,44 +1,119 @@
 """Reading rows to predict."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
-from search_spaces import InputError
+import numpy as np
+
+from search_spaces import InputError, user_path
 from tune_almen.data.rows import Columns, id_column, match_columns
 from tune_almen.data.tables import Table, listed, read_table
+from tune_almen.data.tables.blocks import BLOCK_ROWS, Blocks, read_blocks
 from tune_almen.data.tables.nested import with_paths
+from tune_almen.data.tables.table import tidy
 from tune_almen.data.tables.typed import from_columns
 from tune_almen.data.task import Split, TaskInfo
 from tune_almen.formatting import counted
 from tune_almen.kinds import kind_of
 
 
-def read_inputs(
-    source: Any,
-    info: TaskInfo,
-    *,
-    text: str | Sequence[str] | None = None,
-    choices: str | Sequence[str] | None = None,
-    id: str | None = None,
-    header: bool | None = None,
-    encoding: str | None = None,
-    separator: str | None = None,
-) -> tuple[Table, Split]:
-    """Every row of a source, in order and without labels. Columns and `header` are the task's, unless given here."""
-    if isinstance(source, list | tuple):
-        table = _from_list(source, info)
-    else:
-        table = read_table(
-            source,
-            header=info.header if header is None else header,
-            encoding=encoding,
-            separator=separator,
-            by_line=info.by_line and header is None,
-            by_word=kind_of(info).head(info).per_word,
+@dataclass(frozen=True)
+class Reading:
+    """How a source is read. What is left out is as in the task."""
+
+    text: str | Sequence[str] | None = None
+    choices: str | Sequence[str] | None = None
+    id: str | None = None
+    header: bool | None = None
+    encoding: str | None = None
+    separator: str | None = None
+
+    def table_options(self, info: TaskInfo) -> dict[str, Any]:
+        return {
+            "header": info.header if self.header is None else self.header,
+            "encoding": self.encoding,
+            "separator": self.separator,
+            "by_line": info.by_line and self.header is None,
+            "by_word": kind_of(info).head(info).per_word,
+        }
+
+    def table(self, source: Any, info: TaskInfo) -> Table:
+        is_list = isinstance(source, list | tuple)
+        return self.with_paths(
+            _from_list(source, info) if is_list else read_table(source, **self.table_options(info)), info
         )
+
+    def with_paths(self, table: Table, info: TaskInfo) -> Table:
+        named = (*_listed(self.text), *_listed(self.choices), self.id)
+        return with_paths(table, [*named, *info.text_columns, *info.choice_columns, info.id_column])
+
+
+def read_inputs(source: Any, info: TaskInfo, **reading: Any) -> tuple[Table, Split]:
+    """Every row of a source, in order and without labels. The keywords are those of `Reading`."""
+    table = Reading(**reading).table(source, info)
+    return table, input_rows(table, input_columns(table, info, Reading(**reading)), info)
+
+
+class Inputs:
+    """The same in blocks, for a source of any size. It is read through at the start, so that a fault shows then."""
+
+    def __init__(self, source: Any, info: TaskInfo, reading: Reading) -> None:
+        self._info, self._whole = info, None
+        is_file = isinstance(source, str | os.PathLike) and os.path.isfile(path := user_path(source))  # noqa: PTH113
+        if blocks := read_blocks(path, **reading.table_options(info)) if is_file else None:
+            self._tables: Blocks = lambda: (reading.with_paths(table, info) for table in blocks())
+            # In JSON Lines, a key may first turn up in any row.
+            self._names = list(dict.fromkeys(name for table in self._tables() for name in table.columns))
+            first = self._with_all_columns(next(self._tables()))
+            self._columns = input_columns(first, info, reading)
+        else:
+            first = reading.table(source, info)
+            self._whole = first, input_rows(first, input_columns(first, info, reading), info)
+        self.rows, self.notes = 0, list(first.notes)
+        self.longest_cells: dict[str, int] = {}
+        """By column."""
+        self.holds_its_ids = "id" in first.columns
+        """Whether the column `id` says nothing that the rows' ids don't."""
+        first_empty, empty = "", 0
+        for table, rows in self:
+            self.rows += len(rows)
+            for name, cells in zip(table.columns, table.cells, strict=True):
+                self.longest_cells[name] = max(self.longest_cells.get(name, 0), *map(len, cells))
+            self.holds_its_ids = self.holds_its_ids and [cell.strip() for cell in table.column("id")] == rows.ids
+            if found := [row for row, texts in enumerate(rows.texts) if not all(map(tidy, texts))]:
+                first_empty, empty = first_empty or table.where(found[0]), empty + len(found)
+        if empty:
+            self.notes.append(
+                f"Warning: {first_empty} has an empty or missing text ({counted(empty, 'row')} in all). "
+                "Such rows get an answer too, but it means little."
+            )
+
+    def __iter__(self) -> Iterator[tuple[Table, Split]]:
+        if self._whole is not None:
+            table, rows = self._whole
+            if len(rows) <= BLOCK_ROWS:
+                yield self._whole
+                return
+            for start in range(0, len(rows), BLOCK_ROWS):
+                some = np.arange(start, min(start + BLOCK_ROWS, len(rows)))
+                yield table.take(some.tolist()), rows.take(some)
+            return
+        done = 0
+        for table in map(self._with_all_columns, self._tables()):
+            yield table, input_rows(replace(table, positions=range(done, done + len(table))), self._columns, self._info)
+            done += len(table)
+
+    def _with_all_columns(self, table: Table) -> Table:
+        found = (table.find(name) for name in self._names)
+        cells = [[""] * len(table) if name is None else table.column(name) for name in found]
+        return table if table.columns == self._names else replace(table, columns=self._names, cells=cells)
+
+
+def input_columns(table: Table, info: TaskInfo, reading: Reading) -> Columns:
+    text, choices, id = reading.text, reading.choices, reading.id
     stored = Columns.of(info)
-    table = with_paths(table, [*_listed(text), *_listed(choices), id, *stored.text, *stored.choices, stored.id])
     if text is None and kind_of(info).head(info).per_word and not table.find(stored.text[0]):
         text = next(filter(None, map(table.find, ("tokens", "text"))), None)  # It can tag either.
     own_text, own_choices = _named(table, text, "--text"), _named(table, choices, "--choices")
@@ -61,6 +136,10 @@ def read_inputs(
     elif (inferred := found.id or id_column(table)) not in columns.used:
         columns = replace(columns, id=inferred)
 
+    return columns
+
+
+def input_rows(table: Table, columns: Columns, info: TaskInfo) -> Split:
     split = kind_of(info).read_rows(table, columns)
     for row, options in enumerate(split.choices or ()):
         if len(options) > len(info.labels):
@@ -68,7 +147,7 @@ def read_inputs(
                 f"{table.where(row)} has {len(options)} options, but the task has at most {len(info.labels)}. "
                 "Remove some, or search on data with as many."
             )
-    return table, split
+    return split
 
 
 def _from_list(rows: Sequence[Any], info: TaskInfo) -> Table:

@@ -14,6 +14,7 @@ from tune_almen.data.labels.annotation_tools import plain_table
 from tune_almen.data.labels.column import labelled_tables
 from tune_almen.data.labels.scheme import Labelled
 from tune_almen.data.labels.sets import indicator_columns, labels_in, with_indicators_listed
+from tune_almen.data.labels.unlabelled import suspect_labels
 from tune_almen.data.rows import Columns, check_ids, match_columns
 from tune_almen.data.sources import read_sources
 from tune_almen.data.splitting import assign_folds, default_dev_share, hold_out, subset
@@ -154,7 +155,11 @@ def _interpret(
     matched = {name: match_columns(table, columns, train.columns, advice) for name, table in tables.items()}
     kind = kind_for(train, columns, data.kind, notify) if known is None else kind_of(known)
     splits, labelled = {}, {}
-    for name, table in (tables if known else labelled_tables(tables, matched, kind, data, notify)).items():
+    tables = tables if known else labelled_tables(tables, matched, kind, data, notify)
+    if kind.has_classes and not known:
+        for warning in suspect_labels(tables["train"], str(matched["train"].label), data.keep_labels):
+            notify(warning)
+    for name, table in tables.items():
         own = matched[name] if matched[name].label in table.columns else replace(matched[name], label=None)
         splits[name] = kind.read_rows(table, own)
         check_ids(table, splits[name].ids)

@@ -3,12 +3,11 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from search_spaces import InputError
-from search_spaces.schema import Data
 from tune_almen.data.labels.scheme import Labelled, LabelScheme
 from tune_almen.data.labels.unlabelled import with_single_labels
 from tune_almen.data.rows import Columns, read_rows
@@ -18,6 +17,9 @@ from tune_almen.data.text.truncation import TokenizedRows, longest_first
 from tune_almen.metrics import METRICS, Array, Metric, at_chance, log_loss, metric_named
 from tune_almen.training.encoded import Encoded
 from tune_almen.training.recipe import Head
+
+if TYPE_CHECKING:
+    from search_spaces.schema import Data
 
 SMALL_DEV = 100
 """A dev split of fewer rows gets a warning."""
@@ -56,7 +58,7 @@ class TaskKind(ABC):
     def read_rows(self, table: Table, columns: Columns) -> Split:
         return read_rows(table, columns)
 
-    def with_plain_labels(self, table: Table, columns: Columns, data: Data, train: Labelled) -> Table:
+    def with_plain_labels(self, table: Table, columns: Columns, data: "Data", train: Labelled) -> Table:
         """The table with its labels in the form that the scheme reads, and with an empty cell for a skipped row."""
         return with_single_labels(table, str(columns.label))
 
@@ -69,6 +71,10 @@ class TaskKind(ABC):
     def fixed_scheme_of(self, names: tuple[str, ...]) -> LabelScheme:
         """The same for a task whose `TaskInfo.labels` are known."""
         return LabelScheme(names, "class")
+
+    def scheme_of(self, info: TaskInfo) -> LabelScheme:
+        """For further rows of a task that has been read."""
+        return self.fixed_scheme_of(info.labels)
 
     def with_metric(self, info: TaskInfo, labels: Array, metric: str | None, positive: str | None) -> TaskInfo:
         """The task with the metric and the positive class that were asked for, or that suit these labels."""
@@ -112,6 +118,10 @@ class TaskKind(ABC):
 
     def row_ids(self, line_ids: list[str]) -> list[str]:
         return line_ids
+
+    def by_row(self, lines: Array, line_ids: list[str]) -> Array:
+        """From a value for each line of logits, to one for each row, as `Split.labels` has them."""
+        return lines
 
     def stored_labels(self, info: TaskInfo, values: Array) -> Array:
         """The labels in a Parquet column. Raises ValueError if they are damaged."""

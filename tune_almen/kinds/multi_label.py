@@ -3,12 +3,11 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from search_spaces import InputError
-from search_spaces.schema import Data
 from tune_almen.data import limits
 from tune_almen.data.labels.scheme import Labelled, LabelScheme, rarest_label
 from tune_almen.data.labels.sets import are_joined, joining_character, labels_in, listed_labels, vectors
@@ -21,6 +20,9 @@ from tune_almen.kinds.base import TaskKind
 from tune_almen.metrics import METRICS as CLASS_METRICS
 from tune_almen.metrics import Array, Metric
 from tune_almen.training.recipe import Head
+
+if TYPE_CHECKING:
+    from search_spaces.schema import Data
 
 
 def micro_f1(right: Array, given: Array, actual: Array) -> Array:
@@ -86,6 +88,9 @@ class _Sets(LabelScheme):
             sets[row, by_cell[cell]] = True
         return sets
 
+    def unknown(self, labelled: Labelled) -> Counter[str]:
+        return self._not_among((each for cell in labelled.cells for each in labels_in(cell, None)), self.names)
+
     def is_withheld(self, labelled: Labelled) -> bool:
         keys = {label_key(each) for cell in set(labelled.cells) for each in labels_in(cell, None)}
         return keys <= {"-1", "?"} - set(map(label_key, self.names))
@@ -115,7 +120,7 @@ class MultiLabel(TaskKind):
             return "If a row may have several labels, or none on purpose, add --kind multi-label."
         return None
 
-    def with_plain_labels(self, table: Table, columns: Columns, data: Data, train: Labelled) -> Table:
+    def with_plain_labels(self, table: Table, columns: Columns, data: "Data", train: Labelled) -> Table:
         """Each cell becomes a list. An empty one is a row with no label, unless its source marks it as skipped."""
         column, separator = str(columns.label), data.label_separator or joining_character(train.cells)
         dropped, cells = set(map(label_key, data.drop_labels)), table.column(column)

@@ -1,13 +1,14 @@
 """Multiple choice: one scorer rates each of a row's options, and the label says which is right."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from string import ascii_uppercase
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from search_spaces import InputError
-from search_spaces.schema import Data
 from tune_almen.data.labels.scheme import Labelled, LabelScheme, check_filled, label_indexes
 from tune_almen.data.rows import Columns
 from tune_almen.data.tables import Table, label_key, listed, quoted
@@ -16,6 +17,9 @@ from tune_almen.data.text.truncation import TokenizedRows, shared_tokens_first
 from tune_almen.kinds.base import TaskKind
 from tune_almen.metrics import Array, metric_named
 from tune_almen.training.recipe import Head
+
+if TYPE_CHECKING:
+    from search_spaces.schema import Data
 
 
 class MultipleChoice(TaskKind):
@@ -29,7 +33,7 @@ class MultipleChoice(TaskKind):
     ) -> LabelScheme:
         return _scheme([cells for split, cells in labelled.items() if split != "test"], width, columns.choices, base)
 
-    def with_plain_labels(self, table: Table, columns: Columns, data: Data, train: Labelled) -> Table:
+    def with_plain_labels(self, table: Table, columns: Columns, data: "Data", train: Labelled) -> Table:
         """An option may well read "[1]", so only a tool's own lists are taken apart."""
         return (
             super().with_plain_labels(table, columns, data, train) if columns.label in table.marks_unlabelled else table
@@ -37,6 +41,11 @@ class MultipleChoice(TaskKind):
 
     def fixed_scheme_of(self, names: tuple[str, ...]) -> LabelScheme:
         return _ByPosition(names, " or ".join(names))
+
+    def scheme_of(self, info: TaskInfo) -> LabelScheme:
+        return (
+            _ByText(info.labels, "the option's text", True) if info.labels_are_option_texts else super().scheme_of(info)
+        )
 
     def with_metric(self, info: TaskInfo, labels: Array, metric: str | None, positive: str | None) -> TaskInfo:
         if positive is not None:
@@ -71,6 +80,10 @@ class _ByPosition(LabelScheme):
     def indexes(self, labelled: Labelled) -> Array:
         indexes = label_indexes(labelled.cells, self.names, lambda cell: label_key(label_key(cell).strip("().:")))
         return np.where(indexes < [len(row) for row in labelled.options], indexes, -1)
+
+    def unknown(self, labelled: Labelled) -> Counter[str]:
+        """A label that names no option is a fault, and no new class."""
+        return Counter()
 
     def fault(self, labelled: Labelled, row: int) -> str:
         label, count = quoted(labelled.cells[row]), len(labelled.options[row])

@@ -84,6 +84,9 @@ class _Numbers(LabelScheme):
             )
         return values
 
+    def unknown(self, labelled: Labelled) -> Counter[str]:
+        return Counter()
+
     def is_withheld(self, labelled: Labelled) -> bool:
         keys = {label_key(cell) for cell in set(labelled.cells)}
         return keys <= {"", "?"} or (keys == {"-1"} and len(labelled.cells) > 1)

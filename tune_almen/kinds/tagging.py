@@ -3,12 +3,11 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from search_spaces import InputError
-from search_spaces.schema import Data
 from tune_almen.data import limits
 from tune_almen.data.labels.scheme import Labelled, LabelScheme, rarest_label
 from tune_almen.data.labels.spans import tag_names, type_names, word_spans
@@ -31,6 +30,9 @@ from tune_almen.kinds.decoding import best_valid_tags, entity_f1
 from tune_almen.metrics import Array, Metric
 from tune_almen.training.encoded import Encoded, flat_labels, lines_a_row
 from tune_almen.training.recipe import Head
+
+if TYPE_CHECKING:
+    from search_spaces.schema import Data
 
 ENTITY_F1 = Metric(
     "entity-f1",
@@ -58,7 +60,7 @@ class Tagging(TaskKind):
     def read_rows(self, table: Table, columns: Columns) -> Split:
         return read_texts(table, columns)
 
-    def with_plain_labels(self, table: Table, columns: Columns, data: Data, train: Labelled) -> Table:
+    def with_plain_labels(self, table: Table, columns: Columns, data: "Data", train: Labelled) -> Table:
         """Beside a tag for each token, a text is tokens with spaces between them."""
         texts, column = table.column(columns.text[0]), str(columns.label)
         if dropped := {label_key(re.sub("^[BI]-", "", each)) for each in data.drop_labels} - {""}:
@@ -129,6 +131,10 @@ class Tagging(TaskKind):
 
     def row_ids(self, line_ids: list[str]) -> list[str]:
         return [each.removesuffix("#0") for each in line_ids if each.endswith("#0")]
+
+    def by_row(self, lines: Array, line_ids: list[str]) -> Array:
+        starts = [line for line, each in enumerate(line_ids) if each.endswith("#0")]
+        return np.fromiter(np.split(lines, starts[1:]), object)
 
     def words(self, split: Split) -> Iterator[Array]:
         return (word_spans(text, split.is_tokenized) for (text,) in split.texts)

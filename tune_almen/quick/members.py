@@ -6,15 +6,17 @@ from itertools import chain
 from typing import Any
 
 import numpy as np
+from safetensors.numpy import save_file
 
-from tune_almen.data.task import Task
+from tune_almen.data.task import Split, Task
 from tune_almen.kinds import kind_of, metric_of
 from tune_almen.quick.encoder import PENALTIES, FrozenEncoder, at_depth
 from tune_almen.quick.fitting import LinearFitter, learning_order, within_memory
-from tune_almen.quick.ngrams import MOST_WEIGHTS, Vocabulary
+from tune_almen.quick.ngrams import MOST_WEIGHTS, Vocabulary, ngram_sequences
 from tune_almen.store.members import NGRAMS, PROBE, Logits, Member, MemberInfo
 from tune_almen.store.run import Run
 from tune_almen.store.writer import copy_checkpoint, new_member
+from tune_almen.training.checkpoints import os_errors
 from tune_almen.training.encoded import flat_labels, lines_of
 from tune_almen.training.linear import Features
 
@@ -55,13 +57,22 @@ class QuickMembers:
         texts = list(chain(*chain(*kind_of(info).ngram_sequences(train))))
         weights_each = kind_of(info).head(info).outputs * (3 if len(kind_of(info).placeholders(info)) > 1 else 1)
         vocabulary = Vocabulary.of(texts, MOST_WEIGHTS // weights_each)
-        features = vocabulary.features(train, info)
+
+        def features_of(split: Split) -> Features:
+            sequences, counts = ngram_sequences(split, info)
+            return Features(vocabulary.vectors(sequences), counts, kind_of(info).head(info).per_word)
+
+        def save(member: Member) -> None:
+            with os_errors(member.vocabulary_file):
+                save_file(vars(vocabulary), member.vocabulary_file)
+
+        features = features_of(train)
         return self._fit(
             LinearFitter(self.task, NGRAM_PENALTIES),
             features,
             rows,
-            lambda split: vocabulary.features(self.task.splits[split], info),
-            lambda member: vocabulary.save(member.vocabulary_file),
+            lambda split: features_of(self.task.splits[split]),
+            save,
             name=NGRAMS,
             kind=NGRAMS,
             backbone="",

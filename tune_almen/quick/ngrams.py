@@ -1,24 +1,23 @@
 """TF-IDF vectors of words, pairs of words, and runs of letters. Letters serve languages that have no spaces.
 
 An n-gram is known by a 40-bit hash, so that NumPy can count millions in a second. Stored models depend on the hash.
+Prediction needs nothing but NumPy, since an ONNX export does it too.
 """
 
 import re
 import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain
-from pathlib import Path
-from typing import Self
+from itertools import chain, pairwise
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
-from safetensors.numpy import load_file, save_file
-from scipy.sparse import csr_array, hstack, vstack
 
 from tune_almen.data.task import Split, TaskInfo
 from tune_almen.kinds import kind_of
-from tune_almen.training.checkpoints import os_errors
-from tune_almen.training.linear import Features
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 LONGEST_TEXT = 2000
 """Only so many characters of a text are read."""
@@ -28,6 +27,17 @@ MOST_WEIGHTS = 5_000_000
 _WORD = re.compile(r"[^\W\u3040-\u9fff]+|\S")  # Each sign, and each Chinese or Japanese character, counts as a word.
 _HASH_BITS = np.uint64(40)
 _TEXTS_AT_ONCE = 2000
+
+
+class Entries(NamedTuple):
+    """The cells of some vectors that are not zero."""
+
+    rows: np.ndarray
+    columns: np.ndarray
+    values: np.ndarray
+
+    def where(self, kept: np.ndarray, shift: int) -> "Entries":
+        return Entries(self.rows[kept], self.columns[kept] + shift, self.values[kept])
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,27 +53,38 @@ class Vocabulary:
         kept = np.sort(np.argsort(-counts, kind="stable")[: max(1, min(size, (counts > 1).sum()))])
         return cls(hashes[kept], (1 + np.log((1 + len(texts)) / (1 + counts[kept]))).astype(np.float32))
 
-    def save(self, path: Path) -> None:
-        with os_errors(path):
-            save_file(vars(self), path)
+    def vectors(self, sequences: Sequence[tuple[str, ...]]) -> "csr_array":
+        from scipy.sparse import csr_array, vstack
 
-    @classmethod
-    def load(cls, path: Path) -> Self:
-        return cls(**load_file(path))
+        width = len(self.hashes) * (3 if len(sequences[0]) > 1 else 1)
+        chunks = (csr_array((own[2], own[:2]), shape=(size, width)) for own, size in self._entries(sequences))
+        return vstack(list(chunks), format="csr")
 
-    def features(self, split: Split, info: TaskInfo) -> Features:
-        rows, per_word = list(kind_of(info).ngram_sequences(split)), kind_of(info).head(info).per_word
-        return Features(self.vectors(list(chain(*rows))), np.array([len(row) for row in rows]), per_word)
+    def times(self, sequences: Sequence[tuple[str, ...]], weight: np.ndarray) -> np.ndarray:
+        """The product of their vectors and `weight`."""
+        products = []
+        for (rows, columns, values), size in self._entries(sequences):
+            order = np.argsort(rows, kind="stable")
+            bounds, columns, values = np.searchsorted(rows[order], np.arange(size + 1)), columns[order], values[order]
+            products += [values[start:stop] @ weight[columns[start:stop]] for start, stop in pairwise(bounds.tolist())]
+        return np.array(products)
 
-    def vectors(self, sequences: Sequence[tuple[str, ...]]) -> csr_array:
+    def _entries(self, sequences: Sequence[tuple[str, ...]]) -> Iterator[tuple[Entries, int]]:
+        """For each chunk, with the number of its sequences."""
+        for (first, size), *second in zip(*map(self._tf_idf, zip(*sequences, strict=True)), strict=True):
+            yield self._paired(first, second[0][0]) if second else first, size
+
+    def _paired(self, first: Entries, second: Entries) -> Entries:
         """A pair becomes what only its first text has, what only its second has, and what they share."""
-        first, *second = (vstack(list(self._tf_idf(texts)), format="csr") for texts in zip(*sequences, strict=True))
-        if not second:
-            return first
-        shared = first.minimum(second[0])
-        return hstack([first - first * (shared > 0), second[0] - second[0] * (shared > 0), shared], format="csr")
+        width = len(self.hashes)
+        one, other = (each.rows * width + each.columns for each in (first, second))
+        in_second, in_first = np.isin(one, other, assume_unique=True), np.isin(other, one, assume_unique=True)
+        shared = first.where(in_second, 2 * width)
+        shared = shared._replace(values=np.minimum(shared.values, second.values[in_first]))  # Both are in one order.
+        parts = (first.where(~in_second, 0), second.where(~in_first, width), shared)
+        return Entries(*map(np.concatenate, zip(*parts, strict=True)))
 
-    def _tf_idf(self, texts: Sequence[str]) -> Iterator[csr_array]:
+    def _tf_idf(self, texts: Sequence[str]) -> Iterator[tuple[Entries, int]]:
         for rows, hashes, counts, size in _counted(texts):
             columns = np.searchsorted(self.hashes, hashes).clip(max=len(self.hashes) - 1)
             known = self.hashes[columns] == hashes
@@ -71,7 +92,13 @@ class Vocabulary:
             values = (1 + np.log(counts[known])) * self.idf[columns]
             part = 2 * rows + (hashes[known] & 1).astype(int)  # Words and letters each get a length of 1.
             values /= np.sqrt(np.bincount(part, values**2))[part]
-            yield csr_array((values.astype(np.float32), (rows, columns)), shape=(size, len(self.hashes)))
+            yield Entries(rows, columns, values.astype(np.float32)), size
+
+
+def ngram_sequences(split: Split, info: TaskInfo) -> tuple[list[tuple[str, ...]], np.ndarray]:
+    """All that the model reads, and how many of them each row has."""
+    rows = list(kind_of(info).ngram_sequences(split))
+    return list(chain(*rows)), np.array([len(row) for row in rows])
 
 
 def _counted(texts: Sequence[str]) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray, int]]:

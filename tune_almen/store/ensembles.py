@@ -25,7 +25,7 @@ from tune_almen.store.members import FINE_TUNED, PARENTS, Member, from_arrow, st
 from tune_almen.store.paths import MEMBER_FOLDERS, check_no_links, inside
 from tune_almen.store.records import DamageError, can_name_answers, read_json, read_record, reading, validated
 from tune_almen.store.run import Run
-from tune_almen.store.spreadsheets import csv_text
+from tune_almen.store.spreadsheets import answers_text, csv_text
 
 FORMAT_VERSION = 1
 SPLITS = ("dev", "test")
@@ -185,6 +185,9 @@ class EnsembleFolder:
     def member_folder(self, name: str, kind: str = FINE_TUNED) -> Path:
         return inside(self.path / PARENTS.get(kind, "other-members"), name)
 
+    def onnx_folder(self, name: str) -> Path:
+        return inside(self.path / "onnx-members", name)
+
     def exported_member(self, name: str, kind: str) -> Member | None:
         folder = self.member_folder(name, kind)
         return Member.open(folder, self.mend) if folder.is_dir() else None
@@ -204,11 +207,6 @@ def member_beside(logits_file: Path) -> Member | None:
     folder = logits_file.parent
     is_stored = logits_file.name in [f"{split}.parquet" for split in SPLITS] and (folder / "member.json").is_file()
     return Member.open(folder) if is_stored else None
-
-
-def answers_text(predictions: dict[str, Sequence[Any]]) -> str:
-    """The official scorer's format: `id,answer`, with no header. It compares them as text, so nothing is escaped."""
-    return csv_text({name: predictions[name] for name in ("id", "prediction")}, header=False, escape=False)
 
 
 def _first_two_columns(path: Path) -> list[list[str]]:

@@ -1,12 +1,12 @@
 """Whether a member's model is as it was written. This loads no model."""
 
 import json
-import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
 from safetensors import SafetensorError, safe_open
 
+from tune_almen.store.checksums import checksum_of, checksums_of, files_in
 from tune_almen.store.files import write_json
 from tune_almen.store.records import DamageError, read_json, reading
 
@@ -14,22 +14,8 @@ CHECKSUMS = "checksums.json"
 """Beside `model/`: the CRC-32 of each file in it."""
 
 
-def _files(model: Path) -> dict[str, Path]:
-    return {path.relative_to(model).as_posix(): path for path in sorted(model.rglob("*")) if path.is_file()}
-
-
-def _checksum(path: Path) -> int:
-    if path.suffix in (".json", ".txt", ".codes", ".jinja", ".md"):  # git may change their line ends.
-        return zlib.crc32(path.read_bytes().replace(b"\r\n", b"\n"))
-    checksum = 0
-    with path.open("rb") as file:
-        while block := file.read(1 << 22):
-            checksum = zlib.crc32(block, checksum)
-    return checksum
-
-
 def write_checksums(model: Path) -> None:
-    write_json(model.with_name(CHECKSUMS), {name: _checksum(path) for name, path in _files(model).items()})
+    write_json(model.with_name(CHECKSUMS), checksums_of(model))
 
 
 def _stored_checksums(model: Path) -> dict[str, int]:
@@ -44,15 +30,15 @@ def _stored_checksums(model: Path) -> dict[str, int]:
 def added_files(model: Path) -> list[Path]:
     """Those that someone else has put there, so far as that can be known."""
     stored = _stored_checksums(model)
-    return [path for name, path in _files(model).items() if stored and name not in stored]
+    return [path for name, path in files_in(model).items() if stored and name not in stored]
 
 
 def check_model(model: Path, mend: str) -> None:
-    files, stored = _files(model), _stored_checksums(model)
+    files, stored = files_in(model), _stored_checksums(model)
     for name, checksum in stored.items():
         if name not in files:
             raise DamageError(model / name, None, mend)
-        if _checksum(files[name]) != checksum:
+        if checksum_of(files[name]) != checksum:
             on_purpose = f"If you changed it on purpose, delete {model.with_name(CHECKSUMS)}."
             raise DamageError(files[name], "it is not as the search wrote it", f"{mend} {on_purpose}")
     for path in _needed(model):

@@ -30,3 +30,8 @@ def csv_text(
     for row in [list(columns), *rows] if header else rows:
         writer.writerow(escape_formula(cell) if escape and isinstance(cell, str) else one_cell(cell) for cell in row)
     return "".join(line.removesuffix("\r\n") + "\n" for line in lines)
+
+
+def answers_text(predictions: dict[str, Sequence[Any]]) -> str:
+    """The official scorer's format: `id,answer`, with no header. It compares them as text, so nothing is escaped."""
+    return csv_text({name: predictions[name] for name in ("id", "prediction")}, header=False, escape=False)

@@ -3,14 +3,11 @@
 Lengths stay on the host, so no shape ever depends on an answer from the device.
 """
 
-from collections.abc import Callable
-
 import numpy as np
 import torch
 
 from tune_almen.training.devices import upload
 from tune_almen.training.encoded import Encoded, offsets
-from tune_almen.training.words import with_row_starts
 
 
 class DeviceTokens:
@@ -53,35 +50,9 @@ def _resident(array: np.ndarray, device: torch.device) -> torch.Tensor:
     return torch.from_numpy(array if array.flags.writeable else array.copy()).to(device)
 
 
-def by_row(outputs: torch.Tensor, options: np.ndarray, per_word: bool = False) -> torch.Tensor:
-    """The outputs of each row's sequences, end to end. `options` counts them, and an absent one gets -inf.
-
-    With `per_word` it counts the words, and each keeps a line of its own.
-    """
-    if per_word:
-        return with_row_starts(outputs, options)
+def by_row(outputs: torch.Tensor, options: np.ndarray) -> torch.Tensor:
+    """`as_logits` of sequences, for a loss to take the gradient of."""
     width = int(options.max(initial=1))
     cells = upload(np.repeat(np.arange(len(options)) * width, options) + offsets(options), outputs.device)
     table = outputs.new_full((len(options) * width, outputs.shape[1]), -torch.inf)
     return table.index_copy_(0, cells, outputs).view(len(options), width * outputs.shape[1])
-
-
-def length_groups(lengths: np.ndarray, cost: Callable[[np.ndarray], np.ndarray], overhead: float) -> list[slice]:
-    """Cut ascending `lengths` into the cheapest groups.
-
-    A group costs `overhead`, plus `cost` of its longest length for each of its sequences.
-    """
-    widths, counts = np.unique(lengths, return_counts=True)
-    edges = np.concatenate([[0], np.cumsum(counts)])
-    cheapest = np.zeros(len(edges))
-    previous = np.zeros(len(edges), dtype=np.int64)
-    for end, each in enumerate(cost(widths), start=1):
-        totals = cheapest[:end] + (edges[end] - edges[:end]) * each + overhead
-        previous[end] = totals.argmin()
-        cheapest[end] = totals[previous[end]]
-    groups = []
-    end = len(widths)
-    while end:
-        groups.append(slice(int(edges[previous[end]]), int(edges[end])))
-        end = previous[end]
-    return groups[::-1]

@@ -1,5 +1,6 @@
 """Tokenized rows as flat arrays, without padding."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -64,13 +65,12 @@ class Encoded:
         return np.diff(self.row_starts if self.words is None else self.words.starts[self.row_starts])
 
     def sequences_of(self, rows: np.ndarray) -> np.ndarray:
-        options = self.row_starts[rows + 1] - self.row_starts[rows]
-        return np.repeat(self.row_starts[rows], options) + offsets(options)
+        return runs(self.row_starts[rows], self.row_starts[rows + 1] - self.row_starts[rows])
 
     def take(self, rows: np.ndarray) -> "Encoded":
         sequences = self.sequences_of(rows)
         lengths = self.lengths[sequences]
-        places = np.repeat(self.sequence_starts[sequences], lengths) + offsets(lengths)
+        places = runs(self.sequence_starts[sequences], lengths)
         return Encoded(
             self.token_ids[places],
             None if self.type_ids is None else self.type_ids[places],
@@ -123,3 +123,39 @@ def lines_of(labels: np.ndarray, rows: np.ndarray) -> np.ndarray:
 def full_width(logits: np.ndarray, labels: int) -> np.ndarray:
     """No row of a split need have as many options as the task allows."""
     return np.pad(logits, ((0, 0), (0, labels - logits.shape[1])), constant_values=-np.inf)
+
+
+def as_logits(outputs: np.ndarray, counts: np.ndarray, per_word: bool) -> np.ndarray:
+    """From a line for each sequence to one for each row, in which an absent option has -inf. `counts` are each row's.
+
+    With `per_word` they count the words, and each keeps its line, as `words.py` describes.
+    """
+    if per_word:
+        logits = outputs.copy()
+        logits[np.cumsum(counts) - counts, (outputs.shape[1] + 1) // 2 :] = -np.inf
+        return logits
+    width = int(counts.max(initial=1))
+    table = np.full((len(counts) * width, outputs.shape[1]), -np.inf, outputs.dtype)
+    table[runs(np.arange(len(counts)) * width, counts)] = outputs
+    return table.reshape(len(counts), width * outputs.shape[1])
+
+
+def length_groups(lengths: np.ndarray, cost: Callable[[np.ndarray], np.ndarray], overhead: float) -> list[slice]:
+    """Cut ascending `lengths` into the cheapest groups.
+
+    A group costs `overhead`, plus `cost` of its longest length for each of its sequences.
+    """
+    widths, counts = np.unique(lengths, return_counts=True)
+    edges = np.concatenate([[0], np.cumsum(counts)])
+    cheapest = np.zeros(len(edges))
+    previous = np.zeros(len(edges), dtype=np.int64)
+    for end, each in enumerate(cost(widths), start=1):
+        totals = cheapest[:end] + (edges[end] - edges[:end]) * each + overhead
+        previous[end] = totals.argmin()
+        cheapest[end] = totals[previous[end]]
+    groups = []
+    end = len(widths)
+    while end:
+        groups.append(slice(int(edges[previous[end]]), int(edges[end])))
+        end = previous[end]
+    return groups[::-1]

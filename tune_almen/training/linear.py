@@ -15,7 +15,7 @@ from torch.nn import functional
 
 from tune_almen.training.batches import by_row
 from tune_almen.training.checkpoints import os_errors
-from tune_almen.training.encoded import Encoded, flat_labels, offsets
+from tune_almen.training.encoded import Encoded, as_logits, flat_labels, runs
 from tune_almen.training.losses import LOSSES
 from tune_almen.training.targets import Scale
 
@@ -42,8 +42,7 @@ class Features:
         return cls(values, data.outputs_a_row, data.words is not None)
 
     def take(self, rows: np.ndarray) -> "Features":
-        starts = np.cumsum(self.options) - self.options
-        sequences = np.repeat(starts[rows], self.options[rows]) + offsets(self.options[rows])
+        sequences = runs((np.cumsum(self.options) - self.options)[rows], self.options[rows])
         return Features(self.values[sequences], self.options[rows], self.per_word)
 
     def joined(self, other: "Features") -> "Features":
@@ -69,8 +68,7 @@ class Linear:
 
     def logits(self, features: Features) -> np.ndarray:
         """As `Scorer.logits` gives them."""
-        outputs = torch.from_numpy(features.values @ self.weight + self.bias)
-        return by_row(outputs, features.options, features.per_word).numpy()
+        return as_logits(features.values @ self.weight + self.bias, features.options, features.per_word)
 
 
 class LinearProblem:

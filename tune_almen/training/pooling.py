@@ -16,11 +16,15 @@ from tune_almen.training.scoring import Scorer
 from tune_almen.training.stock import StockForward
 
 
+def pooled_depths(model: PreTrainedModel) -> tuple[int, int]:
+    """The last layer suits sentence encoders. In others it has specialised on the task of pretraining."""
+    layers = shape_of(model.config)[1]
+    return max(1, 2 * layers // 3), layers
+
+
 def pooling_scorer(model: PreTrainedModel, device: str, precision: str) -> Scorer:
     """Its `outputs` are the vectors."""
-    place, (width, layers) = torch.device(device), shape_of(model.config)
-    # The last layer suits sentence encoders. In others it has specialised on the task of pretraining.
-    depths = (max(1, 2 * layers // 3), layers)
+    place, width, depths = torch.device(device), shape_of(model.config)[0], pooled_depths(model)
     with must_fit("A probe's encoder", place):
         forward = choose_forward(model.to(place), "packed", place, [])
 

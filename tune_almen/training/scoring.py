@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from tune_almen.training.batches import DeviceTokens, by_row
+from tune_almen.training.batches import DeviceTokens
 from tune_almen.training.devices import autocast, compute_dtype, is_out_of_memory, must_fit, too_large
-from tune_almen.training.encoded import Encoded
+from tune_almen.training.encoded import Encoded, as_logits
 from tune_almen.training.forward import Forward, choose_forward
 from tune_almen.training.models import load_saved
 
@@ -70,9 +70,7 @@ class Scorer:
 
         `progress` is called with the number of rows newly done.
         """
-        return by_row(
-            torch.from_numpy(self.outputs(data, progress)), data.outputs_a_row, data.words is not None
-        ).numpy()
+        return as_logits(self.outputs(data, progress), data.outputs_a_row, data.words is not None)
 
     @torch.no_grad()
     def outputs(self, data: Encoded, progress: Callable[[int], None] | None = None) -> np.ndarray:

@@ -8,20 +8,11 @@ marks where rows begin, and makes any valid sequence of tags over all the words 
 from collections.abc import Iterator
 
 import numpy as np
-import torch
 
 from tune_almen.training.encoded import Encoded
 
 TOKENS_AT_ONCE = 8192
 """A row can be a whole document, so a training step is computed in parts of at most this many tokens."""
-
-
-def with_row_starts(outputs: torch.Tensor, words: np.ndarray) -> torch.Tensor:
-    """`words` counts each row's."""
-    tags = outputs.shape[1]
-    is_barred = torch.zeros(outputs.shape, dtype=torch.bool)
-    is_barred[np.cumsum(words) - words, (tags + 1) // 2 :] = True
-    return outputs.masked_fill(is_barred.to(outputs.device), -torch.inf)
 
 
 def parts_of_a_step(data: Encoded, rows: np.ndarray, most: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:

@@ -10,13 +10,14 @@ from tune_almen.training.batches import DeviceTokens
 from tune_almen.training.forward import choose_forward
 from tune_almen.training.models import load_backbone
 from tune_almen.training.packed import encoder
-from tune_almen.training.packed.families import FAMILIES
+from tune_almen.training.packed.families import CPU_FAMILIES, FAMILIES
 from tune_almen.training.packed.graphs import filled_batch
 from tune_almen.training.packed.kernels import BulkDropout
 
 CPU = torch.device("cpu")
 VARIANTS = [
-    *((family, {}) for family in FAMILIES),
+    *((family, {}) for family in FAMILIES | CPU_FAMILIES),
+    ("modernbert", {"classifier_pooling": "mean", "attention_bias": True, "num_hidden_layers": 3}),
     ("bert", {"num_hidden_layers": 1}),
     ("electra", {"embedding_size": 32}),
     ("albert", {"num_hidden_layers": 4, "num_hidden_groups": 2, "inner_group_num": 2}),
@@ -39,12 +40,12 @@ def test_logits_and_gradients_are_the_stock_models(backbone, family, changes):
     @example([1, 2, 3, 17, 18, 60, LIMIT], True)
     def check(lengths, pairs):
         # The ids include the padding token, which a text can spell out.
-        data = random_rows(lengths, pairs=pairs and stock.config.type_vocab_size > 1, ids=(0, 30))
+        data = random_rows(lengths, pairs=pairs and getattr(stock.config, "type_vocab_size", 0) > 1, ids=(0, 30))
         expected = torch.stack([alone(stock, data, sequence) for sequence in range(len(lengths))])
         expected_gradients = gradients(stock, expected)
         tokens, sequences = DeviceTokens(data, CPU), np.arange(len(lengths))
-        filled, _ = filled_batch(packed, tokens, sequences)
-        for outputs in (packed(tokens, sequences), packed.outputs(filled)[: len(lengths)]):
+        filled = [filled_batch(packed, tokens, sequences)[0]] if family in FAMILIES else []  # As for a GPU's graphs.
+        for outputs in (packed(tokens, sequences), *(packed.outputs(each)[: len(lengths)] for each in filled)):
             torch.testing.assert_close(outputs, expected, atol=1e-5, rtol=1e-4)
             torch.testing.assert_close(gradients(model, outputs), expected_gradients, atol=2e-5, rtol=1e-3)
 
@@ -63,12 +64,13 @@ def test_filled_batches_come_in_few_shapes_that_fix_their_tensors(backbone, long
     assert len(sizes) <= most_shapes
 
 
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("family", FAMILIES | CPU_FAMILIES)
 def test_dropout_is_applied_wherever_the_stock_model_applies_it(backbone, family, monkeypatch):
     # The stock attention calls this function directly, and not its module.
     rates = []
     monkeypatch.setattr(torch.nn.functional, "dropout", lambda input, p, *args, **kwargs: rates.append(p) or input)
     changes = {"hidden_dropout_prob": 0.1, "attention_probs_dropout_prob": 0.2}
+    changes |= {"dropout": 0.1, "attention_dropout": 0.2, "seq_classif_dropout": 0.3, "mlp_dropout": 0.1}
     model = load_backbone(backbone(family, **changes), 2, 0).train()
     model.set_attn_implementation("eager")
     data = random_rows([5])
@@ -76,13 +78,13 @@ def test_dropout_is_applied_wherever_the_stock_model_applies_it(backbone, family
     expected, rates[:] = sorted(rates), []
     encoder.PackedForward(model)(DeviceTokens(data, CPU), np.arange(1))
     assert sorted(rates) == expected
-    assert expected.count(0.2) == 2
+    assert expected.count(0.2) == (4 if family == "modernbert" else 2)  # It drops the attention's output too.
 
 
 @pytest.mark.parametrize(
     ("family", "changes", "reason"),
     [
-        ("modernbert", {}, "no packed one for modernbert"),
+        ("roformer", {}, "no packed one for roformer"),
         ("deberta-v2", {"conv_kernel_size": 3}, "convolution"),
         ("deberta-v2", {"relative_attention": False}, "relative attention"),
         ("deberta", {"talking_head": True}, "talking heads"),

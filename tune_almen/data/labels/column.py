@@ -7,7 +7,7 @@ from string import ascii_uppercase
 from search_spaces.schema import Data
 from tune_almen.command import Notify
 from tune_almen.data.labels.scheme import Labelled
-from tune_almen.data.labels.unlabelled import NoLabel, suspect_labels
+from tune_almen.data.labels.unlabelled import NoLabel
 from tune_almen.data.rows import Columns
 from tune_almen.data.tables import Table, label_key
 from tune_almen.data.tables.nested import parsed
@@ -30,11 +30,7 @@ def labelled_tables(
         plain[name] = no_label.labelled_rows(table, column, may_be_withheld=name == "test")
         for note in plain[name].notes[len(tables[name].notes) :]:
             notify(note)
-    if has_options:
-        return _with_one_kind_of_key(plain, columns)
-    for warning in suspect_labels(plain["train"], train.column, data.keep_labels) if kind.has_classes else ():
-        notify(warning)
-    return plain
+    return _with_one_kind_of_key(plain, columns) if has_options else plain
 
 
 def _merged_annotations(table: Table, column: str) -> Table:

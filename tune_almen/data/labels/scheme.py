@@ -1,6 +1,7 @@
 """Reading a column of labels. Each kind of task has its own scheme for them."""
 
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -53,6 +54,18 @@ class LabelScheme:
             row = int(wrong[0])
             raise InputError(f"{labelled.table.where(row)}{self.fault(labelled, row)}.{_count_note(len(wrong))}")
         return indexes
+
+    def unknown(self, labelled: Labelled) -> Counter[str]:
+        """The labels that `read` would refuse since train lacks them."""
+        return self._not_among(labelled.cells, self.names)
+
+    @staticmethod
+    def _not_among(found: Iterable[str], names: Sequence[str]) -> Counter[str]:
+        known, spellings, counts = set(map(label_key, names)), dict[str, str](), Counter[str]()
+        for label, count in Counter(found).items():
+            if (key := label_key(label)) not in known:
+                counts[spellings.setdefault(key, label.strip())] += count
+        return counts
 
     def is_withheld(self, labelled: Labelled) -> bool:
         keys = {label_key(cell) for cell in set(labelled.cells)}

@@ -1,5 +1,6 @@
 """Reading what is tagged: a row's tokens or its text, and its tags or its spans."""
 
+from collections import Counter
 from collections.abc import Container, Iterator
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -173,6 +174,11 @@ class Tags(LabelScheme):
                     )
                 tags[start], tags[start + 1 : stop] = number, number + len(types)
         return labels
+
+    def unknown(self, labelled: Labelled) -> Counter[str]:
+        return self._not_among(
+            (each.label for row in marked_rows(labelled) for each in row.entities), type_names(self.names)
+        )
 
     def is_withheld(self, labelled: Labelled) -> bool:
         return all(set(tags_in(cell)) <= {"O", "", "-1", "?", "_", "[]"} for cell in labelled.cells)

@@ -2,12 +2,11 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import groupby
 from pathlib import Path
 
 from search_spaces import InputError
-from tune_almen.data.tables.decoding import decode, read_bytes
 from tune_almen.data.tables.names import bare
 from tune_almen.data.tables.table import Table, check_size, quoted
 from tune_almen.data.tables.typed import cell_text
@@ -43,17 +42,16 @@ def looks_like_conll(text: str, *, is_expected: bool = False) -> bool:
     return (is_tagged and (has_sentences or width == 2)) or (is_expected and has_sentences and not text.startswith("{"))
 
 
-def is_conll_file(path: Path, encoding: str | None) -> bool:
+def is_conll(path: Path, text: Callable[[], str]) -> bool:
     """For a task that is known to be tagging."""
     if path.suffix.lower() in (".csv", ".json", ".jsonl", ".parquet", ".xlsx"):
         return False
-    text, _ = decode(str(path), read_bytes(path), encoding)
-    return path.suffix.lower() in SUFFIXES or looks_like_conll(text, is_expected=True)
+    return path.suffix.lower() in SUFFIXES or looks_like_conll(text(), is_expected=True)
 
 
-def read_conll(name: str, text: str) -> Table:
+def read_conll(name: str, text: str, first_line: int = 1) -> Table:
     """The columns are `tokens`, `tags`, and by their positions `column_1` and so on. Each cell is a list."""
-    lines = [(at, _fields(line)) for at, line in enumerate(text.split("\n"), 1)]
+    lines = [(at, _fields(line)) for at, line in enumerate(text.split("\n"), first_line)]
     filled = [fields for _, fields in lines if fields]
     width = Counter(map(len, filled)).most_common(1)[0][0] if filled else 1
     if filled and any(each.lower() in _WORDS for each in filled[0][:2]) and not any(map(TAG.fullmatch, filled[0])):

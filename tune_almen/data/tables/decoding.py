@@ -4,9 +4,10 @@ import gzip
 import io
 import re
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
-
-import charset_normalizer
+from typing import IO, Any
 
 from search_spaces import InputError
 from tune_almen.data import limits
@@ -16,21 +17,27 @@ _DETECTED = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "ut
 """Given more code pages, detectors take many a Windows-1252 file for one of them. Those need `--encoding`."""
 
 
-def read_bytes(path: Path) -> bytes:
+@contextmanager
+def opened(path: Path) -> Iterator[IO[bytes]]:
     """A file's content, unpacked if it is gzip."""
     try:
-        check_bytes(str(path), path.stat().st_size)
-        content = path.read_bytes()
-        if not content.startswith(b"\x1f\x8b"):
-            return content
-        # Measured before it is kept, since a small file can unpack to more than the memory holds.
-        with gzip.GzipFile(fileobj=io.BytesIO(content)) as packed:
-            check_bytes(str(path), packed.seek(limits.FILE_BYTES + 1))
-        return gzip.decompress(content)
+        with path.open("rb") as file:
+            yield io.BufferedReader(gzip.GzipFile(fileobj=file)) if file.peek(2).startswith(b"\x1f\x8b") else file
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise InputError(f"{path} is a damaged gzip file ({error}). Copy or pack it again.") from None
     except OSError as error:
         raise InputError(f"{path} can't be read: {error.strerror}.") from None
+
+
+def read_bytes(path: Path) -> bytes:
+    with opened(path) as file:
+        check_bytes(str(path), path.stat().st_size)
+        if file.seekable() and path.is_file():
+            # Measured before it is kept, since a small file can unpack to more than the memory holds.
+            if file.seek(limits.FILE_BYTES) == limits.FILE_BYTES and file.read(1):
+                check_bytes(str(path), limits.FILE_BYTES + 1)
+            file.seek(0)
+        return file.read()
 
 
 def check_bytes(name: str, size: int) -> None:
@@ -42,46 +49,64 @@ def decode(
     name: str, content: bytes, encoding: str | None, *, keep_stray_returns: bool = False
 ) -> tuple[str, list[str]]:
     """The text, with `\\n` for every line end, and a note if the encoding is a guess."""
-    notes = []
-    if encoding is None:
-        found = charset_normalizer.from_bytes(content, cp_isolation=_DETECTED, preemptive_behaviour=False).best()
-        # Bytes that fit nothing are refused below, with their line. So is UTF-8 that only has a stray byte.
-        encoding = found.encoding.replace("_", "-") if found and not _garbles_utf8(found) else "utf-8"
-        if (found is None or encoding == "cp1252") and (other := likelier_code_page(content)):
-            raise InputError(
-                f"{name} is not UTF-8, and its letters suit {other} better than Windows-1252. Save it as UTF-8, or say "
-                f"which it is with --encoding {other} or --encoding cp1252."
-            )
-        if found is None and not content.isascii() and suits_a_western_alphabet(content):
-            encoding = "cp1252"
-        if encoding not in ("ascii", "utf-8"):
-            notes.append(f"{name} was read as {encoding.upper()}. If its letters look wrong, give --encoding.")
+    encoding, notes = (encoding, []) if encoding is not None else detect_encoding(name, content)
     try:
         text = content.decode(encoding)
     except UnicodeDecodeError as error:
-        line = error.object[: error.start].decode(encoding).count("\n") + 1
-        raise InputError(
-            f"{name}, line {line} is not valid {encoding.upper()}. Save it as UTF-8, or name its encoding with "
-            "--encoding, such as --encoding cp1251."
-        ) from None
+        raise invalid_text(name, error.object[: error.start].decode(encoding).count("\n") + 1, encoding) from None
     except (LookupError, ValueError):
-        raise InputError(
-            f"{name} can't be read with --encoding {encoding!r}. Name a text encoding, such as utf-8 or cp1252."
-        ) from None
+        raise unknown_encoding(name, encoding) from None
     # Ctrl-Z is the end mark of some Windows programs.
     text = text.lstrip("\ufeff").removesuffix("\x1a").replace("\r\n", "\n")
     if not (keep_stray_returns and "\n" in text):
         text = text.replace("\r", "\n")
     if "\0" in text:
-        line = text.count("\n", 0, text.index("\0")) + 1
-        raise InputError(
-            f"{name}, line {line} holds a NUL byte, so it is no text. Use CSV, TSV, JSON, Parquet or xlsx, or name "
-            "its encoding with --encoding."
-        )
+        raise nul_byte(name, text.count("\n", 0, text.index("\0")) + 1)
     return text, notes
 
 
-def _garbles_utf8(found: charset_normalizer.CharsetMatch) -> bool:
+def detect_encoding(name: str, content: bytes) -> tuple[str, list[str]]:
+    """With a note if it is a guess. An ONNX export reads UTF-8 without the detector."""
+    with suppress(UnicodeDecodeError):
+        if "\0" not in content.decode():
+            return "utf-8", []
+    import charset_normalizer
+
+    found = charset_normalizer.from_bytes(content, cp_isolation=_DETECTED, preemptive_behaviour=False).best()
+    # Bytes that fit nothing are refused later, with their line. So is UTF-8 that only has a stray byte.
+    encoding = found.encoding.replace("_", "-") if found and not _garbles_utf8(found) else "utf-8"
+    if (found is None or encoding == "cp1252") and (other := likelier_code_page(content)):
+        raise InputError(
+            f"{name} is not UTF-8, and its letters suit {other} better than Windows-1252. Save it as UTF-8, or say "
+            f"which it is with --encoding {other} or --encoding cp1252."
+        )
+    if found is None and not content.isascii() and suits_a_western_alphabet(content):
+        encoding = "cp1252"
+    note = f"{name} was read as {encoding.upper()}. If its letters look wrong, give --encoding."
+    return encoding, [] if encoding in ("ascii", "utf-8") else [note]
+
+
+def invalid_text(name: str, line: int, encoding: str) -> InputError:
+    return InputError(
+        f"{name}, line {line} is not valid {encoding.upper()}. Save it as UTF-8, or name its encoding with "
+        "--encoding, such as --encoding cp1251."
+    )
+
+
+def unknown_encoding(name: str, encoding: str) -> InputError:
+    return InputError(
+        f"{name} can't be read with --encoding {encoding!r}. Name a text encoding, such as utf-8 or cp1252."
+    )
+
+
+def nul_byte(name: str, line: int) -> InputError:
+    return InputError(
+        f"{name}, line {line} holds a NUL byte, so it is no text. Use CSV, TSV, JSON, Parquet or xlsx, or name "
+        "its encoding with --encoding."
+    )
+
+
+def _garbles_utf8(found: Any) -> bool:
     if found.encoding in ("ascii", "utf_8") or b"\0" in found.raw:
         return False
     runs = re.findall(rb"[\x80-\xff]+", found.raw)

@@ -5,8 +5,9 @@ The sniffers of `csv`, CleverCSV and DuckDB split a single column of prose at it
 
 import csv
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from functools import partial
 from itertools import islice
 
 from search_spaces import InputError
@@ -27,6 +28,16 @@ class QuotingError(InputError):
 
 def read_delimited(name: str, text: str, header: bool | None, separator: str | None) -> Table:
     """`text` has only `\\n` for line ends."""
+    separator, text = separator_of(name, text, header, separator)
+
+    def read(quoting: bool) -> Table:
+        return build_table(name, _rows(name, text, separator, quoting), header, "line")
+
+    return with_right_quoting(read, separator, '"' in text)[0]
+
+
+def separator_of(name: str, text: str, header: bool | None, separator: str | None) -> tuple[str, str]:
+    """The one that is given, or else the likeliest. The text comes back without a line that names it."""
     csv.field_size_limit(2**31 - 1)  # Table has the limit on a cell, for every format.
     separator = "\t" if separator in ("tab", r"\t") else separator
     if separator is not None and (len(separator) != 1 or separator in '"\r\n'):
@@ -36,31 +47,37 @@ def read_delimited(name: str, text: str, header: bool | None, separator: str | N
         )
     if hint := re.match(r'"?sep=([^"\n])"?[,;\t]*(?=\n)', text):  # Excel's way to name the separator.
         separator, text = separator or hint[1], text[hint.end() :]
-    separator = separator or max(NO_SEPARATOR + SEPARATORS, key=lambda each: _separator_score(name, text, each, header))
+    by_score = partial(_separator_score, name, text, header=header)
+    return separator or max(NO_SEPARATOR + SEPARATORS, key=by_score), text
 
-    def read(quoting: bool) -> Table:
-        return build_table(name, _rows(name, text, separator, quoting), header, "line")
 
+def with_right_quoting(read: Callable[[bool], Table], separator: str, has_quotes: bool) -> tuple[Table, bool]:
+    """What `read` gives with quoting or without, whichever suits the file, and which that was."""
     # A TSV often has no quoting at all. Read as CSV, a bare quotation mark could swallow the rows up to the next one.
-    if separator == "\t" and '"' in text:
+    if separator == "\t" and has_quotes:
         with suppress(RaggedError):
-            if _quotes_are_text(table := read(quoting=False)):
-                return table
+            if _quotes_are_text(table := read(False)):
+                return table, False
             del table
     try:
-        return read(quoting=True)
+        return read(True), True
     except QuotingError:
         if separator == "\t":
-            return read(quoting=False)
+            return read(False), False
         with suppress(RaggedError):
-            if not _mostly_quoted(table := read(quoting=False)):
-                return table
+            if not _mostly_quoted(table := read(False)):
+                return table, False
         raise
 
 
 def _rows(name: str, text: str, separator: str, quoting: bool) -> Iterator[Row]:
+    # StringIO would copy the text, at 4 bytes a character.
+    return delimited_rows(name, (line[0] for line in re.finditer(r"[^\n]*\n|[^\n]+", text)), separator, quoting)
+
+
+def delimited_rows(name: str, lines: Iterable[str], separator: str, quoting: bool) -> Iterator[Row]:
     reader = csv.reader(
-        (line[0] for line in re.finditer(r"[^\n]*\n|[^\n]+", text)),  # StringIO would copy it, at 4 bytes a character.
+        lines,
         delimiter=separator,
         quoting=csv.QUOTE_MINIMAL if quoting else csv.QUOTE_NONE,
         skipinitialspace=not separator.isspace(),

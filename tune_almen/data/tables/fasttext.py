@@ -15,9 +15,9 @@ def looks_like_fasttext(text: str) -> bool:
     return 4 * len(labelled) > len(lines) and "\t" not in labelled[0]
 
 
-def read_fasttext(name: str, text: str) -> Table:
+def read_fasttext(name: str, text: str, first_line: int = 1) -> Table:
     check_size(name, text.count("\n"))
-    lines = {number: line for number, line in enumerate(text.split("\n"), 1) if line.strip()}
+    lines = {number: line for number, line in enumerate(text.split("\n"), first_line) if line.strip()}
     labels = [found[0] if len(found) == 1 else cell_text(found) for found in map(_LABEL.findall, lines.values())]
     cells = [[_LABEL.sub("", line).strip() for line in lines.values()], labels]
     return Table(name, ["text", "label"], cells, list(lines), "line", marks_unlabelled=frozenset(["label"]))

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from search_spaces import InputError
-from tune_almen.data.tables.decoding import check_bytes, decode, read_bytes
+from tune_almen.data.tables.decoding import check_bytes, decode, opened, read_bytes
 from tune_almen.data.tables.names import LABEL_TIERS, SPLIT_NAMES, bare, is_known
 from tune_almen.data.tables.table import Table, check_size, listed
 from tune_almen.formatting import counted
@@ -20,12 +20,12 @@ def _entries(folder: Path) -> list[Path]:
     return sorted(path for path in folder.iterdir() if path.name[0] != "." and path.name.lower() not in _LITTER)
 
 
-def _suffix(path: Path) -> str:
+def suffix_of(path: Path) -> str:
     return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
 def is_table_file(path: Path) -> bool:
-    return _suffix(path) in _TABLES
+    return suffix_of(path) in _TABLES
 
 
 def is_texts_file(path: Path) -> bool:
@@ -37,7 +37,8 @@ def is_texts_file(path: Path) -> bool:
 
 def has_a_header(path: Path) -> bool:
     """Whether a plain file starts with the names of several columns, and so is a table after all."""
-    first = read_bytes(path)[:1000].partition(b"\n")[0].replace(b"\0", b"").decode(errors="ignore")
+    with opened(path) as file:
+        first = file.read(1000).partition(b"\n")[0].replace(b"\0", b"").decode(errors="ignore")
     names = re.split(r"[\t,;|]", first.strip())
     return sum(map(is_known, names)) > 1 and all(len(name.split()) < 3 for name in names)
 

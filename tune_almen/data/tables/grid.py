@@ -2,7 +2,7 @@
 
 from array import array
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
 
 from search_spaces import InputError
@@ -22,7 +22,15 @@ class RaggedError(InputError):
 
 
 def build_table(name: str, rows: Iterable[Row], header: bool | None, unit: str, notes: Sequence[str] = ()) -> Table:
-    filled = (row for row in rows if not is_blank(row[1]))
+    return next(build_tables(name, [rows], header, unit, notes))
+
+
+def build_tables(
+    name: str, blocks: Iterable[Iterable[Row]], header: bool | None, unit: str, notes: Sequence[str] = ()
+) -> Iterator[Table]:
+    """A table for each block of rows. The first block says where the header is, and how wide a row is."""
+    blocks = iter(blocks)
+    filled = (row for row in next(blocks, ()) if not is_blank(row[1]))
     head = list(islice(filled, SAMPLE_ROWS))
     if not head:
         raise InputError(f"{name} is empty. Check that it is the right file.")
@@ -33,16 +41,17 @@ def build_table(name: str, rows: Iterable[Row], header: bool | None, unit: str, 
     has_header = _is_header(sample[start], sample[start + 1 :]) if header is None else header
     start = start if has_header else _set_off_title_rows(head)
     titles = [f"{name}, {unit} {at}: skipped the title {quoted(' '.join(row).strip())}." for at, row in head[:start]]
-    if has_header:
-        first = sample[start]
-        places, columns = _to_columns(name, unit, chain(head[start + 1 :], filled), len(first), first)
-        kept = {n: title for n, title in enumerate(first) if tidy(title) or not is_blank(columns[n])}
-        names, columns = column_names(f"{name}, {unit} {head[start][0]}", kept.items()), [columns[n] for n in kept]
-    else:
-        places, columns = _to_columns(name, unit, chain(head[start:], filled), usual_width(sample), None)
-        columns = columns[: filled_width(columns)] if header is None else columns
-        names = [str(n) for n in range(len(columns))]
-    return Table(name, names, columns, places, unit, has_header, (*notes, *titles))
+    for rows in chain([chain(head[start + has_header :], filled)], blocks):
+        if has_header:
+            first = sample[start]
+            places, columns = _to_columns(name, unit, rows, len(first), first)
+            kept = {n: title for n, title in enumerate(first) if tidy(title) or not is_blank(columns[n])}
+            names, columns = column_names(f"{name}, {unit} {head[start][0]}", kept.items()), [columns[n] for n in kept]
+        else:
+            places, columns = _to_columns(name, unit, rows, usual_width(sample), None)
+            columns = columns[: filled_width(columns)] if header is None else columns
+            names = [str(n) for n in range(len(columns))]
+        yield Table(name, names, columns, places, unit, has_header, (*notes, *titles))
 
 
 def column_names(where: str, titles: Iterable[tuple[int, str]]) -> list[str]:

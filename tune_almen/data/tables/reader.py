@@ -39,25 +39,43 @@ def read_table(
         name, source = name or str(source), open_dataset(source)
     if isinstance(source, str | Path):
         path, split = _located(str(name), user_path(source), split)
-        is_plain = path.is_file() and separator is None and not folders.is_table_file(path)
-        might_be_lines = is_plain and (by_line or labels_file or folders.is_texts_file(path))
-        is_plain = bool(might_be_lines) and not folders.has_a_header(path)
+        is_plain = is_of_lines(path, separator, by_line or labels_file is not None)
         labels_file = labels_file or (folders.labels_beside(path) if is_plain else None)
         if path.is_dir():
             table = folders.read_folder(str(name), path, encoding)
-        elif by_word and separator is None and conll.is_conll_file(path, encoding):
+        elif (
+            by_word
+            and separator is None
+            and conll.is_conll(path, lambda: decode(str(path), read_bytes(path), encoding)[0])
+        ):
             table = _read_file(str(name), path, header, encoding, separator, split, is_conll=True)
         elif is_plain:
-            table = folders.read_lines(str(name), path, encoding)
-            table = table.noting(
-                *[f"Each line of {name} is read as one text. If it is a table, give --separator."] * (not labels_file)
-            )
+            table = folders.read_lines(str(name), path, encoding).noting(*[lines_note(str(name))] * (not labels_file))
         else:
             table = _read_file(str(name), path, header, encoding, separator, split)
     else:
         table = _from_memory(source, name, split)
     table = conll.with_tokens_joined(table)
     return table if labels_file is None else folders.with_labels(table, labels_file, encoding)
+
+
+def is_of_lines(path: Path, separator: str | None, is_expected: bool) -> bool:
+    """Whether each line of a file is one text."""
+    is_plain = path.is_file() and separator is None and not folders.is_table_file(path)
+    return is_plain and (is_expected or folders.is_texts_file(path)) and not folders.has_a_header(path)
+
+
+def lines_note(name: str) -> str:
+    return f"Each line of {name} is read as one text. If it is a table, give --separator."
+
+
+def text_format(path: Path, text: str, separator: str | None, is_conll: bool) -> str:
+    suffix = folders.suffix_of(path)
+    if suffix in (".json", ".jsonl", ".ndjson") or looks_like_json(text):
+        return "json"
+    if is_conll or suffix in conll.SUFFIXES or (separator is None and conll.looks_like_conll(text)):
+        return "conll"
+    return "fasttext" if separator is None and looks_like_fasttext(text) else "delimited"
 
 
 def _located(name: str, path: Path, split: str | None) -> tuple[Path, str | None]:
@@ -94,7 +112,7 @@ def _read_file(
     is_conll: bool = False,
 ) -> Table:
     content = read_bytes(path)
-    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
+    suffix = folders.suffix_of(path)
     if split is not None and suffix != ".json" and b"{" not in content[:100]:
         raise InputError(f"There is no file {name}. Check the path.")
     if content.startswith(b"PAR1") and (content.endswith(b"PAR1") or suffix == ".parquet"):
@@ -111,10 +129,10 @@ def _read_file(
         )
     text, notes = decode(name, content, encoding)
     del content
-    if suffix in (".json", ".jsonl", ".ndjson") or looks_like_json(text):
-        return read_json(name, text, header, split).noting(*notes)
-    if is_conll or suffix in conll.SUFFIXES or (separator is None and conll.looks_like_conll(text)):
-        return conll.read_conll(name, text).noting(*notes)
-    if looks_like_fasttext(text) and separator is None:
-        return read_fasttext(name, text).noting(*notes)
-    return read_delimited(name, text, header, separator).noting(*notes)
+    read = {
+        "json": lambda: read_json(name, text, header, split),
+        "conll": lambda: conll.read_conll(name, text),
+        "fasttext": lambda: read_fasttext(name, text),
+        "delimited": lambda: read_delimited(name, text, header, separator),
+    }[text_format(path, text, separator, is_conll)]
+    return read().noting(*notes)

@@ -32,19 +32,26 @@ def read_json(name: str, text: str, header: bool | None, split: str | None = Non
     return _from_rows(name, rows, range(1, len(rows) + 1), "row", header)
 
 
-def _documents(name: str, text: str) -> tuple[list[int], list[Any]]:
+def read_json_lines(name: str, text: str, first_line: int) -> Table:
+    """A stretch of a file that has an object on each line."""
+    lines, values = _documents(name, text, first_line)
+    return _from_rows(name, values, lines, "line", True)
+
+
+def _documents(name: str, text: str, first_line: int = 1) -> tuple[list[int], list[Any]]:
     """Each JSON value of the text, and the line on which it starts."""
     decoder = json.JSONDecoder(strict=False)
     lines: list[int] = []
     values: list[Any] = []
-    line, start, end = 1, 0, 0
+    line, start, end = first_line, 0, 0
     while found := _VALUE_START.search(text, end):
         line, start = line + text.count("\n", start, found.start()), found.start()
         try:
             value, end = decoder.raw_decode(text, start)
         except (ValueError, RecursionError) as error:
             # In JSON Lines an unclosed row only shows on the next line, so name the line where the row starts.
-            at = line if values or text.startswith("{", text.find("\n", start) + 1) else getattr(error, "lineno", line)
+            is_a_row = values or first_line > 1 or text.startswith("{", text.find("\n", start) + 1)
+            at = line if is_a_row else getattr(error, "lineno", line)
             cause = "it is nested too deeply" if isinstance(error, RecursionError) else getattr(error, "msg", error)
             raise InputError(f"{name}, line {at} is not valid JSON ({cause}). Correct or remove it.") from None
         if text.count("[", start, end) + text.count("{", start, end) > limits.NESTING and isinstance(

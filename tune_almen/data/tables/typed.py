@@ -4,9 +4,11 @@ import io
 import json
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import datetime, time
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -109,14 +111,9 @@ def _media_note(name: str, media: list[str]) -> list[str]:
 
 
 def read_parquet(name: str, content: bytes) -> Table:
-    import pyarrow
-    import pyarrow.parquet
-
-    try:
-        file = pyarrow.parquet.ParquetFile(io.BytesIO(content))
+    with _parquet(name, io.BytesIO(content)) as (file, media):
         about = file.metadata
         check_size(name, about.num_rows, about.num_columns)
-        media = _media_columns(file.schema_arrow)
         chunks = (
             about.row_group(group).column(n) for group in range(about.num_row_groups) for n in range(about.num_columns)
         )
@@ -124,8 +121,42 @@ def read_parquet(name: str, content: bytes) -> Table:
             name,
             sum(each.total_uncompressed_size for each in chunks if each.path_in_schema.partition(".")[0] not in media),
         )
-        arrow = file.read([title for title in file.schema_arrow.names if title not in media] if media else None)
+        return _from_arrow(name, file.read(_other_columns(file, media)), media, 1)
+
+
+def parquet_blocks(path: Path, rows: int) -> Callable[[], Iterator[Table]] | None:
+    """Reads a file so many rows at a time. None if it has no more than that, or is no plain Parquet file."""
+
+    def read() -> Iterator[Table]:
+        with _parquet(str(path), path) as (file, media):
+            first = 1
+            for batch in file.iter_batches(rows, columns=_other_columns(file, media), use_threads=False):
+                yield _from_arrow(str(path), batch, media, first)
+                first += len(batch)
+
+    with suppress(InputError), _parquet(str(path), path) as (file, _):
+        return read if file.metadata.num_rows > rows else None
+    return None
+
+
+@contextmanager
+def _parquet(name: str, source: Any) -> Iterator[tuple[Any, list[str]]]:
+    """The file, and its columns of media."""
+    import pyarrow
+    import pyarrow.parquet
+
+    try:
+        # Without a buffer of a fixed size, a whole group of rows would be read at once.
+        with pyarrow.parquet.ParquetFile(source, buffer_size=2**20, pre_buffer=False) as file:
+            yield file, _media_columns(file.schema_arrow)
     except (pyarrow.ArrowException, OSError) as error:
         raise InputError(f"{name} is a damaged Parquet file ({error}). Copy or save it again.") from None
+
+
+def _other_columns(file: Any, media: list[str]) -> list[str] | None:
+    return [title for title in file.schema_arrow.names if title not in media] if media else None
+
+
+def _from_arrow(name: str, arrow: Any, media: list[str], first_row: int) -> Table:
     columns = [(title, arrow[n].to_pylist()) for n, title in enumerate(arrow.column_names)]
-    return from_columns(name, columns).noting(*_media_note(name, media))
+    return from_columns(name, columns, range(first_row, first_row + len(arrow))).noting(*_media_note(name, media))

@@ -13,7 +13,7 @@ from tune_almen.training.batches import DeviceTokens
 from tune_almen.training.devices import is_out_of_memory, upload
 from tune_almen.training.encoded import Encoded, offsets
 from tune_almen.training.models import classifies_tokens
-from tune_almen.training.packed.families import FAMILIES, Layer, Unsupported, head_of
+from tune_almen.training.packed.families import Layer, Unsupported, head_of, parts_of
 from tune_almen.training.packed.kernels import attend
 from tune_almen.training.packed.layout import Layout
 from tune_almen.training.packed.relative import position_scores
@@ -42,9 +42,7 @@ class PackedForward:
     """Dense layers see real tokens only, attention runs in groups by length, and the last layer has one query."""
 
     def __init__(self, model: PreTrainedModel) -> None:
-        if model.config.model_type not in FAMILIES:
-            raise Unsupported(f"there is no packed one for {model.config.model_type}")
-        self._parts = FAMILIES[model.config.model_type](model)
+        self._parts = parts_of(model)
         self._head, self._per_token = head_of(model, self._parts), classifies_tokens(model)
         self._embeddings = model.base_model.embeddings
         self._heads = model.config.num_attention_heads
@@ -65,6 +63,7 @@ class PackedForward:
         on_device = upload(np.stack([places, positions])[:, None], tokens.device)
         inputs = tokens.take(on_device[0]) | {"position_ids": on_device[1]}
         inputs.setdefault("token_type_ids", torch.zeros_like(on_device[0]))
+        inputs = {name: inputs[name] for name in self._parts.inputs}
         layout = Layout(lengths, self._heads, tokens.device, width)
         distances = self._parts.distances.in_use(layout.groups[-1].width) if self._parts.distances else None
         return Batch(inputs, layout, distances)
@@ -79,7 +78,10 @@ class PackedForward:
 
     def upper(self, batch: Batch, layers: int, hidden: Tensor) -> Tensor:
         """The outputs, from what `lower` gave."""
-        hidden = self._through(range(layers, len(self._parts.layers)), batch, hidden, self._per_token)
+        by_mean = self._parts.pools_by_mean and not self._per_token
+        hidden = self._through(range(layers, len(self._parts.layers)), batch, hidden, self._per_token or by_mean)
+        if by_mean:
+            hidden = torch.segment_reduce(hidden.float(), "mean", lengths=torch.from_numpy(batch.layout.lengths))
         return self._head(hidden if self._per_token else hidden[:, None])
 
     def token_states(self, batch: Batch, depths: Sequence[int]) -> Iterator[Tensor]:
@@ -95,16 +97,18 @@ class PackedForward:
         for number in numbers:
             firsts_only = number == len(layers) - 1 and not all_tokens
             hidden = _run_layer(layers[number], hidden, batch.layout, distances, firsts_only=firsts_only)
-        return hidden
+        return self._parts.final(hidden) if len(layers) - 1 in numbers else hidden
 
 
 def _run_layer(
     layer: Layer, hidden: Tensor, layout: Layout, distances: tuple[Tensor, Tensor] | None, *, firsts_only: bool
 ) -> Tensor:
-    keys, values = layout.pad(layer.key(hidden)), layout.pad(layer.value(hidden))
+    read = layer.before(hidden)
+    keys, values = layout.pad(layer.key(read)), layout.pad(layer.value(read))
     if firsts_only:
-        hidden = hidden.index_select(0, layout.first_tokens)
-    queries = (layout.pad_firsts if firsts_only else layout.pad)(layer.query(hidden))
+        firsts = hidden.index_select(0, layout.first_tokens)
+        hidden, read = firsts, firsts if read is hidden else read.index_select(0, layout.first_tokens)
+    queries = (layout.pad_firsts if firsts_only else layout.pad)(layer.query(read))
     # DeBERTa adds up three scores, and scales each down for that.
     scale = (keys[0].shape[3] * (1 if distances is None else 3)) ** -0.5
     tables = []
@@ -115,7 +119,9 @@ def _run_layer(
     contexts = []
     for group, query, key, value in zip(layout.groups, queries, keys, values, strict=True):
         bias = position_scores(query, key, *tables) + group.key_mask if tables else group.key_mask
-        contexts.append(attend(query, key, value, bias, scale, layer.attention_dropout))
+        if layer.bias is not None:
+            bias = bias + layer.bias(torch.arange(group.width) - torch.arange(query.shape[2])[:, None])[:, None]
+        contexts.append(attend(layer.rotate(query), layer.rotate(key), value, bias, scale, layer.attention_dropout))
     return layer.finish((layout.unpad_firsts if firsts_only else layout.unpad)(contexts), hidden)
 
 

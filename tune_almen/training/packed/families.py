@@ -19,6 +19,10 @@ class Unsupported(Exception):
     """The model has a part that the packed forward pass does not compute."""
 
 
+def _unchanged(hidden: Tensor) -> Tensor:
+    return hidden
+
+
 @dataclass(frozen=True)
 class Layer:
     query: Transform
@@ -29,6 +33,12 @@ class Layer:
     """From the attention's result and the layer's input to the layer's output."""
     position_projections: Callable[[Tensor], tuple[Tensor, Tensor]] | None = None
     """From DeBERTa's relative embeddings to their queries and keys."""
+    before: Transform = _unchanged
+    """From the layer's input to what attention reads."""
+    rotate: Transform = _unchanged
+    """Rotary positions, for queries or keys whose last two dimensions are the places from 0, and a head."""
+    bias: Transform | None = None
+    """From each key's place less its query's, to what attention adds to them: (heads or 1, queries, keys)."""
 
 
 @dataclass(frozen=True)
@@ -41,10 +51,14 @@ class Parts:
     positions_after: int | None = None
     """RoBERTa counts positions from this padding index, and skips tokens that have it."""
     distances: Distances | None = None
-
-
-def _unchanged(hidden: Tensor) -> Tensor:
-    return hidden
+    inputs: tuple[str, ...] = ("input_ids", "token_type_ids", "position_ids")
+    """The arguments that the stock embeddings module takes."""
+    final: Transform = _unchanged
+    """What follows the last layer."""
+    pools_by_mean: bool = False
+    """Whether the head reads the mean of the tokens, in place of the first."""
+    token_head: Callable[[], Transform] | None = None
+    """Makes what leads from each token to its outputs, if that is not the usual dropout and linear layer."""
 
 
 def _finish(layer: Any) -> Callable[[Tensor, Tensor], Tensor]:
@@ -67,8 +81,7 @@ def _after(model: Any, *pooling: Any) -> Transform:
 
 
 def head_of(model: Any, parts: Parts) -> Transform:
-    """Every family classifies tokens alike."""
-    return _after(model) if classifies_tokens(model) else parts.head()
+    return (parts.token_head or partial(_after, model))() if classifies_tokens(model) else parts.head()
 
 
 def _bert(model: Any) -> Parts:
@@ -145,6 +158,89 @@ def _deberta(model: Any, arrange: Callable[[Any], Layer]) -> Parts:
     return Parts(_unchanged, [arrange(layer) for layer in encoder.layer], head, distances=Distances(encoder))
 
 
+def _distilbert_layer(layer: Any) -> Layer:
+    own = layer.attention
+
+    def finish(context: Tensor, hidden: Tensor) -> Tensor:
+        attended = layer.sa_layer_norm(own.out_lin(context) + hidden)
+        return layer.output_layer_norm(layer.ffn.ff_chunk(attended) + attended)
+
+    return Layer(own.q_lin, own.k_lin, own.v_lin, own.dropout, finish)
+
+
+def _distilbert(model: Any) -> Parts:
+    return Parts(
+        _unchanged,
+        [_distilbert_layer(layer) for layer in model.distilbert.transformer.layer],
+        lambda: _after(model, torch.nn.Flatten(), model.pre_classifier, torch.nn.ReLU()),
+        inputs=("input_ids", "position_ids"),
+    )
+
+
+def _mpnet(model: Any) -> Parts:
+    encoder, longest = model.mpnet.encoder, model.config.max_position_embeddings
+    buckets = encoder.relative_position_bucket(torch.arange(-longest, longest + 1))
+
+    def bias(distances: Tensor) -> Tensor:
+        return encoder.relative_attention_bias(buckets[distances + longest]).permute(2, 0, 1)
+
+    def arranged(layer: Any) -> Layer:
+        outer, own = layer.attention, layer.attention.attn
+
+        def finish(context: Tensor, hidden: Tensor) -> Tensor:
+            attended = outer.LayerNorm(outer.dropout(own.o(context)) + hidden)
+            return layer.output(layer.intermediate(attended), attended)
+
+        return Layer(own.q, own.k, own.v, own.dropout, finish, bias=bias)
+
+    layers, padding = list(map(arranged, encoder.layer)), model.mpnet.embeddings.padding_idx
+    return Parts(_unchanged, layers, lambda: model.classifier, padding, inputs=("input_ids", "position_ids"))
+
+
+def _modernbert_layer(model: Any, layer: Any) -> Layer:
+    own, width, reach = layer.attn, model.config.hidden_size, model.config.local_attention // 2
+    dropout = own.out_drop if own.attention_dropout else torch.nn.Dropout(0.0)  # It has the same rate.
+
+    def projection(third: int) -> Transform:
+        part = slice(third * width, (third + 1) * width)
+        return lambda rows: functional.linear(
+            rows, own.Wqkv.weight[part], None if own.Wqkv.bias is None else own.Wqkv.bias[part]
+        )
+
+    def rotate(heads: Tensor) -> Tensor:
+        exact, places = heads.float(), torch.arange(heads.shape[-2])[None]
+        cos, sin = model.model.rotary_emb(exact, places, layer.attention_type)
+        first, second = exact.split(own.head_dim // 2, dim=-1)
+        return (exact * cos + torch.cat([-second, first], dim=-1) * sin).to(heads.dtype)
+
+    def window(distances: Tensor) -> Tensor:
+        # Not minus infinity, or a padded query could be left without any key.
+        return (distances.abs() > reach)[None] * -1e4
+
+    def finish(context: Tensor, hidden: Tensor) -> Tensor:
+        attended = hidden + own.out_drop(own.Wo(context))
+        return attended + layer.mlp(layer.mlp_norm(attended))
+
+    bias = window if layer.attention_type == "sliding_attention" else None
+    query, key, value = map(projection, range(3))
+    return Layer(query, key, value, dropout, finish, before=layer.attn_norm, rotate=rotate, bias=bias)
+
+
+def _modernbert(model: Any) -> Parts:
+    def head(*pooling: torch.nn.Module) -> Transform:
+        return torch.nn.Sequential(*pooling, model.head, model.drop, model.classifier)
+
+    return Parts(
+        _unchanged,
+        [_modernbert_layer(model, layer) for layer in model.model.layers],
+        partial(head, torch.nn.Flatten()),
+        inputs=("input_ids",),
+        final=model.model.final_norm,
+        pools_by_mean=model.config.classifier_pooling == "mean",
+        token_head=head,
+    )
+
+
 FAMILIES: dict[str, Callable[[Any], Parts]] = {
     "bert": _bert,
     "roberta": _roberta,
@@ -155,3 +251,16 @@ FAMILIES: dict[str, Callable[[Any], Parts]] = {
     "deberta": lambda model: _deberta(model, _deberta_layer),
     "deberta-v2": lambda model: _deberta(model, _deberta_v2_layer),
 }
+CPU_FAMILIES: dict[str, Callable[[Any], Parts]] = {
+    "distilbert": _distilbert,
+    "mpnet": _mpnet,
+    "modernbert": _modernbert,
+}
+"""Their packed pass has not run on a GPU, so there they keep the stock one."""
+
+
+def parts_of(model: Any) -> Parts:
+    families = FAMILIES | CPU_FAMILIES if model.device.type == "cpu" else FAMILIES
+    if model.config.model_type not in families:
+        raise Unsupported(f"there is no packed one for {model.config.model_type}")
+    return families[model.config.model_type](model)

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from tune_almen.training.batches import length_groups
 from tune_almen.training.devices import upload
+from tune_almen.training.encoded import length_groups
 
 # The price of one more group, in cells of an attention matrix. A padded token costs its row, and its copying.
 _CPU_GROUP = 4_000
@@ -32,7 +32,7 @@ class Layout:
         starts = np.cumsum(lengths) - lengths
         overhead = _CPU_GROUP if device.type == "cpu" else _GPU_GROUP
         parts = [slice(0, len(lengths))] if width else length_groups(lengths, lambda n: n * (n + _COPYING), overhead)
-        self.heads = heads
+        self.heads, self.lengths = heads, lengths
         # A token moves in so many slots. A CPU multiplies each head's part fastest in one piece, and a GPU moves
         # whole tokens fastest.
         self._pieces = pieces = 1 if device.type == "cuda" else heads

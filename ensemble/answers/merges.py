@@ -43,3 +43,9 @@ def count_votes(logits: Array, weights: Array) -> Array:
 
 def _log(shares: Array, logits: Array) -> Array:
     return np.where(logits[0] > -np.inf, np.log(np.maximum(shares, 1e-300)), -np.inf)
+
+
+MERGES: dict[str, Merge] = {
+    each.__name__: each for each in (sum_logits, sum_probabilities, largest_probability, count_votes)
+}
+"""By the names that an ONNX export stores."""

@@ -1,0 +1,1 @@
+"""Training one small student on what an ensemble answers."""

@@ -1,0 +1,65 @@
+"""What the student learns from: the teacher's answers, which are kept for a distillation that is resumed."""
+
+import hashlib
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from ensemble.answers.calibrations import Answers
+from ensemble.kinds import ensemble_kind
+from ensemble.prediction.predictor import Predictor
+from search_spaces.errors import InputError
+from tune_almen.command import Notify
+from tune_almen.data.task import Split, Task
+from tune_almen.kinds import kind_of
+from tune_almen.store.files import atomic_write
+from tune_almen.training.encoded import flat_labels
+
+GOLD_SHARE = 0.5
+"""Of what a labelled row teaches, so much is its own label."""
+
+
+@contextmanager
+def taught_task(teacher: Predictor, task: Task, unlabelled: Split | None, out: Path, notify: Notify) -> Iterator[Task]:
+    """The task with soft labels. Inside, a search makes the run `out`."""
+    train = rows = task.train
+    if unlabelled:
+        choices = None if train.choices is None else train.choices + (unlabelled.choices or [])
+        rows = Split(train.ids + unlabelled.ids, train.texts + unlabelled.texts, choices, None, train.is_tokenized)
+    fitted, path = teacher.ensemble, out / "teacher.npz"
+    identity = [rows.fingerprint, rows.ids, fitted.result.weights, [member.digest for member in fitted.needed]]
+    key = hashlib.sha256(repr(identity).encode()).hexdigest()
+    if (answers := _kept(path, key)) is None:
+        notify(f"The teacher answers {len(train):,} train rows and {len(rows) - len(train):,} unlabelled ones")
+        answers = teacher.answers_in_blocks(rows)
+    try:
+        yield replace(task, train=_taught(task, rows, answers))
+    finally:
+        if (out / "run.json").exists() and not path.exists():  # A search wants its folder empty at the start.
+            with atomic_write(path) as partial:
+                np.savez(partial, key=key, **vars(answers))
+
+
+def _kept(path: Path, key: str) -> Answers | None:
+    try:
+        with np.load(path) as stored:
+            kept_key, answers = str(stored["key"]), Answers(stored["predictions"], stored["log_probabilities"])
+    except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile):
+        return None
+    if kept_key != key:
+        raise InputError(f"{path.parent} holds a student of another teacher or of other rows. Give a new --out.")
+    return answers
+
+
+def _taught(task: Task, rows: Split, answers: Answers) -> Split:
+    """Beside the soft labels each row has a plain one, for whatever counts or samples the rows."""
+    kind, gold = ensemble_kind(task.info), flat_labels(task.train.known_labels)
+    soft, plain = kind.soft_labels(answers), answers.predictions.copy()
+    soft[: len(gold)] += GOLD_SHARE * (kind.as_soft_labels(task.info, gold) - soft[: len(gold)])
+    plain[: len(gold)] = gold
+    by_row, lines = kind_of(task.info).by_row, kind_of(task.info).line_ids(rows)
+    return replace(rows, labels=by_row(plain, lines), soft_labels=by_row(soft, lines))

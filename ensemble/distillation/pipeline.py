@@ -1,0 +1,101 @@
+"""One whole distillation: ask the teacher, search for the student, do the same without the teacher, and compare."""
+
+import math
+from pathlib import Path
+from typing import Any
+
+from ensemble.distillation.comparison import Contender, Distillation, gain_interval
+from ensemble.distillation.lessons import taught_task
+from ensemble.distillation.rows import teachers_task, unlabelled_rows
+from ensemble.fitting.pipeline import fit
+from ensemble.fitting.record import Ensemble
+from ensemble.prediction.predictor import Predictor
+from search_spaces.errors import InputError
+from search_spaces.loading import load_space
+from search_spaces.paths import Place, user_path
+from search_spaces.schema import OPTIONS
+from tune_almen.command import Notify, say
+from tune_almen.data.task import Task
+from tune_almen.search import plan, search
+from tune_almen.store.files import write_json
+from tune_almen.store.run import Run
+
+DEFAULT_STUDENT = "sentence-transformers/all-MiniLM-L6-v2"
+SEARCH_OPTIONS = {
+    name: each
+    for name, each in OPTIONS.items()
+    if each.path[0] in ("grid", "training", "search", "resources", "seeds")
+    and name not in ("quick_members", "refit", "no_weights", "separate")
+}
+"""The search's own flags that suit a student."""
+_READING = ("text", "choices", "id", "header", "encoding", "separator")
+_EPOCHS_ALONE = 10
+"""Alone, the student gets as many steps as with its teacher, up to so many passes over train."""
+
+
+def distil(
+    run: Place,
+    *,
+    out: Place,
+    student: Place = DEFAULT_STUDENT,
+    unlabelled: Any = None,
+    train: Any = None,
+    dev: Any = None,
+    alone: bool = True,
+    device: str | None = None,
+    notify: Notify = say,
+    **options: Any,
+) -> Distillation:
+    """Distil a run's ensemble into the new run `out`, or go on with the one there. Keywords are the command's flags."""
+    reading = {name: options.pop(name) for name in _READING if name in options}
+    if unknown := options.keys() - SEARCH_OPTIONS.keys():
+        raise InputError(f"distil has no option {min(unknown)!r}. `tune-almen distil --help` lists them.")
+    options = {"backbones": [str(student)], "head": ["probe"]} | {k: v for k, v in options.items() if v is not None}
+    if budget := load_space(None, **options).search.time_budget:
+        options["time_budget"] = budget / (1 + alone)
+    teacher, folder = Predictor.load(run, device=device, keep_models=False, notify=notify), user_path(out)
+    task = teachers_task(_run_of(teacher.ensemble), teacher.task, {"train": train, "dev": dev}, notify)
+    more = None if unlabelled is None else unlabelled_rows(unlabelled, task, reading, notify)
+    if not (folder / "run.json").exists():
+        plan(out=folder, train=task, notify=lambda _: None, **options)  # A fault shows before the teacher's long work.
+    with taught_task(teacher, task, more, folder, notify) as taught:
+        taught_run, distilled = _searched(taught, folder, notify, options)
+    on_its_own = None
+    if alone:
+        notify("Now the same student without the teacher, to compare")
+        steps = _steps_alone(taught_run, distilled, len(task.train) / len(taught.train))
+        own = {key: value for key, value in options.items() if key not in ("epochs", "evals_per_epoch")}
+        _, on_its_own = _searched(task, folder / "alone", notify, own | steps)
+    notify("Timing the models")
+    rows = task.test or task.dev
+    result = Distillation(
+        metric=task.info.metric,
+        teacher=Contender.of(teacher.ensemble, rows, device),
+        student=Contender.of(distilled, rows, device),
+        alone=Contender.of(on_its_own, rows, device) if on_its_own else None,
+        gain_interval=gain_interval(distilled, on_its_own) if on_its_own else None,
+        unlabelled_rows=len(more or ()),
+        folder=folder,
+    )
+    write_json(folder / "distillation.json", result.model_dump(mode="json"))
+    return result
+
+
+def _run_of(teacher: Ensemble) -> Run:
+    if (run := teacher.run_of(teacher.needed[0])) is None:
+        raise InputError(f"{teacher.folder} is an export, which has no rows to learn from. Name its run.")
+    return run
+
+
+def _searched(task: Task, folder: Path, notify: Notify, options: dict[str, Any]) -> tuple[Run, Ensemble]:
+    run = search(out=folder, train=task, notify=notify, **options)
+    return run, fit(run, method="best", skip=["de", "greedy"], notify=notify)
+
+
+def _steps_alone(run: Run, student: Ensemble, labelled_share: float) -> dict[str, int]:
+    trial, training = run.trial(str(student.needed[0].trial)), run.record["space"]["training"]
+    epoch = math.ceil(run.record["rows"]["train"] * labelled_share / trial.setting["batch_size"])
+    steps = training.get("steps") or training["epochs"] * math.ceil(
+        run.record["rows"]["train"] / trial.setting["batch_size"]
+    )
+    return {"steps": min(steps, max(_EPOCHS_ALONE * epoch, math.ceil(steps * labelled_share))), "evaluations": 6}

@@ -1,0 +1,86 @@
+"""The rows of a distillation: the teacher's own task, read again, and the user's unlabelled text."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from search_spaces.errors import InputError
+from search_spaces.paths import user_path
+from search_spaces.schema import Data
+from tune_almen.command import Notify
+from tune_almen.data.inputs import Reading, input_columns, input_rows, read_inputs
+from tune_almen.data.labels.spans import joined_tokens, word_spans
+from tune_almen.data.loading import load_task
+from tune_almen.data.splitting import default_dev_share, hold_out
+from tune_almen.data.tables.folders import read_lines, suffix_of
+from tune_almen.data.task import Split, Task, TaskInfo
+from tune_almen.formatting import counted
+from tune_almen.kinds import kind_of
+from tune_almen.store.run import Run
+
+
+def teachers_task(run: Run, info: TaskInfo, given: dict[str, Any], notify: Notify) -> Task:
+    """A run keeps no train rows, so they are read as its search read them. `given` stands in for its train or dev."""
+    space = run.record["space"]
+    stated = {key: value for key, value in space["data"].items() if key not in ("test", "test_labels")}
+    stated |= {
+        key: _found(run, stated[key])
+        for key in ("train", "dev", "folder", "train_labels", "dev_labels")
+        if key in stated
+    }
+    tables = {name: source for name, source in given.items() if source is not None}
+    mend = "Give the rows that it was searched on with --train, and with --dev if the search had that."
+    try:
+        task = load_task(
+            space.get("task"), Data(**stated), tables=tables, default_folds=lambda _: run.folds, notify=lambda _: None
+        )
+    except InputError as error:
+        raise InputError(f"The rows of {run.folder} cannot be read again. {error} {mend}") from None
+    if task.train.fingerprint != run.record["fingerprints"]["train"] or task.info.labels != info.labels:
+        raise InputError(f"The train rows are no longer those that {run.folder} learnt from. {mend}")
+    if run.folds == 1:
+        return replace(task, info=info, dev=run.split("dev") or task.dev, test=run.split("test"))
+    kind, share = kind_of(info), default_dev_share(len(task.train))
+    train, dev = hold_out(
+        task.train, share, 0, "train", keep_classes=kind.has_classes or kind.has_rare_labels, strata=kind.strata
+    )
+    notify(f"The teacher has folds, and a student is one model, so {len(dev):,} train rows are held out as its dev.")
+    return Task(info, train, dev, run.split("test"), task.subset_of, dev_is_held_out=True)
+
+
+def _found(run: Run, typed: str) -> str:
+    """A name was typed in some folder, and the run knows where that was."""
+    return next((str(path) for path in run.inputs if path.name == Path(typed).name and path.exists()), typed)
+
+
+def unlabelled_rows(source: Any, task: Task, reading: dict[str, Any], notify: Notify) -> Split:
+    """Less those that a labelled split has: a student must not learn the teacher's answers to dev or test."""
+    info = task.info
+    try:
+        table, rows = read_inputs(source, info, **reading)
+    except InputError:
+        is_plain = isinstance(source, str | Path) and suffix_of(path := user_path(source)) == ".txt" and path.is_file()
+        if not is_plain or len(info.text_columns) + len(info.choice_columns) > 1:
+            raise
+        table = read_lines(str(source), path, reading.get("encoding")).noting(
+            f"Each line of {source} is read as one text."
+        )
+        rows = input_rows(table, input_columns(table, info, Reading(text="text")), info)
+    for note in table.notes:
+        notify(note)
+    if task.train.is_tokenized and not rows.is_tokenized:
+        tokens = ([text[start:stop] for start, stop in word_spans(text, False).tolist()] for (text,) in rows.texts)
+        rows = replace(rows, texts=[(joined_tokens(each),) for each in tokens])
+    seen, kept = {"", *(key for split in task.splits.values() for key in split.repeat_keys)}, []
+    for row, key in enumerate(rows.repeat_keys):
+        kept += [row] * (key not in seen and bool(key.strip()))
+        seen.add(key)
+    if len(kept) < len(rows):
+        notify(
+            f"{table.name}: left out {counted(len(rows) - len(kept), 'row')} as empty, repeated, "
+            "or already in train, dev or test."
+        )
+    ids = [f"unlabelled {row}" for row in kept]
+    return replace(rows.take(np.array(kept, int)), ids=ids, is_tokenized=task.train.is_tokenized)

@@ -1,0 +1,91 @@
+"""Score an ensemble or an export on new labelled rows, and find the labels that are likeliest wrong."""
+
+if __name__ == "__main__":  # Before the slow imports.
+    from tune_almen.launch import launch
+
+    launch("ensemble.evaluate")
+
+import argparse
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from ensemble.display.evaluation import evaluation_text
+from ensemble.fitting.record import Ensemble
+from ensemble.predict import add_ensemble_flags
+from ensemble.prediction.destination import check_destination
+from ensemble.prediction.flags import add_reading_flags
+from ensemble.prediction.predictor import Predictor
+from ensemble.prediction.writers import write_predictions
+from ensemble.scoring.evaluation import Evaluation, evaluated
+from ensemble.scoring.labelled import read_labelled
+from ensemble.scoring.suspects import suspect_columns
+from search_spaces.paths import Place, user_path
+from tune_almen.command import Notify, exit_status, say
+from tune_almen.data.task import Split
+from tune_almen.formatting import counted
+
+__all__ = ["Evaluation", "evaluate", "main"]
+
+
+def evaluate(
+    ensemble: Place | Predictor,
+    source: Any,
+    *,
+    out: Place | None = None,
+    device: str | None = None,
+    precision: str | None = None,
+    notify: Notify = say,
+    **reading: Any,
+) -> Evaluation:
+    """Score on a file, a DataFrame or a Dataset. Keywords are as flags, but only `out` makes it write."""
+    if not isinstance(predictor := ensemble, Predictor):
+        predictor = Predictor.load(predictor, device=device, precision=precision, keep_models=False, notify=notify)
+    task, path = predictor.task, None if out is None else user_path(out)
+    if path is not None:
+        read = [user_path(each) for each in (source, reading.get("labels_file")) if isinstance(each, str | os.PathLike)]
+        check_destination(path, [*read, *predictor.ensemble.inputs], any_format=False)
+    labelled = read_labelled(source, task, notify, **reading)
+    _warn_of_seen_rows(predictor.ensemble, labelled.rows, notify)
+    answers = predictor.answers_in_blocks(labelled.rows)
+    suspects = suspect_columns(task, labelled, answers)
+    if path is not None:
+        write_predictions(path, [suspects])
+    return evaluated(task, labelled, answers, len(suspects["id"])).model_copy(update={"suspects_file": path})
+
+
+def _warn_of_seen_rows(ensemble: Ensemble, rows: Split, notify: Notify) -> None:
+    """An export has no record of the rows, and a run has only those of dev."""
+    if (run := ensemble.run_of(ensemble.needed[0])) is None or (dev := run.split("dev")) is None:
+        return
+    fitted_to = set(dev.repeat_keys)
+    if seen := sum(key in fitted_to for key in rows.repeat_keys):
+        notify(
+            f"Warning: the ensemble was fitted to {seen:,} of these {counted(len(rows), 'row')}, which makes its "
+            "score look better than it is, and hides wrong labels among them."
+        )
+
+
+def main(argv: Sequence[str] | None = None, prog: str = "python -m ensemble.evaluate") -> int:
+    parser = argparse.ArgumentParser(prog=prog, description=__doc__)
+    add = parser.add_argument
+    add_ensemble_flags(add)
+    add("source", metavar="LABELLED_FILE", help="Rows with the columns that the search read, and their labels.")
+    add("--out", metavar="FILE", help="Where the suspect rows go. (default: NAME-suspects.csv, in this folder)")
+    add("--json", action="store_true", help="Print all the figures as JSON.")
+    add("--label", nargs="+", metavar="COL", help="The column of the labels, or one column of 0 and 1 for each.")
+    add("--labels-file", metavar="FILE", help="A file with the label of each row, line by line.")
+    add("--label-separator", metavar="TEXT", help="What stands between a row's labels. (default: detected)")
+    add("--drop-labels", nargs="+", default=(), metavar="LABEL", help="Leave out the rows with these labels.")
+    add_reading_flags(add)
+    flags = vars(parser.parse_args(argv))
+
+    def command() -> None:
+        as_json, out = flags.pop("json"), flags.pop("out") or f"{Path(flags['source']).name.split('.')[0]}-suspects.csv"
+        found = evaluate(out=out, **flags)
+        task = Ensemble.open(flags["ensemble"]).task
+        print(found.model_dump_json(indent=2) if as_json else evaluation_text(task, found), flush=True)
+        say(f"\nIt contradicts {counted(found.suspects, 'label')}. {out} has their rows, the likeliest wrong first.")
+
+    return exit_status(command)

@@ -1,0 +1,1 @@
+"""Scoring a fitted ensemble on new labelled rows."""

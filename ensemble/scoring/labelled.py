@@ -1,0 +1,104 @@
+"""Reading new labelled rows of a task whose labels are known."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from search_spaces.errors import InputError
+from search_spaces.paths import Place, user_path
+from search_spaces.schema import Data
+from tune_almen.command import Notify
+from tune_almen.data.inputs import Reading, input_columns, input_rows
+from tune_almen.data.labels.annotation_tools import plain_table
+from tune_almen.data.labels.column import labelled_tables
+from tune_almen.data.labels.scheme import Labelled
+from tune_almen.data.labels.sets import with_indicators_listed
+from tune_almen.data.rows import Columns, match_columns
+from tune_almen.data.tables import Table, label_key, listed, quoted
+from tune_almen.data.tables.folders import with_labels
+from tune_almen.data.tables.names import LABEL_TIERS, LIST_LABELS, bare
+from tune_almen.data.tables.nested import with_paths
+from tune_almen.data.task import Split, TaskInfo
+from tune_almen.formatting import counted
+from tune_almen.kinds import kind_of
+
+
+@dataclass(frozen=True, eq=False)
+class LabelledRows:
+    table: Table
+    rows: Split
+    unknown: dict[str, int]
+    """How often each label stands that the task lacks."""
+    left_out: int
+    """The rows that had no other label."""
+
+
+def read_labelled(
+    source: Any,
+    task: TaskInfo,
+    notify: Notify,
+    *,
+    label: str | Sequence[str] | None = None,
+    labels_file: Place | None = None,
+    label_separator: str | None = None,
+    drop_labels: Sequence[str] = (),
+    **options: Any,
+) -> LabelledRows:
+    reading, kind = Reading(**options), kind_of(task)
+    table, named = reading.table(source, task), [label] if isinstance(label, str) else list(label or ())
+    if labels_file is not None:
+        table = with_labels(table, user_path(labels_file), reading.encoding)
+        named = [table.columns[-1]]
+    needed = [*task.text_columns, *task.choice_columns, *named]
+    table = plain_table(with_paths(table, named or [task.label_column]), named[0] if len(named) == 1 else None, needed)
+    columns = input_columns(table, task, reading)
+    table, column = _with_one_label_column(table, task, named)
+    columns, scheme = replace(columns, label=column), kind.scheme_of(task)
+
+    def read(dropped: Sequence[str], notify: Notify) -> Labelled:
+        data = Data(drop_labels=("", *dropped), keep_labels=task.labels, label_separator=label_separator)
+        own = labelled_tables({"train": table}, {"train": columns}, kind, data, notify)["train"]
+        rows = input_rows(own, columns, task)
+        return Labelled(own, column, rows.choices or (), rows)
+
+    for note in table.notes:
+        notify(note)
+    whole = cells = read(drop_labels, notify)
+    if unknown := dict(scheme.unknown(whole).most_common()):
+        if not set(map(label_key, whole.cells)) - set(map(label_key, unknown)):
+            raise InputError(
+                f"No label of {table.name} is known to the ensemble: it has {listed(list(unknown), 5)}, and the "
+                f"ensemble knows {listed(task.labels, 5)}. Write the labels as in train, or check --label."
+            )
+        cells = read([*drop_labels, *unknown], lambda _: None)
+        names = ", ".join(f"{quoted(name)} ({count:,})" for name, count in list(unknown.items())[:20])
+        more = f" and {len(unknown) - 20:,} more" * (len(unknown) > 20)
+        notify(
+            f"Warning: {table.name} has {counted(len(unknown), 'label')} that the ensemble has not learnt and can "
+            f"never give: {names}{more}. The scores leave them out."
+        )
+    assert cells.rows is not None
+    for note in kind.label_notes(cells):
+        notify(note)
+    rows = replace(cells.rows, labels=scheme.read(cells))
+    return LabelledRows(cells.table, rows, unknown, len(whole.table) - len(cells.table))
+
+
+def _with_one_label_column(table: Table, task: TaskInfo, named: list[str]) -> tuple[Table, str]:
+    if len(named) == 1:
+        return table, table.require(named[0], "Check --label.")
+    if not named:
+        if table.has_header:
+            usual = (name for name in table.columns if bare(name) in (*LABEL_TIERS[0], *LIST_LABELS))
+            found = table.find(task.label_column or "") or next(usual, None)
+        else:
+            found = match_columns(table, Columns.of(task), task.file_columns, "Name the labels with --label.").label
+        if found:
+            return table, found
+        if not all(map(table.find, task.labels)):
+            raise InputError(
+                f"{table.name} has no column of labels such as {task.label_column!r}. Its columns are "
+                f"{listed(table.columns)}. Name it with --label, or give --labels-file."
+            )
+    several = [table.require(name, "Check --label.") for name in named or task.labels]
+    return with_indicators_listed(table, several, "labels"), "labels"

@@ -1,0 +1,45 @@
+"""The rows whose labels are likeliest wrong."""
+
+import numpy as np
+
+from ensemble.answers.calibrations import Answers
+from ensemble.answers.forms import Columns
+from ensemble.kinds import ensemble_kind
+from ensemble.scoring.labelled import LabelledRows
+from tune_almen.data.task import TaskInfo
+from tune_almen.kinds import kind_of
+from tune_almen.metrics import Array
+from tune_almen.training.encoded import flat_labels
+
+
+def ranked_suspects(task: TaskInfo, predictions: Array, probabilities: Array, labels: Array) -> tuple[Array, Array]:
+    """The rows on which answer and label disagree, from the most doubtful label, and the doubt of each."""
+    kind = ensemble_kind(task)
+    doubts = kind.doubts(predictions, probabilities, labels)
+    rows = np.flatnonzero(kind.contradicts(predictions, probabilities, labels))
+    rows = rows[np.argsort(-doubts[rows], kind="stable")]
+    return rows, doubts[rows]
+
+
+def suspect_columns(task: TaskInfo, labelled: LabelledRows, answers: Answers) -> Columns:
+    """With each row's place in its file, and all its cells."""
+    kind, table, split = ensemble_kind(task), labelled.table, labelled.rows
+    rows, doubts = ranked_suspects(
+        task, answers.predictions, kind.probabilities(answers), flat_labels(split.known_labels)
+    )
+    predicted = kind.columns(task, split.ids, answers, split)
+    given = kind.predictions(task, split.known_labels, split) if kind_of(task).has_options else None
+    whole: Columns = {
+        "id": split.ids,
+        "prediction": predicted.get("tags", predicted["prediction"]),
+        "given_label": given or kind_of(task).label_values(task, split.known_labels),
+        "doubt": [],
+        "place": [table.place(row) for row in range(len(table))],
+    }
+    for name, cells in zip(table.columns, table.cells, strict=True):
+        if cells != whole.get(name):
+            whole[f"input_{name}" if name in whole else name] = cells
+    return {
+        name: doubts.round(3).tolist() if name == "doubt" else [cells[row] for row in rows]
+        for name, cells in whole.items()
+    }

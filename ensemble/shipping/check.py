@@ -1,0 +1,67 @@
+"""An ONNX export's check of itself, against the ensemble that it was made from."""
+
+from pathlib import Path
+from typing import Any
+
+from ensemble.display.onnx_check import loss_warning
+from ensemble.fitting.record import Ensemble, OnnxCheck
+from ensemble.kinds import ensemble_kind, objective_of
+from ensemble.prediction.predictor import Predictor
+from ensemble.prediction.speed import Timed, sample_of, this_cpu
+from ensemble.scoring.labelled import read_labelled
+from ensemble.shipping.standalone import StandalonePredictor
+from search_spaces.errors import WorkError
+from tune_almen.command import Notify
+from tune_almen.data.task import Split
+from tune_almen.store.ensembles import EnsembleFolder
+from tune_almen.training.encoded import flat_labels
+
+MOST_ROWS = 2000
+LEAST_AGREEMENT = 0.998
+"""Of a float32 export."""
+
+
+class Check:
+    def __init__(self, fitted: Ensemble, labelled: Any, int8: bool, notify: Notify) -> None:
+        """Without a `labelled` source it takes the run's dev rows."""
+        self._fitted, self._int8, self._notify = fitted, int8, notify
+        self._source = "dev" if labelled is None else "other labelled"
+        self._rows = _dev_rows(fitted) if labelled is None else read_labelled(labelled, fitted.task, notify).rows
+
+    def __call__(self, folder: Path) -> OnnxCheck | None:
+        if self._rows is None:
+            self._notify("Warning: there are no dev rows here to check the export on. Give labelled ones with --check.")
+            return None
+        task, rows = self._fitted.task, sample_of(self._rows, MOST_ROWS)
+        self._notify(f"Checking the export on {len(rows):,} {self._source} rows")
+        own = Timed.of(StandalonePredictor(folder, self._notify), rows)
+        reference = Timed.of(Predictor(self._fitted, "cpu", True, lambda _: None, precision="fp32"), rows)
+        labels, objective = flat_labels(rows.known_labels), objective_of(task)
+        check = OnnxCheck(
+            rows=len(rows),
+            source=self._source,
+            agreement=float(ensemble_kind(task).agree(own.answers, reference.answers, labels).mean()),
+            score=objective.score(own.answers, labels),
+            torch_score=objective.score(reference.answers, labels),
+            rows_per_second=own.rows_per_second,
+            torch_rows_per_second=reference.rows_per_second,
+            single_seconds=own.single_seconds,
+            torch_single_seconds=reference.single_seconds,
+            machine=this_cpu(),
+        )
+        self._judge(check)
+        return check
+
+    def _judge(self, check: OnnxCheck) -> None:
+        if not self._int8 and check.agreement < LEAST_AGREEMENT:
+            raise WorkError(
+                f"The ONNX graphs agree with the ensemble on only {check.agreement:.1%} of the rows, so nothing was "
+                "written. Leave out --format."
+            )
+        if warning := loss_warning(self._fitted, check) if self._int8 else None:
+            self._notify(f"Warning: {warning}")
+
+
+def _dev_rows(fitted: Ensemble) -> Split | None:
+    """Those of the first run, whose labels are in the ensemble's order."""
+    return EnsembleFolder(fitted.folder).run_at(fitted.runs[0].path).split("dev") if fitted.runs else None

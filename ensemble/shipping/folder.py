@@ -1,0 +1,62 @@
+"""An export's folder, in either format."""
+
+from collections.abc import Callable
+from dataclasses import asdict
+from pathlib import Path
+
+from ensemble.answers.forms import form_of
+from ensemble.display.model_card import model_card
+from ensemble.fitting.record import Ensemble, Onnx, OnnxCheck
+from ensemble.kinds import calibration_of
+from ensemble.members.kinds import stored_models, with_search_settings
+from ensemble.methods.combiners import combiner_named
+from ensemble.prediction.onnx_backend import sealed
+from ensemble.shipping import standalone
+from ensemble.shipping.bundle import write_code
+from tune_almen.command import Notify
+from tune_almen.store.ensembles import FORMAT_VERSION, EnsembleFolder
+from tune_almen.store.files import atomic_write, write_json, write_text
+
+
+def write_export(fitted: Ensemble, out: Path) -> Ensemble:
+    models, exported = stored_models(fitted), _without_runs(fitted, out)
+    with atomic_write(out) as partial:
+        folder = EnsembleFolder(partial)
+        for model in models.values():
+            model.export(folder)
+        write_json(folder.record_file, exported.model_dump(mode="json"))
+        write_text(folder.card_file, model_card(exported, models))
+    return exported
+
+
+def write_onnx_export(
+    fitted: Ensemble, out: Path, int8: bool, check: Callable[[Path], OnnxCheck | None], notify: Notify
+) -> Ensemble:
+    """`check` is given the folder when it can predict, and may refuse it."""
+    form_of(fitted.task)
+    models, weights = stored_models(fitted), fitted.result.weights
+    with atomic_write(out) as partial:
+        folder = EnsembleFolder(partial)
+        for name, model in models.items():
+            notify(f"Converting {name}")
+            model.export_onnx(folder, int8)
+        write_code(partial, [origin.setting.get("cleaning", "none") for origin in fitted.needed])
+        record = {
+            "format_version": FORMAT_VERSION,
+            "task": fitted.task.to_json(),
+            "weights": [[name, weights[name]] for name in models],
+            "merge": combiner_named(fitted.chosen).merge.__name__,
+            "calibration": asdict(calibration_of(fitted)),
+        }
+        write_json(partial / standalone.RECORD, sealed(record))
+        exported = _without_runs(fitted, out).model_copy(update={"onnx": Onnx(int8=int8, check=check(partial))})
+        write_json(folder.record_file, exported.model_dump(mode="json"))
+        write_text(folder.card_file, model_card(exported, models))
+    return exported
+
+
+def _without_runs(fitted: Ensemble, out: Path) -> Ensemble:
+    needed = {origin.name: with_search_settings(fitted, origin) for origin in fitted.needed}
+    members = [needed.get(origin.name, origin).model_copy(update={"run": None}) for origin in fitted.members]
+    finished = not fitted.is_of_unfinished_search
+    return fitted.model_copy(update={"runs": [], "members": members, "search_finished": finished, "folder": out})

@@ -1,0 +1,179 @@
+"""From a member's torch models to ONNX graphs, each checked against the model that it was traced from."""
+
+import logging
+import tempfile
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ensemble.prediction.onnx_backend import TOKENIZER, graph_outputs, session_of
+from ensemble.prediction.torch_backend import member_tokenizer
+from ensemble.shipping.packed_graph import PackedGraph, mean_of_tokens
+from search_spaces.errors import InputError
+from tune_almen.data.text.plain_tokenizer import PlainTokenizer
+from tune_almen.kinds import kind_of
+from tune_almen.quick.encoder import at_depth
+from tune_almen.store.members import Member
+from tune_almen.training.encoded import Encoded, Words, offsets
+from tune_almen.training.linear import Features, Linear
+from tune_almen.training.models import load_backbone, load_saved, quiet
+from tune_almen.training.packed.encoder import self_check
+from tune_almen.training.packed.families import Unsupported
+from tune_almen.training.pooling import pooled_depths, pooling_scorer
+from tune_almen.training.scoring import checkpoints_in, saved_scorer
+from tune_almen.training.stock import StockForward
+
+_OPSET = 20
+_TOLERANCE = 1e-3
+_LARGEST_FILE = 2**31 - 2**24
+"""Protobuf's limit. Larger weights go into a file beside the graph."""
+
+Reference = Callable[[Encoded], np.ndarray]
+
+
+class _StockGraph(torch.nn.Module):
+    """The model's own forward pass, for a family that has no packed one."""
+
+    def __init__(self, model: Any) -> None:
+        super().__init__()
+        self.model = model
+        model.config.use_cache = False
+
+    def forward(self, input_ids: Tensor, attention_mask: Tensor, token_type_ids: Tensor | None = None) -> Tensor:
+        return self.model(**_inputs(input_ids, attention_mask, token_type_ids)).logits
+
+    def token_states(self, ids: Tensor, mask: Tensor, types: Tensor | None, depths: Sequence[int]) -> list[Tensor]:
+        encoder = self.model.get_encoder() if self.model.config.is_encoder_decoder else self.model.base_model
+        states = encoder(**_inputs(ids, mask, types), output_hidden_states=True).hidden_states
+        return [states[min(depth, len(states) - 1)] for depth in depths]
+
+
+def _inputs(ids: Tensor, mask: Tensor, types: Tensor | None) -> dict[str, Tensor]:
+    return {"input_ids": ids, "attention_mask": mask} | ({} if types is None else {"token_type_ids": types})
+
+
+class _ProbeGraph(torch.nn.Module):
+    def __init__(self, encoder: Any, depth: str, linear: Linear, per_word: bool) -> None:
+        super().__init__()
+        middle, last = pooled_depths(encoder.model)
+        self._depths = {"both": [middle, last], "last": [last], "middle": [middle]}[depth]
+        self.encoder, self._per_word = encoder, per_word
+        self._weight, self._bias = torch.tensor(linear.weight), torch.tensor(linear.bias)
+
+    def forward(self, input_ids: Tensor, attention_mask: Tensor, token_type_ids: Tensor | None = None) -> Tensor:
+        states = torch.cat(self.encoder.token_states(input_ids, attention_mask, token_type_ids, self._depths), dim=2)
+        return (states if self._per_word else mean_of_tokens(states, attention_mask)) @ self._weight + self._bias
+
+
+def convert_checkpoints(member: Member, out: Path, int8: bool) -> dict[str, Any]:
+    """Write the files of `model/`, and give what `member.json` says of them."""
+    folders = checkpoints_in(member.model_folder)
+    converter = _Converter(member, folders[0], out, int8)
+    for folder in folders:
+        reference = saved_scorer(folder, precision="fp32").outputs
+        converter.write(folder.name, converter.graph_of(load_saved(folder)), reference)
+    return converter.record
+
+
+def convert_probe(member: Member, arrays: dict[str, np.ndarray], out: Path, int8: bool) -> dict[str, Any]:
+    converter, depth = _Converter(member, member.encoder_folder, out, int8), member.info.setting["depth"]
+    linear = Linear(**arrays)
+    traced, scored = (load_backbone(str(member.encoder_folder), outputs=1, seed=0) for _ in range(2))
+
+    def reference(rows: Encoded) -> np.ndarray:
+        features = Features.of(pooling_scorer(scored, "cpu", "fp32").outputs(rows), rows)
+        return at_depth(features, depth).values @ linear.weight + linear.bias
+
+    converter.write("model", _ProbeGraph(converter.graph_of(traced), depth, linear, converter.per_word), reference)
+    return converter.record
+
+
+class _Converter:
+    def __init__(self, member: Member, tokenizer_folder: Path, out: Path, int8: bool) -> None:
+        self._info, self._out, self._int8 = member.info, out, int8
+        self.per_word = kind_of(member.info.task).head(member.info.task).per_word
+        self._tokenizer = member_tokenizer(member.info.name, tokenizer_folder)
+        if not isinstance(self._tokenizer, PlainTokenizer):
+            raise self._refusal("the tokenizers library cannot run its tokenizer")
+        self._tokenizer.backend.save(str(out / TOKENIZER))
+        self.record: dict[str, Any] = {"tokenizer": asdict(self._tokenizer.facts)}
+
+    def _refusal(self, cause: str) -> InputError:
+        return InputError(
+            f"The member {self._info.name} cannot be turned into ONNX: {cause}. Leave out --format, or distil the "
+            "ensemble into one of the usual encoders."
+        )
+
+    def graph_of(self, model: Any) -> torch.nn.Module:
+        self.record["pad_id"] = max(0, getattr(model.config.get_text_config(), "pad_token_id", None) or 0)
+        try:
+            self_check(model, torch.device("cpu"))
+        except Unsupported:
+            padding = StockForward(model).padding
+            self.record["padding"] = "none" if padding == "left" else padding
+            return _StockGraph(model)
+        self.record["padding"] = "packed"
+        return PackedGraph(model, self._info.setting["max_length"])
+
+    def write(self, name: str, graph: torch.nn.Module, reference: Reference) -> None:
+        import onnx
+
+        from ensemble.shipping.quantization import quantize
+
+        with tempfile.TemporaryDirectory(dir=self._out) as scratch:
+            try:
+                self._trace(graph.eval(), traced := Path(scratch, "model.onnx"))
+                rows = self._made_up_rows([2, 5, 5, 11, self._info.setting["max_length"]])
+                found = graph_outputs(session_of(traced), rows, self.record["padding"], self.record["pad_id"])
+            except (OSError, MemoryError):
+                raise
+            except Exception as error:  # Neither the tracer nor ONNX Runtime has a class for its failures.
+                raise self._refusal(str(error).strip().partition("\n")[0][:200].rstrip(".")) from error
+            expected = reference(rows)
+            if not np.abs(found - expected).max() <= _TOLERANCE * max(1.0, np.abs(expected).max()):
+                raise self._refusal("its graph gives other outputs on texts of other lengths")
+            model = onnx.load(traced)
+        if self._int8:
+            quantize(model.graph)
+        is_large = sum(len(each.raw_data) for each in model.graph.initializer) > _LARGEST_FILE
+        onnx.save(model, self._out / f"{name}.onnx", save_as_external_data=is_large, location=f"{name}.onnx.data")
+
+    def _made_up_rows(self, lengths: list[int]) -> Encoded:
+        """Of ordinary words, between the tokenizer's own first and last token."""
+        counts = np.minimum(lengths, self._info.setting["max_length"])
+        (sample,) = self._tokenizer(["the film was not very good, and we all went home"])["input_ids"]
+        ids = np.random.default_rng(0).choice(sample[1:-1] or sample, counts.sum()).astype(np.int32)
+        starts = np.cumsum([0, *counts])
+        ids[starts[:-1]], ids[starts[1:] - 1] = sample[0], sample[-1]
+        types = np.zeros(len(ids), np.int8) if self._tokenizer.facts.has_types else None
+        words = Words(offsets(counts), starts) if self.per_word else None
+        return Encoded(ids, types, starts, np.arange(len(starts)), None, words)
+
+    def _trace(self, graph: torch.nn.Module, path: Path) -> None:
+        width = min(8, self._info.setting["max_length"])
+        ids = torch.from_numpy(self._made_up_rows([width] * 3).token_ids).long().view(3, width)
+        mask = torch.ones_like(ids)
+        if self.record["padding"] in ("packed", "right"):
+            ids[0, -2:], mask[0, -2:] = self.record["pad_id"], 0
+        inputs = _inputs(ids, mask, torch.zeros_like(ids) if self._tokenizer.facts.has_types else None)
+        axes = {name: {0: "sequences", 1: "tokens"} for name in inputs}
+        axes["logits"] = {0: "sequences", 1: "tokens"} if self.per_word else {0: "sequences"}
+        logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+        with warnings.catch_warnings(action="ignore"), quiet(), torch.no_grad():
+            # The newer exporter needs a further package, and takes ten times as long.
+            torch.onnx.export(
+                graph.requires_grad_(False),
+                tuple(inputs.values()),
+                str(path),
+                input_names=list(inputs),
+                output_names=["logits"],
+                dynamic_axes=axes,
+                opset_version=_OPSET,
+                dynamo=False,
+            )

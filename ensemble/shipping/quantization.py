@@ -1,0 +1,98 @@
+"""Eight-bit weights for a graph's large matrices.
+
+ONNX Runtime's own dynamic quantization gives a whole batch one scale, so a row's answer would depend on its neighbours.
+Here each token has its own. Weights keep to seven bits, since a CPU without VNNI adds pairs of products in sixteen and
+would otherwise saturate, and so give other answers than the machine that made the export.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from onnx import TensorProto, helper, numpy_helper
+
+_WEIGHT_LEVELS, _LEVELS = 63, 127
+_SHARED = {
+    "int8/last_axis": np.array([-1]),
+    "int8/step": np.float32(1 / _LEVELS),
+    "int8/least": np.float32(1e-12),
+    "int8/zero": np.uint8(128),
+}
+
+
+def quantize(graph: Any) -> None:
+    """In place. The output layer and what is small stay in float32."""
+    for node in [node for node in graph.node if node.op_type == "Constant" and node.attribute[0].name == "value"]:
+        if len(node.attribute[0].t.dims) == 2:
+            graph.initializer.append(node.attribute[0].t)
+            graph.initializer[-1].name = node.output[0]
+            graph.node.remove(node)
+    rewriter = _Rewriter(graph)
+    products = [node for node in graph.node if rewriter.is_product(node)]
+    nodes = [new for node in graph.node for new in ([node] if node in products[-1:] else rewriter.rewritten(node))]
+    used = {name for node in nodes for name in node.input}
+    kept = [each for each in graph.initializer if each.name in used]
+    kept += [numpy_helper.from_array(np.asarray(each), name) for name, each in rewriter.added.items() if name in used]
+    graph.CopyFrom(helper.make_graph(nodes, graph.name, list(graph.input), list(graph.output), kept))
+
+
+class _Rewriter:
+    def __init__(self, graph: Any) -> None:
+        matrices = (each for each in graph.initializer if len(each.dims) == 2 and each.data_type == TensorProto.FLOAT)
+        self._matrices = {each.name: each for each in matrices if min(each.dims) >= 16}
+        for node in graph.node:  # Shared weights, as ALBERT has, reach their later uses this way.
+            if node.op_type == "Identity" and node.input[0] in self._matrices:
+                self._matrices[node.output[0]] = self._matrices[node.input[0]]
+        self.added: dict[str, Any] = dict(_SHARED)
+        self._quantized: set[str] = set()
+
+    def is_product(self, node: Any) -> bool:
+        return node.op_type in ("MatMul", "Gemm") and node.input[1] in self._matrices
+
+    def rewritten(self, node: Any) -> Iterator[Any]:
+        options = {each.name: helper.get_attribute_value(each) for each in node.attribute}
+        is_plain = options.get("alpha", 1) == options.get("beta", 1) == 1 and not options.get("transA")
+        if self.is_product(node) and is_plain:
+            yield from self._product(node, bool(options.get("transB")))
+        elif node.op_type == "Gather" and node.input[0] in self._matrices and not options.get("axis"):
+            yield from self._lookup(node)
+        else:
+            yield node
+
+    def _weights(self, name: str, transposed: bool, axis: int, levels: int) -> tuple[str, str]:
+        """The names of a matrix's integers, and of their scales along `axis`."""
+        key = f"{self._matrices[name].name}/{'rows' if axis else 'transposed' if transposed else 'columns'}"
+        if key not in self.added:
+            matrix = numpy_helper.to_array(self._matrices[name])
+            matrix = matrix.T if transposed else matrix
+            scales = np.maximum(np.abs(matrix).max(axis=axis, keepdims=bool(axis)), 1e-12) / levels
+            self.added[key], self.added[f"{key}/scales"] = np.round(matrix / scales).astype(np.int8), scales
+        return key, f"{key}/scales"
+
+    def _product(self, node: Any, transposed: bool) -> Iterator[Any]:
+        source, out = node.input[0], node.output[0]
+        largest, integers = f"{source}/largest", f"{source}/int8"
+        if source not in self._quantized:  # The query, the key and the value share theirs.
+            self._quantized.add(source)
+            yield helper.make_node("Abs", [source], [f"{source}/abs"])
+            yield helper.make_node("ReduceMax", [f"{source}/abs", "int8/last_axis"], [f"{source}/max"])
+            yield helper.make_node("Add", [f"{source}/max", "int8/least"], [largest])
+            yield helper.make_node("Reciprocal", [largest], [f"{source}/inverse"])
+            yield helper.make_node("Mul", [source, f"{source}/inverse"], [f"{source}/unit"])
+            yield helper.make_node("QuantizeLinear", [f"{source}/unit", "int8/step", "int8/zero"], [integers])
+        weights, scales = self._weights(node.input[1], transposed, 0, _WEIGHT_LEVELS)
+        self.added[f"{scales}/steps"] = self.added[scales] / _LEVELS
+        yield helper.make_node("MatMulInteger", [integers, weights, "int8/zero"], [f"{out}/int32"])
+        yield helper.make_node("Cast", [f"{out}/int32"], [f"{out}/float"], to=TensorProto.FLOAT)
+        yield helper.make_node("Mul", [f"{out}/float", f"{scales}/steps"], [f"{out}/unit"])
+        has_bias = len(node.input) > 2
+        yield helper.make_node("Mul", [f"{out}/unit", largest], [f"{out}/product" if has_bias else out])
+        if has_bias:
+            yield helper.make_node("Add", [f"{out}/product", node.input[2]], [out])
+
+    def _lookup(self, node: Any) -> Iterator[Any]:
+        (table, scales), out = self._weights(node.input[0], False, 1, _LEVELS), node.output[0]
+        yield helper.make_node("Gather", [table, node.input[1]], [f"{out}/rows"])
+        yield helper.make_node("Gather", [scales, node.input[1]], [f"{out}/scales"])
+        yield helper.make_node("Cast", [f"{out}/rows"], [f"{out}/float"], to=TensorProto.FLOAT)
+        yield helper.make_node("Mul", [f"{out}/float", f"{out}/scales"], [out])

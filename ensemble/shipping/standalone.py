@@ -1,0 +1,52 @@
+"""What an ONNX export's `predict.py` runs. The export carries this module, and all of ours that it imports."""
+
+import argparse
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from ensemble.answers.forms import form_of
+from ensemble.answers.merges import MERGES
+from ensemble.prediction.base import BasePredictor, WeightedModel, each_once, kept
+from ensemble.prediction.flags import add_prediction_flags
+from ensemble.prediction.onnx_backend import OnnxMember, sealed_record, task_from, undamaged
+from search_spaces.errors import InputError
+from tune_almen.command import Notify, exit_status, say
+
+RECORD = "predictor.json"
+_PACKAGES = {"charset_normalizer": "charset-normalizer"}
+
+
+class StandalonePredictor(BasePredictor):
+    def __init__(self, folder: str | os.PathLike[str], notify: Notify = say) -> None:
+        self._folder, once = Path(folder), each_once(notify)
+        with undamaged(self._folder / RECORD):
+            record = sealed_record(self._folder / RECORD)
+        task, models = task_from(record["task"]), []
+        for name, weight in record["weights"]:
+            member = OnnxMember(self._folder / "onnx-members" / Path(name).name)
+            models.append(WeightedModel(name, weight, member.task, kept(member.load(None, once))))
+        form = form_of(task)
+        super().__init__(task, form, models, MERGES[record["merge"]], form.calibration(**record["calibration"]), notify)
+
+    predict = BasePredictor.records
+
+
+def main(folder: Path, argv: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(description="Label new rows with the ensemble in this script's folder.")
+    add_prediction_flags(parser.add_argument)
+    flags = vars(parser.parse_args(argv))
+
+    def command() -> None:
+        try:
+            say(f"Wrote {StandalonePredictor(folder).write(**flags):,} predictions to {flags['out']}")
+        except ModuleNotFoundError as error:
+            if (name := str(error.name).partition(".")[0]) == __name__.partition(".")[0]:
+                raise InputError(
+                    f"{flags['source']} can be read only by tune-almen itself. Give a local file."
+                ) from None
+            raise InputError(
+                f"This needs a further package. Install it with: pip install {_PACKAGES.get(name, name)}"
+            ) from None
+
+    return exit_status(command)

@@ -1,0 +1,80 @@
+import json
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+
+from ensemble.distil import distil, main
+from ensemble.export import export
+from ensemble.predict import Predictor
+from search_spaces.errors import InputError
+from tests.ensemble.pools import quick_fit
+from tests.searches import flags, write_reviews
+from tune_almen.store.run import Run
+from tune_almen.training.losses import LOSSES
+
+SMALL = {"learning_rates": [1e-2], "max_lengths": [32], "epochs": 2, "max_concurrent": 1, "cpus_per_trial": 1}
+
+
+@pytest.fixture
+def teacher(inline, tmp_path):
+    """N-grams learn the task from 24 rows, which are too few for a tiny random encoder."""
+    run = inline(train=write_reviews(tmp_path / "few.csv", 24), quick_members=True, learning_rates=[1e-3], epochs=1)
+    quick_fit(run, max_members=1)
+    pd.read_csv(write_reviews(tmp_path / "more.csv", 600, seed=9))[["text"]].to_csv(tmp_path / "more.csv", index=False)
+    return run
+
+
+def test_a_student_learns_from_unlabelled_text_and_the_same_command_goes_on(teacher, inline, base, tmp_path, capsys):
+    seen = [*pd.read_csv(base["test"])["text"][:3], *pd.read_csv(base["dev"])["text"][:2].str.upper()]
+    lines = pd.read_csv(tmp_path / "more.csv")["text"].tolist() + seen
+    (tmp_path / "more.txt").write_text("\n".join(lines))
+    words = [str(teacher.folder), *flags(student=base["backbones"], unlabelled=tmp_path / "more.txt", **SMALL)]
+    words += flags(out=tmp_path / "student", head="fresh", learning_rates=3e-3)
+    assert main(words) == 0
+    out, err = capsys.readouterr()
+    found = json.loads((tmp_path / "student" / "distillation.json").read_text())
+    assert found["unlabelled_rows"] == len(set(lines) - set(seen)) and "already in train, dev or test" in err
+    assert found["student"]["test"] >= 0.95 and found["student"]["cv"] > found["alone"]["cv"]
+    assert all(name in out for name in ("teacher", "student alone", "MB", "rows a second", "of the gap"))
+    assert Run.open(tmp_path / "student" / "alone").record["rows"]["train"] == 24
+    assert Predictor.load(tmp_path / "student").predict(["very great good"])["prediction"][0] == "positive"
+
+    inline.jobs.clear()
+    assert main([*words, "--json"]) == 0
+    out, err = capsys.readouterr()
+    assert inline.jobs == [] and "The teacher answers" not in err
+    assert json.loads(out)["student"]["test"] == found["student"]["test"]
+    (tmp_path / "more.txt").write_text("\n".join(lines[:50]))
+    assert main(words) == 2 and "another teacher or of other rows" in capsys.readouterr().err
+
+
+def test_faults_show_before_the_teacher_answers(teacher, base, tmp_path):
+    said = []
+    options = {"student": base["backbones"][0], "out": tmp_path / "student", "notify": said.append, **SMALL}
+    with pytest.raises(InputError, match="is an export"):
+        distil(export(teacher, tmp_path / "export"), **options)
+    with pytest.raises(InputError, match="holds other files"):
+        distil(teacher, **options | {"out": tmp_path})
+    with pytest.raises(InputError, match="no option 'folds'"):
+        distil(teacher, folds=2, **options)
+    with pytest.raises(InputError, match="nowhere"):
+        distil(teacher, **options | {"student": tmp_path / "nowhere"})
+    moved = shutil.move(tmp_path / "few.csv", tmp_path / "moved.csv")
+    with pytest.raises(InputError, match=r"cannot be read again.*--train"):
+        distil(teacher, **options)
+    with pytest.raises(InputError, match="no longer those"):
+        distil(teacher, train=base["train"], **options)
+    assert not any("teacher answers" in line for line in said) and not options["out"].exists()
+    assert distil(teacher, train=moved, alone=False, **options).alone is None
+
+
+def test_soft_labels_are_learnt_as_cross_entropy_even_beside_absent_options():
+    logits = torch.tensor([[1.0, 2.0, -np.inf], [0.5, 0.0, 1.0]], requires_grad=True)
+    soft = torch.tensor([[0.25, 0.75, 0.0, 0.0], [0.0, 0.0, 1.0, 0.0]])
+    losses = LOSSES["cross-entropy"].of_rows(logits, soft)
+    losses.sum().backward()
+    assert losses[1] == LOSSES["cross-entropy"].of_rows(logits, torch.tensor([0, 2]))[1]
+    torch.testing.assert_close(logits.grad, logits.detach().softmax(1) - soft[:, :3])
