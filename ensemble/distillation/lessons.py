@@ -26,10 +26,7 @@ GOLD_SHARE = 0.5
 @contextmanager
 def taught_task(teacher: Predictor, task: Task, unlabelled: Split | None, out: Path, notify: Notify) -> Iterator[Task]:
     """The task with soft labels. Inside, a search makes the run `out`."""
-    train = rows = task.train
-    if unlabelled:
-        choices = None if train.choices is None else train.choices + (unlabelled.choices or [])
-        rows = Split(train.ids + unlabelled.ids, train.texts + unlabelled.texts, choices, None, train.is_tokenized)
+    train, rows = task.train, Split.joined([task.train, unlabelled] if unlabelled else [task.train])
     fitted, path = teacher.ensemble, out / "teacher.npz"
     identity = [rows.fingerprint, rows.ids, fitted.result.weights, [member.digest for member in fitted.needed]]
     key = hashlib.sha256(repr(identity).encode()).hexdigest()

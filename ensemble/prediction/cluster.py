@@ -1,12 +1,14 @@
 """Answering on a Ray cluster, with Ray Data. The driver reads and writes, so the nodes need no shared disk."""
 
 import logging
+import os
 import pickle
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, chdir, contextmanager
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import numpy as np
 
@@ -72,6 +74,7 @@ def on_cluster(
         import ray
         import ray.data
 
+        stack.enter_context(mock.patch.dict(os.environ, RAY_DATA_USAGE_DISABLED="1"))  # Also on the caller's own Ray.
         if not ray.is_initialized():
             with chdir(_PACKAGES):
                 stack.enter_context(cluster_ray(address))

@@ -78,8 +78,8 @@ class _Rewriter:
             yield helper.make_node("ReduceMax", [f"{source}/abs", "int8/last_axis"], [f"{source}/max"])
             yield helper.make_node("Add", [f"{source}/max", "int8/least"], [largest])
             yield helper.make_node("Reciprocal", [largest], [f"{source}/inverse"])
-            yield helper.make_node("Mul", [source, f"{source}/inverse"], [f"{source}/unit"])
-            yield helper.make_node("QuantizeLinear", [f"{source}/unit", "int8/step", "int8/zero"], [integers])
+            yield helper.make_node("Mul", [source, f"{source}/inverse"], [f"{source}/shrunk"])
+            yield helper.make_node("QuantizeLinear", [f"{source}/shrunk", "int8/step", "int8/zero"], [integers])
         weights, scales = self._weights(node.input[1], transposed, 0, _WEIGHT_LEVELS)
         self.added[f"{scales}/steps"] = self.added[scales] / _LEVELS
         yield helper.make_node("MatMulInteger", [integers, weights, "int8/zero"], [f"{out}/int32"])

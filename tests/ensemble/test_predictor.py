@@ -57,3 +57,13 @@ def test_each_function_takes_what_an_earlier_one_returns(inline):
         assert report(value) == value.folder / "report.html"
         assert Predictor.load(value).predict(["very great good"])["prediction"][0] == "positive"
     assert inline(out=run, learning_rates=[1e-2]).finished
+
+
+def test_the_precision_and_the_forward_pass_are_those_of_the_search_also_in_an_export(inline, base, monkeypatch):
+    run = inline(learning_rates=[1e-2], epochs=1, precision="bf16", forward="stock")
+    fitted, _ = quick_fit(run)
+    monkeypatch.delattr("tune_almen.training.forward.PackedForward")
+    stored = pd.read_csv(fitted.folder / "test_predictions.csv")["probability_positive"]
+    for place in (run, export(run, run.folder.with_name("export"))):
+        assert (predict(place, base["test"])["probability_positive"] - stored).abs().max() < 1e-9
+        assert (predict(place, base["test"], precision="fp32")["probability_positive"] - stored).abs().max() > 1e-6

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from typing import Any
@@ -79,6 +79,13 @@ class Split:
             is_tokenized=self.is_tokenized,
             soft_labels=None if self.soft_labels is None else self.soft_labels[rows],
         )
+
+    @classmethod
+    def joined(cls, parts: Sequence["Split"]) -> "Split":
+        """The rows of each in turn, without their labels."""
+        ids, texts = ([cell for part in parts for cell in getattr(part, name)] for name in ("ids", "texts"))
+        choices = None if parts[0].choices is None else [row for part in parts for row in part.choices or ()]
+        return cls(ids, texts, choices, None, parts[0].is_tokenized)
 
     @cached_property
     def repeat_keys(self) -> list[str]:

@@ -1,0 +1,100 @@
+"""Answer HTTP requests with an ensemble: POST /predict, GET /health, and the OpenAPI schema at /openapi.json."""
+
+if __name__ == "__main__":  # Before the slow imports.
+    from tune_almen.launch import launch
+
+    launch("ensemble.serve")
+
+import argparse
+import importlib.util
+import ipaddress
+import os
+import signal
+import socket
+import threading
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from ensemble.predict import add_ensemble_flags
+from ensemble.prediction.predictor import Predictor
+from ensemble.serving.limits import Limits
+from search_spaces.errors import InputError
+from search_spaces.paths import Place
+from tune_almen.command import Notify, exit_status, say
+
+if TYPE_CHECKING:
+    from fastapi import FastAPI
+
+__all__ = ["app", "main", "serve"]
+
+HOST, PORT = "127.0.0.1", 8000
+
+
+def app(
+    ensemble: Place, *, device: str | None = None, precision: str | None = None, notify: Notify = say, **limits: int
+) -> "FastAPI":
+    """The application, with its models loaded, to mount in a server of your own. `limits` are the command's flags."""
+    if not all(map(importlib.util.find_spec, ("fastapi", "uvicorn"))):
+        raise InputError('The server needs the extra `serve`. In the folder of tune-almen: pip install ".[serve]"')
+    from ensemble.serving.app import make_app
+
+    checked = Limits(**limits)
+    return make_app(Predictor.load(ensemble, device=device, precision=precision, notify=notify), checked)
+
+
+def serve(ensemble: Place, *, host: str = HOST, port: int = PORT, notify: Notify = say, **options: Any) -> None:
+    """Run until SIGTERM or Ctrl-C, and answer what was accepted before that."""
+    with _bound(host, port) as listener:
+        application = app(ensemble, notify=notify, **options)
+        import uvicorn
+
+        server = uvicorn.Server(uvicorn.Config(application, log_level="warning", access_log=False))
+        address, port = listener.getsockname()[:2]
+        if not ipaddress.ip_address(address).is_loopback:
+            notify(f"Warning: anyone who can reach {host} can use this server. It has no passwords and no TLS.")
+        # uvicorn hands the signal on when it has finished, and by default that would kill the process.
+        is_main = threading.current_thread() is threading.main_thread()
+        before = signal.signal(signal.SIGTERM, server.handle_exit) if is_main else None
+        try:
+            listener.listen()
+            notify(f"Serving at http://{f'[{address}]' if ':' in address else address}:{port}")
+            server.run([listener])
+        finally:
+            if before is not None:
+                signal.signal(signal.SIGTERM, before)
+
+
+def _bound(host: str, port: int) -> socket.socket:
+    """Before the models load, so that a port in use shows at once. It takes no connection until they have."""
+    if not 0 <= port < 2**16:
+        raise InputError(f"--port is {port}. Give one from 1 to 65535, or 0 for any that is free.")
+    try:
+        family, kind, protocol, _, address = socket.getaddrinfo(host, port, proto=socket.IPPROTO_TCP)[0]
+        listener = socket.socket(family, kind, protocol)
+    except (OSError, UnicodeError) as error:
+        raise InputError(
+            f"--host {host!r} is no address of this machine ({error}). Use {HOST}, or 0.0.0.0 for all."
+        ) from None
+    try:
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, os.name == "posix")
+        listener.bind(address)
+    except OSError as error:
+        listener.close()
+        raise InputError(
+            f"Cannot listen on {host}, port {port}: {error.strerror}. Give another --port or --host."
+        ) from None
+    return listener
+
+
+def main(argv: Sequence[str] | None = None, prog: str = "python -m ensemble.serve") -> int:
+    parser = argparse.ArgumentParser(prog=prog, description=__doc__)
+    add, usual = parser.add_argument, " (default: %(default)s)"
+    add_ensemble_flags(add)
+    add("--host", default=HOST, help=f"The address to listen on. 0.0.0.0 opens it to other machines.{usual}")
+    add("--port", type=int, default=PORT, help=f"0 takes any that is free.{usual}")
+    add("--max-bytes", type=int, default=Limits.max_bytes, metavar="N", help=f"The largest request.{usual}")
+    add("--max-rows", type=int, default=Limits.max_rows, metavar="N", help=f"The most rows in a request.{usual}")
+    add("--max-queue", type=int, default=Limits.max_queue, metavar="N", help=f"The most rows that may wait.{usual}")
+    add("--max-batch", type=int, default=Limits.max_batch, metavar="N", help=f"The most rows answered together.{usual}")
+    flags = vars(parser.parse_args(argv))
+    return exit_status(lambda: serve(**flags))

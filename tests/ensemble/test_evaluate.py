@@ -1,0 +1,111 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from ensemble.evaluate import evaluate, main
+from ensemble.fitting.record import Ensemble
+from ensemble.predict import Predictor, predict
+from ensemble.scoring.labelled import read_labelled
+from search_spaces import InputError
+from tune_almen.data.task import TaskInfo
+from tune_almen.kinds import kind_of
+from tune_almen.store.run import Run
+
+
+def labelled(moved):
+    run, rows = Run.open(moved / "run"), pd.read_csv(moved / "test.csv", dtype=str, keep_default_na=False)
+    test = run.split("test")
+    names = test.choices or [run.task.labels] * len(test)
+    return rows.assign(label=[own[label] for own, label in zip(names, test.labels, strict=True)])
+
+
+@pytest.mark.parametrize("moved", ["classification", "choice"], indirect=True)
+def test_the_figures_are_those_of_the_predictions(moved):
+    rows, predictor = labelled(moved), Predictor.load(moved / "run")
+    found, predicted = evaluate(predictor, rows), predictor.predict(rows, confidence=True)
+    is_right = predicted["prediction"] == rows["label"]
+    assert (found.score, found.interval) == (predictor.ensemble.result.test, predictor.ensemble.result.test_interval)
+    assert sum(each.right for each in found.classes) == is_right.sum()
+    assert sum(each.count for each in found.confusions) == found.suspects == (~is_right).sum()
+    assert found.abstention[0].share == 0 and 0.45 < found.abstention[-1].share <= 0.5
+    for point in found.abstention:
+        routed = predictor.predict(rows, abstain_below=point.abstain_below)
+        assert routed["abstained"].equals(routed["prediction"].isna())
+        assert (routed["abstained"].mean(), is_right[~routed["abstained"]].mean()) == pytest.approx(
+            (point.share, point.accuracy)
+        )
+
+
+def test_the_command_names_unknown_labels_and_writes_the_suspects_as_text(moved, monkeypatch, capsys):
+    rows = labelled(moved)
+    rows.loc[:4, "label"] = ["Spam", "spam ", "other", "", "?"]
+    rows.to_csv(moved / "new.csv", index=False)
+    monkeypatch.chdir(moved)
+    assert main(["run", "new.csv"]) == 0
+    out, err = capsys.readouterr()
+    assert "'Spam' (2), 'other' (1)" in err and "left out 2 rows with no label" in err
+    assert "F1 on 55 rows" in out and "leaves out 3 rows with unknown labels" in out and "abstaining" in out
+    assert main(["run", "new.csv", "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["unknown_labels"] == {"Spam": 2, "other": 1}
+    suspects = pd.read_csv("new-suspects.csv", dtype={"id": str, "given_label": str, "prediction": str})
+    assert suspects["doubt"].is_monotonic_decreasing and set(suspects["given_label"]) <= {"007", "'=yes"}
+    assert suspects["place"][0] == f"line {2 + rows['id'].tolist().index(suspects['id'][0])}"
+
+
+@pytest.mark.parametrize(
+    ("change", "flags", "message"),
+    [
+        (lambda rows: rows.drop(columns="label"), [], "no column of labels"),
+        (lambda rows: rows.assign(label="cat"), [], "No label of new.csv is known"),
+        (lambda rows: rows, ["--out", "new.csv"], "would overwrite the input"),
+        (lambda rows: rows, ["--label", "truth"], "no column 'truth'"),
+        (lambda rows: rows, ["--precision", "int4"], "Use one of auto"),
+    ],
+)
+def test_wrong_input_exits_with_2(moved, monkeypatch, capsys, change, flags, message):
+    monkeypatch.chdir(moved)
+    change(labelled(moved)).to_csv("new.csv", index=False)
+    assert main(["run", "new.csv", *flags]) == 2
+    assert message in capsys.readouterr().err and not (moved / "new-suspects.csv").exists()
+
+
+def test_the_rows_that_it_was_fitted_to_are_pointed_out(moved):
+    dev, said = Run.open(moved / "run").split("dev"), []
+    rows = pd.DataFrame({"text": [text for (text,) in dev.texts], "label": np.array(["007", "=yes"])[dev.labels]})
+    assert evaluate(moved / "run", rows, notify=said.append).score == Ensemble.open(moved / "run").result.dev
+    assert "was fitted to 60 of these 60 rows" in said[0]
+
+
+@pytest.mark.parametrize(
+    ("kind", "labels", "columns", "unknown", "expected"),
+    [
+        ("multi-label", ("a", "b"), {"label": ["a|c", "b|a", ""]}, {"c": 1}, [["a"], ["a", "b"], []]),
+        ("multi-label", ("a", "b"), {"a": [1, 0, 0], "b": [1, 1, 0]}, {}, [["a", "b"], ["b"], []]),
+        (
+            "tagging",
+            ("O", "B-X", "I-X"),
+            {"label": ["B-X O", "B-Y I-Y", "O O"]},
+            {"Y": 1},
+            [["B-X", "O"], *[["O", "O"]] * 2],
+        ),
+        ("regression", ("score",), {"label": ["1,5", "", "2"]}, {}, [1.5, 2.0]),
+    ],
+)
+def test_labels_of_the_other_kinds(kind, labels, columns, unknown, expected):
+    task = TaskInfo("custom", kind, labels, "", None, ("text",), (), "label")
+    found = read_labelled(pd.DataFrame({"text": ["one two"] * 3, **columns}), task, lambda _: None)
+    assert (found.unknown, kind_of(task).label_values(task, found.rows.labels)) == (unknown, expected)
+
+
+@pytest.mark.parametrize("moved", ["choice"], indirect=True)
+def test_the_likeliest_options_come_first_and_an_absent_one_never(moved):
+    found = predict(moved / "run", moved / "test.csv", top_k=5, confidence=True)
+    assert found["top_1"].equals(found["prediction"]) and "top_4" not in found
+    assert np.allclose(found["top_1_probability"], found["confidence"])
+    assert (found["top_2_probability"] >= found["top_3_probability"]).all()
+    assert found["top_3"].isna().equals(found["c"] == "")
+    for options, message in [({"top_k": 0}, "1 or more"), ({"abstain_below": 80}, "from 0 to 1")]:
+        with pytest.raises(InputError, match=message):
+            predict(moved / "run", moved / "test.csv", **options)
