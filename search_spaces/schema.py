@@ -223,6 +223,8 @@ class Search(Section):
     """End the search after this long, such as `30m` or `1h30m`. An automatic search makes its plan to fit."""
     checkpoint_every: v.Duration = setting("--checkpoint-every", 180.0, "TIME", default_text="3m", may_change=True)
     """How often a running trial is saved, so that an interrupted search can go on from there."""
+    track: v.Distinct[Literal["mlflow", "wandb"]] = setting("--track", (), may_change=True)
+    """Send the settings, curves and results to `mlflow`, `wandb` or both. `fit` and `report` then add theirs."""
 
 
 class Resources(Section):
@@ -236,6 +238,10 @@ class Resources(Section):
     """The number of threads of each trial."""
     max_concurrent: Count | None = setting("--max-concurrent")
     """The most trials that run at once."""
+    wait_for_nodes: v.Duration | None = setting(
+        "--wait-for-nodes", metavar="TIME", default_text="10m if the head has no CPUs, else 1m"
+    )
+    """How long to wait for a cluster that has no node on which a trial fits, as while it scales up."""
 
 
 class Space(Section):
@@ -268,7 +274,7 @@ class Space(Section):
     @property
     def named_choices(self) -> list[str]:
         """What the user has named of the choices that an automatic search would make. With none, the search is one."""
-        left_alone = {"time_budget", "checkpoint_every", "keep_weights", "quick_members", "refit"}
+        left_alone = {"time_budget", "checkpoint_every", "keep_weights", "quick_members", "refit", "track"}
         lengths = {"epochs", "steps", "evals_per_epoch", "evaluations"}
         return [
             *["backbones"] * bool(self.backbones),

@@ -8,7 +8,7 @@ if __name__ == "__main__":  # Before the slow imports.
 import argparse
 import json
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from search_spaces import InputError, Place
 from search_spaces.loading import SpaceSource, preset_names
@@ -19,17 +19,30 @@ from tune_almen.tuning.display.result_summary import result_json, result_text
 from tune_almen.tuning.pipeline import dry_run, run_search
 from tune_almen.tuning.request import resolve
 
+if TYPE_CHECKING:
+    from optuna.samplers import BaseSampler
+    from ray.tune import Callback
+
 __all__ = ["main", "plan", "search"]
 
 
-def search(space: SpaceSource = None, *, out: Place | None = None, notify: Notify = say, **options: Any) -> Run:
+def search(
+    space: SpaceSource = None,
+    *,
+    out: Place | None = None,
+    notify: Notify = say,
+    callbacks: Sequence["Callback"] = (),
+    sampler: "BaseSampler | None" = None,
+    **options: Any,
+) -> Run:
     """Run a search into the folder `out`, or continue the one that is there.
 
     `space` is a preset's name, a TOML file, or the same content as a dict. `options` are the command's flags, with
     underscores: `train="reviews.csv", learning_rates=[2e-5, 5e-5]`. `train`, `dev` and `test` may also be DataFrames
-    or Datasets. Raises InputError for wrong input and WorkError if the work fails.
+    or Datasets. `callbacks` are Ray Tune's, and `sampler` is one of Optuna's, which then draws the settings.
+    Raises InputError for wrong input and WorkError if the work fails.
     """
-    return run_search(resolve(space, out, notify, options))
+    return run_search(resolve(space, out, notify, options | {"callbacks": callbacks, "sampler": sampler}))
 
 
 def plan(

@@ -16,7 +16,7 @@ from search_spaces import InputError
 MEMBER_FOLDERS = ("members", "fold-members", "refitted-members", "quick-members", "other-members")
 RUN_RECORDS = (
     *("run.json", "space.toml", "trials.csv", "search.log", ".search.lock"),
-    *("trials", "data", "work", "tensorboard", "set-aside", *MEMBER_FOLDERS),
+    *("trials", "data", "work", "tensorboard", "tune", "tracking", "set-aside", *MEMBER_FOLDERS),
 )
 ENSEMBLE_RECORDS = ("ensemble.json", "dev_answers.parquet", "test_answers.parquet", "test_predictions.csv")
 _RECORDS = {"run.json": RUN_RECORDS, "ensemble.json": (*ENSEMBLE_RECORDS, *MEMBER_FOLDERS)}

@@ -4,12 +4,13 @@ import hashlib
 import json
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pyarrow.parquet as pq
 
 from search_spaces import InputError, Place, user_path
 from tune_almen.data.task import Split, TaskInfo
+from tune_almen.kinds import metric_of
 from tune_almen.store.members import (
     FINE_TUNED,
     FOLDS,
@@ -24,7 +25,10 @@ from tune_almen.store.members import (
 from tune_almen.store.paths import inside
 from tune_almen.store.records import DamageError, read_json, read_record, reading, validated
 from tune_almen.store.run_record import RunRecord
-from tune_almen.store.trials import Trial
+from tune_almen.store.trials import Trial, trial_columns
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 FORMAT_VERSION = 1
 
@@ -62,6 +66,11 @@ class Run:
     @property
     def tensorboard_folder(self) -> Path:
         return self.folder / "tensorboard"
+
+    @property
+    def callbacks_folder(self) -> Path:
+        """What Tune's logger callbacks wrote for each trial."""
+        return self.folder / "tune"
 
     @property
     def log_file(self) -> Path:
@@ -160,6 +169,12 @@ class Run:
         """The trials that have started, in the order in which they did."""
         trials = [self.trial(path.stem) for path in self.folder.glob("trials/[!.]*.json")]
         return sorted(trials, key=lambda trial: trial.order or 0)
+
+    def trials_dataframe(self) -> "pd.DataFrame":
+        """A row for each trial that has started, with the columns of `trials.csv`."""
+        import pandas as pd
+
+        return pd.DataFrame(trial_columns(self.trials(), metric_of(self.task)))
 
     @property
     def finished(self) -> bool:

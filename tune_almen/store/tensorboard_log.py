@@ -27,8 +27,7 @@ class TensorBoardLog:
         self._writers[trial.name] = RecordWriter((folder / f"events.out.tfevents.{time.time_ns()}").open("wb"))
         self._shown_until[trial.name] = trial.step
         self._write(trial, Event(file_version="brain.Event:2"))
-        settings = {"backbone": trial.backbone, "seed": trial.seed, **trial.setting}
-        self._write(trial, Event(summary=hparams_pb(settings, trial_id=trial.name)))
+        self._write(trial, Event(summary=hparams_pb(trial.config, trial_id=trial.name)))
 
     def add(
         self, trial: Trial, step: int, loss: float | None, rate: float | None, evaluation: Evaluation | None

@@ -29,6 +29,14 @@ class Evaluation:
     at_chance: bool = False
     saved: bool = False
     """Whether its weights and logits were set aside, because it beat the group's member at the time."""
+    train_loss: float | None = field(default=None, compare=False)
+    """The mean over the steps since the evaluation before, or since the trial was resumed. Older runs lack it."""
+
+    @property
+    def scores(self) -> dict[str, float]:
+        """Under the names that Tune's callbacks and the trackers get."""
+        train = {} if self.train_loss is None else {"train_loss": self.train_loss}
+        return {"dev_score": self.score, "dev_loss": self.loss, **train}
 
 
 def fitness(score: float, loss: float, metric: Metric) -> float:
@@ -70,6 +78,11 @@ class Trial:
                 raise ValueError(f"it is {trial.status}, but was never evaluated")
         return trial
 
+    @property
+    def config(self) -> dict[str, Any]:
+        """All that sets it apart, flat, as Tune's callbacks and the trackers get it."""
+        return {"backbone": self.backbone, "seed": self.seed, **self.setting}
+
     def start_over(self) -> None:
         self.status, self.reason, self.step, self.evaluations = "pending", "", 0, []
 
@@ -95,11 +108,15 @@ class Trial:
 
 
 def trials_csv(trials: list[Trial], metric: Metric) -> str:
+    return csv_text(trial_columns(trials, metric))
+
+
+def trial_columns(trials: list[Trial], metric: Metric) -> dict[str, list[Any]]:
     settings = list(dict.fromkeys(key for trial in trials for key in trial.setting))
     first = ["trial", "backbone", "seed", "learning_rate", "max_length", "status", "best_score", "best_step", "seconds"]
     rest = ["best_loss", "steps", "total_steps", "group", "order", "merged_max_lengths", "reason"]
     rows = [_row(trial, trial.best(metric)) for trial in trials]
-    return csv_text({name: [row.get(name) for row in rows] for name in first + rest + settings})
+    return {name: [row.get(name) for row in rows] for name in first + rest + settings}
 
 
 def _row(trial: Trial, best: Evaluation | None) -> dict[str, Any]:

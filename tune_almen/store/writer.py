@@ -53,14 +53,21 @@ class Workspace:
     def candidate(self, step: int) -> Path:
         return self.folder / f"candidate-{step}"
 
+    @property
+    def refit(self) -> Path:
+        return self.folder / "refit"
+
+
+def checkpoint_files(source: Path) -> list[Path]:
+    """A backbone's files, less the weights that are there for other libraries."""
+    unused = {".h5", ".msgpack", ".ot", ".onnx"} | ({".bin"} if any(source.glob("*.safetensors")) else set())
+    return [path for path in source.iterdir() if path.is_file() and path.suffix not in unused]
+
 
 def copy_checkpoint(source: Path, place: Path) -> None:
-    """Copy a backbone's files, less the weights that are there for other libraries."""
-    unused = {".h5", ".msgpack", ".ot", ".onnx"} | ({".bin"} if any(source.glob("*.safetensors")) else set())
     place.mkdir(parents=True)
-    for path in source.iterdir():
-        if path.is_file() and path.suffix not in unused:
-            shutil.copyfile(path, place / path.name)
+    for path in checkpoint_files(source):
+        shutil.copyfile(path, place / path.name)
 
 
 def _place_aside(run: Run, name: str) -> Path:
@@ -81,19 +88,23 @@ def _keep_added_files(run: Run, member: Member) -> None:
         path.rename(place)
 
 
+def _clear_place(run: Run, info: MemberInfo, place: Path) -> None:
+    if place == run.member_folder(info.name, info.kind) and (earlier := run.member(info.name, info.kind)):
+        _keep_added_files(run, earlier)
+    if place.exists():
+        remove(place.rename(place.with_name(f"{PARTIAL_PREFIX}{place.name}")))
+
+
 @contextmanager
-def new_member(run: Run, info: MemberInfo) -> Iterator[Member]:
+def new_member(run: Run, info: MemberInfo, place: Path | None = None) -> Iterator[Member]:
     """Write a member that no trial makes. It appears, in place of any of its name, when it is whole."""
-    place = run.member_folder(info.name, info.kind)
+    place = place or run.member_folder(info.name, info.kind)
     with atomic_write(place) as partial:
         member = Member(partial, info)
         member.write_info()
         yield member
         member.seal()
-        if earlier := run.member(info.name, info.kind):
-            _keep_added_files(run, earlier)
-        if place.exists():
-            remove(place.rename(place.with_name(f"{PARTIAL_PREFIX}{place.name}")))
+        _clear_place(run, info, place)
 
 
 def existing_run(folder: Path) -> Run | None:
@@ -188,6 +199,16 @@ class RunWriter:
         candidate.rename(place)
         remove(aside)
 
+    def adopt_refit(self, job: str) -> None:
+        """Move the member that a refit has left in its workspace to its place."""
+        workspace = Workspace.of(self.run, job)
+        info = Member.open(workspace.refit).info
+        place = self.run.member_folder(info.name, info.kind)
+        place.parent.mkdir(exist_ok=True)
+        _clear_place(self.run, info, place)
+        workspace.refit.rename(place)
+        remove(workspace.folder)
+
     def drop_weights(self, member: Member) -> None:
         if member.model_folder.exists():
             discarded = member.folder / f"{PARTIAL_PREFIX}model"
@@ -227,11 +248,3 @@ class RunWriter:
             for name in ("trials", "replaced", ""):
                 with suppress(OSError):  # It is gone, or holds a file of the user's.
                     (self.run.work_folder / name).rmdir()
-
-    def share_backbone(self, source: Path, slug: str) -> Path:
-        """Copy a checkpoint into the run, so that a cluster's nodes need neither the driver's disk nor the Hub."""
-        place = inside(self.run.work_folder / "backbones", slug)
-        if not place.exists():
-            with atomic_write(place) as partial:
-                copy_checkpoint(source, partial)
-        return place

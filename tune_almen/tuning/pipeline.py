@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from search_spaces.errors import InputError
-from tune_almen.command import say, sigterm_interrupts
+from search_spaces.schema import Resources
+from tune_almen.command import Notify, say, sigterm_interrupts
 from tune_almen.data.loading import load_task
 from tune_almen.kinds import metric_of
 from tune_almen.store.damage import damaged_members
@@ -44,7 +45,7 @@ def run_search(request: Request) -> Run:
     with sigterm_interrupts(), ExitStack() as stack:
         if (earlier := existing_run(folder)) is not None:
             stack.enter_context(run_lock(folder))
-        planner, journal = stack.enter_context(_load(request, earlier, log, download=True))
+        planner, journal = stack.enter_context(_load(request, earlier, log, download=True, may_wait=True))
         if journal and journal.is_over:
             log.notify("The search is finished. Give a longer --time-budget to add to it.")
             return Run.open(folder)
@@ -60,7 +61,8 @@ def run_search(request: Request) -> Run:
         decided = {"automatic": asdict(journal.decisions)} if journal else {}
         writer = RunWriter(folder.absolute(), run_record(plan, folder, earlier) | decided, splits)
         log.attach(writer.run)
-        queue = TrialQueue(plan.groups, metric_of(plan.task.info), repaired(writer, plan.groups, damage, log.notify))
+        recorded = repaired(writer, plan.groups, damage, log.notify)
+        queue = TrialQueue(plan.groups, metric_of(plan.task.info), recorded, draw=request.draw)
         facts = plan_json(plan, queue, earlier) | decided
         for message in (plan_text(plan, facts), *plan_warnings(plan, facts)):
             log.notify(message)
@@ -108,7 +110,7 @@ def dry_run(request: Request, *, timed: bool) -> tuple[dict[str, Any], str]:
 
 @contextmanager
 def _load(
-    request: Request, earlier: Run | None, log: SearchLog, *, download: bool
+    request: Request, earlier: Run | None, log: SearchLog, *, download: bool, may_wait: bool = False
 ) -> Iterator[tuple[Planner, Journal | None]]:
     """The cheapest checks come first. Inside, a cluster stays connected and the libraries print to the log.
 
@@ -123,7 +125,7 @@ def _load(
     if earlier is not None:
         check_same_task(earlier, shared, task)
     with log.capturing_libraries(), ExitStack() as stack:
-        machines = _cluster_nodes(space.resources.address, stack) or [this_machine()]
+        machines = _cluster_nodes(space.resources, stack, log.notify, may_wait) or [this_machine()]
         planner = Planner(task, shared, machines, earlier, download=download, notify=log.notify)
         journal = Journal(shared, planner, earlier, request.began, log.notify) if is_automatic else None
         if shared.search.quick_members:
@@ -156,20 +158,20 @@ def _checked(plan: Plan, planner: Planner, folder: Path, earlier: Run | None) ->
     if plan.on_cluster:
         from tune_almen.tuning.planning.cluster import check_nodes
 
-        check_nodes([node for node in planner.machines if plan.allocation.fit_on(node)], folder.absolute())
+        check_nodes([node for node in planner.machines if plan.allocation.fit_on(node)])
     return plan
 
 
-def _cluster_nodes(address: str | None, stack: ExitStack) -> list[Machine]:
+def _cluster_nodes(asked: Resources, stack: ExitStack, notify: Notify, may_wait: bool) -> list[Machine]:
     """Empty, unless there is an address or the calling program has started Ray itself."""
     if "ray" not in sys.modules or not sys.modules["ray"].is_initialized():
-        if address in (None, "local"):
+        if asked.address in (None, "local"):
             return []
         with chdir(_PACKAGES):
-            stack.enter_context(cluster_ray(str(address)))
-    from tune_almen.tuning.planning.cluster import cluster_machines
+            stack.enter_context(cluster_ray(str(asked.address)))
+    from tune_almen.tuning.planning.cluster import machines_for
 
-    return cluster_machines()
+    return machines_for(asked, notify, may_wait=may_wait)
 
 
 def _run_trials(
@@ -183,27 +185,33 @@ def _run_trials(
     """Run what is left to run, and what an automatic search adds. Returns all that, and `Dispatcher.unscorable`."""
     # These import Ray, which a dry run does without.
     from tune_almen.tuning.display.live import LiveView
+    from tune_almen.tuning.execution.callbacks import UserCallbacks
+    from tune_almen.tuning.execution.capacity import Capacity, ClusterCapacity
     from tune_almen.tuning.execution.tune_loop import run_jobs
     from tune_almen.tuning.scheduling.dispatcher import Dispatcher
 
     run, search, allocation = writer.run, plan.space.search, plan.allocation
     folders = {grid.backbone.name: grid.backbone.folder for grid in plan.grids}
-    if plan.on_cluster:
-        folders = {name: writer.share_backbone(source, plan.slugs[name]) for name, source in folders.items()}
     budget = Budget(request.began, search.time_budget, allocation.at_once) if search.time_budget else None
     budget, more = (automatic.budget, automatic.more) if automatic else (budget, None)
     needs_weights = search.keep_weights or plan.task.test is not None
     context = WorkerContext(
         run, plan.data, allocation.cpus, allocation.gpus > 0, search.checkpoint_every, needs_weights, search.refit
     )
-    view = LiveView(log.notify, log.stderr if request.notify is say else None, allocation.at_once)
-    dispatcher, seconds_before = Dispatcher(queue, writer, folders, budget, view.say, more), run.record["seconds"]
+    view = LiveView(log.notify, log.record, log.stderr if request.notify is say else None)
+    dispatcher = Dispatcher(queue, writer, folders, budget, view.say, allocation.at_once, more)
+    seconds_before, asked = run.record["seconds"], request.space.resources
+    capacity = Capacity(allocation)
+    if plan.on_cluster:
+        # The rounds of an automatic search are as wide as the cluster is at the time.
+        most = (asked.max_concurrent or sys.maxsize) if automatic else allocation.most
+        capacity = ClusterCapacity(allocation, most, asked.wait_for_nodes, view.say)
 
-    def tick() -> None:
+    def tick(*, now: bool = False) -> None:
         dispatcher.write_table()
-        view.update(dispatcher)
+        view.update(dispatcher, now=now)
         seconds = round(seconds_before + time.time() - request.began, 1)
-        if seconds > run.record["seconds"] + 30 or not dispatcher.live:
+        if seconds > run.record["seconds"] + 30:
             writer.update(seconds=seconds)
 
     first = dispatcher.next_job()
@@ -215,10 +223,11 @@ def _run_trials(
                     gpus = this_machine().gpus if allocation.gpus else 0
                     with chdir(_PACKAGES):
                         stack.enter_context(local_ray(allocation.at_once * allocation.cpus, gpus, context.size()))
-                run_jobs(dispatcher, first, context, allocation, on_cluster=plan.on_cluster, tick=tick, notify=view.say)
+                users = UserCallbacks(request.callbacks, view.say, log.uncaptured)
+                run_jobs(dispatcher, first, context, capacity, on_cluster=plan.on_cluster, tick=tick, users=users)
         finally:
             with suppress(OSError):  # On a full disk the records are as a kill would leave them, which is enough.
                 dispatcher.close()
                 if first:
-                    tick()
+                    tick(now=True)
     return dispatcher.queue, dispatcher.unscorable

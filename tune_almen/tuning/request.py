@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,7 @@ from tune_almen.store.damage import is_whole
 from tune_almen.store.run import Run
 from tune_almen.store.writer import existing_run
 from tune_almen.tuning.automatic.decisions import Decisions, continued_by_hand, with_shared_settings
+from tune_almen.tuning.scheduling.trial_queue import Draw
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,9 @@ class Request:
     notify: Notify
     began: float
     """When the time budget began, as `time.time` gives it."""
+    callbacks: Sequence[Any] = ()
+    draw: Draw | None = None
+    """From the user's own sampler."""
 
     def is_automatic(self, earlier: Run | None) -> bool:
         """A run that began with fixed settings keeps the defaults for those that were left out."""
@@ -34,7 +38,12 @@ class Request:
 
 def resolve(source: SpaceSource, out: Place | None, notify: Notify, options: dict[str, Any]) -> Request:
     """Lay the options over the space, and name the run's folder."""
-    began = time.time()
+    began, options = time.time(), dict(options)
+    callbacks, draw = _checked_callbacks(options.pop("callbacks", None)), _drawing(options.pop("sampler", None))
+    if draw:
+        if options.get("searcher") == "grid":
+            raise InputError("A sampler draws the settings, so the searcher cannot be the grid. Leave one of them out.")
+        options["searcher"] = "optuna"
     splits = {name: options[name] for name in ("train", "dev", "test") if options.get(name) is not None}
     tables = {name: rows for name, rows in splits.items() if not isinstance(rows, str | os.PathLike)}
     if source is None and not splits and options.get("task") is None:
@@ -54,7 +63,26 @@ def resolve(source: SpaceSource, out: Place | None, notify: Notify, options: dic
         elif not space.named_choices and earlier.finished and _has_work_without_a_clock(earlier, space):
             unhurried = space.model_copy(update={"search": space.search.model_copy(update={"time_budget": None})})
             space = Decisions.of(earlier).space(with_shared_settings(unhurried))
-    return Request(space, user_path(out), tables, notify, began)
+    return Request(space, user_path(out), tables, notify, began, callbacks, draw)
+
+
+def _checked_callbacks(callbacks: Any) -> Sequence[Any]:
+    if not callbacks:
+        return ()
+    from ray.tune import Callback  # The user has imported it already.
+
+    listed = list(callbacks) if isinstance(callbacks, list | tuple) else [callbacks]
+    if wrong := [each for each in listed if not isinstance(each, Callback)]:
+        raise InputError(f"callbacks holds {wrong[0]!r}. Give instances of ray.tune.Callback.")
+    return listed
+
+
+def _drawing(sampler: Any) -> Draw | None:
+    if sampler is None:
+        return None
+    from tune_almen.tuning.scheduling.own_sampler import OwnSampler  # Other searches need not import Optuna.
+
+    return OwnSampler(sampler).draw
 
 
 def _has_work_without_a_clock(run: Run, space: Space) -> bool:

@@ -59,7 +59,7 @@ class AutomaticSearch:
         """With every encoder that the rounds may come to fine-tune, since the workers get the data only once."""
         self.budget = journal.budget(self.plan.allocation.at_once)
 
-    def more(self, queue: TrialQueue, timings: dict[str, Timing]) -> TrialQueue | None:
+    def more(self, queue: TrialQueue, timings: dict[str, Timing], at_once: int) -> TrialQueue | None:
         """The next round, of as many trials as run at once."""
         journal, tables = self._journal, self._journal.decisions.backbones
         seconds = self.budget.seconds_left - RAY_SECONDS * (not timings)
@@ -71,7 +71,7 @@ class AutomaticSearch:
                 yield self._lineup.reason(table)
 
         trials = chain(new_backbones(), rounds.further_trials(tables, queue, timings, seconds))
-        reasons = list(islice(trials, self.plan.allocation.at_once))
+        reasons = list(islice(trials, at_once))
         plan = self._store_plan()
         for reason in reasons:
             journal.decide(reason)

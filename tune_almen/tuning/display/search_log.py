@@ -20,10 +20,18 @@ class SearchLog(io.TextIOBase):
         self._notify, self._held, self._is_capturing = notify, "", False
         self._run: Run | None = None
 
-    def notify(self, message: str) -> None:
+    def record(self, message: str) -> None:
         self._append(f"{time.strftime('%Y-%m-%d %H:%M:%S')} {message}\n")
-        with redirect_stdout(self.stdout), redirect_stderr(self.stderr):
+
+    def notify(self, message: str) -> None:
+        self.record(message)
+        with self.uncaptured():
             self._notify(message)
+
+    @contextmanager
+    def uncaptured(self) -> Iterator[None]:
+        with redirect_stdout(self.stdout), redirect_stderr(self.stderr):
+            yield
 
     def attach(self, run: Run) -> None:
         self._run = run

@@ -2,12 +2,31 @@
 
 import pickle
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from tune_almen.store.run import Run
 from tune_almen.store.trials import Evaluation, Trial
 from tune_almen.tuning.planning.trial_data import TrialConfig, TrialData
+
+
+class RunFiles:
+    """How a worker reaches the run and the backbones. On the driver's machine they are simply there."""
+
+    def fetch(self, path: Path) -> None:
+        """Before a file or folder of the run is read."""
+
+    def fetch_quickly(self, file: Path) -> None:
+        """The same for a small file, whose folder the driver may be replacing."""
+
+    def send(self, path: Path) -> None:
+        """After a file or folder of the run has been written."""
+
+    def backbone(self, folder: Path) -> Path:
+        return folder
+
+    def clear(self) -> None:
+        """After a job."""
 
 
 @dataclass(frozen=True)
@@ -22,6 +41,7 @@ class WorkerContext:
     needs_weights: bool
     """False if no weights are to be kept and there is no test split to score."""
     refits: bool = False
+    files: RunFiles = field(default_factory=RunFiles)
 
     def size(self) -> int:
         """The bytes that it takes in Ray's object store. Arrays are measured without being copied."""

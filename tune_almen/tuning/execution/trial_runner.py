@@ -49,11 +49,15 @@ class TrialRunner:
         self.longest = self.trial.total_steps
         self.metric = metric_of(self.data.info)
         self.workspace = Workspace.of(context.run, self.trial.name)
+        self._losses: list[tuple[int, float]] = []
+        """The steps and the mean train loss of each stretch since the last evaluation."""
         self.best = max((fitness(e.score, e.loss, self.metric) for e in self.trial.evaluations), default=-math.inf)
 
     def reports(self) -> Iterator[Report]:
         share, began = self.job.share, time.monotonic()
         deadline = share.deadline() if share else math.inf
+        self.backbone = self.context.files.backbone(self.job.backbone_folder)
+        self.context.files.fetch(self.workspace.checkpoint)
         self._load()
         tuner, trial, slack = self.tuner, self.trial, share.slack if share else None
         load_seconds, last_checkpoint = time.monotonic() - began, time.monotonic()
@@ -68,6 +72,7 @@ class TrialRunner:
             began, first = time.monotonic(), tuner.step
             progress = tuner.train(min(due, first + stride), seconds=REPORT_SECONDS)
             stretches.append((time.monotonic() - began, progress.step - first, progress.tokens))
+            self._losses.append((progress.step - first, progress.loss))
             seconds, steps, tokens = map(sum, zip(*stretches, strict=True))
 
             dev = dev_seconds or _SCORING_SHARE * seconds / tokens * len(self.dev.token_ids)
@@ -97,6 +102,7 @@ class TrialRunner:
                     tuner.save_checkpoint(partial)
                     if partial.is_dir():  # A folder cannot replace another.
                         remove(self.workspace.checkpoint)
+                self.context.files.send(self.workspace.checkpoint)
                 last_checkpoint = time.monotonic()
             if out_of_time:
                 yield Report(0, tuner.step, out_of_time=True)
@@ -137,7 +143,7 @@ class TrialRunner:
         def tuner_without(fold: int) -> FineTuner:
             rows = data.rows(setting["sampling"], self.trial.seed, fold)
             self.recipe = data.recipe(setting, self.trial.seed, data.known_labels("train")[rows])
-            backbone = str(self.job.backbone_folder)
+            backbone = str(self.backbone)
             self.one_tuner = FineTuner(backbone, self.recipe, encoded["train"], rows, data.head, device=self.device)
             return self.one_tuner
 
@@ -163,11 +169,14 @@ class TrialRunner:
         if np.isfinite(logits).sum() != kind.finite_logits(info, self.dev):
             raise Diverged(f"The dev logits were not finite at step {self.tuner.step}. Try a lower learning rate.")
         score, loss = self.metric.score(logits, labels, info.positive), kind.dev_loss(logits, labels)
+        self.context.files.fetch_quickly(self.context.run.member_folder(self.trial.group) / "member.json")
         own, member = fitness(score, loss, self.metric), self.context.run.member(self.trial.group)
         to_beat = fitness(member.info.dev_score, member.info.dev_loss, self.metric) if member else -math.inf
         saved = own > max(self.best, to_beat)
         self.best = max(self.best, own)
-        evaluation = Evaluation(number, self.tuner.step, score, loss, kind.at_chance(logits, labels), saved)
+        train_loss = sum(steps * mean for steps, mean in self._losses) / sum(steps for steps, _ in self._losses)
+        self._losses.clear()
+        evaluation = Evaluation(number, self.tuner.step, score, loss, kind.at_chance(logits, labels), saved, train_loss)
         if saved:
             self._save_candidate(evaluation, stored)
         return evaluation
@@ -195,5 +204,6 @@ class TrialRunner:
             candidate.write_info()
             candidate.write_logits("dev", logits)
             if self.context.needs_weights:
-                save_with_tokenizer(self.tuner, self.job.backbone_folder, candidate.model_folder)
+                save_with_tokenizer(self.tuner, self.backbone, candidate.model_folder)
                 candidate.seal()
+        self.context.files.send(place)

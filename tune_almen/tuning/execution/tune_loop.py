@@ -1,11 +1,10 @@
 """Running a dispatcher's jobs as Ray Tune trials."""
 
-import functools
-import gc
 import logging
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from contextlib import ExitStack, closing
 from typing import Any
 from unittest import mock
 
@@ -14,17 +13,13 @@ from ray import tune
 from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
-from search_spaces.errors import WorkError
-from tune_almen.command import Notify
-from tune_almen.formatting import counted
-from tune_almen.tuning.execution.jobs import Job, Report, WorkerContext
+from tune_almen.tuning.execution.callbacks import UserCallbacks, latest_result
+from tune_almen.tuning.execution.capacity import Capacity
+from tune_almen.tuning.execution.jobs import Job, TrainJob, WorkerContext
+from tune_almen.tuning.execution.trainable import Worker
+from tune_almen.tuning.execution.transfer import open_depot
 from tune_almen.tuning.local_ray import short_temporary_folder
-from tune_almen.tuning.planning.cluster import cluster_machines
-from tune_almen.tuning.planning.hardware import Allocation
 from tune_almen.tuning.scheduling.dispatcher import Dispatcher
-
-NODE_WAIT_SECONDS = 60.0
-"""How long a search waits for a cluster that has lost every node on which a trial fits."""
 
 _ENVIRONMENT = {
     "TUNE_DISABLE_SIGINT_HANDLER": "1",  # With Tune's handler, an interrupted search looks like a finished one.
@@ -32,6 +27,7 @@ _ENVIRONMENT = {
     "TUNE_DISABLE_STRICT_METRIC_CHECKING": "1",
     "TUNE_FORCE_TRIAL_CLEANUP_S": "1",
     "TUNE_GLOBAL_CHECKPOINT_S": "1000000000",  # The run folder is the record. Tune's own is never read.
+    "TUNE_MAX_PENDING_TRIALS_PG": "100000",  # `Capacity` sets the limit.
     "TUNE_RESULT_BUFFER_LENGTH": "1",
 }
 
@@ -44,35 +40,6 @@ class _Abort(BaseException):
     """Carries an error of ours out through Tune, which would take it for the failure of one trial."""
 
 
-@functools.cache
-def _import_reports() -> Callable[[Job, WorkerContext], Iterator[Report]]:
-    """The imports make lasting objects only. Looking through them for garbage would delay the start and each trial."""
-    gc.disable()
-    from tune_almen.tuning.execution.worker import reports
-
-    gc.freeze()
-    gc.enable()
-    return reports
-
-
-class _Worker(tune.Trainable):
-    """With the class API a worker stands still between reports, so no step is taken that the driver has not allowed."""
-
-    def setup(self, config: dict[str, Any], context: WorkerContext) -> None:
-        self._context = context
-        self._reports: Iterator[Report] | None = None
-
-    def reset_config(self, new_config: dict[str, Any]) -> bool:
-        self._reports = None
-        gc.collect()  # The last trial's model must be gone before the next one is loaded.
-        return True
-
-    def step(self) -> dict[str, Any]:
-        if self._reports is None:
-            self._reports = _import_reports()(self.config["job"], self._context)
-        return {"report": next(self._reports)}
-
-
 def _aborting(call: Callable[..., Any], *arguments: Any) -> Any:
     try:
         return call(*arguments)
@@ -81,15 +48,20 @@ def _aborting(call: Callable[..., Any], *arguments: Any) -> Any:
 
 
 class _Searcher(Searcher):
-    def __init__(self, dispatcher: Dispatcher, first: Job) -> None:
-        super().__init__(metric="fitness", mode="max")
-        self._dispatcher, self._waiting = dispatcher, [first]
+    def __init__(self, dispatcher: Dispatcher, first: Job, capacity: Capacity) -> None:
+        super().__init__(metric="dev_score", mode="max" if dispatcher.queue.metric.higher_is_better else "min")
+        self._dispatcher, self._waiting, self._capacity = dispatcher, [first], capacity
+        self.jobs: dict[str, Job] = {}
+        """By the id of Tune's trial."""
 
     def suggest(self, trial_id: str) -> Any:
+        if not self._waiting and len(self._dispatcher.live) >= self._capacity.at_once:
+            return None
         job = self._waiting.pop() if self._waiting else _aborting(self._dispatcher.next_job)
         if job is None:
             return None if self._dispatcher.live else Searcher.FINISHED
-        return {"job": job}
+        self.jobs[trial_id] = job
+        return job.trial.config if isinstance(job, TrainJob) else {"member": job.group}
 
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
         """The scheduler has told the dispatcher already."""
@@ -101,87 +73,120 @@ class _Searcher(Searcher):
 class _Scheduler(FIFOScheduler):
     """Routes each result to the dispatcher, which asks the ASHA scheduler of the trial's group."""
 
-    def __init__(self, dispatcher: Dispatcher) -> None:
+    def __init__(self, dispatcher: Dispatcher, jobs: dict[str, Job], users: UserCallbacks) -> None:
         super().__init__()
-        self._dispatcher = dispatcher
+        self._dispatcher, self._jobs, self._users = dispatcher, jobs, users
         self.controller: Any = None
 
     def on_trial_add(self, tune_controller: Any, trial: Any) -> None:
         self.controller = tune_controller
+        if isinstance(self._jobs[trial.trial_id], TrainJob):
+            self._users.trials.append(trial)
+
+    def choose_trial_to_run(self, tune_controller: Any) -> None:
+        """Tune starts pending trials in order by itself. The base class would go through all trials at each step."""
 
     def on_trial_result(self, tune_controller: Any, trial: Any, result: dict[str, Any]) -> str:
-        goes_on = _aborting(self._dispatcher.on_report, trial.config["job"], result["report"])
+        goes_on = _aborting(self._dispatcher.on_report, self._jobs[trial.trial_id], result["report"])
         return self.CONTINUE if goes_on else self.STOP
 
 
 class _Monitor(tune.Callback):
-    """Notices dead workers, the end of the budget, and trials that can never start."""
+    """Hands out the jobs, notices dead workers and the end of the budget, and tells the user's callbacks."""
 
     def __init__(
-        self, dispatcher: Dispatcher, allocation: Allocation, tick: Callable[[], None], notify: Notify
+        self,
+        dispatcher: Dispatcher,
+        jobs: dict[str, Job],
+        capacity: Capacity,
+        users: UserCallbacks,
+        tick: Callable[[], None],
     ) -> None:
-        self._dispatcher, self._allocation, self._tick, self._notify = dispatcher, allocation, tick, notify
-        self._last_running = time.monotonic()
+        self._dispatcher, self._jobs, self._capacity, self._users, self._tick = dispatcher, jobs, capacity, users, tick
+        self._running: set[str] = set()
+
+    def _tell(self, hook: str, trial: Any, **arguments: Any) -> None:
+        if isinstance(self._jobs[trial.trial_id], TrainJob):
+            self._users.call(hook, trial=trial, **arguments)
+
+    def setup(self, **info: Any) -> None:
+        self._users.call("setup", **info | {"num_samples": 1, "total_num_samples": self._dispatcher.queue.size})
+
+    def on_step_begin(self, iteration: int, trials: list[Any], **info: Any) -> None:
+        self._users.call("on_step_begin", iteration=iteration)
+
+    def on_trial_start(self, iteration: int, trials: list[Any], trial: Any, **info: Any) -> None:
+        trial.temporary_state.ray_actor.assign.remote(self._jobs[trial.trial_id])
+        self._running.add(trial.trial_id)
+        self._tell("on_trial_start", trial, iteration=iteration)
+
+    def on_trial_result(
+        self, iteration: int, trials: list[Any], trial: Any, result: dict[str, Any], **info: Any
+    ) -> None:
+        """What is left in `result` becomes the trial's `last_result`."""
+        report, job = result.pop("report"), self._jobs[trial.trial_id]
+        if isinstance(job, TrainJob):
+            record = self._dispatcher.record_of(job)
+            result.update(latest_result(record), status=record.status)
+        if report.evaluation:
+            self._tell("on_trial_result", trial, iteration=iteration, result=dict(result))
+
+    def on_trial_complete(self, iteration: int, trials: list[Any], trial: Any, **info: Any) -> None:
+        self._running.discard(trial.trial_id)
+        failed = trial.last_result.get("status") in ("failed", "diverged")
+        self._tell("on_trial_error" if failed else "on_trial_complete", trial, iteration=iteration)
 
     def on_trial_error(self, iteration: int, trials: list[Any], trial: Any, **info: Any) -> None:
+        self._running.discard(trial.trial_id)
         error = trial.get_error()
         lines = str(error or "").strip().splitlines() or ["Ray gave no cause, but search.log may hold one"]
         out_of_memory = isinstance(error, ray.exceptions.OutOfMemoryError) or "low on memory" in str(error)
         cause = "the node ran out of memory" if out_of_memory else lines[-1][:300]
-        _aborting(self._dispatcher.on_death, trial.config["job"], cause, out_of_memory)
+        _aborting(self._dispatcher.on_death, self._jobs[trial.trial_id], cause, out_of_memory)
+        self._tell("on_trial_error", trial, iteration=iteration)
 
     def on_step_end(self, iteration: int, trials: list[Any], **info: Any) -> None:
-        budget = self._dispatcher.budget
-        if budget is not None and time.time() > budget.end:
+        dispatcher = self._dispatcher
+        if dispatcher.budget is not None and time.time() > dispatcher.budget.end:
             raise _OutOfTime
         _aborting(self._tick)
-        if any(trial.status == "RUNNING" for trial in reversed(trials)):
-            self._last_running = time.monotonic()
-        elif time.monotonic() - self._last_running > NODE_WAIT_SECONDS:
-            _aborting(self._explain_wait)
-            self._last_running = time.monotonic()
-
-    def _explain_wait(self) -> None:
-        needs = f"{counted(self._allocation.cpus, 'CPU')} and {counted(self._allocation.gpus, 'GPU')}"
-        if not any(self._allocation.fit_on(machine) for machine in cluster_machines()):
-            raise WorkError(
-                f"No node is left that has the {needs} of a trial. Add one, then run the same command to continue."
-            )
-        self._notify(f"Waiting for {needs}, which other work on the cluster holds.")
+        _aborting(self._capacity.update, dispatcher.wanted, bool(self._running))
+        dispatcher.at_once = self._capacity.at_once
+        self._users.call("on_step_end", iteration=iteration)
 
 
 def run_jobs(
     dispatcher: Dispatcher,
     first: Job,
     context: WorkerContext,
-    allocation: Allocation,
+    capacity: Capacity,
     *,
     on_cluster: bool,
     tick: Callable[[], None],
-    notify: Notify,
+    users: UserCallbacks,
 ) -> None:
     """Run `first`, and then the dispatcher's other jobs, on the Ray that is up."""
-    resources = {"CPU": allocation.cpus, "GPU": allocation.gpus}
-    if on_cluster:  # A private Ray has only the CPUs for as many trials as fit in memory.
-        resources["memory"] = allocation.memory
-    scheduler = _Scheduler(dispatcher)
+    searcher = _Searcher(dispatcher, first, capacity)
+    scheduler = _Scheduler(dispatcher, searcher.jobs, users)
     logging.getLogger("ray.tune.analysis").setLevel(logging.ERROR)  # It misses the result files that are turned off.
-    with mock.patch.dict(os.environ, _ENVIRONMENT), short_temporary_folder() as scratch:
+    with mock.patch.dict(os.environ, _ENVIRONMENT), closing(capacity), ExitStack() as stack:
+        scratch = stack.enter_context(short_temporary_folder())
+        depot = stack.enter_context(open_depot(context.run.folder)) if on_cluster else None
+        stack.callback(users.end, context.run.callbacks_folder)
         try:
             # Not `Tuner`, which pickles its searcher and callbacks for a restore that would lose ASHA's rungs.
             tune.run(
-                tune.with_parameters(_Worker, context=context),
-                resources_per_trial=tune.PlacementGroupFactory([resources]),
-                search_alg=_Searcher(dispatcher, first),
+                tune.with_parameters(Worker, context=context, depot=depot),
+                resources_per_trial=tune.PlacementGroupFactory([capacity.resources]),
+                search_alg=searcher,
                 scheduler=scheduler,
-                callbacks=[_Monitor(dispatcher, allocation, tick, notify)],
+                callbacks=[_Monitor(dispatcher, searcher.jobs, capacity, users, tick)],
                 num_samples=-1,
-                max_concurrent_trials=allocation.at_once,
                 reuse_actors=True,
                 raise_on_failed_trial=False,
-                name="search",
+                name=f"{context.run.folder.name[:40]}-{scratch.name[-8:]}",
                 storage_path=str(scratch),
-                trial_name_creator=lambda trial: trial.config["job"].name,
+                trial_name_creator=lambda trial: searcher.jobs[trial.trial_id].name,
                 trial_dirname_creator=lambda trial: trial.trial_id,
                 verbose=0,
             )

@@ -12,7 +12,7 @@ from transformers.utils import logging as transformers_logging
 
 from tune_almen.command import DISK_FULL
 from tune_almen.store.members import REFITTED, Member
-from tune_almen.store.writer import new_member
+from tune_almen.store.writer import Workspace, new_member
 from tune_almen.training.finetuner import Diverged, FineTuner
 from tune_almen.training.scoring import score_saved
 from tune_almen.tuning.execution.jobs import Job, RefitJob, Report, ScoreJob, TrainJob, WorkerContext
@@ -43,6 +43,7 @@ def reports(job: Job, context: WorkerContext) -> Iterator[Report]:
 
 
 def _member(job: Job, context: WorkerContext) -> Member:
+    context.files.fetch(context.run.member_folder(job.group))
     if (member := context.run.member(job.group)) is None:
         raise FileNotFoundError(errno.ENOENT, "The member is gone", job.group)
     return member
@@ -56,6 +57,7 @@ def _score(job: ScoreJob, context: WorkerContext, device: str) -> Iterator[Repor
         member.model_folder, test, device=device, precision=training.precision, forward=training.forward
     )
     member.write_logits("test", data.logits("test", logits))
+    context.files.send(member.folder / "test.parquet")
     yield Report(0)
 
 
@@ -71,16 +73,18 @@ def _refit(job: RefitJob, context: WorkerContext, device: str) -> Iterator[Repor
     recipe = replace(
         recipe, total_steps=round(growth * recipe.total_steps), warmup_steps=round(growth * recipe.warmup_steps)
     )
-    tuner = FineTuner(str(job.backbone_folder), recipe, train, rows, data.head, device=device)
+    backbone, place = context.files.backbone(job.backbone_folder), Workspace.of(context.run, job.name).refit
+    tuner = FineTuner(str(backbone), recipe, train, rows, data.head, device=device)
     while tuner.step < (last := round(growth * info.step)):
         tuner.train(last, seconds=REPORT_SECONDS)
         yield Report(0, tuner.step, goes_on=True)
-    with new_member(context.run, replace(info, kind=REFITTED, learnt_from_dev=True)) as refit:
+    with new_member(context.run, replace(info, kind=REFITTED, learnt_from_dev=True), place) as refit:
         refit.write_logits("dev", member.logits("dev"))
         if "test" in encoded:
             refit.write_logits("test", data.logits("test", tuner.logits(encoded["test"])))
         if context.needs_weights:
-            save_with_tokenizer(tuner, job.backbone_folder, refit.model_folder)
+            save_with_tokenizer(tuner, backbone, refit.model_folder)
+    context.files.send(place)
     yield Report(0)
 
 

@@ -1,16 +1,24 @@
-"""Looking at an existing Ray cluster before any training."""
+"""Looking at an existing Ray cluster, and asking it for more nodes."""
 
-import tempfile
-from pathlib import Path
+import time
+from collections.abc import Mapping
+from importlib import metadata
+from typing import Any
 
 import ray
+from ray.util import placement_group, placement_group_table, remove_placement_group
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from search_spaces.errors import InputError
-from tune_almen.store.files import PARTIAL_PREFIX, nearest_existing
+from search_spaces.errors import InputError, WorkError
+from search_spaces.schema import Resources
+from tune_almen.command import Notify, duration
+from tune_almen.formatting import counted
 from tune_almen.tuning.planning.hardware import Machine
 
+FIRST_NODE_SECONDS = 600.0
+"""How long a cluster may take to start a node."""
 _PROBE_SECONDS = 120
+_MOST_DEMAND = 16
 
 
 def cluster_machines() -> list[Machine]:
@@ -27,35 +35,85 @@ def cluster_machines() -> list[Machine]:
     ]
 
 
-def check_nodes(machines: list[Machine], run_folder: Path) -> None:
-    """Refuse nodes that lack tune-almen, or that cannot read and write where the run is."""
+class Demand:
+    """Placement groups that wait, which is what makes an autoscaler add nodes.
+
+    Unlike Ray's `request_resources`, they end with a driver that is killed, and leave other jobs' requests alone.
+    """
+
+    def __init__(self, resources: Mapping[str, float]) -> None:
+        self._bundle = {name: amount for name, amount in resources.items() if amount}
+        self._groups: list[Any] = []
+
+    def keep(self, count: int) -> None:
+        """One that has found room gives it up, since the room is for a trial."""
+        count = max(0, min(count, _MOST_DEMAND))
+        waiting = [group for group in self._groups if count and placement_group_table(group)["state"] != "CREATED"]
+        has_yielded = len(waiting) < len(self._groups)
+        for group in self._groups:
+            if group not in waiting[:count]:
+                remove_placement_group(group)
+        self._groups = waiting[:count]
+        if not has_yielded:
+            self._groups += [placement_group([self._bundle]) for _ in range(count - len(self._groups))]
+
+
+def machines_for(asked: Resources, notify: Notify, *, may_wait: bool) -> list[Machine]:
+    """The cluster's nodes, once it has one that could run a trial. It may be about to start its first."""
+    cpus, gpus = asked.cpus_per_trial or 1, min(asked.gpus_per_trial or 0, 1)
+
+    def has_room(machines: list[Machine]) -> bool:
+        return any(machine.cpus >= cpus and machine.gpus >= gpus for machine in machines)
+
+    machines = cluster_machines()
+    is_empty = not any(machine.cpus for machine in machines)
+    if has_room(machines) or not (is_empty or (may_wait and asked.wait_for_nodes)):
+        return machines
+    if not may_wait:
+        raise InputError("The cluster has no node with a CPU yet, so there is nothing to plan for. Start one first.")
+    seconds = asked.wait_for_nodes or FIRST_NODE_SECONDS
+    needs = counted(cpus, "CPU") + " and a GPU" * (gpus > 0)
+    notify(f"The cluster has no node with {needs} yet. Waiting up to {duration(seconds)} for one.")
+    demand, deadline = Demand({"CPU": cpus, "GPU": gpus}), time.monotonic() + seconds
+    try:
+        demand.keep(1)
+        while not has_room(machines := cluster_machines()):
+            if time.monotonic() > deadline:
+                raise WorkError(
+                    f"No node with {needs} joined the cluster in {duration(seconds)}. Check that it can start one, "
+                    "or give a longer --wait-for-nodes."
+                )
+            time.sleep(0.25)
+    finally:
+        demand.keep(0)
+    return machines
+
+
+def check_nodes(machines: list[Machine]) -> None:
+    """Refuse nodes that lack tune-almen, or have another version of it."""
 
     # Nested, so that Ray sends the function itself, and a node without the package can still answer.
-    def probe(marker: str) -> str | None:
+    def version() -> str | None:
         import importlib.util
-        import os
 
         if importlib.util.find_spec("tune_almen") is None:
-            return "does not have tune-almen installed. Install the same version on every node."
-        if not os.access(marker, os.R_OK | os.W_OK):
-            return (
-                f"cannot see, or cannot write to, the run folder {run_folder}. "
-                "Put --out on a file system that all nodes mount at the same path."
-            )
-        return None
+            return None
+        return next((each.version for each in metadata.distributions(name="tune-almen")), "")
 
-    with tempfile.NamedTemporaryFile(dir=nearest_existing(run_folder), prefix=PARTIAL_PREFIX) as marker:
-        remote = ray.remote(num_cpus=0)(probe)
-        answers = [
-            remote.options(scheduling_strategy=NodeAffinitySchedulingStrategy(m.node_id, soft=False)).remote(
-                marker.name
-            )
-            for m in machines
-        ]
-        for machine, answer in zip(machines, answers, strict=True):
-            try:
-                problem = ray.get(answer, timeout=_PROBE_SECONDS)
-            except ray.exceptions.RayError as error:
-                problem = f"did not answer ({error}). Restart it, or remove it from the cluster."
-            if problem:
-                raise InputError(f"The node {machine.name} {problem}")
+    remote, own = ray.remote(num_cpus=0)(version), version()
+    answers = [
+        remote.options(scheduling_strategy=NodeAffinitySchedulingStrategy(machine.node_id, soft=False)).remote()
+        for machine in machines
+    ]
+    for machine, answer in zip(machines, answers, strict=True):
+        try:
+            found = ray.get(answer, timeout=_PROBE_SECONDS)
+        except ray.exceptions.RayError as error:
+            if machine not in cluster_machines():  # It was scaled down or preempted meanwhile.
+                continue
+            raise InputError(
+                f"The node {machine.name} did not answer ({error}). Restart it, or remove it from the cluster."
+            ) from None
+        if found is None or (found and own and found != own):
+            has = "does not have tune-almen installed" if found is None else f"has tune-almen {found}, and not {own}"
+            raise InputError(f"The node {machine.name} {has}. Install the same version on every node.")

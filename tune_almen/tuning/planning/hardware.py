@@ -61,6 +61,8 @@ class Allocation:
     gpus: float
     memory: int
     limited_by_memory: bool = False
+    most: int = 1
+    """How many would run at once if there were more machines."""
 
     def fit_on(self, machine: Machine) -> int:
         by_gpus = machine.gpus * int(1 / self.gpus + 1e-9) if self.gpus else math.inf
@@ -116,15 +118,16 @@ def gpus_per_trial(machines: list[Machine], asked: Resources) -> float:
     cpus, gpus = max(m.cpus for m in machines), max(m.gpus for m in machines)
     place = "this machine has" if len(machines) == 1 else "the largest node has"
     exists = f"{place} {counted(cpus, 'CPU')} and {counted(gpus, 'GPU')}"
+    coming = " If the cluster starts such nodes on demand, give --wait-for-nodes 10m." * bool(machines[0].node_id)
     if asked.gpus_per_trial and not gpus:
         raise InputError(
             f"--gpus-per-trial {asked.gpus_per_trial:g} was asked for, but {exists}. "
-            "Leave the flag out to train on CPUs, or check the driver and that torch is a CUDA build."
+            f"Leave the flag out to train on CPUs, or check the driver and that torch is a CUDA build.{coming}"
         )
     if asked.gpus_per_trial and asked.gpus_per_trial > 1:
         raise InputError(f"--gpus-per-trial {asked.gpus_per_trial:g}: a trial trains on one GPU. Give 1 or a fraction.")
     if (asked.cpus_per_trial or 1) > cpus:
-        raise InputError(f"--cpus-per-trial {asked.cpus_per_trial or 1} was asked for, but {exists}. Ask for fewer.")
+        raise InputError(f"--cpus-per-trial {asked.cpus_per_trial} was asked for, but {exists}. Ask for fewer.{coming}")
     return float(gpus > 0) if asked.gpus_per_trial is None else asked.gpus_per_trial
 
 
@@ -149,7 +152,7 @@ def allocate(machines: list[Machine], asked: Resources, footprints: dict[str, Fo
     # A trial on a GPU needs few threads. On CPUs, those that no further trial uses go to the running ones.
     most_cpus = asked.cpus_per_trial or (2 if gpus else max(m.cpus for m in hosts))
     cpus = max(count for count in range(fewest_cpus, most_cpus + 1) if capacity(count, memory) >= at_once)
-    return Allocation(at_once, cpus, gpus, memory, limited_by_memory=at_once < wanted)
+    return Allocation(at_once, cpus, gpus, memory, at_once < wanted, asked.max_concurrent or useful)
 
 
 def _check_room(hosts: list[Machine], gpus: float, footprints: dict[str, Footprint]) -> None:

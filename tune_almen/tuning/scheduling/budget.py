@@ -16,7 +16,7 @@ class Budget:
         """With `fits_trials`, a trial is shortened to fit its time, where it would otherwise be paused."""
         self.end = began + seconds - min(3, seconds / 10)  # Stopping Ray and Python can take that long.
         self._planned_end = self.end - min(0.04 * seconds, 60)
-        self._at_once = at_once
+        self.at_once = at_once
         self.slack = 0.04 * seconds if fits_trials else None
         if fits_trials:  # Ending a little late is better than losing the last model.
             self._planned_end, self.end = self.end, self.end + 0.1 * seconds
@@ -28,7 +28,7 @@ class Budget:
     def _usable(self, unscored: list[Timing]) -> float:
         """Seconds from now that are not needed to score other groups' members on test."""
         scoring = [timing.test for timing in unscored]
-        return self.seconds_left - max([sum(scoring) / self._at_once, *scoring])
+        return self.seconds_left - max([sum(scoring) / self.at_once, *scoring])
 
     def allows_another_trial(self, own: Timing | None, unscored: list[Timing]) -> bool:
         needed = 2 * own.load + 10 * own.step + 2 * own.dev + own.test if own else 0
@@ -36,5 +36,5 @@ class Budget:
 
     def share(self, stages: list[int], unscored: list[Timing]) -> TimeShare:
         """`stages` counts the groups without a member. Those of one stage cannot start before the stage ahead ends."""
-        waves = sum(math.ceil(groups / self._at_once) for groups in stages)
+        waves = sum(math.ceil(groups / self.at_once) for groups in stages)
         return TimeShare(time.time() + self._usable(unscored), max(1, waves), self.slack)

@@ -16,12 +16,15 @@ from tune_almen.tuning.planning.groups import Group
 from tune_almen.tuning.scheduling.budget import Budget
 from tune_almen.tuning.scheduling.pruning import Pruner
 from tune_almen.tuning.scheduling.trial_queue import TrialQueue
+from tune_almen.tuning.throttle import Throttle
 
 RETRIES = 2
 _TABLE_SECONDS = 2.0
+_IDLE_SECONDS = 1.0
 
-More = Callable[[TrialQueue, dict[str, Timing]], TrialQueue | None]
-"""Asked, with each group's timing, when all is done. It gives a queue with further trials, or None to end."""
+More = Callable[[TrialQueue, dict[str, Timing], int], TrialQueue | None]
+"""Asked when all is done, with each group's timing and how many jobs can run at once. It gives a queue with further
+trials, or None to end."""
 
 
 class Dispatcher:
@@ -34,10 +37,15 @@ class Dispatcher:
         folders: dict[str, Path],
         budget: Budget | None,
         notify: Notify,
+        at_once: int,
         more: More | None = None,
     ) -> None:
-        self.budget, self._more = budget, more
+        self.budget, self._more, self.at_once = budget, more, at_once
         self.live: dict[str, Job] = {}
+        self.wanted = 0
+        """How many jobs could run now, if there were room."""
+        self.newly_ended: list[Trial] = []
+        """For the display to take."""
         self.timings: dict[str, Timing] = {}
         """The latest of each group."""
         self.unscorable: dict[str, str] = {}
@@ -50,22 +58,53 @@ class Dispatcher:
         self._deaths: Counter[str] = Counter()
         self._halvings: Counter[str] = Counter()
         self._said: set[str] = set()
-        self._table_written = 0.0
+        self._idle_until = 0.0
+        self._table = Throttle(_TABLE_SECONDS)
         self._next_order = max((trial.order or 0 for trial in queue.all()), default=0) + 1
 
     def _take(self, queue: TrialQueue) -> None:
         self.queue = queue
         self._groups = {group.name: group for group in queue.groups}
         self._pruners = {name: Pruner(g.grid, queue.metric, queue.of(g)) for name, g in self._groups.items()}
+        self._open = list(queue.groups)
+        """Those that may still have a job to give."""
+        self._with_member: set[str] = set()
+        self._awaiting_closing: set[str] = set()
+        for group in queue.groups:
+            self._look_at_member(group)
+
+    def _look_at_member(self, group: Group) -> None:
+        """A member changes only when a job of its group ends, so it is read then and not for each decision."""
+        self._awaiting_closing.discard(group.name)
+        if (member := self._run.member(group.name)) is not None:
+            self._with_member.add(group.name)
+            if not member.has_logits("test") or (group.grid.search.refit and self._run.refit_of(member) is None):
+                self._awaiting_closing.add(group.name)
+
+    def record_of(self, job: TrainJob) -> Trial:
+        return self._trials[job.name]
 
     def next_job(self) -> Job | None:
         """None if nothing can start now. If no job is live either, the search is over."""
+        if self.live and time.monotonic() < self._idle_until:  # Tune asks at each of its steps.
+            return None
+        if self.budget:
+            self.budget.at_once = self.at_once
+        if (job := self._next_job()) is None:
+            self._idle_until = time.monotonic() + _IDLE_SECONDS
+        return job
+
+    def _next_job(self) -> Job | None:
         running = Counter(job.group for job in self.live.values())
         scoring = {job.group for job in self.live.values() if not isinstance(job, TrainJob)}
-        trainable = [group for group in self.queue.groups if group.name not in scoring and self._may_train(group)]
-        for group in self.queue.groups:
-            if group not in trainable and not running[group.name] and (job := self._closing_job(group)):
+        trainable = [group for group in self._open if group.name not in scoring and self._may_train(group)]
+        self.wanted = len(self.live) + sum(map(self.queue.unstarted, trainable))
+        busy = {*running, *(group.name for group in trainable)}
+        for group in [group for group in self._open if group.name not in busy]:
+            if job := self._closing_job(group):
                 return self._launch(job)
+            if not self.queue.unstarted(group):
+                self._open.remove(group)
         if self.budget:
             trainable.sort(key=self._place_in_turn)
         else:  # Seed by seed, so that later ones learn the order; dear backbones first, so that workers end together.
@@ -74,11 +113,12 @@ class Dispatcher:
             if trial := self.queue.next_trial(group):
                 return self._launch(self._train_job(group, trial))
         # A group that turned out to have nothing left may now await scoring.
-        if not trainable and not self.live and self._more and (longer := self._more(self.queue, self.timings)):
+        more = self._more if not trainable and not self.live else None
+        if more and (longer := more(self.queue, self.timings, self.at_once)):
             self._take(longer)
         elif not trainable:
             return None
-        return self.next_job()
+        return self._next_job()
 
     def _place_in_turn(self, group: Group) -> tuple[int, ...]:
         """The turns go on across commands. Cheap backbones go first, so that the time they leave goes to dear ones."""
@@ -92,11 +132,12 @@ class Dispatcher:
         )
 
     def _has_member(self, group: Group) -> bool:
-        return self._run.member(group.name) is not None
+        return group.name in self._with_member
 
     def _closing_job(self, group: Group) -> Job | None:
         """What is left to do for the member of a group that trains no more."""
-        member, backbone, search = self._run.member(group.name), group.grid.backbone, group.grid.search
+        member = self._run.member(group.name) if self._has_member(group) else None
+        backbone, search = group.grid.backbone, group.grid.search
         if member is None or group.name in self.unscorable:
             return None
         if "test" in group.grid.data.ids and not member.has_logits("test"):
@@ -125,15 +166,8 @@ class Dispatcher:
         return self.queue.is_over(first_seed) or (self.budget is not None and self._has_member(first_seed))
 
     def _unscored_besides(self, group: Group) -> list[Timing]:
-        live = {job.group for job in self.live.values()}
-        others = [self._groups[name] for name in self.timings if name != group.name]
-        return [self.timings[other.name] for other in others if other.name in live or self._lacks_test(other)]
-
-    def _lacks_test(self, group: Group) -> bool:
-        member = self._run.member(group.name)
-        if member is None:
-            return False
-        return not member.has_logits("test") or (group.grid.search.refit and self._run.refit_of(member) is None)
+        others = {*self._awaiting_closing, *(job.group for job in self.live.values())} - {group.name}
+        return [self.timings[name] for name in sorted(others) if name in self.timings]
 
     def _stages_without_member(self, starting: Group) -> list[int]:
         """How many groups without a member can start now, and how many wait for their first seed's."""
@@ -171,6 +205,11 @@ class Dispatcher:
         self.live[job.name] = job
         return job
 
+    def _release(self, job: Job | Trial) -> None:
+        del self.live[job.name]
+        self._idle_until = 0.0
+        self._look_at_member(self._groups[job.group])
+
     def on_report(self, job: Job, report: Report) -> bool:
         """Record a report, and say whether the job goes on."""
         self._say_once(report.notes)
@@ -182,8 +221,10 @@ class Dispatcher:
         if not isinstance(job, TrainJob):
             if cause := report.failure or report.diverged:
                 self.unscorable[job.group] = f"{'scored on test' if isinstance(job, ScoreJob) else 'refitted'}: {cause}"
+            elif isinstance(job, RefitJob) and not report.goes_on:
+                self._writer.adopt_refit(job.name)
             if not report.goes_on:
-                del self.live[job.name]
+                self._release(job)
             return report.goes_on
         trial = self._trials[job.name]
         if report.total_steps:
@@ -232,7 +273,7 @@ class Dispatcher:
             return
         self._notify(f"Warning: the worker of {job.name} died, and it is tried again: {cause}")
         if not isinstance(job, TrainJob):
-            del self.live[job.name]
+            self._release(job)
             return
         # The operating system kills for lack of memory without saying so, so a second death is taken for that.
         if out_of_memory or self._deaths[job.name] > 1:
@@ -249,7 +290,8 @@ class Dispatcher:
             group = self._groups[trial.group]
             self._pruners[group.name] = Pruner(group.grid, self.queue.metric, self.queue.of(group))
         self._tensorboard.end(trial)
-        del self.live[trial.name]
+        self.newly_ended += [trial] * trial.ended
+        self._release(trial)
 
     def _say_once(self, notes: Iterable[str]) -> None:
         for note in notes:
@@ -258,9 +300,7 @@ class Dispatcher:
                 self._notify(note)
 
     def write_table(self, *, now: bool = False) -> None:
-        if now or time.monotonic() - self._table_written > _TABLE_SECONDS:
-            self._writer.write_table(self.queue.all())
-            self._table_written = time.monotonic()
+        self._table.run(lambda: self._writer.write_table(self.queue.all()), now=now)
 
     def close(self) -> None:
         """Leave the records true, however the search ended."""

@@ -34,30 +34,40 @@ def _distribution(name: str, values: tuple[Any, ...] | Range) -> BaseDistributio
     return FloatDistribution(values.low, values.high, log=values.log)
 
 
-def _distributions(group: Group) -> dict[str, BaseDistribution]:
+def distributions_of(group: Group) -> dict[str, BaseDistribution]:
     return {name: _distribution(name, values) for name, values in group.grid.dimensions.items()}
 
 
-def study_of(group: Group, trials: list[Trial], metric: Metric) -> optuna.Study:
+def frozen_trial(group: Group, trial: Trial, metric: Metric) -> optuna.trial.FrozenTrial | None:
+    """A trial as Optuna is told of it, or None if it has nothing to tell."""
+    if trial.status not in _STATES:
+        return None
+    scored = [] if trial.status == "diverged" else trial.evaluations
+    fitnesses = {each.number: fitness(each.score, each.loss, metric) for each in scored if each.number}
+    try:
+        return optuna.trial.create_trial(
+            state=_STATES[trial.status],
+            value=max(fitnesses.values()) if trial.status == "completed" else None,
+            params=trial.setting,
+            distributions=distributions_of(group),
+            intermediate_values=fitnesses,
+        )
+    except ValueError:  # An earlier command's setting that the present space does not hold.
+        return None
+
+
+def study_of(
+    group: Group, trials: list[Trial], metric: Metric, sampler: optuna.samplers.BaseSampler | None = None
+) -> optuna.Study:
     optuna.logging.set_verbosity(optuna.logging.WARNING)
-    study, distributions = optuna.create_study(direction="maximize"), _distributions(group)
-    for trial in trials:
-        if trial.status not in _STATES:
-            continue
-        scored = [] if trial.status == "diverged" else trial.evaluations
-        fitnesses = {each.number: fitness(each.score, each.loss, metric) for each in scored if each.number}
-        try:
-            frozen = optuna.trial.create_trial(
-                state=_STATES[trial.status],
-                value=max(fitnesses.values()) if trial.status == "completed" else None,
-                params=trial.setting,
-                distributions=distributions,
-                intermediate_values=fitnesses,
-            )
-        except ValueError:  # An earlier command's setting that the present space does not hold.
-            continue
-        study.add_trial(frozen)
+    study = optuna.create_study(direction="maximize", sampler=sampler)
+    study.add_trials(filter(None, (frozen_trial(group, trial, metric) for trial in trials)))
     return study
+
+
+def setting_of(group: Group, asked: optuna.Trial) -> TrialConfig:
+    setting = {name: asked.params[name] for name in group.grid.dimensions}
+    return {**setting, "max_length": max(group.grid.merged_max_lengths(setting), default=setting["max_length"])}
 
 
 def draw(group: Group, trials: list[Trial], metric: Metric) -> TrialConfig | None:
@@ -69,9 +79,8 @@ def draw(group: Group, trials: list[Trial], metric: Metric) -> TrialConfig | Non
         with warnings.catch_warnings(action="ignore", category=optuna.exceptions.ExperimentalWarning):
             guided = optuna.samplers.TPESampler(seed=seed, n_startup_trials=_RANDOM_TRIALS)
             study.sampler = guided if attempt < _GUIDED_ATTEMPTS else optuna.samplers.RandomSampler(seed)
-            asked = study.ask(_distributions(group))
+            asked = study.ask(distributions_of(group))
         study.tell(asked, state=TrialState.FAIL)
-        setting = {name: asked.params[name] for name in grid.dimensions}
-        if grid.identity(setting) not in tried:
-            return {**setting, "max_length": max(grid.merged_max_lengths(setting), default=setting["max_length"])}
+        if grid.identity(setting := setting_of(group, asked)) not in tried:
+            return setting
     return next((point for point in grid.points if grid.identity(point) not in tried), None)

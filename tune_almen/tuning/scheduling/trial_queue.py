@@ -6,6 +6,7 @@ The choice depends on the records alone, so a resumed search makes the choices o
 import itertools
 import statistics
 from collections import defaultdict
+from collections.abc import Callable
 from typing import Any
 
 from tune_almen.metrics import Metric
@@ -13,11 +14,24 @@ from tune_almen.store.trials import Trial, fitness
 from tune_almen.tuning.planning.groups import Group
 from tune_almen.tuning.planning.trial_data import TrialConfig
 
+Draw = Callable[[Group, list[Trial], Metric], TrialConfig | None]
+"""Gives a group a setting that none of its trials has."""
+
 
 class TrialQueue:
-    def __init__(self, groups: list[Group], metric: Metric, recorded: list[Trial], *, retry: bool = True) -> None:
-        """With `retry`, failed trials run again, since their cause may have been fixed."""
-        self.groups, self.metric = groups, metric
+    def __init__(
+        self,
+        groups: list[Group],
+        metric: Metric,
+        recorded: list[Trial],
+        *,
+        retry: bool = True,
+        draw: Draw | None = None,
+    ) -> None:
+        """With `retry`, failed trials run again, since their cause may have been fixed. `draw` is a user's sampler."""
+        self.groups, self.metric, self._draw = groups, metric, draw
+        self._identities: dict[str, tuple[Any, ...]] = {}
+        self._ended_fitness: dict[str, float | None] = {}
         self._by_group: dict[str, list[Trial]] = defaultdict(list)
         self._names = {trial.name for trial in recorded}
         self._exhausted: set[str] = set()
@@ -53,6 +67,11 @@ class TrialQueue:
         trials = [trial for group in self._by_group.values() for trial in group]
         return sorted(trials, key=lambda trial: (trial.order is None, trial.order or 0))
 
+    @property
+    def size(self) -> int:
+        """How many trials the present command asks for."""
+        return sum(len(self.planned(group)) + self.unsampled(group) for group in self.groups)
+
     def of(self, group: Group) -> list[Trial]:
         return self._by_group[group.name]
 
@@ -80,19 +99,36 @@ class TrialQueue:
         if pending:
             # `max` takes the first of equals, and the grid's points stand with the likeliest first.
             fitnesses = self._earlier_fitness(group)
-            return max(pending, key=lambda t: fitnesses.get(group.grid.identity(t.setting), (-float("inf"), None))[0])
+            return max(pending, key=lambda t: fitnesses.get(self._identity(group, t), (-float("inf"), None))[0])
         if not self.unsampled(group):
             return None
         setting = self._next_setting(group)
         if setting is None:
             self._exhausted.add(group.name)
             return None
-        same = (t for t in self.of(group) if group.grid.identity(t.setting) == group.grid.identity(setting))
+        identity = group.grid.identity(setting)
+        same = (trial for trial in self.of(group) if self._identity(group, trial) == identity)
         trial = next(same, None) or self._add(group, setting)
         self.planned(group).append(trial)
         return None if trial.ended else trial
 
+    def _identity(self, group: Group, trial: Trial) -> tuple[Any, ...]:
+        if trial.name not in self._identities:
+            self._identities[trial.name] = group.grid.identity(trial.setting)
+        return self._identities[trial.name]
+
+    def _fitness(self, trial: Trial) -> float | None:
+        if trial.name in self._ended_fitness:
+            return self._ended_fitness[trial.name]
+        best = trial.best(self.metric)
+        value = fitness(best.score, best.loss, self.metric) if best is not None and trial.can_win else None
+        if trial.ended:
+            self._ended_fitness[trial.name] = value
+        return value
+
     def _next_setting(self, group: Group) -> TrialConfig | None:
+        if self._draw and not group.reuses_best:
+            return self._draw(group, self.of(group), self.metric)
         if group.reuses_best or not self.planned(group):
             earlier = self._earlier_fitness(group).values()
             best = max(earlier, key=lambda pair: pair[0], default=(0.0, None))[1]
@@ -109,8 +145,6 @@ class TrialQueue:
             if other.grid is group.grid and other.seed_index < before:
                 # The first seed's member may come from a setting that only an earlier command asked for.
                 for trial in self.of(other) if group.reuses_best else self.planned(other):
-                    best = trial.best(self.metric)
-                    if best is not None and trial.can_win:
-                        value = fitness(best.score, best.loss, self.metric)
-                        found[group.grid.identity(trial.setting)].append((value, trial.setting))
-        return {key: (statistics.fmean(value for value, _ in pairs), pairs[0][1]) for key, pairs in found.items()}
+                    if (value := self._fitness(trial)) is not None:
+                        found[self._identity(group, trial)].append((value, trial.setting))
+        return {key: (statistics.fmean([value for value, _ in pairs]), pairs[0][1]) for key, pairs in found.items()}

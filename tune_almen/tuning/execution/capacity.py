@@ -1,0 +1,67 @@
+"""How many jobs can run at once, on a cluster whose nodes come and go."""
+
+import time
+
+from search_spaces.errors import WorkError
+from tune_almen.command import Notify, duration
+from tune_almen.formatting import counted
+from tune_almen.tuning.planning.cluster import FIRST_NODE_SECONDS, Demand, cluster_machines
+from tune_almen.tuning.planning.hardware import Allocation
+
+_POLL_SECONDS = 2.0
+_BUSY_SECONDS = 60.0
+
+
+class Capacity:
+    """Of a private Ray, which never changes."""
+
+    def __init__(self, allocation: Allocation) -> None:
+        self.at_once = allocation.at_once
+        self.resources: dict[str, float] = {"CPU": allocation.cpus, "GPU": allocation.gpus}
+
+    def update(self, wanted: int, is_running: bool) -> None:
+        """`wanted` jobs could be under way now, and `is_running` says whether any is."""
+
+    def close(self) -> None:
+        """The search is over."""
+
+
+class ClusterCapacity(Capacity):
+    def __init__(self, allocation: Allocation, most: int, wait_seconds: float | None, notify: Notify) -> None:
+        """Up to `most` run at once. It waits `wait_seconds` for a cluster that has no node on which a trial fits."""
+        super().__init__(allocation)
+        # A head that runs no trials is the mark of a cluster that starts its nodes on demand.
+        on_demand = any(not machine.cpus for machine in cluster_machines())
+        wait_seconds = wait_seconds or (FIRST_NODE_SECONDS if on_demand else _BUSY_SECONDS)
+        self.resources["memory"] = allocation.memory  # A private Ray has only the CPUs for the trials that fit.
+        self._allocation, self._most, self._wait_seconds, self._notify = allocation, most, wait_seconds, notify
+        self._demand, self._room = Demand(self.resources), allocation.at_once
+        self._polled = self._last_running = self._last_room = time.monotonic()
+
+    def update(self, wanted: int, is_running: bool) -> None:
+        now = time.monotonic()
+        if is_running:
+            self._last_running = now
+        if now - self._polled < _POLL_SECONDS:
+            return
+        self._polled, before = now, self._room
+        self._room = min(self._most, sum(map(self._allocation.fit_on, cluster_machines())))
+        self.at_once = max(1, self._room)  # A trial that waits is what asks an autoscaler for the first node.
+        self._demand.keep(min(self._most, wanted) - self.at_once)
+        needs = f"{counted(self._allocation.cpus, 'CPU')} and {counted(self._allocation.gpus, 'GPU')}"
+        if self._room:
+            self._last_room = now
+        elif now - self._last_room > self._wait_seconds:
+            raise WorkError(
+                f"No node is left that has the {needs} of a trial. Add one, then run the same command to continue. "
+                "--wait-for-nodes makes it wait longer."
+            )
+        if self._room != before:
+            wait = f" Waiting up to {duration(self._wait_seconds)} for a node with {needs}." * (not self._room)
+            self._notify(f"The cluster now has room for {counted(self._room, 'trial')} at once.{wait}")
+        if self._room and now - self._last_running > _BUSY_SECONDS:
+            self._notify(f"Waiting for {needs}, which other work on the cluster holds.")
+            self._last_running = now
+
+    def close(self) -> None:
+        self._demand.keep(0)

@@ -1,0 +1,58 @@
+"""The actor that Ray Tune runs. It is reused from job to job."""
+
+import functools
+import gc
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import ray
+from ray import tune
+
+from tune_almen.tuning.execution.jobs import Job, Report, WorkerContext
+from tune_almen.tuning.execution.transfer import Depot, RelayedFiles
+
+
+@functools.cache
+def _import_reports() -> Callable[[Job, WorkerContext], Iterator[Report]]:
+    """The imports make lasting objects only. Looking through them for garbage would delay the start and each trial."""
+    gc.disable()
+    from tune_almen.tuning.execution.worker import reports
+
+    gc.freeze()
+    gc.enable()
+    return reports
+
+
+class Worker(tune.Trainable):
+    """With the class API a worker stands still between reports, so no step is taken that the driver has not allowed."""
+
+    def setup(self, config: dict[str, Any], context: WorkerContext, depot: Depot | None) -> None:
+        self._context, self._stack = context, ExitStack()
+        self._reports: Iterator[Report] = iter(())
+        if depot is not None and depot.node_id != ray.get_runtime_context().get_node_id():
+            runtime = ray.get_runtime_context()
+            scratch = Path(runtime.get_temp_dir(), runtime.get_session_name(), f"tune-almen-{depot.token}-{runtime.get_node_id()[:8]}")
+            files = RelayedFiles(depot, scratch, self._stack)
+            self._context = replace(context, run=replace(context.run, folder=files.folder), files=files)
+
+    def assign(self, job: Job) -> None:
+        """The job comes apart from the trial's `config`, which is kept plain for the user's callbacks."""
+        self._reports = self.reports(job, self._context)
+
+    def reports(self, job: Job, context: WorkerContext) -> Iterator[Report]:
+        yield from _import_reports()(job, context)
+
+    def step(self) -> dict[str, Any]:
+        return {"report": next(self._reports)}
+
+    def reset_config(self, new_config: dict[str, Any]) -> bool:
+        self._reports = iter(())
+        self._context.files.clear()
+        gc.collect()  # The last trial's model must be gone before the next one is loaded.
+        return True
+
+    def cleanup(self) -> None:
+        self._stack.close()
