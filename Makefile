@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# Packages are installed uncompiled. Without a cache of bytecode, each process would compile torch anew.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test check docs setup
 

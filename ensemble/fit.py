@@ -6,27 +6,57 @@ if __name__ == "__main__":  # Before the slow imports.
     launch("ensemble.fit")
 
 import argparse
+import functools
 import json
 import shlex
 from collections.abc import Sequence
+from contextlib import ExitStack
+from typing import Any
 
 from ensemble.display.summary import summary
 from ensemble.evaluation.selection import Settings
-from ensemble.fitting.pipeline import fit
+from ensemble.fitting import pipeline
 from ensemble.fitting.record import Ensemble
 from ensemble.members.external.files import parse_member_flags
 from ensemble.members.kinds import stored_models
 from ensemble.methods.combiners import COMBINERS
 from search_spaces.errors import InputError
+from search_spaces.paths import Place, address_of, is_address
 from tune_almen.command import add_text_format_flags, exit_status, say
 from tune_almen.metrics import METRICS
+from tune_almen.store.remote import adding_to, fetched, uploading
+from tune_almen.store.run import Run
+from tune_almen.tracking import track_ensemble
 
 __all__ = ["fit", "main"]
 
 
-def _next_step(ensemble: Ensemble, place: str) -> str:
+@functools.wraps(pipeline.fit)
+def fit(*runs: Place, out: Place | None = None, **options: Any) -> Ensemble:
+    return _fit([fetched(run) for run in runs], out, options)
+
+
+def _fit(runs: list[Place], out: Place | None, options: dict[str, Any]) -> Ensemble:
+    """Addresses become local copies, and the result goes to the store and to the trackers of the runs."""
+    options = options | {name: fetched(options[name]) for name in ("dev_labels", "test_labels") if name in options}
+    options["members"] = {
+        name: list(map(fetched, each)) if isinstance(each, tuple | list) else fetched(each)
+        for name, each in (options.get("members") or {}).items()
+    }
+    with ExitStack() as stack:
+        if is_address(out):
+            out = stack.enter_context(uploading(out))
+        elif out is None and runs:
+            stack.enter_context(adding_to(Run.open(runs[0]).ensemble_folder))
+        ensemble = pipeline.fit(*runs, out=out, **options)
+    track_ensemble(map(Run.open, runs), ensemble.folder, options.get("notify", say))
+    return ensemble
+
+
+def _next_step(ensemble: Ensemble, runs: list[Run], place: str) -> str:
     try:
-        stored_models(ensemble)
+        if not any(address_of(run.folder) and run.keeps_weights for run in runs):  # Their models were not downloaded.
+            stored_models(ensemble)
     except InputError as obstacle:
         return f"It cannot label new rows. {obstacle}"
     return f"To label new rows: tune-almen predict {shlex.quote(place)} FILE --out predictions.csv"
@@ -65,10 +95,11 @@ def main(argv: Sequence[str] | None = None, prog: str = "python -m ensemble.fit"
 
     def command() -> None:
         runs, as_json, members = flags.pop("runs"), flags.pop("json"), parse_member_flags(flags.pop("member"))
-        ensemble = fit(*runs, members=members, **flags)
+        out, folders = flags.pop("out"), [fetched(run, weights=False) for run in runs]
+        ensemble = _fit(folders, out, flags | {"members": members})
         print(json.dumps(ensemble.model_dump(mode="json"), indent=2) if as_json else summary(ensemble), flush=True)
         written = "and its test predictions are" if "test" in ensemble.rows else "is"
         say(f"\nThe ensemble {written} in {ensemble.folder}")
-        say(_next_step(ensemble, flags["out"] or runs[0]))
+        say(_next_step(ensemble, list(map(Run.open, folders)), out or runs[0]))
 
     return exit_status(command)

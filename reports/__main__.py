@@ -8,6 +8,7 @@ if __name__ == "__main__":  # Before the slow imports.
 import argparse
 from collections.abc import Sequence
 
+from search_spaces.paths import address_of
 from tune_almen.command import exit_status
 
 
@@ -20,6 +21,7 @@ def main(argv: Sequence[str] | None = None, prog: str = "python -m reports") -> 
     def command() -> None:
         from reports.page import report  # matplotlib takes a second to import.
 
-        print(f"Open the report: {report(flags.run, out=flags.out)}")
+        page = report(flags.run, out=flags.out)
+        print(f"Open the report: {page}" + (f"\nIt is also at {address}" if (address := address_of(page)) else ""))
 
     return exit_status(command)

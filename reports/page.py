@@ -17,21 +17,28 @@ from reports.report_data import ReportData
 from reports.sections.ensemble import ensemble_blocks
 from reports.sections.published import published_blocks
 from reports.sections.search import search_blocks
-from search_spaces.paths import Place, user_path
+from search_spaces.paths import Place
 from tune_almen.command import duration
 from tune_almen.formatting import counted
 from tune_almen.kinds import metric_of
 from tune_almen.store.files import check_folder_can_be_made
+from tune_almen.store.remote import report_places
 from tune_almen.store.report_files import write_report
+from tune_almen.tracking import track_report
 
 
 def report(place: Place, *, out: Place | None = None) -> Path:
     """Write the report of a run, or of a folder that `ensemble.fit` wrote, into that folder or `out`.
 
-    Returns the path of the page.
+    Returns the path of the page. For an address, that is the path of its local copy.
     """
-    data = ReportData.open(place)
-    folder = data.folder if out is None else user_path(out)
+    with report_places(place, out) as (place, folder):
+        page = _write(ReportData.open(place), folder)
+    track_report(place, page)
+    return page
+
+
+def _write(data: ReportData, folder: Path) -> Path:
     check_folder_can_be_made(folder)
     with matplotlib.rc_context(STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # Only the PNG files depend on matplotlib's font.

@@ -5,10 +5,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ensemble.fitting.record import Ensemble
-from search_spaces.paths import Place, user_path
+from search_spaces.errors import InputError
+from search_spaces.paths import Place, is_address, user_path
 from tune_almen.data.task import Split, TaskInfo
 from tune_almen.metrics import Array
 from tune_almen.store.ensembles import AnsweredRows, EnsembleFolder
+from tune_almen.store.remote import fetched
 from tune_almen.store.run import Run
 from tune_almen.store.trials import Trial
 
@@ -42,6 +44,17 @@ class AnswersShown(NamedTuple):
         return "\n".join(part if len(part) <= _LONGEST_TEXT else f"{part[:_LONGEST_TEXT]}…" for part in parts)
 
 
+def _run_at(files: EnsembleFolder, path: str) -> Run | None:
+    """An ensemble may outlive its runs."""
+    if not is_address(path):
+        return files.run_at(path) if (files.path.resolve() / path / "run.json").exists() else None
+    try:
+        folder = fetched(path, weights=False)
+    except InputError:
+        return None
+    return Run.open(folder)
+
+
 @dataclass(frozen=True, eq=False)
 class ReportData:
     folder: Path
@@ -60,9 +73,9 @@ class ReportData:
         ensemble, files = Ensemble.open(folder), EnsembleFolder.find(folder)
         runs, stale = [], False
         for reference in ensemble.runs:
-            if (files.path.resolve() / reference.path / "run.json").exists():  # An ensemble may outlive its runs.
-                runs.append(files.run_at(reference.path))
-                stale |= runs[-1].members_digest() != reference.members_digest
+            if run := _run_at(files, reference.path):
+                runs.append(run)
+                stale |= run.members_digest() != reference.members_digest
         split = "dev" if ensemble.result.test is None else "test"
         trials = [trial for run in runs for trial in run.trials()]
         answered = files.answered(split)

@@ -19,6 +19,10 @@ _FILLER = "the a film book story was is very too also music game day night new o
 _KEYWORDS = {"positive": ["good good", "great good"], "negative": ["bad bad", "awful bad"], "neutral": ["fine fine"]}
 
 
+THOROUGH = bool(os.environ.get("TUNE_ALMEN_THOROUGH"))
+"""Whether to run the checks that start Ray again and again."""
+
+
 def write_reviews(path, rows, seed=0, classes=("positive", "negative")):
     """A pair of keywords among filler words decides each label."""
     draw = random.Random(seed)

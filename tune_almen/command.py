@@ -2,22 +2,27 @@
 
 import errno
 import signal
+import subprocess
 import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from search_spaces import InputError, WorkError
+from search_spaces.paths import with_addresses
 
 Notify = Callable[[str], None]
 """Receives one line for the user: a note, or a warning that starts with "Warning: "."""
 
 DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+APART: dict[str, Any] = {"start_new_session": True, "creationflags": getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0)}
+"""For `Popen`, to start a process that Ctrl-C spares. The first is for POSIX, and the second for Windows."""
 
 
 def say(message: str) -> None:
     """The default `Notify`. Standard output is kept for results."""
-    print(message, file=sys.stderr, flush=True)
+    print(with_addresses(message), file=sys.stderr, flush=True)
 
 
 def duration(seconds: float) -> str:

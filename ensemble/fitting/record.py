@@ -10,9 +10,11 @@ from search_spaces.errors import InputError
 from search_spaces.paths import Place
 from tune_almen.command import Notify
 from tune_almen.kinds import metric_of
+from tune_almen.notebooks import as_html
 from tune_almen.store.ensembles import FORMAT_VERSION, EnsembleFolder
 from tune_almen.store.members import QUICK
 from tune_almen.store.records import DamageError, Natural, PlainName, Scalars, StoredTask, reading
+from tune_almen.store.remote import fetched
 from tune_almen.store.run import Run
 
 UNFINISHED = "the search had not finished when this ensemble was fitted. Finish it and fit again for a better one."
@@ -212,7 +214,7 @@ class Ensemble(Frozen):
     @classmethod
     def open(cls, place: Place) -> Self:
         """Read the ensemble of a run, an export, or a folder that `fit` wrote."""
-        folder = EnsembleFolder.find(place)
+        folder = EnsembleFolder.find(fetched(place))
         record = folder.record()
         with reading(folder.record_file, folder.mend):
             return cls.model_validate({**record, "folder": folder.path})
@@ -220,6 +222,11 @@ class Ensemble(Frozen):
     def __fspath__(self) -> str:
         """An ensemble can be given wherever its folder can."""
         return str(self.folder)
+
+    def _repr_html_(self) -> str:
+        from ensemble.display.summary import members_table, methods_table, verdict  # It imports this module.
+
+        return as_html([members_table(self), methods_table(self), *verdict(self)])
 
     @property
     def result(self) -> MethodResult:

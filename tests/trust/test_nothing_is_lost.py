@@ -144,7 +144,7 @@ def test_a_file_in_a_members_folder_outlives_the_member(inline):
     assert sorted(path.name for path in contents(inline.folder / "set-aside")) == ["model.onnx", "notes.txt"]
 
 
-@pytest.mark.parametrize("out", ["s3://bucket/run", Path("gs://bucket/run"), "run/members/new"])
+@pytest.mark.parametrize("out", ["ftp://host/run", Path("gs://bucket/run"), "run/members/new"])
 def test_no_command_writes_to_an_address_or_among_a_runs_records(released, out):
     before = sorted(Path().rglob("*"))
     for command in (

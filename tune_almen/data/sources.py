@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from search_spaces import InputError, user_path
+from search_spaces.paths import is_address
 from search_spaces.schema import Data
 from tune_almen.command import Notify
 from tune_almen.data.columns import starts_with_data
@@ -13,6 +14,7 @@ from tune_almen.data.tables import SeveralSplitsError, Table, listed, read_table
 from tune_almen.data.tables.folders import labels_beside
 from tune_almen.data.tables.hub import open_dataset
 from tune_almen.data.tables.names import SPLIT_NAMES
+from tune_almen.store.remote import fetched
 
 
 def read_sources(data: Data, in_memory: Mapping[str, Any], notify: Notify) -> dict[str, Table]:
@@ -44,7 +46,7 @@ def read_sources(data: Data, in_memory: Mapping[str, Any], notify: Notify) -> di
 
     for role, source in given.items():
         name = str(source) if isinstance(source, str | Path) else f"the {role} {type(source).__name__}"
-        opened = open_dataset(source)
+        opened = open_dataset(source := fetched(source))
         try:
             read(role, opened, name)
         except SeveralSplitsError as several:
@@ -69,12 +71,14 @@ def _parts(name: str, splits: list[str], wanted: str) -> dict[str, str]:
 
 
 def _labels_files(data: Data) -> dict[str, Path]:
-    return {split: user_path(name) for split in SPLIT_NAMES if (name := getattr(data, f"{split}_labels"))}
+    return {split: user_path(fetched(name)) for split in SPLIT_NAMES if (name := getattr(data, f"{split}_labels"))}
 
 
 def input_paths(data: Data) -> list[Path]:
     """The local files and folders that are read."""
-    named = [user_path(name) for name in (data.train, data.dev, data.test, data.folder) if name]
+    named = [
+        user_path(name) for name in (data.train, data.dev, data.test, data.folder) if name and not is_address(name)
+    ]
     whole = [path.parent if path.parent.is_file() else path for path in named]  # FILE/SPLIT
     labels = [*_labels_files(data).values(), *filter(None, map(labels_beside, whole))]
     return [path for path in (*whole, *labels) if path.exists()]

@@ -9,6 +9,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from search_spaces import InputError
+from search_spaces.paths import address_of
 
 MEMBER_FOLDERS = ("members", "fold-members", "refitted-members", "quick-members", "onnx-members", "other-members")
 RUN_RECORDS = (
@@ -16,7 +17,7 @@ RUN_RECORDS = (
     *("trials", "data", "work", "tensorboard", "tune", "tracking", "set-aside", *MEMBER_FOLDERS),
 )
 ENSEMBLE_RECORDS = ("ensemble.json", "dev_answers.parquet", "test_answers.parquet", "test_predictions.csv")
-_RECORDS = {"run.json": RUN_RECORDS, "ensemble.json": (*ENSEMBLE_RECORDS, *MEMBER_FOLDERS)}
+RECORDS = {"run.json": RUN_RECORDS, "ensemble.json": (*ENSEMBLE_RECORDS, *MEMBER_FOLDERS)}
 """By the file that marks such a folder."""
 
 
@@ -49,7 +50,7 @@ def check_output(path: Path, inputs: Iterable[Path] = ()) -> None:
     """Refuse a file or folder to write that is one of the `inputs`, or a record of any run, ensemble or export."""
     real = Path(os.path.realpath(path))
     for place in (real, *real.parents):
-        for marker, records in _RECORDS.items():
+        for marker, records in RECORDS.items():
             if place.name.casefold() in records and _is_ours(place.parent / marker):
                 owner = marker.removesuffix(".json")
                 raise InputError(f"{path} belongs to the {owner} in {place.parent}. Give --out another name.")
@@ -67,6 +68,9 @@ def _is_ours(record: Path) -> bool:
 
 def relative_path(target: Path, folder: Path) -> str:
     """How a folder refers to something outside it, so that the two can be moved together."""
+    there, here = address_of(target), address_of(folder)
+    if (there or here) and not folder.is_relative_to(target):  # Local copies lie apart, each in a folder of its own.
+        return there or target.resolve().as_posix()
     try:
         return Path(os.path.relpath(target.resolve(), folder.resolve())).as_posix()
     except ValueError:  # Windows has no relative path to another drive.

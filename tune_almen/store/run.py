@@ -9,8 +9,10 @@ from typing import TYPE_CHECKING, Any
 import pyarrow.parquet as pq
 
 from search_spaces import InputError, Place, user_path
+from search_spaces.paths import address_of
 from tune_almen.data.task import Split, TaskInfo
 from tune_almen.kinds import metric_of
+from tune_almen.notebooks import as_html
 from tune_almen.store.members import (
     FINE_TUNED,
     FOLDS,
@@ -24,6 +26,7 @@ from tune_almen.store.members import (
 )
 from tune_almen.store.paths import inside
 from tune_almen.store.records import DamageError, read_json, read_record, reading, validated
+from tune_almen.store.remote import fetched
 from tune_almen.store.run_record import RunRecord
 from tune_almen.store.trials import Trial, trial_columns
 
@@ -41,7 +44,7 @@ class Run:
 
     @classmethod
     def open(cls, folder: Place) -> "Run":
-        folder = user_path(folder)
+        folder = user_path(fetched(folder))
         if not (folder / "run.json").is_file():
             problem = "has no run.json" if folder.exists() else "does not exist"
             raise InputError(f"{folder} {problem}, so it is not a run. Name the --out folder of a search.")
@@ -54,6 +57,19 @@ class Run:
     def __fspath__(self) -> str:
         """A run can be given wherever its folder can."""
         return str(self.folder)
+
+    @property
+    def place(self) -> str:
+        """Its address if it is in a store, and otherwise its folder."""
+        return address_of(self.folder) or str(self.folder)
+
+    def _repr_html_(self) -> str:
+        from tune_almen.store.run_tables import run_tables
+
+        return as_html(run_tables(self))
+
+    def __repr__(self) -> str:
+        return f"Run({self.place!r})"
 
     @property
     def task(self) -> TaskInfo:

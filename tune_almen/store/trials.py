@@ -1,5 +1,6 @@
 """The record of a trial: all that a resumed search, and `trials.csv`, are rebuilt from."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -119,7 +120,7 @@ def trials_csv(trials: list[Trial], metric: Metric) -> str:
     return csv_text(trial_columns(trials, metric))
 
 
-def trial_columns(trials: list[Trial], metric: Metric) -> dict[str, list[Any]]:
+def trial_columns(trials: list[Trial], metric: Metric) -> dict[str, Sequence[Any]]:
     settings = list(dict.fromkeys(key for trial in trials for key in trial.setting))
     first = ["trial", "backbone", "seed", "learning_rate", "max_length", "status", "best_score", "best_step", "seconds"]
     rest = ["best_loss", "steps", "total_steps", "group", "order", "merged_max_lengths", "reason"]

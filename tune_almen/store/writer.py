@@ -6,6 +6,7 @@ logits. Each change is ordered so that, after a kill at any point, `RunWriter.re
 
 import itertools
 import shutil
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass
@@ -34,6 +35,8 @@ from tune_almen.store.run import FORMAT_VERSION, Run
 from tune_almen.store.trials import Trial, fitness, trials_csv
 
 LOCK_FILE = ".search.lock"
+CHANGING = threading.RLock()
+"""Held while a record is saved. A thread that lists a run for an upload holds it to slow the changes down."""
 
 
 @dataclass(frozen=True)
@@ -164,8 +167,9 @@ class RunWriter:
 
     def save(self, trial: Trial) -> None:
         """Record a trial, and then bring its weights into line with the record."""
-        write_json(inside(self.run.folder / "trials", f"{trial.name}.json"), asdict(trial))
-        self._sync_weights(trial)
+        with CHANGING:
+            write_json(inside(self.run.folder / "trials", f"{trial.name}.json"), asdict(trial))
+            self._sync_weights(trial)
 
     def _sync_weights(self, trial: Trial) -> None:
         workspace = Workspace.of(self.run, trial.name)

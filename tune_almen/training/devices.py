@@ -16,6 +16,8 @@ _ALLOCATOR_MESSAGES = ("out of memory", "defaultcpuallocator", "bad_alloc", "_al
 def compute_dtype(precision: str, device: torch.device) -> torch.dtype:
     """The type of the matrix products. Weights are always float32."""
     if precision in ("auto", "fast"):
+        if device.type == "mps":  # Its mixed precision depends on the version of macOS.
+            return torch.float32
         if device.type != "cuda":
             return torch.bfloat16 if precision == "fast" and _cpu_has_bf16() else torch.float32
         # Cards before Ampere only emulate bf16, slowly.
@@ -39,8 +41,11 @@ def autocast(device: torch.device, dtype: torch.dtype) -> torch.autocast:
 def seeded(device: torch.device, *keys: int) -> Iterator[None]:
     """Draw torch's random numbers from `keys` alone, and leave the caller's random state as it was."""
     seed = int(np.random.SeedSequence([key % 2**64 for key in keys]).generate_state(1)[0])
-    with torch.random.fork_rng(devices=[device] if device.type == "cuda" else []):
+    devices, kind = ([], "cuda") if device.type == "cpu" else ([device], device.type)
+    with torch.random.fork_rng(devices, device_type=kind):
         torch.default_generator.manual_seed(seed)
+        if device.type == "mps":
+            torch.mps.manual_seed(seed)
         if device.type == "cuda":
             with torch.cuda.device(device):
                 torch.cuda.manual_seed(seed)
@@ -50,6 +55,8 @@ def seeded(device: torch.device, *keys: int) -> Iterator[None]:
 def upload(array: np.ndarray, device: torch.device) -> torch.Tensor:
     """Hand a small array to the device without waiting for the work that is queued on it."""
     tensor = torch.from_numpy(array)
+    if device.type == "mps" and tensor.dtype == torch.float64:  # It has no such type.
+        tensor = tensor.float()
     return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor.to(device)
 
 

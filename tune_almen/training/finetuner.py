@@ -74,7 +74,7 @@ class FineTuner:
         self._shuffled: tuple[int, np.ndarray] | None = None
         self._device = torch.device(device)
         self._dtype = compute_dtype(recipe.precision, self._device)
-        if recipe.precision == "fast" and self._dtype == torch.float32:
+        if recipe.precision == "fast" and self._dtype == torch.float32 and self._device.type == "cpu":
             self.notes.append("This CPU has no bf16 instructions, so the precision `fast` computes in float32.")
         with must_fit(f"{backbone} with its optimizer", self._device):
             self._model = load_backbone(backbone, seed=recipe.seed, dropout=recipe.dropout, **vars(head))

@@ -19,6 +19,7 @@ from typing import Any
 from unittest import mock
 
 from search_spaces.errors import InputError, WorkError
+from tune_almen.command import APART
 
 _ENVIRONMENT = {
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -57,10 +58,7 @@ def short_temporary_folder() -> Iterator[Path]:
     usable = len(os.fsencode(root)) <= _LONGEST_TEMPORARY_ROOT and root.isascii() and " " not in root
     folder = Path(tempfile.mkdtemp(prefix="ray-", dir=root if usable or os.name == "nt" else "/tmp"))
     command = [sys.executable, "-P", str(Path(__file__).with_name("ray_watchdog.py")), str(os.getpid()), str(folder)]
-    # In a session of its own, so that a signal to the whole group spares it.
-    with subprocess.Popen(
-        command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, start_new_session=True
-    ) as watchdog:
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, **APART) as watchdog:
         try:
             yield folder
         finally:
@@ -97,6 +95,11 @@ def cluster_ray(address: str) -> Iterator[None]:
         _check_reachable(address, host)
         try:
             _init(address=address)
+        except ray.exceptions.AuthenticationError as error:
+            raise InputError(
+                f"The Ray cluster at {address} refuses this machine's token ({str(error).splitlines()[0]}). Give the "
+                "cluster's own in RAY_AUTH_TOKEN, or in the file that RAY_AUTH_TOKEN_PATH names."
+            ) from None
         except (ConnectionError, RuntimeError, ValueError) as error:
             raise InputError(f"The Ray cluster at {address} cannot be joined: {error} Check --address.") from None
         try:

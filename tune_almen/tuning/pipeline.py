@@ -2,13 +2,14 @@
 
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, chdir, closing, contextmanager, suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from search_spaces.errors import InputError
+from search_spaces.paths import address_of
 from search_spaces.schema import Resources
 from tune_almen.command import Notify, say, sigterm_interrupts
 from tune_almen.data.loading import load_task
@@ -16,6 +17,7 @@ from tune_almen.kinds import metric_of
 from tune_almen.store.damage import damaged_members
 from tune_almen.store.run import Run
 from tune_almen.store.writer import RunWriter, existing_run, run_lock
+from tune_almen.tracking import following
 from tune_almen.tuning.automatic.costs import default_folds
 from tune_almen.tuning.automatic.decisions import with_shared_settings
 from tune_almen.tuning.automatic.journal import Journal
@@ -23,7 +25,7 @@ from tune_almen.tuning.display.plan_summary import plan_json, plan_text, plan_wa
 from tune_almen.tuning.display.search_log import SearchLog
 from tune_almen.tuning.execution.jobs import WorkerContext
 from tune_almen.tuning.local_ray import cluster_ray, local_ray
-from tune_almen.tuning.planning.hardware import Machine, driver_threads, this_machine
+from tune_almen.tuning.planning.hardware import Machine, driver_threads, only_usable_cards, this_machine
 from tune_almen.tuning.planning.plan import Plan, Planner, check_disk
 from tune_almen.tuning.planning.resume import check_same_backbones, check_same_task, run_record
 from tune_almen.tuning.request import Request
@@ -42,7 +44,13 @@ _PACKAGES = Path(__file__).absolute().parents[2]
 
 def run_search(request: Request) -> Run:
     folder, log = request.folder, SearchLog(request.notify)
+    news: list[Callable[[], Iterable[str]]] = []
+    """What the threads that upload the run and tell the trackers have to say."""
     with sigterm_interrupts(), ExitStack() as stack:
+        if address := address_of(folder):
+            from tune_almen.store.remote.publisher import publishing
+
+            news.append(stack.enter_context(publishing(address, log.notify)).news)
         if (earlier := existing_run(folder)) is not None:
             stack.enter_context(run_lock(folder))
         planner, journal = stack.enter_context(_load(request, earlier, log, download=True, may_wait=True))
@@ -61,6 +69,7 @@ def run_search(request: Request) -> Run:
         decided = {"automatic": asdict(journal.decisions)} if journal else {}
         writer = RunWriter(folder.absolute(), run_record(plan, folder, earlier) | decided, splits)
         log.attach(writer.run)
+        news.append(stack.enter_context(following(writer.run, log.notify)))
         recorded = repaired(writer, plan.groups, damage, log.notify)
         queue = TrialQueue(plan.groups, metric_of(plan.task.info), recorded, draw=request.draw)
         facts = plan_json(plan, queue, earlier) | decided
@@ -74,12 +83,14 @@ def run_search(request: Request) -> Run:
             if automatic:
                 plan = _checked(automatic.plan, planner, folder, writer.run)
             queue, unscorable = (
-                _run_trials(request, plan, queue, writer, log, automatic) if plan.groups else (queue, {})
+                _run_trials(request, plan, queue, writer, log, automatic, news) if plan.groups else (queue, {})
             )
             if automatic:
                 automatic.finish(queue)
         except KeyboardInterrupt:
-            raise KeyboardInterrupt(f"Interrupted. The same command continues the search in {folder}.") from None
+            raise KeyboardInterrupt(
+                f"Interrupted. The same command continues the search in {writer.run.place}."
+            ) from None
         finally:
             with suppress(OSError):
                 store = journal.store if journal and journal.writer else writer.update
@@ -181,6 +192,7 @@ def _run_trials(
     writer: RunWriter,
     log: SearchLog,
     automatic: "AutomaticSearch | None",
+    news: list[Callable[[], Iterable[str]]],
 ) -> tuple[TrialQueue, dict[str, str]]:
     """Run what is left to run, and what an automatic search adds. Returns all that, and `Dispatcher.unscorable`."""
     # These import Ray, which a dry run does without.
@@ -188,8 +200,10 @@ def _run_trials(
     from tune_almen.tuning.execution.callbacks import UserCallbacks
     from tune_almen.tuning.execution.capacity import Capacity, ClusterCapacity
     from tune_almen.tuning.execution.tune_loop import run_jobs
+    from tune_almen.tuning.planning.backbones import forget_backbones
     from tune_almen.tuning.scheduling.dispatcher import Dispatcher
 
+    forget_backbones()
     run, search, allocation = writer.run, plan.space.search, plan.allocation
     folders = {grid.backbone.name: grid.backbone.folder for grid in plan.grids}
     budget = Budget(request.began, search.time_budget, allocation.at_once) if search.time_budget else None
@@ -208,6 +222,8 @@ def _run_trials(
         capacity = ClusterCapacity(allocation, most, asked.wait_for_nodes, view.say)
 
     def tick(*, now: bool = False) -> None:
+        for message in (message for source in news if not now for message in source()):
+            view.say(message)
         dispatcher.write_table()
         view.update(dispatcher, now=now)
         seconds = round(seconds_before + time.time() - request.began, 1)
@@ -222,6 +238,7 @@ def _run_trials(
                 if not plan.on_cluster:
                     gpus = this_machine().gpus if allocation.gpus else 0
                     with chdir(_PACKAGES):
+                        stack.enter_context(only_usable_cards())
                         stack.enter_context(local_ray(allocation.at_once * allocation.cpus, gpus, context.size()))
                 users = UserCallbacks(request.callbacks, view.say, log.uncaptured)
                 run_jobs(dispatcher, first, context, capacity, on_cluster=plan.on_cluster, tick=tick, users=users)

@@ -8,9 +8,12 @@ import os
 import shutil
 import sys
 import threading
+import time
 from contextlib import suppress
 
 import psutil
+
+_DYING_SECONDS = 5
 
 
 class RayProcesses:
@@ -22,7 +25,8 @@ class RayProcesses:
     def __init__(self, driver: int, folder: str) -> None:
         self.found: set[psutil.Process] = set()
         self._driver, self._folder = driver, folder
-        self._settled = {os.getpid()}
+        # In a virtual environment on Windows, a launcher stands between the driver and this process.
+        self._settled = {os.getpid(), *(parent.pid for parent in psutil.Process().parents())}
 
     def look(self) -> None:
         """Only new processes are read, since reading all would take time from training."""
@@ -42,8 +46,17 @@ class RayProcesses:
                 self._settled.add(pid)
 
 
+def _is_alive(process: psutil.Process | None) -> bool:
+    """Not by `os.getppid`, which on Windows is the launcher's id, and stays the same when the parent dies."""
+    with suppress(psutil.Error):
+        return process is not None and process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    return False
+
+
 def watch(driver: int, folder: str) -> None:
-    closed, processes = threading.Event(), RayProcesses(driver, folder)
+    closed, processes, watched = threading.Event(), RayProcesses(driver, folder), None
+    with suppress(psutil.Error):
+        watched = psutil.Process(driver)
 
     def await_closing() -> None:
         os.read(0, 1)
@@ -52,11 +65,14 @@ def watch(driver: int, folder: str) -> None:
     threading.Thread(target=await_closing, daemon=True).start()
     last_look = False
     while not last_look:
-        last_look = closed.wait(0.25) or os.getppid() != driver
+        last_look = closed.wait(0.25) or not _is_alive(watched)
         processes.look()
     for process in processes.found:
         with suppress(psutil.Error):
             process.kill()
+    deadline = time.monotonic() + _DYING_SECONDS  # Windows removes no file that a process has open.
+    while any(map(_is_alive, processes.found)) and time.monotonic() < deadline:
+        time.sleep(0.02)
     shutil.rmtree(folder, ignore_errors=True)
 
 

@@ -9,11 +9,14 @@ from typing import Any
 
 from search_spaces import InputError, Place, user_path
 from search_spaces.loading import SpaceSource, load_space
+from search_spaces.paths import is_address
 from search_spaces.schema import Space
 from tune_almen.command import Notify
 from tune_almen.store.damage import is_whole
+from tune_almen.store.remote import fetched
 from tune_almen.store.run import Run
 from tune_almen.store.writer import existing_run
+from tune_almen.tracking import check_installed
 from tune_almen.tuning.automatic.decisions import Decisions, continued_by_hand, with_shared_settings
 from tune_almen.tuning.scheduling.trial_queue import Draw
 
@@ -49,12 +52,17 @@ def resolve(source: SpaceSource, out: Place | None, notify: Notify, options: dic
     if source is None and not splits and options.get("task") is None:
         source = "demo"
     options = options | {name: f"<{type(rows).__name__}>" for name, rows in tables.items()}
-    space = load_space(source, **options)
+    space = load_space(fetched(source), **options)
+    check_installed(space.search.track)
     if space.task is None and space.data.train is None:
         raise InputError("There is no data to search on. Give --train FILE, or --task NAME.")
     if out is None:
         named = source if isinstance(source, str | Path) else space.task or ("run" if tables else space.data.train)
         out = Path("runs") / (Path(str(named)).name.split(".")[0] or "run")
+    if is_address(out):
+        from tune_almen.store.remote.publisher import copy_of_run
+
+        out = copy_of_run(str(out))
     earlier = existing_run(user_path(out))
     if earlier and earlier.is_automatic:
         stored = earlier.record["space"]

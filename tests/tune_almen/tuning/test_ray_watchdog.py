@@ -4,7 +4,9 @@ import sys
 from contextlib import contextmanager
 
 import psutil
+import pytest
 
+from tune_almen.tuning import ray_watchdog
 from tune_almen.tuning.ray_watchdog import RayProcesses
 
 # For each line of its input it starts a child that does not name the folder, and prints the child's id.
@@ -52,3 +54,16 @@ def test_a_process_is_read_only_once(tmp_path, monkeypatch):
         read.clear()
         processes.look()
         assert stranger not in read
+
+
+def test_a_launcher_between_it_and_the_driver_is_not_taken_for_the_drivers_death_or_for_ray(tmp_path):
+    """A virtual environment on Windows starts Python so."""
+    folder, launcher = tmp_path / "ray", "import subprocess, sys; sys.exit(subprocess.call(sys.argv[1:]))"
+    folder.mkdir()
+    words = [sys.executable, "-c", launcher, sys.executable, "-P", ray_watchdog.__file__, str(os.getpid()), str(folder)]
+    with parent(str(folder)) as ray, subprocess.Popen(words, stdin=subprocess.PIPE) as watchdog:
+        with pytest.raises(subprocess.TimeoutExpired):
+            watchdog.wait(1)
+        assert ray.poll() is None
+        watchdog.communicate(b".")
+        assert (watchdog.returncode, ray.wait(10), folder.exists()) == (0, -9, False)

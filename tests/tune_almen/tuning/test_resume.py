@@ -48,8 +48,8 @@ def test_a_finished_search_has_nothing_left_to_do(inline):
 
 
 @pytest.mark.parametrize("options", [{"seeds": [1, 2]}, OPTUNA], ids=["grid", "optuna"])
-def test_a_search_interrupted_again_and_again_ends_as_an_undisturbed_one(inline, tmp_path, options):
-    expected = outcome(inline(out=tmp_path / "calm", **options).folder)
+def test_a_search_interrupted_again_and_again_ends_as_an_undisturbed_one(inline, calm, options):
+    expected = calm(**options)
     for attempt in range(100):
         interrupt_after(inline, 7 + attempt % 3)
         try:
@@ -62,9 +62,9 @@ def test_a_search_interrupted_again_and_again_ends_as_an_undisturbed_one(inline,
 
 
 @pytest.mark.parametrize("call", [6, 7, 8])
-def test_an_interruption_between_an_evaluation_and_its_decision(inline, tmp_path, monkeypatch, call):
+def test_an_interruption_between_an_evaluation_and_its_decision(inline, calm, monkeypatch, call):
     options = {"learning_rates": [3e-3, 0.3, 1]}
-    expected, judge, calls = outcome(inline(out=tmp_path / "calm", **options).folder), Pruner.reason_to_stop, count(1)
+    expected, judge, calls = calm(**options), Pruner.reason_to_stop, count(1)
 
     def interrupted(self, trial):
         if next(calls) == call:
@@ -77,8 +77,8 @@ def test_an_interruption_between_an_evaluation_and_its_decision(inline, tmp_path
     assert outcome(inline(**options).folder) == expected
 
 
-def test_a_damaged_checkpoint_costs_only_its_steps(inline, tmp_path):
-    expected = outcome(inline(out=tmp_path / "calm").folder)
+def test_a_damaged_checkpoint_costs_only_its_steps(inline, calm):
+    expected = calm()
     interrupt_after(inline, 4)
     with pytest.raises(KeyboardInterrupt):
         inline(checkpoint_every=0.001)
@@ -114,10 +114,10 @@ def test_a_trial_goes_on_from_a_checkpoint_inside_an_epoch(inline):
 
 
 @pytest.mark.parametrize("survived", range(5))
-def test_a_kill_while_a_member_is_replaced_loses_nothing(inline, tmp_path, monkeypatch, survived):
+def test_a_kill_while_a_member_is_replaced_loses_nothing(inline, calm, tmp_path, monkeypatch, survived):
     """Each rename of a member or candidate is followed by a state from which the run must open and resume."""
     options = {"learning_rates": [1e-4, 1e-3, 3e-3], "scheduler": "none"}
-    expected = outcome(inline(out=tmp_path / "calm", **options).folder)
+    expected = calm(**options)
     rename, renames = Path.rename, []
 
     def copy_the_state(self, target):
@@ -216,8 +216,8 @@ def test_a_damaged_record_is_refused(inline):
         inline()
 
 
-def test_an_unfinished_run_fits_and_resumes_after_a_move(inline, tmp_path):
-    expected = outcome(inline(out=tmp_path / "calm", seeds=[1, 2]).folder)
+def test_an_unfinished_run_fits_and_resumes_after_a_move(inline, calm, tmp_path):
+    expected = calm(seeds=[1, 2])
 
     def stop_in_the_second_seed(job, report):
         if job.group == "bert-seed2":
@@ -233,8 +233,8 @@ def test_an_unfinished_run_fits_and_resumes_after_a_move(inline, tmp_path):
     assert outcome(inline(out=moved, seeds=[1, 2]).folder) == expected
 
 
-def test_a_full_disk_ends_the_search_and_leaves_it_resumable(inline, tmp_path, monkeypatch):
-    expected = outcome(inline(out=tmp_path / "calm").folder)
+def test_a_full_disk_ends_the_search_and_leaves_it_resumable(inline, calm, monkeypatch):
+    expected = calm()
 
     def full(self, folder):
         raise OSError(errno.ENOSPC, "No space left on device")
@@ -318,8 +318,8 @@ def test_an_added_trial_is_pruned_against_the_earlier_ones(inline):
     assert [trial.status for trial in inline(learning_rates=[1], warmup=[0.4]).trials()] == ["completed", "pruned"]
 
 
-def test_a_backbone_under_another_path_is_the_same_backbone(inline, base, tmp_path):
-    expected = outcome(inline(out=tmp_path / "calm").folder)
+def test_a_backbone_under_another_path_is_the_same_backbone(inline, calm, base, tmp_path):
+    expected = calm()
     interrupt_after(inline, 4)
     with pytest.raises(KeyboardInterrupt):
         inline()

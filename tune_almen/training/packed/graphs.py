@@ -74,7 +74,8 @@ class GraphedForward:
         self._recordings: dict[Shape, _Recording] = {}
         self._gradients: dict[Tensor, Tensor] = {}
         """For each parameter, the tensor to which the graphs add its gradient."""
-        self._recordable: bool | None = None
+        # ROCm's builds call their cards "cuda" too, but recording has never run on one.
+        self._recordable: bool | None = False if torch.version.hip else None
 
     def __call__(self, tokens: DeviceTokens, sequences: np.ndarray) -> Tensor:
         if self._model.training and self._recordable is None:

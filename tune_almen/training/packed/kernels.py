@@ -8,7 +8,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from transformers.activations import NewGELUActivation
 
 _LEVELS = 2**16
-# cuDNN's attention is left out, since it builds a plan for each new shape.
+# cuDNN's attention is left out, since it builds a plan for each new shape. ROCm has other kernels altogether.
 _GPU_ATTENTION = [SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
 
@@ -17,7 +17,7 @@ def attend(query: Tensor, key: Tensor, value: Tensor, bias: Tensor, scale: float
     tensors = (query, key, value, bias)
     if query.device.type == "cuda":
         query, key, value, bias = (each.transpose(0, 1) for each in tensors)
-        with sdpa_kernel(_GPU_ATTENTION):
+        with sdpa_kernel([SDPBackend.MATH] if torch.version.hip else _GPU_ATTENTION):
             rate = dropout.p if dropout.training else 0.0
             return functional.scaled_dot_product_attention(query, key, value, bias, rate, scale=scale).transpose(0, 1)
     # A CPU's fused kernel has no dropout.

@@ -5,7 +5,7 @@ from typing import Any
 
 import tomlkit
 
-from search_spaces.paths import user_path
+from search_spaces.paths import is_address, user_path
 from search_spaces.schema import SETTINGS, Space
 from tune_almen.store.paths import relative_path
 from tune_almen.store.records import validated
@@ -39,6 +39,8 @@ def space_toml(space: Space, folder: Path) -> str:
     """A space as a file in `folder`, with no time budget. Its paths are relative to that folder."""
 
     def relative(name: str) -> str:
+        if is_address(name):
+            return name
         path = user_path(name)
         return relative_path(path, folder) if path.exists() or path.parent.is_file() else name
 

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
 from typing import TextIO
 
+from search_spaces.paths import with_addresses
 from tune_almen.command import Notify
 from tune_almen.store.run import Run
 
@@ -26,7 +27,7 @@ class SearchLog(io.TextIOBase):
     def notify(self, message: str) -> None:
         self.record(message)
         with self.uncaptured():
-            self._notify(message)
+            self._notify(with_addresses(message))
 
     @contextmanager
     def uncaptured(self) -> Iterator[None]:

@@ -34,7 +34,11 @@ class Worker(tune.Trainable):
         self._reports: Iterator[Report] = iter(())
         if depot is not None and depot.node_id != ray.get_runtime_context().get_node_id():
             runtime = ray.get_runtime_context()
-            scratch = Path(runtime.get_temp_dir(), runtime.get_session_name(), f"tune-almen-{depot.token}-{runtime.get_node_id()[:8]}")
+            scratch = Path(
+                runtime.get_temp_dir(),
+                runtime.get_session_name(),
+                f"tune-almen-{depot.token}-{runtime.get_node_id()[:8]}",
+            )
             files = RelayedFiles(depot, scratch, self._stack)
             self._context = replace(context, run=replace(context.run, folder=files.folder), files=files)
 

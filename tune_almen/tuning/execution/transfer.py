@@ -109,8 +109,12 @@ class RelayedFiles(RunFiles):
         self._depot, self._actor, self._backbones = depot, depot.actor, scratch / "backbones"
         self.folder = scratch / "runs" / str(os.getpid())
         self.folder.mkdir(parents=True, exist_ok=True)
-        stack.callback(lambda: any(self.folder.parent.iterdir()) or remove(scratch))
-        stack.callback(remove, self.folder)
+        stack.callback(self._leave, scratch)
+
+    def _leave(self, scratch: Path) -> None:
+        remove(self.folder)
+        if not any(self.folder.parent.glob("*")):
+            remove(scratch)
 
     def clear(self) -> None:
         for path in self.folder.iterdir():

@@ -79,7 +79,7 @@ class _Scheduler(FIFOScheduler):
         self.controller: Any = None
 
     def on_trial_add(self, tune_controller: Any, trial: Any) -> None:
-        self.controller = tune_controller
+        self.controller, trial.custom_trial_name = tune_controller, self._jobs[trial.trial_id].name
         if isinstance(self._jobs[trial.trial_id], TrainJob):
             self._users.trials.append(trial)
 
@@ -186,7 +186,6 @@ def run_jobs(
                 raise_on_failed_trial=False,
                 name=f"{context.run.folder.name[:40]}-{scratch.name[-8:]}",
                 storage_path=str(scratch),
-                trial_name_creator=lambda trial: searcher.jobs[trial.trial_id].name,
                 trial_dirname_creator=lambda trial: trial.trial_id,
                 verbose=0,
             )

@@ -14,6 +14,7 @@ from tune_almen.command import DISK_FULL
 from tune_almen.store.members import REFITTED, Member
 from tune_almen.store.writer import Workspace, new_member
 from tune_almen.training.finetuner import Diverged, FineTuner
+from tune_almen.training.gpus import best_device, tried_gpus
 from tune_almen.training.scoring import score_saved
 from tune_almen.tuning.execution.jobs import Job, RefitJob, Report, ScoreJob, TrainJob, WorkerContext
 from tune_almen.tuning.execution.trial_runner import REPORT_SECONDS, TrialRunner, save_with_tokenizer
@@ -23,7 +24,7 @@ def reports(job: Job, context: WorkerContext) -> Iterator[Report]:
     """Do a job as far as its reports are asked for. A failure is a report too, so that the worker stays usable."""
     torch.set_num_threads(context.threads)
     transformers_logging.disable_progress_bar()
-    device = "cuda" if context.use_gpu and torch.cuda.is_available() else "cpu"
+    device = best_device() if context.use_gpu else "cpu"
     work = _WORK[type(job)](job, context, device)
     while True:
         began = time.monotonic()
@@ -36,9 +37,8 @@ def reports(job: Job, context: WorkerContext) -> Iterator[Report]:
             disk_full = isinstance(error, OSError) and error.errno in DISK_FULL
             report = Report(0, failure=f"{type(error).__name__}: {error}", disk_full=disk_full)
         if context.use_gpu and device == "cpu":
-            report = replace(
-                report, notes=(*report.notes, "Warning: torch finds no GPU in a worker, which uses its CPU.")
-            )
+            notes = tried_gpus().notes or ("Warning: torch finds no GPU in a worker, which uses its CPU.",)
+            report = replace(report, notes=(*report.notes, *notes))
         yield replace(report, seconds=time.monotonic() - began)
 
 

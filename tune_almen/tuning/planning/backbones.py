@@ -14,6 +14,8 @@ from search_spaces.errors import InputError
 from search_spaces.paths import user_path
 from tune_almen.command import Notify, say
 from tune_almen.hub import WEIGHT_FILES, Repository, first_cause, has_weights, hub_failure
+from tune_almen.store.remote import fetched
+from tune_almen.training import models
 from tune_almen.training.batches import DeviceTokens
 from tune_almen.training.devices import seeded
 from tune_almen.training.encoded import Encoded
@@ -64,11 +66,16 @@ class CheckedBackbone:
         check_frozen_layers(count, self.separate_layers, self.name)
 
 
+def forget_backbones() -> None:
+    """Training keeps the weights that it last read. A driver, which may be a small head node, has no use for them."""
+    models._read_pretrained.cache_clear()
+
+
 def is_on_disk(name: str, revision: str | None = None) -> bool:
     """Whether using a backbone needs no download."""
     try:
         return user_path(name).exists() or any(map(Repository.named(name, revision).cached, WEIGHT_FILES))
-    except ValueError:  # It is no Hub name, as `check_backbone` will explain.
+    except ValueError:  # It is an address, or else no Hub name, as `check_backbone` will explain.
         return True
 
 
@@ -76,7 +83,7 @@ def check_backbone(
     name: str, head: Head, *, download_weights: bool, revision: str | None = None, notify: Notify = say
 ) -> CheckedBackbone:
     """Raise InputError, naming the backbone and the cause, unless it can be fine-tuned."""
-    local, repository = user_path(name), Repository.named(name, revision)
+    local, repository = user_path(fetched(name)), Repository.named(name, revision)
     if not local.is_dir() and (local.exists() or name.startswith((".", "/", "~")) or repository.name.count("/") > 1):
         raise InputError(
             f"The backbone {name} is not a folder. Give a folder that save_pretrained wrote, or a Hub name."
@@ -86,6 +93,7 @@ def check_backbone(
             f"Give {local / 'model'}." if (local / "model").is_dir() else "Give a folder that save_pretrained wrote."
         )
         raise InputError(f"The backbone {name} has no config.json. {advice}")
+    forget_backbones()
     try:
         with quiet():
             if local.is_dir():

@@ -10,7 +10,7 @@ from functools import cached_property
 from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
 
-from search_spaces.paths import user_path
+from search_spaces.paths import is_address, user_path
 from search_spaces.schema import GRID, Search
 from search_spaces.values import Range
 from tune_almen.tuning.planning.defaults import OPTUNA_TRIALS, Dimensions, likely_rates
@@ -179,7 +179,7 @@ def group_name(slug: str, seed: int, separate: TrialConfig) -> str:
 
 def backbone_slug(name: str, taken: set[str]) -> str:
     """A short name that is safe for a folder, also on a file system that ignores case."""
-    without_revision = name if user_path(name).exists() else name.partition("@")[0]
+    without_revision = name if is_address(name) or user_path(name).exists() else name.partition("@")[0]
     parts = [part for part in PurePath(without_revision).parts if part not in ("model", "..", "/")] or ["model"]
     slug = re.sub(r"[^\w.]+", "-", parts[-1]).strip("-.").encode()[:48].decode(errors="ignore") or "model"
     return f"{slug}-{_digest(name)}" if slug.lower() in {each.lower() for each in taken} else slug

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from unittest import mock
 
 import psutil
 
@@ -26,6 +27,10 @@ class Machine:
     """Bytes on the smallest card, if known."""
     node_id: str = ""
     name: str = "this machine"
+    device: str = "cpu"
+    """torch's name for the first GPU of this very machine."""
+    notes: tuple[str, ...] = ()
+    """Why a GPU of it is not counted."""
 
 
 @dataclass(frozen=True)
@@ -70,10 +75,22 @@ class Allocation:
 
 
 def this_machine() -> Machine:
-    import torch
+    from tune_almen.training.gpus import usable_gpus  # It imports torch.
 
-    cards = [torch.cuda.get_device_properties(index).total_memory for index in range(torch.cuda.device_count())]
-    return Machine(usable_cpus(), len(cards), usable_memory(), min(cards, default=None))
+    gpus = usable_gpus()
+    smallest = min(gpus.memory.values(), default=None)
+    return Machine(usable_cpus(), len(gpus.memory), usable_memory(), smallest, device=gpus.first, notes=gpus.notes)
+
+
+@contextmanager
+def only_usable_cards() -> Iterator[None]:
+    """For starting Ray, which would also hand out a card that torch cannot use."""
+    from tune_almen.training.gpus import usable_gpus
+
+    gpus, visible = usable_gpus(), os.environ.get("CUDA_VISIBLE_DEVICES")
+    names = [visible.split(",")[index] if visible else str(index) for index in gpus.memory if gpus.notes]
+    with mock.patch.dict(os.environ, {"CUDA_VISIBLE_DEVICES": ",".join(names)} if names else {}):
+        yield
 
 
 def _cgroup_files(root: Path, controller: str, name: str) -> list[list[str]]:

@@ -95,9 +95,11 @@ class Planner:
     ) -> None:
         """All its spaces have the training settings of `space`. Without `download`, no weights are fetched."""
         self.task, self.machines, self._run, self._download, self._notify = task, machines, run, download, notify
+        for note in machines[0].notes if space.resources.gpus_per_trial != 0 else ():
+            notify(note)
         self.gpu = gpus_per_trial(machines, space.resources) > 0
-        # A run that moves to other hardware keeps the defaults it began with.
-        self.gpu_defaults = run.record["gpu_defaults"] if run else self.gpu
+        # A run that moves to other hardware keeps the defaults it began with. Those for GPUs would swamp a Mac.
+        self.gpu_defaults = run.record["gpu_defaults"] if run else self.gpu and machines[0].device != "mps"
         self.data = TrialData.of(task, space.training)
         self._slugs = {name: stored["slug"] for name, stored in run.record["backbones"].items()} if run else {}
         self.revisions: dict[str, str] = dict(run.record.get("revisions", {})) if run else {}
@@ -132,7 +134,7 @@ class Planner:
     @property
     def own_device(self) -> str:
         """Where the driver computes. On a cluster it may have no GPU."""
-        return "cuda" if self.gpu and this_machine().gpus else "cpu"
+        return this_machine().device if self.gpu else "cpu"
 
     def widest(self, space: Space) -> Allocation:
         """The share of the machines that a trial gets when there are many small ones."""

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from search_spaces.errors import InputError
-from search_spaces.paths import user_path
+from search_spaces.paths import is_address, user_path
 from search_spaces.schema import GRID, SECTIONS, SETTINGS, Space, with_older_values
 from tune_almen.data.sources import input_paths
 from tune_almen.data.task import Task
@@ -53,7 +53,8 @@ def run_record(plan: Plan, folder: Path, earlier: Run | None) -> dict[str, Any]:
 
 
 def _inputs(space: Space) -> list[Path]:
-    models = [user_path(each.name) for listed in (space.backbones, space.probes or ()) for each in listed]
+    names = [each.name for listed in (space.backbones, space.probes or ()) for each in listed]
+    models = [user_path(name) for name in names if not is_address(name)]
     return [*input_paths(space.data), *(path for path in models if path.is_dir())]
 
 

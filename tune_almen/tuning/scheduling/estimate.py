@@ -75,12 +75,13 @@ def _time_steps(grid: BackboneGrid, allocation: Allocation) -> Timing:
     import torch
 
     from tune_almen.training.finetuner import FineTuner
+    from tune_almen.training.gpus import best_device
 
     data, setting = grid.data, grid.likeliest
     encoded = data.encoded(grid.backbone.tokenizer_digest, setting)
     rows = data.rows(setting["sampling"], seed=0)
     recipe = replace(data.recipe(setting, 0, data.known_labels("train")[rows]), learning_rate=1e-6, total_steps=10**6)
-    device = "cuda" if allocation.gpus and torch.cuda.is_available() else "cpu"
+    device = best_device() if allocation.gpus else "cpu"
     threads_before = torch.get_num_threads()
     torch.set_num_threads(allocation.cpus)
     try:

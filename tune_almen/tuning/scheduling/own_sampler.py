@@ -5,9 +5,12 @@ resumed search begins with the recorded trials.
 """
 
 import copy
+import copyreg
+import threading
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
+from unittest import mock
 
 import optuna
 from optuna.trial import TrialState
@@ -33,14 +36,14 @@ class OwnSampler:
     def __init__(self, sampler: Any) -> None:
         if not isinstance(sampler, optuna.samplers.BaseSampler):
             raise InputError(f"sampler is {sampler!r}. Give an Optuna sampler, such as optuna.samplers.QMCSampler().")
-        self._sampler, self._unused = sampler, copy.deepcopy(sampler)
+        self._sampler, self._unused = sampler, _copied(sampler)
         self._studies: dict[str, _Study] = {}
 
     def draw(self, group: Group, trials: list[Trial], metric: Metric) -> TrialConfig | None:
         """A setting that none of `trials` has, or None if the sampler gives no more."""
         if group.name not in self._studies:
             # A sampler caches what it learns of one study's space, so further groups get copies.
-            sampler = copy.deepcopy(self._unused) if self._studies else self._sampler
+            sampler = _copied(self._unused) if self._studies else self._sampler
             self._studies[group.name] = _Study(study_of(group, trials, metric, sampler))
         state, identity = self._studies[group.name], group.grid.identity
         known = {identity(trial.setting): trial for trial in trials}
@@ -59,6 +62,13 @@ class OwnSampler:
                 "Give a sampler that suits the space. The trials so far are kept."
             ) from error
         return None
+
+
+def _copied(sampler: optuna.samplers.BaseSampler) -> optuna.samplers.BaseSampler:
+    """Some hold a lock, which cannot be copied. The copy gets a new one."""
+    locks = {type(make()): lambda _, make=make: (make, ()) for make in (threading.Lock, threading.RLock)}
+    with mock.patch.dict(copyreg.dispatch_table, locks):
+        return copy.deepcopy(sampler)
 
 
 def _tell(study: optuna.Study, asked: optuna.Trial, outcome: optuna.trial.FrozenTrial | None) -> None:
