@@ -4,20 +4,21 @@ import os
 import shutil
 import signal
 import socket
-import sys
-from contextlib import contextmanager
 
 import pytest
+import ray
 from ray import tune
 
 from benchmarks.stand_in import stand_in
 from search_spaces.errors import InputError, WorkError
 from tests.searches import finish, flags, outcome, start, wait_for
+from tune_almen.command import sigterm_interrupts
 from tune_almen.search import plan, search
 from tune_almen.store.remote import lease
 from tune_almen.store.run import Run
 from tune_almen.tuning.local_ray import cluster_ray, guarded_ray, short_temporary_folder
 from tune_almen.tuning.planning.cluster import Demand
+from tune_almen.tuning.scheduling.dispatcher import Dispatcher
 
 NODE = {"memory": 8 * 2**30, "object_store_memory": 100 * 2**20}
 
@@ -43,8 +44,12 @@ def cluster(head):
         head.remove_node(node, allow_graceful=True)
 
 
-def waiting_groups():
-    return sum(group["state"] == "PENDING" for group in sys.modules["ray"].util.placement_group_table().values())
+def groups(state):
+    return sum(group["state"] == state for group in ray.util.placement_group_table().values())
+
+
+def free_gpus():
+    return ray.available_resources().get("GPU", 0)
 
 
 def read_until(process, words):
@@ -52,79 +57,69 @@ def read_until(process, words):
         assert line, f"the search ended before it said {words!r}"
 
 
-def test_a_search_in_a_store_on_a_cluster_that_starts_empty_grows_and_loses_a_node_and_its_driver(
+def test_a_search_in_a_store_on_a_cluster_that_starts_empty_and_loses_a_node_and_its_driver(
     cluster, base, calm, store, address, tmp_path, monkeypatch
 ):
-    options = {"seeds": [1, 2], "learning_rates": [3e-3], "epochs": 60, "evaluations": 6, "refit": True}
+    options = {"learning_rates": [3e-3], "epochs": 20, "evaluations": 4, "refit": True}
+    asked = base | options | {"out": address, "address": cluster.address}
     driver_only = shutil.copytree(base["train"].parent, tmp_path / "driver only")
-    inputs = {name: driver_only / base[name].name for name in ("train", "dev", "test")} | {"max_concurrent": 2}
-    asked = base | options | inputs | {"out": address, "address": cluster.address}
-    process = start("tune_almen.search", *flags(**asked, checkpoint_every=0.2))
-
-    @contextmanager
-    def paused_with_a_checkpoint_of(trial):
-        """Its workers wait for it, so the tiny trials cannot end meanwhile."""
-        wait_for(lambda: list(tmp_path.glob(f"machine-first/*/*/copy/*/work/trials/{trial}/checkpoint*")), process)
-        process.send_signal(signal.SIGSTOP)
-        yield
-        process.send_signal(signal.SIGCONT)
-
+    inputs = {name: driver_only / base[name].name for name in ("train", "dev", "test")}
+    process = start("tune_almen.search", *flags(**asked | inputs, checkpoint_every=0.3))
     try:
         read_until(process, "The cluster has no node with 1 CPU yet")
+        shutil.rmtree(driver_only)
         first = cluster.add_node(num_cpus=1, **NODE)
-        read_until(process, "At once   1")
-        with paused_with_a_checkpoint_of("bert-seed1-*"):
-            cluster.add_node(num_cpus=1, **NODE)
-        read_until(process, "room for 2 trials")
+        wait_for(lambda: list(tmp_path.glob("machine-first/*/*/copy/*/work/trials/*/checkpoint*")), process)
         cluster.remove_node(first, allow_graceful=False)
         read_until(process, "died, and it is tried again")
-        wait_for(lambda: len(store.contents(f"{address}/trials")) == 2, process, pause=0.2)
         wait_for(lambda: any("checkpoint" in name for name in store.contents(f"{address}/work")), process, pause=0.2)
     finally:
         process.kill()
         process.communicate()
 
+    cluster.add_node(num_cpus=1, **NODE)
     monkeypatch.setenv("TUNE_ALMEN_CACHE", str(tmp_path / "machine-second"))
     monkeypatch.setattr(lease, "LAPSE_SECONDS", 1)
     assert not Run.open(address).finished
-    steps = []
-
-    class Watch(tune.Callback):
-        def on_trial_result(self, trial, result, **_):
-            steps.append((str(trial), result["step"]))
-
-    search(**asked, callbacks=[Watch()], notify=print)
-    assert ("bert-seed1-lr3e-3-len32", 100) not in steps
+    steps, on_report = [], Dispatcher.on_report
+    monkeypatch.setattr(Dispatcher, "on_report", lambda *given: steps.append(given[2].step) or on_report(*given))
+    search(**asked, notify=print)
+    assert steps[0] > 4  # A trial that starts over reports that step first.
     copy = store.copy(address, tmp_path / "copy")
     assert outcome(copy) == calm(**options)
-    assert [member.info.kind for member in Run.open(copy).all_members()] == ["refitted"] * 2
+    assert [member.info.kind for member in Run.open(copy).all_members()] == ["refitted"]
     assert not Run.open(copy).work_folder.exists()
 
 
-def test_two_gpus_at_a_half_run_exactly_four_trials_and_ask_for_more_nodes(cluster, base, tmp_path, monkeypatch):
-    cluster.add_node(num_cpus=16, num_gpus=2, **NODE | {"memory": 16 * 2**30})
+def test_gpus_at_a_half_run_two_trials_each_and_a_node_that_was_asked_for_is_used(cluster, base, tmp_path, monkeypatch):
+    cluster.add_node(num_cpus=16, num_gpus=1, **NODE)
     monkeypatch.setattr("tune_almen.tuning.execution.tune_loop.Worker", stand_in(0.2))
-    options = {name: value for name, value in base.items() if name not in ("max_concurrent", "test")}
+    options = {name: value for name, value in base.items() if name not in ("max_concurrent", "cpus_per_trial", "test")}
     options |= {"seeds": list(range(6)), "learning_rates": [3e-3], "epochs": 10_000, "gpus_per_trial": 0.5}
-    said, seen = [], {}
+    said, seen = [], []
 
-    class StopAtFour(tune.Callback):
+    class Autoscaler(tune.Callback):
         def on_step_end(self, trials, **_):
-            if sum(trial.status == "RUNNING" for trial in trials) >= 4 and waiting_groups():
-                seen.update(sys.modules["ray"].available_resources(), trials=len(trials), waiting=waiting_groups())
-                os.kill(os.getpid(), signal.SIGTERM)
+            running = sum(trial.status == "RUNNING" for trial in trials)
+            if running == 2 * (len(seen) + 1) and groups("PENDING") == 6 - running:
+                seen.append((len(trials), free_gpus()))
+                if running == 4:
+                    os.kill(os.getpid(), signal.SIGTERM)
+                with sigterm_interrupts():  # A new node puts in a handler of its own, which this takes out again.
+                    cluster.add_node(num_cpus=2, num_gpus=1, **NODE)
 
     with cluster_ray(cluster.address):
         with pytest.raises(KeyboardInterrupt, match="same command continues"):
-            search(**options, out=tmp_path / "run", callbacks=[StopAtFour()], notify=said.append)
-        assert (seen["trials"], seen["waiting"], seen.get("GPU", 0)) == (4, 2, 0)
-        assert "At once   4, with 1 CPU and 0.5 GPU each" in "".join(said)
-        wait_for(lambda: sys.modules["ray"].available_resources().get("GPU") == 2 and not waiting_groups(), pause=0.2)
+            search(**options, cpus_per_trial=1, out=tmp_path / "run", callbacks=[Autoscaler()], notify=said.append)
+        assert seen == [(2, 0), (4, 0)]
+        assert "At once   2, with 1 CPU and 0.5 GPU each" in "".join(said)
+        assert "The cluster now has room for 4 trials at once." in said
+        wait_for(lambda: free_gpus() == 2 and not groups("PENDING"), pause=0.2)
         demand = Demand({"GPU": 1})
         demand.keep(1)
-        wait_for(lambda: sys.modules["ray"].available_resources().get("GPU") == 1, pause=0.1)
+        wait_for(lambda: groups("CREATED") == 1, pause=0.1)
         demand.keep(1)
-        wait_for(lambda: sys.modules["ray"].available_resources().get("GPU") == 2, pause=0.1)
+        wait_for(lambda: groups("CREATED") == 0, pause=0.1, seconds=10)
         with pytest.raises(InputError, match=r"--cpus-per-trial 17 .* largest node has 16 CPUs.*--wait-for-nodes"):
             plan(out=tmp_path / "other", **base | {"cpus_per_trial": 17})
 

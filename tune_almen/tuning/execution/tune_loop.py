@@ -22,6 +22,7 @@ from tune_almen.tuning.local_ray import short_temporary_folder
 from tune_almen.tuning.scheduling.dispatcher import Dispatcher
 
 _ENVIRONMENT = {
+    "RAY_AIR_NEW_OUTPUT": "0",  # Only the older reporter can be kept silent.
     "TUNE_DISABLE_SIGINT_HANDLER": "1",  # With Tune's handler, an interrupted search looks like a finished one.
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
     "TUNE_DISABLE_STRICT_METRIC_CHECKING": "1",
@@ -188,6 +189,7 @@ def run_jobs(
                 storage_path=str(scratch),
                 trial_dirname_creator=lambda trial: trial.trial_id,
                 verbose=0,
+                progress_reporter=tune.CLIReporter(),  # That for notebooks would leave empty outputs in the cell.
             )
         except _OutOfTime:
             pass
