@@ -1,7 +1,7 @@
 """How busy the driver keeps many workers, and how its time grows with the trials.
 
 It is a real search on a real Ray, whose workers sleep in place of training. Like real ones they report every two
-seconds, and wait for the driver's answer. The share of busy time is taken from when the last worker has started until
+seconds, and wait for the driver's answer. The share of busy time is taken from when all workers are up until
 the last trial has.
 
     python -m benchmarks.driver
@@ -29,16 +29,18 @@ def measure(scratch: Path, backbone: str, trials: int, flags: argparse.Namespace
     class Clock(tune.Callback):
         def __init__(self) -> None:
             self.starts: list[tuple[float, float]] = []
-            self.workers: dict[str, float] = {}
+            self.workers: set[str] = set()
 
         def on_trial_start(self, trial: tune.experiment.Trial, **_: object) -> None:
             self.starts.append((time.time(), time.process_time()))
-            self.workers.setdefault(str(trial.temporary_state.ray_actor), time.time())
+            self.workers.add(str(trial.temporary_state.ray_actor))
 
     log, clock = scratch / f"{trials}.log", Clock()
     machine = Machine(flags.workers, 0, 2**40)
     with (
-        mock.patch("tune_almen.tuning.execution.tune_loop.Worker", stand_in(flags.step_seconds, str(log))),
+        mock.patch(
+            "tune_almen.tuning.execution.tune_loop.Worker", stand_in(flags.step_seconds, str(log), flags.workers)
+        ),
         mock.patch("tune_almen.tuning.pipeline.this_machine", lambda: machine),
     ):
         began = time.time()
@@ -59,7 +61,7 @@ def measure(scratch: Path, backbone: str, trials: int, flags: argparse.Namespace
         )
     whole, sleeps = time.time() - began, np.loadtxt(log)[:, :2]
     starts = np.array(clock.starts)
-    first, last = sorted(clock.workers.values())[: flags.workers][-1], starts[-1, 0]
+    first, last = sleeps[:, 0].min(), starts[-1, 0]
     steady = starts[starts[:, 0] >= first]
     busy = np.diff(sleeps.clip(first, last)).sum() / (flags.workers * (last - first))
     quarters = [1000 * (part[-1, 1] - part[0, 1]) / (len(part) - 1) for part in np.array_split(steady, 4)]

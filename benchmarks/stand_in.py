@@ -1,7 +1,10 @@
 """A worker that sleeps where a real one would train. All that the driver sees of it is as usual."""
 
+import gc
+import os
 import time
 from collections.abc import Iterator
+from pathlib import Path
 
 import numpy as np
 
@@ -13,12 +16,20 @@ from tune_almen.tuning.execution.jobs import Job, Report, Timing, TrainJob, Work
 from tune_almen.tuning.execution.trainable import Worker
 
 
-def stand_in(seconds_a_step: float, log: str | None = None) -> type[Worker]:
-    """It reports after each step, and appends the start and the end of each sleep to the file `log`."""
+def stand_in(seconds_a_step: float, log: str | None = None, workers: int = 0) -> type[Worker]:
+    """It reports after each step, and appends the start and the end of each sleep to the file `log`.
+
+    It begins when so many `workers` are up. On one machine, those that are starting would take the driver's CPU.
+    """
 
     class StandIn(Worker):
         def reports(self, job: Job, context: WorkerContext) -> Iterator[Report]:
-            return _reports(job, context, seconds_a_step, log)
+            if log and not (mark := Path(f"{log}.{os.getpid()}")).exists():
+                gc.freeze()  # As a real worker does after its imports.
+                mark.touch()
+                while len(list(mark.parent.glob(f"{mark.stem}.*"))) < workers:
+                    time.sleep(1)
+            yield from _reports(job, context, seconds_a_step, log)
 
     return StandIn
 
