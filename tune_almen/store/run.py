@@ -4,12 +4,15 @@ import hashlib
 import json
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pyarrow.parquet as pq
 
 from search_spaces import InputError, Place, user_path
+from search_spaces.paths import address_of
 from tune_almen.data.task import Split, TaskInfo
+from tune_almen.kinds import metric_of
+from tune_almen.notebooks import as_html
 from tune_almen.store.members import (
     FINE_TUNED,
     FOLDS,
@@ -23,8 +26,12 @@ from tune_almen.store.members import (
 )
 from tune_almen.store.paths import inside
 from tune_almen.store.records import DamageError, read_json, read_record, reading, validated
+from tune_almen.store.remote import fetched
 from tune_almen.store.run_record import RunRecord
-from tune_almen.store.trials import Trial
+from tune_almen.store.trials import Trial, trial_columns
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 FORMAT_VERSION = 1
 
@@ -37,7 +44,7 @@ class Run:
 
     @classmethod
     def open(cls, folder: Place) -> "Run":
-        folder = user_path(folder)
+        folder = user_path(fetched(folder))
         if not (folder / "run.json").is_file():
             problem = "has no run.json" if folder.exists() else "does not exist"
             raise InputError(f"{folder} {problem}, so it is not a run. Name the --out folder of a search.")
@@ -52,6 +59,19 @@ class Run:
         return str(self.folder)
 
     @property
+    def place(self) -> str:
+        """Its address if it is in a store, and otherwise its folder."""
+        return address_of(self.folder) or str(self.folder)
+
+    def _repr_html_(self) -> str:
+        from tune_almen.store.run_tables import run_tables
+
+        return as_html(run_tables(self))
+
+    def __repr__(self) -> str:
+        return f"Run({self.place!r})"
+
+    @property
     def task(self) -> TaskInfo:
         return validated(TaskInfo, self.record["task"])
 
@@ -62,6 +82,11 @@ class Run:
     @property
     def tensorboard_folder(self) -> Path:
         return self.folder / "tensorboard"
+
+    @property
+    def callbacks_folder(self) -> Path:
+        """What Tune's logger callbacks wrote for each trial."""
+        return self.folder / "tune"
 
     @property
     def log_file(self) -> Path:
@@ -160,6 +185,12 @@ class Run:
         """The trials that have started, in the order in which they did."""
         trials = [self.trial(path.stem) for path in self.folder.glob("trials/[!.]*.json")]
         return sorted(trials, key=lambda trial: trial.order or 0)
+
+    def trials_dataframe(self) -> "pd.DataFrame":
+        """A row for each trial that has started, with the columns of `trials.csv`."""
+        import pandas as pd
+
+        return pd.DataFrame(trial_columns(self.trials(), metric_of(self.task)))
 
     @property
     def finished(self) -> bool:

@@ -6,6 +6,7 @@ logits. Each change is ordered so that, after a kill at any point, `RunWriter.re
 
 import itertools
 import shutil
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass
@@ -34,6 +35,8 @@ from tune_almen.store.run import FORMAT_VERSION, Run
 from tune_almen.store.trials import Trial, fitness, trials_csv
 
 LOCK_FILE = ".search.lock"
+CHANGING = threading.RLock()
+"""Held while a record is saved. A thread that lists a run for an upload holds it to slow the changes down."""
 
 
 @dataclass(frozen=True)
@@ -53,14 +56,21 @@ class Workspace:
     def candidate(self, step: int) -> Path:
         return self.folder / f"candidate-{step}"
 
+    @property
+    def refit(self) -> Path:
+        return self.folder / "refit"
+
+
+def checkpoint_files(source: Path) -> list[Path]:
+    """A backbone's files, less the weights that are there for other libraries."""
+    unused = {".h5", ".msgpack", ".ot", ".onnx"} | ({".bin"} if any(source.glob("*.safetensors")) else set())
+    return [path for path in source.iterdir() if path.is_file() and path.suffix not in unused]
+
 
 def copy_checkpoint(source: Path, place: Path) -> None:
-    """Copy a backbone's files, less the weights that are there for other libraries."""
-    unused = {".h5", ".msgpack", ".ot", ".onnx"} | ({".bin"} if any(source.glob("*.safetensors")) else set())
     place.mkdir(parents=True)
-    for path in source.iterdir():
-        if path.is_file() and path.suffix not in unused:
-            shutil.copyfile(path, place / path.name)
+    for path in checkpoint_files(source):
+        shutil.copyfile(path, place / path.name)
 
 
 def _place_aside(run: Run, name: str) -> Path:
@@ -81,19 +91,23 @@ def _keep_added_files(run: Run, member: Member) -> None:
         path.rename(place)
 
 
+def _clear_place(run: Run, info: MemberInfo, place: Path) -> None:
+    if place == run.member_folder(info.name, info.kind) and (earlier := run.member(info.name, info.kind)):
+        _keep_added_files(run, earlier)
+    if place.exists():
+        remove(place.rename(place.with_name(f"{PARTIAL_PREFIX}{place.name}")))
+
+
 @contextmanager
-def new_member(run: Run, info: MemberInfo) -> Iterator[Member]:
+def new_member(run: Run, info: MemberInfo, place: Path | None = None) -> Iterator[Member]:
     """Write a member that no trial makes. It appears, in place of any of its name, when it is whole."""
-    place = run.member_folder(info.name, info.kind)
+    place = place or run.member_folder(info.name, info.kind)
     with atomic_write(place) as partial:
         member = Member(partial, info)
         member.write_info()
         yield member
         member.seal()
-        if earlier := run.member(info.name, info.kind):
-            _keep_added_files(run, earlier)
-        if place.exists():
-            remove(place.rename(place.with_name(f"{PARTIAL_PREFIX}{place.name}")))
+        _clear_place(run, info, place)
 
 
 def existing_run(folder: Path) -> Run | None:
@@ -153,8 +167,9 @@ class RunWriter:
 
     def save(self, trial: Trial) -> None:
         """Record a trial, and then bring its weights into line with the record."""
-        write_json(inside(self.run.folder / "trials", f"{trial.name}.json"), asdict(trial))
-        self._sync_weights(trial)
+        with CHANGING:
+            write_json(inside(self.run.folder / "trials", f"{trial.name}.json"), asdict(trial))
+            self._sync_weights(trial)
 
     def _sync_weights(self, trial: Trial) -> None:
         workspace = Workspace.of(self.run, trial.name)
@@ -187,6 +202,16 @@ class RunWriter:
             place.rename(aside)
         candidate.rename(place)
         remove(aside)
+
+    def adopt_refit(self, job: str) -> None:
+        """Move the member that a refit has left in its workspace to its place."""
+        workspace = Workspace.of(self.run, job)
+        info = Member.open(workspace.refit).info
+        place = self.run.member_folder(info.name, info.kind)
+        place.parent.mkdir(exist_ok=True)
+        _clear_place(self.run, info, place)
+        workspace.refit.rename(place)
+        remove(workspace.folder)
 
     def drop_weights(self, member: Member) -> None:
         if member.model_folder.exists():
@@ -227,11 +252,3 @@ class RunWriter:
             for name in ("trials", "replaced", ""):
                 with suppress(OSError):  # It is gone, or holds a file of the user's.
                     (self.run.work_folder / name).rmdir()
-
-    def share_backbone(self, source: Path, slug: str) -> Path:
-        """Copy a checkpoint into the run, so that a cluster's nodes need neither the driver's disk nor the Hub."""
-        place = inside(self.run.work_folder / "backbones", slug)
-        if not place.exists():
-            with atomic_write(place) as partial:
-                copy_checkpoint(source, partial)
-        return place

@@ -2,19 +2,22 @@
 
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, chdir, closing, contextmanager, suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from search_spaces.errors import InputError
-from tune_almen.command import say, sigterm_interrupts
+from search_spaces.paths import address_of
+from search_spaces.schema import Resources
+from tune_almen.command import Notify, say, sigterm_interrupts
 from tune_almen.data.loading import load_task
 from tune_almen.kinds import metric_of
 from tune_almen.store.damage import damaged_members
 from tune_almen.store.run import Run
 from tune_almen.store.writer import RunWriter, existing_run, run_lock
+from tune_almen.tracking import following
 from tune_almen.tuning.automatic.costs import default_folds
 from tune_almen.tuning.automatic.decisions import with_shared_settings
 from tune_almen.tuning.automatic.journal import Journal
@@ -22,7 +25,7 @@ from tune_almen.tuning.display.plan_summary import plan_json, plan_text, plan_wa
 from tune_almen.tuning.display.search_log import SearchLog
 from tune_almen.tuning.execution.jobs import WorkerContext
 from tune_almen.tuning.local_ray import cluster_ray, local_ray
-from tune_almen.tuning.planning.hardware import Machine, driver_threads, this_machine
+from tune_almen.tuning.planning.hardware import Machine, driver_threads, only_usable_cards, this_machine
 from tune_almen.tuning.planning.plan import Plan, Planner, check_disk
 from tune_almen.tuning.planning.resume import check_same_backbones, check_same_task, run_record
 from tune_almen.tuning.request import Request
@@ -41,10 +44,16 @@ _PACKAGES = Path(__file__).absolute().parents[2]
 
 def run_search(request: Request) -> Run:
     folder, log = request.folder, SearchLog(request.notify)
+    news: list[Callable[[], Iterable[str]]] = []
+    """What the threads that upload the run and tell the trackers have to say."""
     with sigterm_interrupts(), ExitStack() as stack:
+        if address := address_of(folder):
+            from tune_almen.store.remote.publisher import publishing
+
+            news.append(stack.enter_context(publishing(address, log.notify)).news)
         if (earlier := existing_run(folder)) is not None:
             stack.enter_context(run_lock(folder))
-        planner, journal = stack.enter_context(_load(request, earlier, log, download=True))
+        planner, journal = stack.enter_context(_load(request, earlier, log, download=True, may_wait=True))
         if journal and journal.is_over:
             log.notify("The search is finished. Give a longer --time-budget to add to it.")
             return Run.open(folder)
@@ -60,7 +69,9 @@ def run_search(request: Request) -> Run:
         decided = {"automatic": asdict(journal.decisions)} if journal else {}
         writer = RunWriter(folder.absolute(), run_record(plan, folder, earlier) | decided, splits)
         log.attach(writer.run)
-        queue = TrialQueue(plan.groups, metric_of(plan.task.info), repaired(writer, plan.groups, damage, log.notify))
+        news.append(stack.enter_context(following(writer.run, log.notify)))
+        recorded = repaired(writer, plan.groups, damage, log.notify)
+        queue = TrialQueue(plan.groups, metric_of(plan.task.info), recorded, draw=request.draw)
         facts = plan_json(plan, queue, earlier) | decided
         for message in (plan_text(plan, facts), *plan_warnings(plan, facts)):
             log.notify(message)
@@ -72,12 +83,14 @@ def run_search(request: Request) -> Run:
             if automatic:
                 plan = _checked(automatic.plan, planner, folder, writer.run)
             queue, unscorable = (
-                _run_trials(request, plan, queue, writer, log, automatic) if plan.groups else (queue, {})
+                _run_trials(request, plan, queue, writer, log, automatic, news) if plan.groups else (queue, {})
             )
             if automatic:
                 automatic.finish(queue)
         except KeyboardInterrupt:
-            raise KeyboardInterrupt(f"Interrupted. The same command continues the search in {folder}.") from None
+            raise KeyboardInterrupt(
+                f"Interrupted. The same command continues the search in {writer.run.place}."
+            ) from None
         finally:
             with suppress(OSError):
                 store = journal.store if journal and journal.writer else writer.update
@@ -108,7 +121,7 @@ def dry_run(request: Request, *, timed: bool) -> tuple[dict[str, Any], str]:
 
 @contextmanager
 def _load(
-    request: Request, earlier: Run | None, log: SearchLog, *, download: bool
+    request: Request, earlier: Run | None, log: SearchLog, *, download: bool, may_wait: bool = False
 ) -> Iterator[tuple[Planner, Journal | None]]:
     """The cheapest checks come first. Inside, a cluster stays connected and the libraries print to the log.
 
@@ -123,7 +136,7 @@ def _load(
     if earlier is not None:
         check_same_task(earlier, shared, task)
     with log.capturing_libraries(), ExitStack() as stack:
-        machines = _cluster_nodes(space.resources.address, stack) or [this_machine()]
+        machines = _cluster_nodes(space.resources, stack, log.notify, may_wait) or [this_machine()]
         planner = Planner(task, shared, machines, earlier, download=download, notify=log.notify)
         journal = Journal(shared, planner, earlier, request.began, log.notify) if is_automatic else None
         if shared.search.quick_members:
@@ -156,20 +169,20 @@ def _checked(plan: Plan, planner: Planner, folder: Path, earlier: Run | None) ->
     if plan.on_cluster:
         from tune_almen.tuning.planning.cluster import check_nodes
 
-        check_nodes([node for node in planner.machines if plan.allocation.fit_on(node)], folder.absolute())
+        check_nodes([node for node in planner.machines if plan.allocation.fit_on(node)])
     return plan
 
 
-def _cluster_nodes(address: str | None, stack: ExitStack) -> list[Machine]:
+def _cluster_nodes(asked: Resources, stack: ExitStack, notify: Notify, may_wait: bool) -> list[Machine]:
     """Empty, unless there is an address or the calling program has started Ray itself."""
     if "ray" not in sys.modules or not sys.modules["ray"].is_initialized():
-        if address in (None, "local"):
+        if asked.address in (None, "local"):
             return []
         with chdir(_PACKAGES):
-            stack.enter_context(cluster_ray(str(address)))
-    from tune_almen.tuning.planning.cluster import cluster_machines
+            stack.enter_context(cluster_ray(str(asked.address)))
+    from tune_almen.tuning.planning.cluster import machines_for
 
-    return cluster_machines()
+    return machines_for(asked, notify, may_wait=may_wait)
 
 
 def _run_trials(
@@ -179,31 +192,42 @@ def _run_trials(
     writer: RunWriter,
     log: SearchLog,
     automatic: "AutomaticSearch | None",
+    news: list[Callable[[], Iterable[str]]],
 ) -> tuple[TrialQueue, dict[str, str]]:
     """Run what is left to run, and what an automatic search adds. Returns all that, and `Dispatcher.unscorable`."""
     # These import Ray, which a dry run does without.
     from tune_almen.tuning.display.live import LiveView
+    from tune_almen.tuning.execution.callbacks import UserCallbacks
+    from tune_almen.tuning.execution.capacity import Capacity, ClusterCapacity
     from tune_almen.tuning.execution.tune_loop import run_jobs
+    from tune_almen.tuning.planning.backbones import forget_backbones
     from tune_almen.tuning.scheduling.dispatcher import Dispatcher
 
+    forget_backbones()
     run, search, allocation = writer.run, plan.space.search, plan.allocation
     folders = {grid.backbone.name: grid.backbone.folder for grid in plan.grids}
-    if plan.on_cluster:
-        folders = {name: writer.share_backbone(source, plan.slugs[name]) for name, source in folders.items()}
     budget = Budget(request.began, search.time_budget, allocation.at_once) if search.time_budget else None
     budget, more = (automatic.budget, automatic.more) if automatic else (budget, None)
     needs_weights = search.keep_weights or plan.task.test is not None
     context = WorkerContext(
         run, plan.data, allocation.cpus, allocation.gpus > 0, search.checkpoint_every, needs_weights, search.refit
     )
-    view = LiveView(log.notify, log.stderr if request.notify is say else None, allocation.at_once)
-    dispatcher, seconds_before = Dispatcher(queue, writer, folders, budget, view.say, more), run.record["seconds"]
+    view = LiveView(log.notify, log.record, log.stderr if request.notify is say else None)
+    dispatcher = Dispatcher(queue, writer, folders, budget, view.say, allocation.at_once, more)
+    seconds_before, asked = run.record["seconds"], request.space.resources
+    capacity = Capacity(allocation)
+    if plan.on_cluster:
+        # The rounds of an automatic search are as wide as the cluster is at the time.
+        most = (asked.max_concurrent or sys.maxsize) if automatic else allocation.most
+        capacity = ClusterCapacity(allocation, most, asked.wait_for_nodes, view.say)
 
-    def tick() -> None:
+    def tick(*, now: bool = False) -> None:
+        for message in (message for source in news if not now for message in source()):
+            view.say(message)
         dispatcher.write_table()
-        view.update(dispatcher)
+        view.update(dispatcher, now=now)
         seconds = round(seconds_before + time.time() - request.began, 1)
-        if seconds > run.record["seconds"] + 30 or not dispatcher.live:
+        if seconds > run.record["seconds"] + 30:
             writer.update(seconds=seconds)
 
     first = dispatcher.next_job()
@@ -214,11 +238,13 @@ def _run_trials(
                 if not plan.on_cluster:
                     gpus = this_machine().gpus if allocation.gpus else 0
                     with chdir(_PACKAGES):
+                        stack.enter_context(only_usable_cards())
                         stack.enter_context(local_ray(allocation.at_once * allocation.cpus, gpus, context.size()))
-                run_jobs(dispatcher, first, context, allocation, on_cluster=plan.on_cluster, tick=tick, notify=view.say)
+                users = UserCallbacks(request.callbacks, view.say, log.uncaptured)
+                run_jobs(dispatcher, first, context, capacity, on_cluster=plan.on_cluster, tick=tick, users=users)
         finally:
             with suppress(OSError):  # On a full disk the records are as a kill would leave them, which is enough.
                 dispatcher.close()
                 if first:
-                    tick()
+                    tick(now=True)
     return dispatcher.queue, dispatcher.unscorable

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
 from typing import TextIO
 
+from search_spaces.paths import with_addresses
 from tune_almen.command import Notify
 from tune_almen.store.run import Run
 
@@ -20,10 +21,18 @@ class SearchLog(io.TextIOBase):
         self._notify, self._held, self._is_capturing = notify, "", False
         self._run: Run | None = None
 
-    def notify(self, message: str) -> None:
+    def record(self, message: str) -> None:
         self._append(f"{time.strftime('%Y-%m-%d %H:%M:%S')} {message}\n")
+
+    def notify(self, message: str) -> None:
+        self.record(message)
+        with self.uncaptured():
+            self._notify(with_addresses(message))
+
+    @contextmanager
+    def uncaptured(self) -> Iterator[None]:
         with redirect_stdout(self.stdout), redirect_stderr(self.stderr):
-            self._notify(message)
+            yield
 
     def attach(self, run: Run) -> None:
         self._run = run

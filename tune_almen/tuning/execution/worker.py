@@ -12,8 +12,9 @@ from transformers.utils import logging as transformers_logging
 
 from tune_almen.command import DISK_FULL
 from tune_almen.store.members import REFITTED, Member
-from tune_almen.store.writer import new_member
+from tune_almen.store.writer import Workspace, new_member
 from tune_almen.training.finetuner import Diverged, FineTuner
+from tune_almen.training.gpus import best_device, tried_gpus
 from tune_almen.training.scoring import score_saved
 from tune_almen.tuning.execution.jobs import Job, RefitJob, Report, ScoreJob, TrainJob, WorkerContext
 from tune_almen.tuning.execution.trial_runner import REPORT_SECONDS, TrialRunner, save_with_tokenizer
@@ -23,7 +24,7 @@ def reports(job: Job, context: WorkerContext) -> Iterator[Report]:
     """Do a job as far as its reports are asked for. A failure is a report too, so that the worker stays usable."""
     torch.set_num_threads(context.threads)
     transformers_logging.disable_progress_bar()
-    device = "cuda" if context.use_gpu and torch.cuda.is_available() else "cpu"
+    device = best_device() if context.use_gpu else "cpu"
     work = _WORK[type(job)](job, context, device)
     while True:
         began = time.monotonic()
@@ -36,13 +37,13 @@ def reports(job: Job, context: WorkerContext) -> Iterator[Report]:
             disk_full = isinstance(error, OSError) and error.errno in DISK_FULL
             report = Report(0, failure=f"{type(error).__name__}: {error}", disk_full=disk_full)
         if context.use_gpu and device == "cpu":
-            report = replace(
-                report, notes=(*report.notes, "Warning: torch finds no GPU in a worker, which uses its CPU.")
-            )
+            notes = tried_gpus().notes or ("Warning: torch finds no GPU in a worker, which uses its CPU.",)
+            report = replace(report, notes=(*report.notes, *notes))
         yield replace(report, seconds=time.monotonic() - began)
 
 
 def _member(job: Job, context: WorkerContext) -> Member:
+    context.files.fetch(context.run.member_folder(job.group))
     if (member := context.run.member(job.group)) is None:
         raise FileNotFoundError(errno.ENOENT, "The member is gone", job.group)
     return member
@@ -56,6 +57,7 @@ def _score(job: ScoreJob, context: WorkerContext, device: str) -> Iterator[Repor
         member.model_folder, test, device=device, precision=training.precision, forward=training.forward
     )
     member.write_logits("test", data.logits("test", logits))
+    context.files.send(member.folder / "test.parquet")
     yield Report(0)
 
 
@@ -71,16 +73,18 @@ def _refit(job: RefitJob, context: WorkerContext, device: str) -> Iterator[Repor
     recipe = replace(
         recipe, total_steps=round(growth * recipe.total_steps), warmup_steps=round(growth * recipe.warmup_steps)
     )
-    tuner = FineTuner(str(job.backbone_folder), recipe, train, rows, data.head, device=device)
+    backbone, place = context.files.backbone(job.backbone_folder), Workspace.of(context.run, job.name).refit
+    tuner = FineTuner(str(backbone), recipe, train, rows, data.head, device=device)
     while tuner.step < (last := round(growth * info.step)):
         tuner.train(last, seconds=REPORT_SECONDS)
         yield Report(0, tuner.step, goes_on=True)
-    with new_member(context.run, replace(info, kind=REFITTED, learnt_from_dev=True)) as refit:
+    with new_member(context.run, replace(info, kind=REFITTED, learnt_from_dev=True), place) as refit:
         refit.write_logits("dev", member.logits("dev"))
         if "test" in encoded:
             refit.write_logits("test", data.logits("test", tuner.logits(encoded["test"])))
         if context.needs_weights:
-            save_with_tokenizer(tuner, job.backbone_folder, refit.model_folder)
+            save_with_tokenizer(tuner, backbone, refit.model_folder)
+    context.files.send(place)
     yield Report(0)
 
 

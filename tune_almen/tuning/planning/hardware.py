@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from unittest import mock
 
 import psutil
 
@@ -26,6 +27,10 @@ class Machine:
     """Bytes on the smallest card, if known."""
     node_id: str = ""
     name: str = "this machine"
+    device: str = "cpu"
+    """torch's name for the first GPU of this very machine."""
+    notes: tuple[str, ...] = ()
+    """Why a GPU of it is not counted."""
 
 
 @dataclass(frozen=True)
@@ -61,6 +66,8 @@ class Allocation:
     gpus: float
     memory: int
     limited_by_memory: bool = False
+    most: int = 1
+    """How many would run at once if there were more machines."""
 
     def fit_on(self, machine: Machine) -> int:
         by_gpus = machine.gpus * int(1 / self.gpus + 1e-9) if self.gpus else math.inf
@@ -68,10 +75,22 @@ class Allocation:
 
 
 def this_machine() -> Machine:
-    import torch
+    from tune_almen.training.gpus import usable_gpus  # It imports torch.
 
-    cards = [torch.cuda.get_device_properties(index).total_memory for index in range(torch.cuda.device_count())]
-    return Machine(usable_cpus(), len(cards), usable_memory(), min(cards, default=None))
+    gpus = usable_gpus()
+    smallest = min(gpus.memory.values(), default=None)
+    return Machine(usable_cpus(), len(gpus.memory), usable_memory(), smallest, device=gpus.first, notes=gpus.notes)
+
+
+@contextmanager
+def only_usable_cards() -> Iterator[None]:
+    """For starting Ray, which would also hand out a card that torch cannot use."""
+    from tune_almen.training.gpus import usable_gpus
+
+    gpus, visible = usable_gpus(), os.environ.get("CUDA_VISIBLE_DEVICES")
+    names = [visible.split(",")[index] if visible else str(index) for index in gpus.memory if gpus.notes]
+    with mock.patch.dict(os.environ, {"CUDA_VISIBLE_DEVICES": ",".join(names)} if names else {}):
+        yield
 
 
 def _cgroup_files(root: Path, controller: str, name: str) -> list[list[str]]:
@@ -116,15 +135,16 @@ def gpus_per_trial(machines: list[Machine], asked: Resources) -> float:
     cpus, gpus = max(m.cpus for m in machines), max(m.gpus for m in machines)
     place = "this machine has" if len(machines) == 1 else "the largest node has"
     exists = f"{place} {counted(cpus, 'CPU')} and {counted(gpus, 'GPU')}"
+    coming = " If the cluster starts such nodes on demand, give --wait-for-nodes 10m." * bool(machines[0].node_id)
     if asked.gpus_per_trial and not gpus:
         raise InputError(
             f"--gpus-per-trial {asked.gpus_per_trial:g} was asked for, but {exists}. "
-            "Leave the flag out to train on CPUs, or check the driver and that torch is a CUDA build."
+            f"Leave the flag out to train on CPUs, or check the driver and that torch is a CUDA build.{coming}"
         )
     if asked.gpus_per_trial and asked.gpus_per_trial > 1:
         raise InputError(f"--gpus-per-trial {asked.gpus_per_trial:g}: a trial trains on one GPU. Give 1 or a fraction.")
     if (asked.cpus_per_trial or 1) > cpus:
-        raise InputError(f"--cpus-per-trial {asked.cpus_per_trial or 1} was asked for, but {exists}. Ask for fewer.")
+        raise InputError(f"--cpus-per-trial {asked.cpus_per_trial} was asked for, but {exists}. Ask for fewer.{coming}")
     return float(gpus > 0) if asked.gpus_per_trial is None else asked.gpus_per_trial
 
 
@@ -149,7 +169,7 @@ def allocate(machines: list[Machine], asked: Resources, footprints: dict[str, Fo
     # A trial on a GPU needs few threads. On CPUs, those that no further trial uses go to the running ones.
     most_cpus = asked.cpus_per_trial or (2 if gpus else max(m.cpus for m in hosts))
     cpus = max(count for count in range(fewest_cpus, most_cpus + 1) if capacity(count, memory) >= at_once)
-    return Allocation(at_once, cpus, gpus, memory, limited_by_memory=at_once < wanted)
+    return Allocation(at_once, cpus, gpus, memory, at_once < wanted, asked.max_concurrent or useful)
 
 
 def _check_room(hosts: list[Machine], gpus: float, footprints: dict[str, Footprint]) -> None:
