@@ -22,7 +22,7 @@ from benchmarks.peer import scoring_rows
 from benchmarks.step_contenders import CONTENDERS, HAS_TRAINER, Contender, Job, compete
 from benchmarks.step_workloads import Workload
 from tune_almen.training.devices import compute_dtype
-from tune_almen.training.scoring import best_device
+from tune_almen.training.gpus import best_device
 
 PEER = "trainer"
 COLUMNS = (

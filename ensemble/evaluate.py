@@ -25,6 +25,7 @@ from search_spaces.paths import Place, user_path
 from tune_almen.command import Notify, exit_status, say
 from tune_almen.data.task import Split
 from tune_almen.formatting import counted
+from tune_almen.store.remote import fetched, uploading
 
 __all__ = ["Evaluation", "evaluate", "main"]
 
@@ -42,17 +43,19 @@ def evaluate(
     """Score on a file, a DataFrame or a Dataset. Keywords are as flags, but only `out` makes it write."""
     if not isinstance(predictor := ensemble, Predictor):
         predictor = Predictor.load(predictor, device=device, precision=precision, keep_models=False, notify=notify)
-    task, path = predictor.task, None if out is None else user_path(out)
-    if path is not None:
-        read = [user_path(each) for each in (source, reading.get("labels_file")) if isinstance(each, str | os.PathLike)]
-        check_destination(path, [*read, *predictor.ensemble.inputs], any_format=False)
-    labelled = read_labelled(source, task, notify, **reading)
-    _warn_of_seen_rows(predictor.ensemble, labelled.rows, notify)
-    answers = predictor.answers_in_blocks(labelled.rows)
-    suspects = suspect_columns(task, labelled, answers)
-    if path is not None:
-        write_predictions(path, [suspects])
-    return evaluated(task, labelled, answers, len(suspects["id"])).model_copy(update={"suspects_file": path})
+    task, source, labels_file = predictor.task, fetched(source), fetched(reading.pop("labels_file", None))
+    with uploading(out) as path:
+        if path is not None:
+            read = [user_path(each) for each in (source, labels_file) if isinstance(each, str | os.PathLike)]
+            check_destination(path, [*read, *predictor.ensemble.inputs], any_format=False)
+        labelled = read_labelled(source, task, notify, labels_file=labels_file, **reading)
+        _warn_of_seen_rows(predictor.ensemble, labelled.rows, notify)
+        answers = predictor.answers_in_blocks(labelled.rows)
+        suspects = suspect_columns(task, labelled, answers)
+        if path is not None:
+            write_predictions(path, [suspects])
+    written = {"suspects_file": None if out is None else os.fspath(out)}
+    return evaluated(task, labelled, answers, len(suspects["id"])).model_copy(update=written)
 
 
 def _warn_of_seen_rows(ensemble: Ensemble, rows: Split, notify: Notify) -> None:

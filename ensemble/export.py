@@ -17,11 +17,12 @@ from ensemble.fitting.record import Ensemble
 from ensemble.shipping.check import Check
 from ensemble.shipping.folder import write_export, write_onnx_export
 from search_spaces.errors import InputError
-from search_spaces.paths import Place, user_path
+from search_spaces.paths import Place, is_address
 from tune_almen.command import Notify, exit_status, say
 from tune_almen.formatting import counted
 from tune_almen.store.checksums import bytes_in
 from tune_almen.store.files import check_folder_can_be_made
+from tune_almen.store.remote import fetched, uploading
 
 __all__ = ["export", "main"]
 
@@ -42,18 +43,19 @@ def export(
         raise InputError(f"{'--int8' if int8 else '--check'} is for an ONNX export. Add --format onnx.")
     if format == "onnx" and not all(map(importlib.util.find_spec, ("onnx", "onnxruntime"))):
         raise InputError('An ONNX export needs the extra `onnx`. In the folder of tune-almen: pip install ".[onnx]"')
-    fitted, folder = Ensemble.open(ensemble), user_path(out).resolve()
-    check_folder_can_be_made(folder)
-    if folder.exists() and any(folder.iterdir()):
-        raise InputError(f"{folder} is not empty. Give --out a new or empty folder.")
-    fitted.warn_if_stale(notify)
-    if format == "onnx":
-        return write_onnx_export(fitted, folder, int8, Check(fitted, check, int8, notify), notify)
-    return write_export(fitted, folder)
+    fitted = Ensemble.open(ensemble)
+    with uploading(out) as path:
+        check_folder_can_be_made(folder := path.resolve())
+        if folder.exists() and any(folder.iterdir()):
+            raise InputError(f"{folder} is not empty. Give --out a new or empty folder.")
+        fitted.warn_if_stale(notify)
+        if format == "onnx":
+            return write_onnx_export(fitted, folder, int8, Check(fitted, fetched(check), int8, notify), notify)
+        return write_export(fitted, folder)
 
 
 def _next_step(exported: Ensemble, out: str) -> str:
-    if exported.onnx is None:
+    if exported.onnx is None or is_address(out):
         return f"tune-almen predict {shlex.quote(out)} FILE --out predictions.csv"
     needs, script = (shlex.quote(str(Path(out, name))) for name in ("requirements.txt", "predict.py"))
     return f"pip install -r {needs}, then: python {script} FILE --out predictions.csv"

@@ -12,12 +12,13 @@ from ensemble.fitting.record import Ensemble
 from ensemble.prediction.predictor import Predictor
 from search_spaces.errors import InputError
 from search_spaces.loading import load_space
-from search_spaces.paths import Place, user_path
+from search_spaces.paths import Place, is_address, user_path
 from search_spaces.schema import OPTIONS
 from tune_almen.command import Notify, say
 from tune_almen.data.task import Task
 from tune_almen.search import plan, search
 from tune_almen.store.files import write_json
+from tune_almen.store.remote import fetched
 from tune_almen.store.run import Run
 
 DEFAULT_STUDENT = "sentence-transformers/all-MiniLM-L6-v2"
@@ -53,9 +54,15 @@ def distil(
     options = {"backbones": [str(student)], "head": ["probe"]} | {k: v for k, v in options.items() if v is not None}
     if budget := load_space(None, **options).search.time_budget:
         options["time_budget"] = budget / (1 + alone)
+    if is_address(out):
+        raise InputError(
+            f"distil keeps two runs in --out, which must be a local folder. Export the student to {out} afterwards."
+        )
     teacher, folder = Predictor.load(run, device=device, keep_models=False, notify=notify), user_path(out)
-    task = teachers_task(_run_of(teacher.ensemble), teacher.task, {"train": train, "dev": dev}, notify)
-    more = None if unlabelled is None else unlabelled_rows(unlabelled, task, reading, notify)
+    task = teachers_task(
+        _run_of(teacher.ensemble), teacher.task, {"train": fetched(train), "dev": fetched(dev)}, notify
+    )
+    more = None if unlabelled is None else unlabelled_rows(fetched(unlabelled), task, reading, notify)
     if not (folder / "run.json").exists():
         plan(out=folder, train=task, notify=lambda _: None, **options)  # A fault shows before the teacher's long work.
     with taught_task(teacher, task, more, folder, notify) as taught:

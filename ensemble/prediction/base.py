@@ -26,6 +26,7 @@ from tune_almen.data.inputs import Inputs, Reading
 from tune_almen.data.task import Split, TaskInfo
 from tune_almen.kinds import kind_of
 from tune_almen.metrics import Array
+from tune_almen.store.remote import fetched, uploading
 
 Advance = Callable[[float], None]
 Answering = Callable[[Inputs, Advance], Iterable[Answers]]
@@ -69,9 +70,9 @@ class BasePredictor:
 
     def write(self, source: Any, out: Place, *, answers: bool = False, **options: Any) -> int:
         """Label a source of any size into the file `out`, and count its rows. `options` are the command's flags."""
-        path = user_path(out)
-        inputs, blocks = self._prepared(source, path, answers, shows_progress=True, **options)
-        write_predictions(path, blocks, answers_only=answers)
+        with uploading(out) as path:
+            inputs, blocks = self._prepared(source, path, answers, shows_progress=True, **options)
+            write_predictions(path, blocks, answers_only=answers)
         return inputs.rows
 
     def answers(self, rows: Split, advance: Advance | None = None) -> Answers:
@@ -97,10 +98,10 @@ class BasePredictor:
     def _all_blocks(
         self, source: Any, out: Place | None = None, answers: bool = False, **options: Any
     ) -> list[Columns]:
-        path = None if out is None else user_path(out)
-        blocks = list(self._prepared(source, path, answers, **options)[1])
-        if path is not None:
-            write_predictions(path, blocks, answers_only=answers)
+        with uploading(out) as path:
+            blocks = list(self._prepared(source, path, answers, **options)[1])
+            if path is not None:
+                write_predictions(path, blocks, answers_only=answers)
         return blocks
 
     def _prepared(
@@ -115,6 +116,7 @@ class BasePredictor:
         """Every check is made here. The models run only as the blocks are taken."""
         routing = Routing(**{each.name: options.pop(each.name) for each in fields(Routing) if each.name in options})
         routing.check(self.form, self.task)
+        source = fetched(source)
         if path is not None:
             read = [user_path(source)] if isinstance(source, str | os.PathLike) else []
             check_destination(path, [*read, *self._protected_files()], any_format=answers_only)

@@ -18,10 +18,11 @@ from tune_almen.metrics import Array
 from tune_almen.quick.encoder import at_depth
 from tune_almen.store.members import Member
 from tune_almen.training.encoded import Encoded
+from tune_almen.training.gpus import best_device, tried_gpus
 from tune_almen.training.linear import Features, Linear
 from tune_almen.training.models import load_backbone
 from tune_almen.training.pooling import pooling_scorer
-from tune_almen.training.scoring import Scorer, best_device, checkpoints_in, free_gpu_memory, saved_scorer
+from tune_almen.training.scoring import Scorer, checkpoints_in, free_gpu_memory, saved_scorer
 from tune_almen.training.tokenizer import load_tokenizer
 
 
@@ -39,6 +40,8 @@ def member_tokenizer(name: str, folder: Path) -> Any:
 class _TorchModel(EncoderModel):
     def __init__(self, member: Member, folders: list[Path], running: Running, notify: Notify) -> None:
         self.device, info = running.device or best_device(), member.info
+        for note in () if running.device else tried_gpus().notes:
+            notify(note)
         try:
             torch.empty(1, device=self.device).cpu()
         except (RuntimeError, AssertionError, ImportError):

@@ -1,6 +1,5 @@
 """What is found by scoring answers against labels. Scores are fractions."""
 
-from pathlib import Path
 
 import numpy as np
 
@@ -55,7 +54,7 @@ class Evaluation(Frozen):
     abstention: list[Abstention]
     suspects: int
     """The rows on which the ensemble and the label disagree."""
-    suspects_file: Path | None = None
+    suspects_file: str | None = None
 
 
 def evaluated(task: TaskInfo, labelled: LabelledRows, answers: Answers, suspects: int) -> Evaluation:

@@ -3,7 +3,7 @@ import shutil
 import pytest
 
 from tests.ensemble.tiny_runs import OPTIONS, REVIEWS, run_of_tiny_models
-from tests.tune_almen.tuning.conftest import base, inline  # noqa: F401
+from tests.tune_almen.tuning.conftest import address, base, inline, store  # noqa: F401
 
 
 @pytest.fixture(scope="session")

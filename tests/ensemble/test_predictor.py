@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 from ensemble.export import export
-from ensemble.predict import Predictor, predict
+from ensemble.predict import Predictor, predict, predict_to_file
 from reports.page import report
 from search_spaces.errors import InputError
 from tests.ensemble.pools import quick_fit
@@ -67,3 +67,15 @@ def test_the_precision_and_the_forward_pass_are_those_of_the_search_also_in_an_e
     for place in (run, export(run, run.folder.with_name("export"))):
         assert (predict(place, base["test"])["probability_positive"] - stored).abs().max() < 1e-9
         assert (predict(place, base["test"], precision="fp32")["probability_positive"] - stored).abs().max() > 1e-6
+
+
+def test_an_export_its_input_and_its_predictions_may_all_be_in_a_store(moved, address, monkeypatch):
+    quick_fit(moved / "run", method="best")
+    expected = predict(moved / "run", moved / "test.csv", out=f"{address}/first.csv")
+    export(moved / "run", f"{address}/onnx", format="onnx")
+    monkeypatch.setenv("TUNE_ALMEN_CACHE", str(moved / "another machine"))
+    assert predict_to_file(f"{address}/onnx", f"{address}/first.csv", f"{address}/second.csv") == 60
+    again = predict(moved / "run", f"{address}/second.csv")
+    assert again["prediction"].equals(expected["prediction"])
+    with pytest.raises(InputError, match="is not empty"):
+        export(moved / "run", f"{address}/onnx")

@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow.parquet as pq
 
 from search_spaces import InputError, Place, user_path
+from search_spaces.paths import is_address
 from tune_almen.data.task import TaskInfo
 from tune_almen.kinds import kind_of
 from tune_almen.store.files import (
@@ -117,7 +118,7 @@ class EnsembleFolder:
             )
 
     def run_at(self, path: str) -> Run:
-        return Run.open((self.path.resolve() / path).resolve())
+        return Run.open(path if is_address(path) else (self.path.resolve() / path).resolve())
 
     def _earlier_results(self) -> set[Path]:
         """The files here that a fit wrote. A name alone does not show that, and neither does a record."""

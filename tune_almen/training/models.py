@@ -146,6 +146,10 @@ def file_stamps(source: str) -> tuple[tuple[str, int, int, int], ...]:
     return tuple((name, stat.st_ino, stat.st_size, stat.st_ctime_ns) for name, stat in stats.items())
 
 
+def forget_pretrained() -> None:
+    _read_pretrained.cache_clear()
+
+
 @functools.lru_cache(maxsize=2)
 def _read_pretrained(source: str, stamps: tuple[object, ...], per_word: bool) -> _Pretrained:
     model, absent = _from_pretrained(source, per_word)

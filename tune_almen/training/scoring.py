@@ -18,10 +18,6 @@ _CPU_BATCH = 2048
 _GPU_BATCH = 16384
 
 
-def best_device() -> str:
-    return "cuda" if torch.cuda.is_available() else "cpu"
-
-
 def saved_scorer(model_folder: Path, device: str = "cpu", precision: str = "auto", forward: str = "auto") -> "Scorer":
     """Load a member's model, to score with as often as needed."""
     place, notes = torch.device(device), list[str]()

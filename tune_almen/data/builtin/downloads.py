@@ -1,13 +1,13 @@
 """The publishers' files of the built-in tasks: finding them in a folder, or downloading them once."""
 
 import logging
-import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from urllib.parse import quote
 
-from search_spaces import InputError, WorkError, user_path
+from search_spaces import InputError, WorkError
+from search_spaces.paths import cache_folder
 from tune_almen.command import DISK_FULL, Notify
 
 HOST = "https://raw.githubusercontent.com"
@@ -32,7 +32,7 @@ def download(release: Release, notify: Notify) -> Path:
     """The folder in the user's cache that holds the release's files. Missing and damaged ones are fetched."""
     import pooch
 
-    cache = user_path(os.environ.get(CACHE_VARIABLE) or pooch.os_cache("tune-almen"))
+    cache = cache_folder()
     folder = cache / f"{PurePosixPath(release.repository).name}-{release.commit[:12]}"
     logger = pooch.get_logger()
     level = logger.level

@@ -12,6 +12,7 @@ from tune_almen.data.builtin.downloads import Release, download, find_file
 from tune_almen.data.rows import check_ids
 from tune_almen.data.tables import Table, listed, read_table
 from tune_almen.data.task import TaskInfo
+from tune_almen.store.remote import fetched
 
 Tables = dict[str, Table]
 
@@ -24,7 +25,7 @@ class BuiltIn:
 
 
 def _folder(folder: str | None, release: Release, notify: Notify) -> Path:
-    return download(release, notify) if folder is None else user_path(folder)
+    return download(release, notify) if folder is None else user_path(fetched(folder))
 
 
 def _demo(folder: str | None, notify: Notify) -> Tables:
