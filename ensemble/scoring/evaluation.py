@@ -1,6 +1,5 @@
 """What is found by scoring answers against labels. Scores are fractions."""
 
-
 import numpy as np
 
 from ensemble.answers.calibrations import Answers
