@@ -16,7 +16,7 @@ from tune_almen_cli import COMMANDS
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 PACKAGES = ("search_spaces", "tune_almen", "ensemble", "reports", "benchmarks")
-COMMAND = re.compile(r"tune-almen (search|fit|predict|export|report)\b((?:\\\n|[^\n])*)")
+COMMAND = re.compile(r"tune-almen (search|fit|predict|export|evaluate|distil|serve|report)\b((?:\\\n|[^\n])*)")
 
 
 def blocks(page, language):
@@ -76,8 +76,8 @@ def test_every_file_that_the_architecture_names_exists():
 
 def test_every_flag_in_the_docs_is_in_the_code():
     sources = [path for package in PACKAGES for path in (ROOT / package).rglob("*.py")]
-    known = {flag for path in sources for flag in re.findall(r'"(--[a-z-]+)"[,)]', path.read_text(encoding="utf-8"))}
-    written = {flag for page in PAGES for flag in re.findall(r"`(--[a-z-]+)", page.read_text(encoding="utf-8"))}
+    known = {flag for path in sources for flag in re.findall(r'"(--[a-z0-9-]+)"[,)]', path.read_text(encoding="utf-8"))}
+    written = {flag for page in PAGES for flag in re.findall(r"`(--[a-z0-9-]+)", page.read_text(encoding="utf-8"))}
     assert len(written) > 50
     assert written - known == set()
 

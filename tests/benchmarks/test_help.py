@@ -9,9 +9,21 @@ from tests.searches import ROOT
 COMMANDS = [path.stem for path in sorted((ROOT / "benchmarks").glob("*.py")) if "__main__" in path.read_text("utf-8")]
 
 
-@pytest.mark.parametrize("name", COMMANDS)
-def test_help_is_printed_instead_of_running_the_benchmark(name, tmp_path):
+PROGRAM = """
+import runpy, sys
+for name in sys.argv[1:]:
+    sys.argv = [name, "--help"]
+    print(f"\\n{name}: ", end="")
+    try:
+        runpy.run_module(f"benchmarks.{name}", run_name="__main__")
+    except SystemExit:
+        pass
+"""
+
+
+def test_help_is_printed_instead_of_running_a_benchmark(tmp_path):
+    """In one process, which imports torch once."""
     no_data = os.environ | {"TUNE_ALMEN_OFFICIAL_DATA": str(tmp_path)}  # A benchmark that does start stops at once.
-    words = [sys.executable, "-m", f"benchmarks.{name}", "--help"]
-    done = subprocess.run(words, cwd=ROOT, env=no_data, capture_output=True, text=True)
-    assert done.stdout.startswith("usage:"), done.stderr
+    done = subprocess.run([sys.executable, "-c", PROGRAM, *COMMANDS], cwd=ROOT, env=no_data, capture_output=True, text=True)
+    assert len(COMMANDS) > 10
+    assert [name for name in COMMANDS if f"\n{name}: usage:" not in done.stdout] == [], done.stderr
