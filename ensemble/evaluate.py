@@ -6,6 +6,7 @@ if __name__ == "__main__":  # Before the slow imports.
     launch("ensemble.evaluate")
 
 import argparse
+import itertools
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -70,12 +71,19 @@ def _warn_of_seen_rows(ensemble: Ensemble, rows: Split, notify: Notify) -> None:
         )
 
 
+def _free_name(source: str) -> str:
+    """An earlier list may hold the user's corrections by now."""
+    stem = Path(Path(source).name.removesuffix(".gz")).stem
+    names = (f"{stem}-suspects{f'-{number}' * (number > 1)}.csv" for number in itertools.count(1))
+    return next(name for name in names if not os.path.lexists(name))
+
+
 def main(argv: Sequence[str] | None = None, prog: str = "python -m ensemble.evaluate") -> int:
     parser = argparse.ArgumentParser(prog=prog, description=__doc__)
     add = parser.add_argument
     add_ensemble_flags(add)
     add("source", metavar="LABELLED_FILE", help="Rows with the columns that the search read, and their labels.")
-    add("--out", metavar="FILE", help="Where the suspect rows go. (default: NAME-suspects.csv, in this folder)")
+    add("--out", metavar="FILE", help="Where the suspect rows go. (default: a new NAME-suspects.csv here)")
     add("--json", action="store_true", help="Print all the figures as JSON.")
     add("--label", nargs="+", metavar="COL", help="The column of the labels, or one column of 0 and 1 for each.")
     add("--labels-file", metavar="FILE", help="A file with the label of each row, line by line.")
@@ -85,7 +93,7 @@ def main(argv: Sequence[str] | None = None, prog: str = "python -m ensemble.eval
     flags = vars(parser.parse_args(argv))
 
     def command() -> None:
-        as_json, out = flags.pop("json"), flags.pop("out") or f"{Path(flags['source']).name.split('.')[0]}-suspects.csv"
+        as_json, out = flags.pop("json"), flags.pop("out") or _free_name(flags["source"])
         found = evaluate(out=out, **flags)
         task = Ensemble.open(flags["ensemble"]).task
         print(found.model_dump_json(indent=2) if as_json else evaluation_text(task, found), flush=True)

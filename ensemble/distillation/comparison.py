@@ -73,12 +73,14 @@ class Distillation(Frozen):
     def _remarks(self, task: TaskInfo) -> Iterator[str]:
         metric = metric_of(task)
         speed = self.student.rows_per_second / self.teacher.rows_per_second
-        yield f"The student is {speed:.1f} times as fast as the teacher."
+        yield f"The student is {max(speed, 1 / speed):.1f} times as {'fast' if speed >= 1 else 'slow'} as the teacher."
         if self.alone is None:
             return
         gap, gain = (each.score - self.alone.score for each in (self.teacher, self.student))
         bounds = " to ".join(map(metric.show_difference, self.gain_interval or ()))
         yield f"Against training alone: {metric.show_difference(gain)}{bounds and f', 95% interval {bounds}'}."
+        if metric.sign * gain < 0:
+            yield f"The student did better without its teacher. That one is in {self.folder / 'alone'}."
         if metric.sign * gap <= 0:
             yield "The teacher is no better than the student alone, so there was no gap to close."
         elif metric.sign * gain > 0:

@@ -10,13 +10,14 @@ from pathlib import Path
 import numpy as np
 
 from ensemble.answers.calibrations import Answers
-from ensemble.kinds import ensemble_kind
+from ensemble.kinds import calibration_of, ensemble_kind
 from ensemble.prediction.predictor import Predictor
 from search_spaces.errors import InputError
 from tune_almen.command import Notify
 from tune_almen.data.task import Split, Task
 from tune_almen.kinds import kind_of
 from tune_almen.store.files import atomic_write
+from tune_almen.store.writer import existing_run
 from tune_almen.training.encoded import flat_labels
 
 GOLD_SHARE = 0.5
@@ -28,15 +29,25 @@ def taught_task(teacher: Predictor, task: Task, unlabelled: Split | None, out: P
     """The task with soft labels. Inside, a search makes the run `out`."""
     train, rows = task.train, Split.joined([task.train, unlabelled] if unlabelled else [task.train])
     fitted, path = teacher.ensemble, out / "teacher.npz"
-    identity = [rows.fingerprint, rows.ids, fitted.result.weights, [member.digest for member in fitted.needed]]
+    identity = [
+        rows.fingerprint,
+        rows.ids,
+        fitted.chosen,
+        fitted.result.weights,
+        calibration_of(fitted),
+        [member.digest for member in fitted.needed],
+    ]
     key = hashlib.sha256(repr(identity).encode()).hexdigest()
     if (answers := _kept(path, key)) is None:
         notify(f"The teacher answers {len(train):,} train rows and {len(rows) - len(train):,} unlabelled ones")
         answers = teacher.answers_in_blocks(rows)
+    taught = _taught(task, rows, answers)
     try:
-        yield replace(task, train=_taught(task, rows, answers))
+        yield replace(task, train=taught)
     finally:
-        if (out / "run.json").exists() and not path.exists():  # A search wants its folder empty at the start.
+        # Only now, since a search wants its folder empty at the start.
+        own = taught.label_fingerprint(lambda labels: kind_of(task.info).label_values(task.info, labels))
+        if (run := existing_run(out)) and run.record["label_fingerprints"]["train"] == own and not path.exists():
             with atomic_write(path) as partial:
                 np.savez(partial, key=key, **vars(answers))
 

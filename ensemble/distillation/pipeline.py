@@ -13,13 +13,15 @@ from ensemble.prediction.predictor import Predictor
 from search_spaces.errors import InputError
 from search_spaces.loading import load_space
 from search_spaces.paths import Place, is_address, user_path
-from search_spaces.schema import OPTIONS
+from search_spaces.schema import OPTIONS, Training
 from tune_almen.command import Notify, say
 from tune_almen.data.task import Task
 from tune_almen.search import plan, search
 from tune_almen.store.files import write_json
 from tune_almen.store.remote import fetched
 from tune_almen.store.run import Run
+from tune_almen.store.writer import existing_run
+from tune_almen.training.recipe import steps_per_epoch
 
 DEFAULT_STUDENT = "sentence-transformers/all-MiniLM-L6-v2"
 SEARCH_OPTIONS = {
@@ -51,7 +53,7 @@ def distil(
     reading = {name: options.pop(name) for name in _READING if name in options}
     if unknown := options.keys() - SEARCH_OPTIONS.keys():
         raise InputError(f"distil has no option {min(unknown)!r}. `tune-almen distil --help` lists them.")
-    options = {"backbones": [str(student)], "head": ["probe"]} | {k: v for k, v in options.items() if v is not None}
+    options = {name: value for name, value in options.items() if value is not None}
     if budget := load_space(None, **options).search.time_budget:
         options["time_budget"] = budget / (1 + alone)
     if is_address(out):
@@ -59,11 +61,14 @@ def distil(
             f"distil keeps two runs in --out, which must be a local folder. Export the student to {out} afterwards."
         )
     teacher, folder = Predictor.load(run, device=device, keep_models=False, notify=notify), user_path(out)
+    if (earlier := existing_run(folder)) and earlier.record["space"]["data"].get("train") != f"<{Task.__name__}>":
+        raise InputError(f"{folder} holds a search that is no student's. Give --out a new or empty folder.")
+    options = {"backbones": [str(student)], "head": ["probe"]} | _reading_of(teacher.ensemble) | options
     task = teachers_task(
         _run_of(teacher.ensemble), teacher.task, {"train": fetched(train), "dev": fetched(dev)}, notify
     )
     more = None if unlabelled is None else unlabelled_rows(fetched(unlabelled), task, reading, notify)
-    if not (folder / "run.json").exists():
+    if earlier is None:
         plan(out=folder, train=task, notify=lambda _: None, **options)  # A fault shows before the teacher's long work.
     with taught_task(teacher, task, more, folder, notify) as taught:
         taught_run, distilled = _searched(taught, folder, notify, options)
@@ -94,15 +99,22 @@ def _run_of(teacher: Ensemble) -> Run:
     return run
 
 
+def _reading_of(teacher: Ensemble) -> dict[str, Any]:
+    """The student reads a row as the teacher's weightiest fine-tuned member does."""
+    trained = [member for member in teacher.needed if member.trial]
+    setting = max(trained, key=lambda member: teacher.result.weights[member.name]).setting if trained else {}
+    keywords = {"max_length": "max_lengths", "cleaning": "cleaning", "template": "template"}
+    return {keyword: [setting[key]] for key, keyword in keywords.items() if key in setting}
+
+
 def _searched(task: Task, folder: Path, notify: Notify, options: dict[str, Any]) -> tuple[Run, Ensemble]:
     run = search(out=folder, train=task, notify=notify, **options)
     return run, fit(run, method="best", skip=["de", "greedy"], notify=notify)
 
 
 def _steps_alone(run: Run, student: Ensemble, labelled_share: float) -> dict[str, int]:
-    trial, training = run.trial(str(student.needed[0].trial)), run.record["space"]["training"]
-    epoch = math.ceil(run.record["rows"]["train"] * labelled_share / trial.setting["batch_size"])
-    steps = training.get("steps") or training["epochs"] * math.ceil(
-        run.record["rows"]["train"] / trial.setting["batch_size"]
-    )
-    return {"steps": min(steps, max(_EPOCHS_ALONE * epoch, math.ceil(steps * labelled_share))), "evaluations": 6}
+    training, size = Training(**run.record["space"]["training"]), student.needed[0].setting["batch_size"]
+    epoch = steps_per_epoch(run.record["rows"]["train"], size)
+    steps = training.steps or training.epochs * epoch
+    most = math.ceil(labelled_share * max(_EPOCHS_ALONE * epoch, steps))
+    return {"steps": min(steps, most), "evaluations": training.evaluation_count}

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from search_spaces.errors import InputError
-from search_spaces.paths import user_path
+from search_spaces.paths import is_address, user_path
 from search_spaces.schema import Data
 from tune_almen.command import Notify
 from tune_almen.data.inputs import Reading, input_columns, input_rows, read_inputs
@@ -52,7 +52,9 @@ def teachers_task(run: Run, info: TaskInfo, given: dict[str, Any], notify: Notif
 
 def _found(run: Run, typed: str) -> str:
     """A name was typed in some folder, and the run knows where that was."""
-    return next((str(path) for path in run.inputs if path.name == Path(typed).name and path.exists()), typed)
+    parts = tuple(part for part in user_path(typed).parts if part != "..") if not is_address(typed) else ()
+    fitting = (path for path in run.inputs if parts and path.resolve().parts[-len(parts) :] == parts and path.exists())
+    return str(next(fitting, typed))
 
 
 def unlabelled_rows(source: Any, task: Task, reading: dict[str, Any], notify: Notify) -> Split:

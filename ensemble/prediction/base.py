@@ -120,7 +120,7 @@ class BasePredictor:
         if path is not None:
             read = [user_path(source)] if isinstance(source, str | os.PathLike) else []
             check_destination(path, [*read, *self._protected_files()], any_format=answers_only)
-        inputs = Inputs(source, self.task, Reading(**options))
+        inputs = Inputs(source, self.task, Reading.of(options))
         for note in inputs.notes:
             self._notify(note)
         if path is not None and not answers_only:

@@ -9,6 +9,7 @@ from search_spaces.errors import InputError
 from tune_almen.data.tables import read_table
 from tune_almen.data.tables.blocks import read_blocks
 from tune_almen.data.tables.names import is_known
+from tune_almen.data.tables.typed import parquet_columns
 from tune_almen.store.files import check_folder_can_be_made
 from tune_almen.store.paths import check_output
 
@@ -37,8 +38,11 @@ def _may_be_replaced(path: Path) -> bool:
     if path.stat().st_size < _PLACEHOLDER_BYTES and b"\n" not in path.read_bytes().strip():
         return True
     with path.open("rb") as file:
-        if _OUR_START.match(file.read(1000)):
-            return True
+        start = file.read(1000)
+    if _OUR_START.match(start) or start.split() == [b"[", b"]"]:
+        return True
+    if start.startswith(b"PAR1"):
+        return parquet_columns(path)[:2] == ["id", "prediction"]
     try:
         options: dict[str, Any] = {"header": False, "separator": "\t" if path.suffix.lower() == ".tsv" else ","}
         blocks = read_blocks(path, encoding=None, by_line=False, by_word=False, **options)

@@ -71,7 +71,7 @@ class Predictor(BasePredictor):
         import pandas as pd  # It is slow to import, so every check comes first.
 
         frame = _frame({name: list(chain.from_iterable(block[name] for block in blocks)) for name in blocks[0]})
-        if isinstance(source, pd.DataFrame) and len(source) == len(frame):
+        if isinstance(source, pd.DataFrame | pd.Series) and len(source) == len(frame):
             frame.index = source.index  # So that `source["guess"] = predict(...)["prediction"]` lines up.
         return frame
 

@@ -36,7 +36,8 @@ def _json_rows(blocks: Iterable[Columns]) -> Iterator[str]:
 
 
 def _json_list(blocks: Iterable[Columns]) -> Iterator[str]:
-    yield from ((",\n" if number else "[\n") + row for number, row in enumerate(_json_rows(blocks)))
+    yield "["
+    yield from ((",\n" if number else "\n") + row for number, row in enumerate(_json_rows(blocks)))
     yield "\n]\n"
 
 

@@ -44,7 +44,7 @@ def read_labelled(
     drop_labels: Sequence[str] = (),
     **options: Any,
 ) -> LabelledRows:
-    reading, kind = Reading(**options), kind_of(task)
+    reading, kind = Reading.of(options), kind_of(task)
     table, named = reading.table(source, task), [label] if isinstance(label, str) else list(label or ())
     if labels_file is not None:
         table = with_labels(table, user_path(labels_file), reading.encoding)
@@ -56,7 +56,10 @@ def read_labelled(
     columns, scheme = replace(columns, label=column), kind.scheme_of(task)
 
     def read(dropped: Sequence[str], notify: Notify) -> Labelled:
-        data = Data(drop_labels=("", *dropped), keep_labels=task.labels, label_separator=label_separator)
+        separator = label_separator or task.label_separator or None
+        data = Data(
+            drop_labels=("", *task.dropped_labels, *dropped), keep_labels=task.labels, label_separator=separator
+        )
         own = labelled_tables({"train": table}, {"train": columns}, kind, data, notify)["train"]
         rows = input_rows(own, columns, task)
         return Labelled(own, column, rows.choices or (), rows)
@@ -73,15 +76,19 @@ def read_labelled(
         cells = read([*drop_labels, *unknown], lambda _: None)
         names = ", ".join(f"{quoted(name)} ({count:,})" for name, count in list(unknown.items())[:20])
         more = f" and {len(unknown) - 20:,} more" * (len(unknown) > 20)
+        effect = "The scores leave out those rows."
+        if len(cells.table) == len(whole.table):
+            effect = "They are taken off their rows, so an answer in their place counts as wrong."
         notify(
             f"Warning: {table.name} has {counted(len(unknown), 'label')} that the ensemble has not learnt and can "
-            f"never give: {names}{more}. The scores leave them out."
+            f"never give: {names}{more}. {effect}"
         )
     assert cells.rows is not None
     for note in kind.label_notes(cells):
         notify(note)
     rows = replace(cells.rows, labels=scheme.read(cells))
-    return LabelledRows(cells.table, rows, unknown, len(whole.table) - len(cells.table))
+    left_out = len(whole.table) - len(cells.table)
+    return LabelledRows(cells.table if left_out else whole.table, rows, unknown, left_out)
 
 
 def _with_one_label_column(table: Table, task: TaskInfo, named: list[str]) -> tuple[Table, str]:

@@ -1,5 +1,7 @@
 """The rows whose labels are likeliest wrong."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from ensemble.answers.calibrations import Answers
@@ -7,7 +9,6 @@ from ensemble.answers.forms import Columns
 from ensemble.kinds import ensemble_kind
 from ensemble.scoring.labelled import LabelledRows
 from tune_almen.data.task import TaskInfo
-from tune_almen.kinds import kind_of
 from tune_almen.metrics import Array
 from tune_almen.training.encoded import flat_labels
 
@@ -24,15 +25,16 @@ def ranked_suspects(task: TaskInfo, predictions: Array, probabilities: Array, la
 def suspect_columns(task: TaskInfo, labelled: LabelledRows, answers: Answers) -> Columns:
     """With each row's place in its file, and all its cells."""
     kind, table, split = ensemble_kind(task), labelled.table, labelled.rows
-    rows, doubts = ranked_suspects(
-        task, answers.predictions, kind.probabilities(answers), flat_labels(split.known_labels)
+    labels = flat_labels(split.known_labels)
+    rows, doubts = ranked_suspects(task, answers.predictions, kind.probabilities(answers), labels)
+    predicted, given = (
+        kind.columns(task, split.ids, each, split) for each in (answers, replace(answers, predictions=labels))
     )
-    predicted = kind.columns(task, split.ids, answers, split)
-    given = kind.predictions(task, split.known_labels, split) if kind_of(task).has_options else None
+    shown = "tags" if "tags" in predicted else "prediction"
     whole: Columns = {
         "id": split.ids,
-        "prediction": predicted.get("tags", predicted["prediction"]),
-        "given_label": given or kind_of(task).label_values(task, split.known_labels),
+        "prediction": predicted[shown],
+        "given_label": given[shown],
         "doubt": [],
         "place": [table.place(row) for row in range(len(table))],
     }

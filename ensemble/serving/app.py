@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 from typing import Annotated, Any
 
 from fastapi import FastAPI, HTTPException, Request
@@ -21,6 +22,7 @@ from tune_almen.kinds import kind_of
 
 BODY_SECONDS = 20
 """A client that stops halfway through its request must not keep the server from ending."""
+MOST_KEYS = 200
 _AS_FIELDS = {"--top-k": "top_k", "--abstain-below": "abstain_below", "--confidence and ": ""}
 
 
@@ -105,10 +107,12 @@ def make_app(predictor: BasePredictor, limits: Limits) -> FastAPI:
         routing = Routing(predictor.form.has_confidence, question.top_k, question.abstain_below)
         try:
             routing.check(predictor.form, task)
+            _check_keys(question.rows)
             inputs = Inputs(question.rows, task, Reading())
+            rows = Split.joined([own for _, own in inputs])
+            _check_texts(question.rows, rows, task)
         except InputError as error:
             raise HTTPException(422, _in_fields(str(error), task)) from None
-        rows = Split.joined([own for _, own in inputs])
         check_room(len(rows), len(body))
         try:
             answers = await batcher.answers(rows, len(body))
@@ -149,6 +153,29 @@ def _question(body: bytes, task: TaskInfo) -> Question:
         ) from None
 
 
+def _check_keys(rows: list[Any]) -> None:
+    """Rows with keys of their own would make a vast table, and hold up every other client."""
+    level: list[tuple[tuple[str, ...], dict[str, Any]]] = [((), row) for row in rows if isinstance(row, dict)]
+    count = 0
+    while level:
+        children = [((*path, key), value) for path, row in level for key, value in row.items()]
+        if (count := count + len({path for path, _ in children})) > MOST_KEYS:
+            raise InputError(f"The rows have more than {MOST_KEYS} different keys. Send only the task's columns.")
+        level = [(path, value) for path, value in children if isinstance(value, dict)]
+
+
+def _check_texts(sent: list[Any], rows: Split, task: TaskInfo) -> None:
+    """An empty text gets an answer and a warning, but a mistyped key must not pass for one."""
+    for number, (row, texts) in enumerate(zip(sent, rows.texts, strict=False), 1):
+        is_blank = (
+            (isinstance(value, str | list) and not "".join(map(str, value)).strip() for value in row.values())
+            if isinstance(row, dict)
+            else [True]
+        )
+        if "" in texts and not any(is_blank):
+            raise InputError(f"Row {number} lacks {task.text_columns[texts.index('')]!r}.")
+
+
 def _example(task: TaskInfo) -> dict[str, Any]:
     options = ["one option", "another"] if len(task.choice_columns) == 1 else "an option"
     return {"rows": [dict.fromkeys(task.text_columns, "a text") | dict.fromkeys(task.choice_columns, options)]}
@@ -158,5 +185,9 @@ def _in_fields(message: str, task: TaskInfo) -> str:
     """A client has no flags."""
     for flag, field in _AS_FIELDS.items():
         message = message.replace(flag, field)
-    cause, has_flags, _ = message.partition(" Name the columns with --")
-    return f"{cause} Send, say, {json.dumps(_example(task), ensure_ascii=False)}" if has_flags else cause
+    kept = [each for each in re.split(r"(?<=\.) (?=[A-Z])", message) if not re.search(r" --[a-z]|right file", each)]
+    return (
+        message
+        if " ".join(kept) == message
+        else f"{' '.join(kept)} Send, say, {json.dumps(_example(task), ensure_ascii=False)}"
+    )

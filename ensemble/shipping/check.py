@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from ensemble.display.onnx_check import loss_warning
-from ensemble.fitting.record import Ensemble, OnnxCheck
+from ensemble.fitting.record import Ensemble, OnnxCheck, Origin
 from ensemble.kinds import ensemble_kind, objective_of
 from ensemble.prediction.predictor import Predictor
 from ensemble.prediction.speed import Timed, sample_of, this_cpu
@@ -14,6 +14,7 @@ from search_spaces.errors import WorkError
 from tune_almen.command import Notify
 from tune_almen.data.task import Split
 from tune_almen.store.ensembles import EnsembleFolder
+from tune_almen.store.members import FOLDS
 from tune_almen.training.encoded import flat_labels
 
 MOST_ROWS = 2000
@@ -58,8 +59,14 @@ class Check:
                 f"The ONNX graphs agree with the ensemble on only {check.agreement:.1%} of the rows, so nothing was "
                 "written. Leave out --format."
             )
+        if self._int8 and check.source == "dev" and any(map(_has_learnt_dev, self._fitted.needed)):
+            self._notify("Some members have learnt the dev rows, which can hide a loss. --check names other rows.")
         if warning := loss_warning(self._fitted, check) if self._int8 else None:
             self._notify(f"Warning: {warning}")
+
+
+def _has_learnt_dev(member: Origin) -> bool:
+    return member.learnt_from_dev or member.kind == FOLDS
 
 
 def _dev_rows(fitted: Ensemble) -> Split | None:

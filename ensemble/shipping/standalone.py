@@ -41,9 +41,9 @@ def main(folder: Path, argv: Sequence[str] | None = None) -> int:
         try:
             say(f"Wrote {StandalonePredictor(folder).write(**flags):,} predictions to {flags['out']}")
         except ModuleNotFoundError as error:
-            if (name := str(error.name).partition(".")[0]) == __name__.partition(".")[0]:
+            if (name := str(error.name).partition(".")[0]) in ("datasets", __name__.partition(".")[0]):
                 raise InputError(
-                    f"{flags['source']} can be read only by tune-almen itself. Give a local file."
+                    f"There is no file {flags['source']}. This script reads and writes only local files."
                 ) from None
             raise InputError(
                 f"This needs a further package. Install it with: pip install {_PACKAGES.get(name, name)}"

@@ -2,8 +2,6 @@ import os
 import subprocess
 import sys
 
-import pytest
-
 from tests.searches import ROOT
 
 COMMANDS = [path.stem for path in sorted((ROOT / "benchmarks").glob("*.py")) if "__main__" in path.read_text("utf-8")]
@@ -24,6 +22,8 @@ for name in sys.argv[1:]:
 def test_help_is_printed_instead_of_running_a_benchmark(tmp_path):
     """In one process, which imports torch once."""
     no_data = os.environ | {"TUNE_ALMEN_OFFICIAL_DATA": str(tmp_path)}  # A benchmark that does start stops at once.
-    done = subprocess.run([sys.executable, "-c", PROGRAM, *COMMANDS], cwd=ROOT, env=no_data, capture_output=True, text=True)
+    done = subprocess.run(
+        [sys.executable, "-c", PROGRAM, *COMMANDS], cwd=ROOT, env=no_data, capture_output=True, text=True
+    )
     assert len(COMMANDS) > 10
     assert [name for name in COMMANDS if f"\n{name}: usage:" not in done.stdout] == [], done.stderr

@@ -58,6 +58,8 @@ def test_faults_show_before_the_teacher_answers(teacher, base, tmp_path):
         distil(export(teacher, tmp_path / "export"), **options)
     with pytest.raises(InputError, match="holds other files"):
         distil(teacher, **options | {"out": tmp_path})
+    with pytest.raises(InputError, match="no student's"):
+        distil(teacher, **options | {"out": teacher})
     with pytest.raises(InputError, match="no option 'folds'"):
         distil(teacher, folds=2, **options)
     with pytest.raises(InputError, match="nowhere"):
@@ -69,6 +71,25 @@ def test_faults_show_before_the_teacher_answers(teacher, base, tmp_path):
         distil(teacher, train=base["train"], **options)
     assert not any("teacher answers" in line for line in said) and not options["out"].exists()
     assert distil(teacher, train=moved, alone=False, **options).alone is None
+    (options["out"] / "teacher.npz").unlink()  # As after a kill.
+    quick_fit(teacher, method="mean", metric="log-loss")
+    with pytest.raises(InputError, match="other labels"):
+        distil(teacher, train=moved, alone=False, **options)
+    assert not (options["out"] / "teacher.npz").exists()
+
+
+def test_the_teachers_files_are_found_from_another_folder_and_its_reading_is_kept(inline, base, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for split in ("train", "dev"):
+        (tmp_path / split).mkdir()
+        shutil.copy(base[split], tmp_path / split / "data.csv")
+    setting = {"max_lengths": [12], "cleaning": ["lowercase"], "template": ["review {text}"], "epochs": 2}
+    quick_fit(run := inline(train="train/data.csv", dev="dev/data.csv", learning_rates=[1e-2], **setting))
+    monkeypatch.chdir(run.folder)
+    options = {key: value for key, value in SMALL.items() if key != "max_lengths"}
+    result = distil(run, student=base["backbones"][0], out=tmp_path / "student", alone=False, **options)
+    own = Run.open(result).members()[0].info.setting
+    assert (own["max_length"], own["cleaning"], own["template"]) == (12, "lowercase", "review {text}")
 
 
 def test_soft_labels_are_learnt_as_cross_entropy_even_beside_absent_options():

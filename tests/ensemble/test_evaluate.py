@@ -7,8 +7,11 @@ import pytest
 from ensemble.evaluate import evaluate, main
 from ensemble.fitting.record import Ensemble
 from ensemble.predict import Predictor, predict
+from ensemble.prediction.onnx_backend import task_from
 from ensemble.scoring.labelled import read_labelled
 from search_spaces import InputError
+from search_spaces.schema import Data
+from tune_almen.data.loading import load_task
 from tune_almen.data.task import TaskInfo
 from tune_almen.kinds import kind_of
 from tune_almen.store.run import Run
@@ -49,6 +52,7 @@ def test_the_command_names_unknown_labels_and_writes_the_suspects_as_text(moved,
     assert "F1 on 55 rows" in out and "leaves out 3 rows with unknown labels" in out and "abstaining" in out
     assert main(["run", "new.csv", "--json"]) == 0
     assert json.loads(capsys.readouterr().out)["unknown_labels"] == {"Spam": 2, "other": 1}
+    assert sorted(path.name for path in moved.glob("*suspects*")) == ["new-suspects-2.csv", "new-suspects.csv"]
     suspects = pd.read_csv("new-suspects.csv", dtype={"id": str, "given_label": str, "prediction": str})
     assert suspects["doubt"].is_monotonic_decreasing and set(suspects["given_label"]) <= {"007", "'=yes"}
     assert suspects["place"][0] == f"line {2 + rows['id'].tolist().index(suspects['id'][0])}"
@@ -109,3 +113,19 @@ def test_the_likeliest_options_come_first_and_an_absent_one_never(moved):
     for options, message in [({"top_k": 0}, "1 or more"), ({"abstain_below": 80}, "from 0 to 1")]:
         with pytest.raises(InputError, match=message):
             predict(moved / "run", moved / "test.csv", **options)
+
+
+def test_labels_are_read_as_the_search_was_told_to():
+    rows = pd.DataFrame({"text": [f"text {row}" for row in range(30)], "label": ["a/b", "b", "a/old"] * 10})
+    task = load_task(None, Data(label_separator="/", drop_labels=["old"]), tables={"train": rows}).info
+    found = read_labelled(rows[:3], task_from(task.to_json()), lambda _: None)
+    assert (found.unknown, kind_of(task).label_values(task, found.rows.labels)) == ({}, [["a", "b"], ["b"], ["a"]])
+
+
+@pytest.mark.parametrize("suffix", [".json", ".parquet"])
+def test_a_list_without_suspects_is_a_valid_file_and_may_be_written_again(moved, suffix):
+    predictor = Predictor.load(moved / "run")
+    rows = predictor.predict(moved / "test.csv").rename(columns={"prediction": "label"})
+    for _ in range(2):
+        assert evaluate(predictor, rows, out=moved / f"none{suffix}").suspects == 0
+    assert {".json": pd.read_json, ".parquet": pd.read_parquet}[suffix](moved / f"none{suffix}").empty

@@ -99,14 +99,16 @@ def test_a_malformed_or_large_request_is_refused_with_its_cause(moved):
         ({"rows": ["dog", None]}, 422, "rows.1: A row is a text"),
         ({"rows": [["dog", "cat"]]}, 422, "Row 1 of the list has 2 texts"),
         ({"rows": [{"review": "dog"}]}, 422, "no column 'text'. Its columns are 'review'. Send, say"),
+        ({"rows": [{"text": "dog"}, {"txt": "cat"}]}, 422, "Row 2 lacks 'text'"),
+        ({"rows": [{"text": "dog", "more": dict.fromkeys(range(200), 1)}]}, 422, "more than 200 different keys"),
         ({"rows": [{}]}, 422, "no rows"),
         ({"rows": ["dog"], "top_k": 0}, 422, "top_k"),
         ({"rows": ["dog"], "abstain_below": 80}, 422, "abstain_below"),
         ({"rows": ["dog"] * 6}, 413, "more than 5 rows"),
-        ({"rows": ["dog" * 400]}, 413, "more than 1,000 bytes"),
-        (iter([b'{"rows": ["', b"dog" * 400, b'"]}']), 413, "more than 1,000 bytes"),
+        ({"rows": ["dog" * 1400]}, 413, "more than 4,000 bytes"),
+        (iter([b'{"rows": ["', b"dog" * 1400, b'"]}']), 413, "more than 4,000 bytes"),
     ]
-    with served(Predictor.load(moved / "run"), max_rows=5, max_bytes=1000) as port:
+    with served(Predictor.load(moved / "run"), max_rows=5, max_bytes=4000) as port:
         for body, status, cause in cases:
             found, reply = ask(port, body)
             assert found == status and cause in reply["detail"] and "--" not in reply["detail"], (body, reply)

@@ -1,19 +1,20 @@
 """Reading rows to predict."""
 
 import os
+import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
 
 from search_spaces import InputError, user_path
+from tune_almen.data.listed_rows import as_list, from_list
 from tune_almen.data.rows import Columns, id_column, match_columns
-from tune_almen.data.tables import Table, listed, read_table
+from tune_almen.data.tables import Table, quoted, read_table
 from tune_almen.data.tables.blocks import BLOCK_ROWS, Blocks, read_blocks
 from tune_almen.data.tables.nested import with_paths
 from tune_almen.data.tables.table import tidy
-from tune_almen.data.tables.typed import from_columns
 from tune_almen.data.task import Split, TaskInfo
 from tune_almen.formatting import counted
 from tune_almen.kinds import kind_of
@@ -30,6 +31,14 @@ class Reading:
     encoding: str | None = None
     separator: str | None = None
 
+    @classmethod
+    def of(cls, options: Mapping[str, Any]) -> "Reading":
+        if unknown := options.keys() - {each.name for each in fields(cls)}:
+            raise InputError(
+                f"There is no option {min(unknown)!r}. The options are the command's flags, with underscores."
+            )
+        return cls(**options)
+
     def table_options(self, info: TaskInfo) -> dict[str, Any]:
         return {
             "header": info.header if self.header is None else self.header,
@@ -40,20 +49,23 @@ class Reading:
         }
 
     def table(self, source: Any, info: TaskInfo) -> Table:
-        is_list = isinstance(source, list | tuple)
-        return self.with_paths(
-            _from_list(source, info) if is_list else read_table(source, **self.table_options(info)), info
-        )
+        if (rows := as_list(source)) is not None:
+            return self.with_paths(from_list(rows, info), info)
+        is_prose = isinstance(source, str) and len(source.split()) > 2 and not re.search(r"/|\.\w+$", source)
+        if is_prose and not os.path.lexists(source):
+            raise InputError(f"There is no file {quoted(source)}. If that is a text to label, give it in a list.")
+        return self.with_paths(read_table(source, **self.table_options(info)), info)
 
     def with_paths(self, table: Table, info: TaskInfo) -> Table:
         named = (*_listed(self.text), *_listed(self.choices), self.id)
         return with_paths(table, [*named, *info.text_columns, *info.choice_columns, info.id_column])
 
 
-def read_inputs(source: Any, info: TaskInfo, **reading: Any) -> tuple[Table, Split]:
+def read_inputs(source: Any, info: TaskInfo, **options: Any) -> tuple[Table, Split]:
     """Every row of a source, in order and without labels. The keywords are those of `Reading`."""
-    table = Reading(**reading).table(source, info)
-    return table, input_rows(table, input_columns(table, info, Reading(**reading)), info)
+    reading = Reading.of(options)
+    table = reading.table(source, info)
+    return table, input_rows(table, input_columns(table, info, reading), info)
 
 
 class Inputs:
@@ -64,8 +76,7 @@ class Inputs:
         is_file = isinstance(source, str | os.PathLike) and os.path.isfile(path := user_path(source))  # noqa: PTH113
         if blocks := read_blocks(path, **reading.table_options(info)) if is_file else None:
             self._tables: Blocks = lambda: (reading.with_paths(table, info) for table in blocks())
-            # In JSON Lines, a key may first turn up in any row.
-            self._names = list(dict.fromkeys(name for table in self._tables() for name in table.columns))
+            self._names = _all_columns(self._tables())
             first = self._with_all_columns(next(self._tables()))
             self._columns = input_columns(first, info, reading)
         else:
@@ -111,6 +122,21 @@ class Inputs:
         return table if table.columns == self._names else replace(table, columns=self._names, cells=cells)
 
 
+def _all_columns(tables: Iterator[Table]) -> list[str]:
+    """In JSON Lines a key may first turn up in any block, in another case, or as an object where it was null."""
+    is_filled: dict[str, bool] = {}
+    for table in tables:
+        for name, cells in zip(table.columns, table.cells, strict=True):
+            alike = (each for each in is_filled if each not in table.columns and table.find(each) == name)
+            known = name if name in is_filled else next(alike, name)
+            is_filled[known] = is_filled.get(known, False) or any(cells)
+    return [
+        name
+        for name, filled in is_filled.items()
+        if filled or not any(each.startswith(f"{name}.") for each in is_filled)
+    ]
+
+
 def input_columns(table: Table, info: TaskInfo, reading: Reading) -> Columns:
     text, choices, id = reading.text, reading.choices, reading.id
     stored = Columns.of(info)
@@ -148,23 +174,6 @@ def input_rows(table: Table, columns: Columns, info: TaskInfo) -> Split:
                 "Remove some, or search on data with as many."
             )
     return split
-
-
-def _from_list(rows: Sequence[Any], info: TaskInfo) -> Table:
-    """A row is a text, a tuple of the task's texts and then its options, or a dict by column."""
-    names = (*info.text_columns, *info.choice_columns)
-    records = []
-    for number, row in enumerate(rows, 1):
-        is_tokens = isinstance(row, list) and kind_of(info).head(info).per_word
-        cells = row if isinstance(row, list | tuple) and not is_tokens else [row]
-        # Only the last options may be left out.
-        if not isinstance(row, Mapping) and not min(len(names), len(info.text_columns) + 2) <= len(cells) <= len(names):
-            raise InputError(
-                f"Row {number} of the list has {counted(len(cells), 'text')}. Give a tuple of {listed(names)}."
-            )
-        records.append(row if isinstance(row, Mapping) else dict(zip(names, cells, strict=False)))
-    keys = dict.fromkeys(key for record in records for key in record)
-    return from_columns("the list", [(key, [record.get(key) for record in records]) for key in keys])
 
 
 def _named(table: Table, names: str | Sequence[str] | None, flag: str) -> tuple[str, ...]:

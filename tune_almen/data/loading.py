@@ -184,6 +184,8 @@ def _interpret(
             header=train.has_header,
             labels_are_option_texts=scheme.by_option_text,
             file_columns=tuple(train.columns),
+            label_separator=data.label_separator,
+            dropped_labels=data.drop_labels,
             by_line=train.is_of_lines or kind.words(splits["train"]) is not None,
         )
         notify(diagnostics.describe_columns(info, scheme.description))

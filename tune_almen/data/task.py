@@ -40,6 +40,9 @@ class TaskInfo:
     """All the columns of the train file, in order. They place the columns of a file without a header."""
     by_line: bool = field(default=False, compare=False)
     """Whether train was no table. In a plain text file to predict, each line is then a text."""
+    label_separator: str | None = field(default=None, compare=False)
+    dropped_labels: tuple[str, ...] = field(default=(), compare=False)
+    """These two are as the search was told them, so that later files are read alike."""
 
     def to_json(self) -> dict[str, Any]:
         return {key: list(value) if isinstance(value, tuple) else value for key, value in asdict(self).items()}
@@ -106,7 +109,10 @@ class Split:
     def label_fingerprint(self, values: Callable[[np.ndarray], list[Any]]) -> str:
         """A digest of the ids and the labels' `values`, in row order, since that order decides the batches."""
         labels = None if self.labels is None else values(self.labels)
-        return hashlib.sha256(json.dumps([self.ids, labels]).encode()).hexdigest()[:32]
+        digest = hashlib.sha256(json.dumps([self.ids, labels]).encode())
+        for row in () if self.soft_labels is None else self.soft_labels:
+            digest.update(np.asarray(row, "<f4").tobytes())
+        return digest.hexdigest()[:32]
 
 
 @dataclass(frozen=True, eq=False)

@@ -36,12 +36,19 @@ FILES = {
     "late-key.jsonl": "".join(
         json.dumps({"text": text} | ({"more": {"x": 1}} if "99" in text else {})) + "\n" for text in PLAIN
     ),
+    "early-bare.tsv": "text\tlabel\n" + "".join(f"{text}\ta\n" for text in ['"open', 'shut"', *PLAIN, *['"a, b"'] * 9]),
+    "null-first.jsonl": "".join(
+        json.dumps({"text": text, "more": None} if "9" not in text[-2] else {"Text": text, "more": {"x": 1}}) + "\n"
+        for text in [*PLAIN[:90], *PLAIN[:10], *PLAIN[90:] * 2]
+    ),
+    "emoji.csv": ("text\n" + "😀" * 300 + "\n" + "\n".join(PLAIN)).encode("utf-16-le"),
+    "untagged.conll": "A\nstart\n\n" + "Word\ngets\naround\n\n" * 49 + "-DOCSTART-\n",
     "rows.parquet": FRAME.to_parquet(),
     "fasttext.txt": "".join(f"__label__a {text}\n" for text in PLAIN),
     "lines.txt": "\r\n".join([*PLAIN[:50], *[""] * 30, "a\rb", *PLAIN[50:], "", ""]),
     "words.conll": "".join(f"row\tO\n{row}\tB-X\n.\tO\n\n" for row in range(100)),
 }
-INFOS = {"lines.txt": replace(INFO, by_line=True), "words.conll": TAGS}
+INFOS = {"lines.txt": replace(INFO, by_line=True), "words.conll": TAGS, "untagged.conll": TAGS}
 
 
 @pytest.fixture(autouse=True)

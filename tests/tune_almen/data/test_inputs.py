@@ -1,5 +1,6 @@
 from dataclasses import replace
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -56,3 +57,19 @@ def test_rows_of_another_shape_are_refused(write):
         read_inputs(path, TASKS["demo"].info, choices=["a", "b", "c"])
     with pytest.raises(InputError, match="5 columns and no header"):
         read_inputs(write("a,b,c,d,e\n"), HEADERLESS)
+
+
+def test_a_series_an_array_tokens_and_options_in_one_list():
+    for source in (pd.Series(["a", None], dtype="string"), np.array(["a", ""])):
+        assert read_inputs(source, INFO)[1].texts == [("a",), ("",)]
+    quiz = replace(INFO, kind="choice", labels=("A", "B", "C"), choice_columns=("options",))
+    assert read_inputs([("q", "a", "b"), ("q", ["a", "b", "c"])], quiz)[1].choices == [("a", "b"), ("a", "b", "c")]
+    tags = replace(INFO, kind="tagging", labels=("O", "B-X", "I-X"))
+    assert read_inputs([("a", "b"), ["c"]], tags)[1].texts == [("a b",), ("c",)]
+    for source, info, options, message in [
+        (["a b", ["a", "b"]], tags, {}, "Row 1 of the list is a text, and row 2 is tokens"),
+        ("A fine film.", INFO, {}, "give it in a list"),
+        (["a"], INFO, {"topk": 1}, "no option 'topk'"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            read_inputs(source, info, **options)

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 from tune_almen.data.tables import conll, folders
 from tune_almen.data.tables.decoding import detect_encoding, invalid_text, nul_byte, opened, unknown_encoding
-from tune_almen.data.tables.delimited import delimited_rows, separator_of, with_right_quoting
+from tune_almen.data.tables.delimited import delimited_rows, quoting_evidence, separator_of, with_right_quoting
 from tune_almen.data.tables.fasttext import read_fasttext
 from tune_almen.data.tables.grid import build_tables, is_blank
 from tune_almen.data.tables.reader import is_of_lines, lines_note, text_format
@@ -66,7 +66,10 @@ def read_blocks(
 def _detected(path: Path, start: bytes) -> tuple[str, list[str]]:
     """By the first stretch that is not ASCII."""
     if b"\0" in start:
-        return detect_encoding(str(path), start[:LARGE_BYTES])
+        start = start[:LARGE_BYTES]
+        while any(0xD8 <= byte <= 0xDB for byte in start[-2:]):  # It may be half of a character of UTF-16.
+            start = start[:-4]
+        return detect_encoding(str(path), start)
     with opened(path) as file:
         stretches = iter(lambda: file.read(LARGE_BYTES) + file.readline(LARGE_BYTES), b"")
         return detect_encoding(str(path), next((each for each in stretches if not each.isascii()), b""))
@@ -94,16 +97,20 @@ def _lines(path: Path, encoding: str, newline: str | None = None) -> Iterator[st
 def _in_blocks(
     items: Iterable[T], characters: Callable[[T], int], may_end: Callable[[T], bool] = lambda _: True
 ) -> Iterator[list[T]]:
+    """A short end joins the block before it, since a few last lines may hold no row."""
+    full: list[T] = []
     block: list[T] = []
     size = 0
     for item in items:
         block.append(item)
         size += characters(item)
+        if full and (10 * len(block) > BLOCK_ROWS or 10 * size > BLOCK_CHARACTERS):
+            yield full
+            full = []
         if (len(block) >= BLOCK_ROWS or size >= BLOCK_CHARACTERS) and may_end(item):
-            yield block
-            block, size = [], 0
-    if block:
-        yield block
+            full, block, size = block, [], 0
+    if full or block:
+        yield full + block
 
 
 def _of_texts(read: Callable[[str, int], Table], blocks: Iterable[list[str]]) -> Iterator[Table]:
@@ -156,8 +163,8 @@ def _of_delimited(name: str, lines: Callable[[], Iterator[str]], head: str, head
         filled = (row for row in delimited_rows(name, own, separator, quoting) if not is_blank(row[1]))
         return build_tables(name, _in_blocks(filled, lambda row: sum(map(len, row[1]))), header, "line")
 
-    def most_quoted(quoting: bool) -> Table:
-        return max(read(quoting), key=lambda table: sum("".join(cells).count('"') for cells in table.cells))
+    def most_telling(quoting: bool) -> Table:
+        return max(read(quoting), key=quoting_evidence)
 
     has_quotes = any('"' in line for line in lines())
-    return partial(read, has_quotes and with_right_quoting(most_quoted, separator, has_quotes)[1])
+    return partial(read, has_quotes and with_right_quoting(most_telling, separator, has_quotes)[1])

@@ -54,7 +54,12 @@ def read_conll(name: str, text: str, first_line: int = 1) -> Table:
     lines = [(at, _fields(line)) for at, line in enumerate(text.split("\n"), first_line)]
     filled = [fields for _, fields in lines if fields]
     width = Counter(map(len, filled)).most_common(1)[0][0] if filled else 1
-    if filled and any(each.lower() in _WORDS for each in filled[0][:2]) and not any(map(TAG.fullmatch, filled[0])):
+    if (
+        first_line == 1
+        and filled
+        and any(each.lower() in _WORDS for each in filled[0][:2])
+        and not any(map(TAG.fullmatch, filled[0]))
+    ):
         filled.pop(0).clear()  # A header.
     for at, fields in lines:
         if fields and len(fields) != width:

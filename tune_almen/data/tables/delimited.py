@@ -103,6 +103,12 @@ def _quotes_are_text(table: Table) -> bool:
     return not (all(map(_QUOTED.fullmatch, marked)) and (needed or _mostly_quoted(table)))
 
 
+def quoting_evidence(table: Table) -> tuple[bool, bool, int]:
+    """Of several parts of a file, the one with the most of this is judged as the whole would be."""
+    marked = [cell for cells in table.cells for cell in cells if '"' in cell]
+    return not all(map(_QUOTED.fullmatch, marked)), any('"' in cell[1:-1] for cell in marked), len(marked)
+
+
 def _mostly_quoted(table: Table) -> bool:
     return any(
         2 * sum(bool(_QUOTED.fullmatch(cell)) for cell in cells) > len(cells) for cells in (table.columns, *table.cells)

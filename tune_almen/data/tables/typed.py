@@ -139,6 +139,13 @@ def parquet_blocks(path: Path, rows: int) -> Callable[[], Iterator[Table]] | Non
     return None
 
 
+def parquet_columns(path: Path) -> list[str]:
+    """None of a damaged file."""
+    with suppress(InputError), _parquet(str(path), path) as (file, _):
+        return file.schema_arrow.names
+    return []
+
+
 @contextmanager
 def _parquet(name: str, source: Any) -> Iterator[tuple[Any, list[str]]]:
     """The file, and its columns of media."""

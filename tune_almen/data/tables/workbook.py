@@ -19,7 +19,7 @@ def read_workbook(name: str, content: bytes, header: bool | None) -> Table:
             check_bytes(name, sum(part.file_size for part in archive.infolist()))
         with warnings.catch_warnings(action="ignore"):  # openpyxl warns of styles and extensions, which we don't read.
             sheets = _sheets(content)
-    except InputError:
+    except (InputError, ImportError):
         raise
     except Exception as error:  # A damaged workbook fails in the zip reader, the XML parser or openpyxl, each its way.
         raise InputError(
