@@ -1,5 +1,6 @@
 """A fitted ensemble that labels rows. Every way to predict goes through the `Predictor`."""
 
+import functools
 from collections.abc import Callable
 from contextlib import AbstractContextManager, closing
 from itertools import chain
@@ -91,11 +92,20 @@ def _frame(columns: Columns) -> "pd.DataFrame":
     """pandas takes longer over a column than a small model does over a word, so probabilities go in as one block."""
     import pandas as pd
 
-    numbers = [name for name, cells in columns.items() if name.startswith("probability_") and type(cells[0]) is float]
-    if len(numbers) < 20 or len(columns) - len(numbers) > 20:
+    others = {
+        place: cells for place, cells in enumerate(columns.values()) if type(cells[0]) is not float or None in cells
+    }
+    if 4 * len(others) > len(columns):
         return pd.DataFrame(columns)
-    frame = pd.DataFrame(np.array([columns[name] for name in numbers]).T, columns=numbers, copy=False)
-    for place, (name, cells) in enumerate(columns.items()):
-        if name not in numbers:
-            frame.insert(place, name, cells)
+    numbers = np.array([[0.0] * len(cells) if at in others else cells for at, cells in enumerate(columns.values())])
+    frame = pd.DataFrame(numbers.T, columns=_header(tuple(columns)).view(), copy=False)
+    for place, cells in others.items():
+        frame.isetitem(place, cells)
     return frame
+
+
+@functools.lru_cache(maxsize=16)
+def _header(names: tuple[str, ...]) -> "pd.Index":
+    import pandas as pd
+
+    return pd.Index(names)
