@@ -16,8 +16,9 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from search_spaces import InputError, Place, user_path
+from search_spaces.schema import Search
 from tune_almen.command import APART, Notify, duration, say
-from tune_almen.store.files import write_text
+from tune_almen.store.files import write_json, write_text
 from tune_almen.store.run import Run
 
 PATIENCE_SECONDS = 45.0
@@ -89,8 +90,8 @@ class _Sender:
             )
 
 
-def _trackers(run: Run) -> list[str]:
-    return run.record["space"]["search"].get("track", [])
+def _trackers(run: Run) -> tuple[str, ...]:
+    return Search.model_validate(run.record["space"]["search"]).track
 
 
 @contextmanager
@@ -118,6 +119,15 @@ def following(run: Run, notify: Notify) -> Iterator[Callable[[], Iterator[str]]]
         stack.push(finish)
         senders += [_Sender(name, run, "search") for name in _trackers(run)]
         yield news
+
+
+def track_finished(run: Run, trackers: tuple[str, ...], notify: Notify) -> None:
+    """For a command that finds its search finished, and so writes no new record."""
+    if trackers:
+        run.record["space"]["search"]["track"] = list(trackers)
+        write_json(run.folder / "run.json", run.record)
+        with following(run, notify):
+            pass
 
 
 def _send(runs: Iterable[Run], what: str, path: Path, notify: Notify) -> None:

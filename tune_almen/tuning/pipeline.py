@@ -17,7 +17,7 @@ from tune_almen.kinds import metric_of
 from tune_almen.store.damage import damaged_members
 from tune_almen.store.run import Run
 from tune_almen.store.writer import RunWriter, existing_run, run_lock
-from tune_almen.tracking import following
+from tune_almen.tracking import following, track_finished
 from tune_almen.tuning.automatic.costs import default_folds
 from tune_almen.tuning.automatic.decisions import with_shared_settings
 from tune_almen.tuning.automatic.journal import Journal
@@ -56,6 +56,7 @@ def run_search(request: Request) -> Run:
         planner, journal = stack.enter_context(_load(request, earlier, log, download=True, may_wait=True))
         if journal and journal.is_over:
             log.notify("The search is finished. Give a longer --time-budget to add to it.")
+            track_finished(Run.open(folder), request.space.search.track, log.notify)
             return Run.open(folder)
         plan = _checked(planner.plan(journal.space if journal else request.space), planner, folder, earlier)
         if plan.problems:

@@ -6,6 +6,7 @@ It runs as a script, with the driver's process id and the folder, and acts when 
 
 import os
 import shutil
+import signal
 import sys
 import threading
 import time
@@ -77,4 +78,5 @@ def watch(driver: int, folder: str) -> None:
 
 
 if __name__ == "__main__":
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)  # SLURM and Kubernetes send it to every process of a job.
     watch(int(sys.argv[1]), sys.argv[2])

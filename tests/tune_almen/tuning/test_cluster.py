@@ -1,9 +1,12 @@
 """Searches on a real Ray cluster of several nodes, on loopback."""
 
+import errno
 import os
+import random
 import shutil
 import signal
 import socket
+from contextlib import ExitStack
 
 import pytest
 import ray
@@ -16,6 +19,7 @@ from tune_almen.command import sigterm_interrupts
 from tune_almen.search import plan, search
 from tune_almen.store.remote import lease
 from tune_almen.store.run import Run
+from tune_almen.tuning.execution.transfer import RelayedFiles, open_depot
 from tune_almen.tuning.local_ray import cluster_ray, guarded_ray, short_temporary_folder
 from tune_almen.tuning.planning.cluster import Demand
 from tune_almen.tuning.scheduling.dispatcher import Dispatcher
@@ -122,6 +126,28 @@ def test_gpus_at_a_half_run_two_trials_each_and_a_node_that_was_asked_for_is_use
         wait_for(lambda: groups("CREATED") == 0, pause=0.1, seconds=10)
         with pytest.raises(InputError, match=r"--cpus-per-trial 17 .* largest node has 16 CPUs.*--wait-for-nodes"):
             plan(out=tmp_path / "other", **base | {"cpus_per_trial": 17})
+
+
+def test_files_of_several_chunks_arrive_whole_and_an_error_keeps_its_number(cluster, tmp_path):
+    content = {"empty": b"", "model/weights": random.Random(0).randbytes(17 * 2**20 + 1)}
+    with cluster_ray(cluster.address), open_depot(tmp_path / "run") as depot, ExitStack() as stack:
+        files = RelayedFiles(depot, tmp_path / "node", stack)
+        for name in ("stale", *content):
+            (path := files.folder / "candidate" / name).parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(content.get(name, b"?"))
+            if name != "empty":
+                files.send(files.folder / "candidate")
+        files.fetch(files.folder / "candidate")
+        for folder in (tmp_path / "run" / "candidate", files.folder / "candidate"):
+            found = {each.relative_to(folder).as_posix(): each for each in folder.rglob("*") if each.is_file()}
+            assert {name: each.read_bytes() for name, each in found.items()} == content
+        (files.folder / "candidate" / "empty").unlink()
+        (files.folder / "candidate" / "empty").mkdir()
+        (files.folder / "candidate" / "empty" / "file").touch()
+        with pytest.raises(OSError) as raised:  # The driver has a file where the folder would be.
+            files.send(files.folder / "candidate" / "empty" / "file")
+        assert raised.value.errno == errno.EEXIST
+    assert not (tmp_path / "node").exists()
 
 
 def test_a_cluster_that_starts_no_node(cluster, base, tmp_path):

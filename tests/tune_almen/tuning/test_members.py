@@ -10,6 +10,7 @@ from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
 from tests.searches import outcome, write_reviews
 from tune_almen.metrics import Metric
+from tune_almen.training import models
 from tune_almen.training.finetuner import FineTuner
 from tune_almen.tuning.execution.jobs import ScoreJob
 
@@ -156,3 +157,10 @@ def test_the_table_of_trials_and_a_run_without_its_own_path(inline):
     ]
     assert max(float(row["best_score"]) for row in rows) == run.members()[0].info.dev_score
     assert not [path for path in run.folder.rglob("*") if path.is_file() and bytes(run.folder) in path.read_bytes()]
+
+
+def test_the_driver_holds_one_backbone_at_a_time_and_none_during_the_trials(inline, base, roberta, monkeypatch):
+    held, read, load = [], models._read_pretrained.cache_info, models._from_pretrained
+    monkeypatch.setattr(models, "_from_pretrained", lambda *given: held.append(read().currsize) or load(*given))
+    inline(backbones=[*base["backbones"], roberta], learning_rates=[3e-3], epochs=1, test=None)
+    assert held[:3] == [0, 0, 0]  # The two checks, and then the first trial.
