@@ -17,6 +17,7 @@ from reports.report_data import ReportData
 from reports.sections.ensemble import ensemble_blocks
 from reports.sections.published import published_blocks
 from reports.sections.search import search_blocks
+from reports.sections.suspects import suspect_blocks
 from search_spaces.paths import Place
 from tune_almen.command import duration
 from tune_almen.formatting import counted
@@ -65,6 +66,8 @@ def sections(data: ReportData) -> dict[str, list[Block]]:
         found["The ensemble"] = list(ensemble_blocks(ensemble))
     if shown := data.answers:
         found[f"Its answers on {shown.split}"] = [block for part in KINDS[data.task.kind] for block in part(shown)]
+    if ensemble:
+        found["Labels to check"] = list(suspect_blocks(ensemble, data.runs))
     return found | {"The search": list(search_blocks(data)) if data.runs else []}
 
 

@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from search_spaces import InputError, Place
+from search_spaces.flags import add_option
 from search_spaces.loading import SpaceSource, preset_names
 from search_spaces.schema import OPTIONS, SECTIONS
 from tune_almen.command import Notify, exit_status, say
@@ -83,13 +84,7 @@ def build_parser(prog: str = "python -m tune_almen.search") -> argparse.Argument
     parser.add_argument("--json", action="store_true", help="Print the plan or the result as JSON.")
     groups = {name: parser.add_argument_group(name, section.__doc__) for name, section in SECTIONS.items()}
     for each in OPTIONS.values():
-        add, text = groups.get(each.path[0], parser).add_argument, each.help.replace("`", "")
-        if each.type is bool:
-            add(str(each.flag), action="store_const", const=True, help=text)
-        else:
-            metavar = each.metavar or {int: "N", float: "X", str: "NAME"}[each.type]
-            text += f" (default: {each.shown_default})" if each.shown_default else ""
-            add(str(each.flag), type=each.type, nargs="+" if each.several else None, metavar=metavar, help=text)
+        add_option(groups.get(each.path[0], parser).add_argument, each)
     return parser
 
 

@@ -29,6 +29,8 @@ def compute_dtype(precision: str, device: torch.device) -> torch.dtype:
 
 def _cpu_has_bf16() -> bool:
     """Without these instructions torch emulates bf16, which is slower than float32."""
+    if not hasattr(torch.cpu, "get_capabilities"):  # Before torch 2.11.
+        return torch.backends.mkldnn.is_available() and torch.cpu._is_avx512_bf16_supported()
     return torch.backends.mkldnn.is_available() and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 

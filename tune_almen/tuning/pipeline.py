@@ -197,14 +197,14 @@ def _run_trials(
 ) -> tuple[TrialQueue, dict[str, str]]:
     """Run what is left to run, and what an automatic search adds. Returns all that, and `Dispatcher.unscorable`."""
     # These import Ray, which a dry run does without.
+    from tune_almen.training.models import forget_pretrained
     from tune_almen.tuning.display.live import LiveView
     from tune_almen.tuning.execution.callbacks import UserCallbacks
     from tune_almen.tuning.execution.capacity import Capacity, ClusterCapacity
     from tune_almen.tuning.execution.tune_loop import run_jobs
-    from tune_almen.tuning.planning.backbones import forget_backbones
     from tune_almen.tuning.scheduling.dispatcher import Dispatcher
 
-    forget_backbones()
+    forget_pretrained()
     run, search, allocation = writer.run, plan.space.search, plan.allocation
     folders = {grid.backbone.name: grid.backbone.folder for grid in plan.grids}
     budget = Budget(request.began, search.time_budget, allocation.at_once) if search.time_budget else None

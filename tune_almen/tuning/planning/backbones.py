@@ -15,7 +15,6 @@ from search_spaces.paths import user_path
 from tune_almen.command import Notify, say
 from tune_almen.hub import WEIGHT_FILES, Repository, first_cause, has_weights, hub_failure
 from tune_almen.store.remote import fetched
-from tune_almen.training import models
 from tune_almen.training.batches import DeviceTokens
 from tune_almen.training.devices import seeded
 from tune_almen.training.encoded import Encoded
@@ -23,6 +22,7 @@ from tune_almen.training.freezing import check_frozen_layers, separate_layers
 from tune_almen.training.models import (
     auto_class,
     encoder_has_dropout,
+    forget_pretrained,
     is_decoder,
     length_limit,
     load_backbone,
@@ -66,11 +66,6 @@ class CheckedBackbone:
         check_frozen_layers(count, self.separate_layers, self.name)
 
 
-def forget_backbones() -> None:
-    """Training keeps the weights that it last read. A driver, which may be a small head node, has no use for them."""
-    models._read_pretrained.cache_clear()
-
-
 def is_on_disk(name: str, revision: str | None = None) -> bool:
     """Whether using a backbone needs no download."""
     try:
@@ -93,7 +88,7 @@ def check_backbone(
             f"Give {local / 'model'}." if (local / "model").is_dir() else "Give a folder that save_pretrained wrote."
         )
         raise InputError(f"The backbone {name} has no config.json. {advice}")
-    forget_backbones()
+    forget_pretrained()  # The driver may be a small head node.
     try:
         with quiet():
             if local.is_dir():
