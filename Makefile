@@ -3,7 +3,7 @@ BIN := .venv/bin
 # Packages are installed uncompiled. Without a cache of bytecode, each process would compile torch anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test check docs setup
+.PHONY: demo test test-lowest check docs setup
 
 demo: setup
 	$(BIN)/tune-almen search --out runs/demo
@@ -12,6 +12,15 @@ demo: setup
 
 test: setup
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n 2 --dist worksteal
+
+# The tests again, on the oldest version of each dependency that pyproject.toml allows.
+test-lowest:
+	$(PYTHON) -m venv build/lowest
+	$(PYTHON) -c 'import re, tomllib; p = tomllib.load(open("pyproject.toml", "rb"))["project"]; \
+		extras = [each for name in ("mlflow", "wandb", "onnx", "serve") for each in p["optional-dependencies"][name]]; \
+		print(*(re.sub(">=([^,]*).*", r"==\1", each) for each in p["dependencies"] + extras), sep="\n")' > build/lowest.txt
+	build/lowest/bin/python -m pip install --quiet -r build/lowest.txt -e '.[dev]'
+	OMP_NUM_THREADS=1 build/lowest/bin/python -m pytest -n 2 --dist worksteal
 
 check: setup
 	$(BIN)/ruff check .
