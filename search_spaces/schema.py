@@ -239,7 +239,7 @@ class Resources(Section):
     max_concurrent: Count | None = setting("--max-concurrent")
     """The most trials that run at once."""
     wait_for_nodes: v.Duration | None = setting(
-        "--wait-for-nodes", metavar="TIME", default_text="10m if the head has no CPUs, else 1m"
+        "--wait-for-nodes", metavar="TIME", default_text="10m if the cluster is empty or has grown, else 1m"
     )
     """How long to wait for a cluster that has no node on which a trial fits, as while it scales up."""
 

@@ -89,7 +89,7 @@ class MLflowTracker:
         for path in entry.files:
             client.log_artifact(run_id, str(path))
         if status != run.info.status:
-            client.update_run(run_id, status) if status == "RUNNING" else client.set_terminated(run_id, status)
+            (client.update_run if status == "RUNNING" else client.set_terminated)(run_id, status)
         return bool(metrics or params or tags) or status != run.info.status
 
 

@@ -18,6 +18,11 @@ _DEFAULTS = {"WANDB_ERROR_REPORTING": "false", "WANDB_SILENT": "true", "WANDB_PR
 _EXIT_CODES = {"finished": 0, "failed": 1, "stopped": 255}
 
 
+def _key(entry: Entry) -> str:
+    """The search's name is that of its folder, which may change."""
+    return f"trial {entry.name}" if entry.kind == "trial" else entry.kind
+
+
 class WandbTracker:
     def __init__(self, folder: Path, search_id: str) -> None:
         import wandb
@@ -39,9 +44,7 @@ class WandbTracker:
         # The sender's own machine, output and code say nothing about a trial.
         quiet = {"console": "off", "x_disable_stats": True, "x_disable_meta": True, "disable_git": True}
         run = self._wandb.init(
-            id=hashlib.sha256(f"{self._id} {entry.kind} {entry.name * (entry.kind == 'trial')}".encode()).hexdigest()[
-                :16
-            ],
+            id=hashlib.sha256(f"{self._id} {_key(entry)}".encode()).hexdigest()[:16],
             name=entry.name,
             group=self._group,
             job_type=entry.kind,
@@ -49,11 +52,12 @@ class WandbTracker:
             reinit="create_new",
             settings=self._wandb.Settings(init_timeout=30, save_code=False, x_save_requirements=False, **quiet),
         )
-        run.define_metric("*", step_metric="step") if entry.kind == "trial" else None
+        if entry.kind == "trial":
+            run.define_metric("*", step_metric="step")
         return run
 
     def send(self, entry: Entry) -> None:
-        key, state = f"{entry.kind} {entry.name * (entry.kind == 'trial')}", [entry.state, entry.scores.get("members")]
+        key, state = _key(entry), [entry.state, entry.scores.get("members")]
         points, *earlier = self._sent.get(key, (0,))
         # Offline, a run cannot be continued, so it is written once, when it has ended.
         is_early = entry.state in ("running", "stopped") and (self._is_offline or entry.kind == "search")

@@ -220,7 +220,7 @@ def _run_trials(
     if plan.on_cluster:
         # The rounds of an automatic search are as wide as the cluster is at the time.
         most = (asked.max_concurrent or sys.maxsize) if automatic else allocation.most
-        capacity = ClusterCapacity(allocation, most, asked.wait_for_nodes, view.say)
+        capacity = ClusterCapacity(allocation, most, asked.wait_for_nodes, view.say, grows=plan.on_demand)
 
     def tick(*, now: bool = False) -> None:
         for message in (message for source in news if not now for message in source()):

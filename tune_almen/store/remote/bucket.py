@@ -18,6 +18,8 @@ _LARGEST_COPY = 5 * 10**9
 """S3 copies no larger object in one request."""
 _REFUSALS = {
     "NO_SUCH_BUCKET": "there is no such bucket. Make it, or check the name",
+    "' not found": "there is no such bucket. Make it, or check the name",
+    "the configured region": "the bucket is in another region. Correct AWS_REGION, or unset it",
     "ACCESS_DENIED": "access is denied. Check the AWS credentials, and what they may do there",
     "INVALID_ACCESS_KEY_ID": "the access key is unknown. Check the AWS credentials",
     "SIGNATURE_DOES_NOT_MATCH": "the secret key is wrong. Check the AWS credentials",
@@ -57,7 +59,7 @@ def _client(bucket: str, settings: tuple[tuple[str, str], ...]) -> fs.S3FileSyst
     region = os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION")
     return fs.S3FileSystem(
         endpoint_override=endpoint(),
-        region=(region or "us-east-1") if endpoint() else fs.resolve_s3_region(bucket),
+        region=region or ("us-east-1" if endpoint() else fs.resolve_s3_region(bucket)),
         connect_timeout=5,
         request_timeout=20,
         retry_strategy=fs.AwsStandardS3RetryStrategy(max_attempts=2),

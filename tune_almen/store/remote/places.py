@@ -1,7 +1,8 @@
 """Reading and writing what a user's address names: one file, or a folder."""
 
+import functools
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -37,8 +38,16 @@ def _whole_run(bucket: Bucket) -> tuple[Bucket, str]:
     return (above, "ensemble.json") if is_record and (above := bucket.above()) else (bucket, "")
 
 
+def _is_seen(question: Callable[[], object], if_denied: bool) -> bool:
+    """Credentials may reach only the user's own folder, and not what lies above it."""
+    try:
+        return bool(question())
+    except InputError:
+        return if_denied
+
+
 def check_bucket(bucket: Bucket) -> None:
-    if not bucket.exists():
+    if not _is_seen(bucket.exists, if_denied=True):
         raise InputError(f"{bucket.address} cannot be used, since there is no such bucket. Make it, or check the name.")
 
 
@@ -78,7 +87,7 @@ def check_output(bucket: Bucket) -> None:
     while outer := inner.above():
         name = inner.address.rpartition("/")[2].casefold()
         for marker, records in RECORDS.items():
-            if name in records and outer.stamp(marker):
+            if name in records and _is_seen(functools.partial(outer.stamp, marker), if_denied=False):
                 owner = marker.removesuffix(".json")
                 raise InputError(
                     f"{bucket.address} belongs to the {owner} in {outer.address}. Give --out another name."

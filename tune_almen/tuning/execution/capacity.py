@@ -27,12 +27,12 @@ class Capacity:
 
 
 class ClusterCapacity(Capacity):
-    def __init__(self, allocation: Allocation, most: int, wait_seconds: float | None, notify: Notify) -> None:
-        """Up to `most` run at once. It waits `wait_seconds` for a cluster that has no node on which a trial fits."""
+    def __init__(
+        self, allocation: Allocation, most: int, wait_seconds: float | None, notify: Notify, *, grows: bool
+    ) -> None:
+        """Up to `most` run at once. Without a node for a trial it waits, by default longer if the cluster `grows`."""
         super().__init__(allocation)
-        # A head that runs no trials is the mark of a cluster that starts its nodes on demand.
-        on_demand = any(not machine.cpus for machine in cluster_machines())
-        wait_seconds = wait_seconds or (FIRST_NODE_SECONDS if on_demand else _BUSY_SECONDS)
+        self._grows = grows
         self.resources["memory"] = allocation.memory  # A private Ray has only the CPUs for the trials that fit.
         self._allocation, self._most, self._wait_seconds, self._notify = allocation, most, wait_seconds, notify
         self._demand, self._room = Demand(self.resources), allocation.at_once
@@ -46,18 +46,20 @@ class ClusterCapacity(Capacity):
             return
         self._polled, before = now, self._room
         self._room = min(self._most, sum(map(self._allocation.fit_on, cluster_machines())))
+        self._grows |= self._room > before
+        wait_seconds = self._wait_seconds or (FIRST_NODE_SECONDS if self._grows else _BUSY_SECONDS)
         self.at_once = max(1, self._room)  # A trial that waits is what asks an autoscaler for the first node.
         self._demand.keep(min(self._most, wanted) - self.at_once)
         needs = f"{counted(self._allocation.cpus, 'CPU')} and {counted(self._allocation.gpus, 'GPU')}"
         if self._room:
             self._last_room = now
-        elif now - self._last_room > self._wait_seconds:
+        elif now - self._last_room > wait_seconds:
             raise WorkError(
                 f"No node is left that has the {needs} of a trial. Add one, then run the same command to continue. "
                 "--wait-for-nodes makes it wait longer."
             )
         if self._room != before:
-            wait = f" Waiting up to {duration(self._wait_seconds)} for a node with {needs}." * (not self._room)
+            wait = f" Waiting up to {duration(wait_seconds)} for a node with {needs}." * (not self._room)
             self._notify(f"The cluster now has room for {counted(self._room, 'trial')} at once.{wait}")
         if self._room and now - self._last_running > _BUSY_SECONDS:
             self._notify(f"Waiting for {needs}, which other work on the cluster holds.")

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Mapping
+from dataclasses import replace
 from importlib import metadata
 from typing import Any
 
@@ -86,7 +87,7 @@ def machines_for(asked: Resources, notify: Notify, *, may_wait: bool) -> list[Ma
             time.sleep(0.25)
     finally:
         demand.keep(0)
-    return machines
+    return [replace(machine, was_awaited=True) for machine in machines]
 
 
 def check_nodes(machines: list[Machine]) -> None:

@@ -31,6 +31,8 @@ class Machine:
     """torch's name for the first GPU of this very machine."""
     notes: tuple[str, ...] = ()
     """Why a GPU of it is not counted."""
+    was_awaited: bool = False
+    """Whether it joined its cluster while the search waited."""
 
 
 @dataclass(frozen=True)

@@ -59,6 +59,8 @@ class Plan:
     gpu_defaults: bool
     problems: dict[str, str]
     """Why each backbone that cannot be used cannot. Such a backbone has no groups."""
+    on_demand: bool
+    """Whether the cluster started its nodes only when it was asked."""
 
     @property
     def grids(self) -> list[BackboneGrid]:
@@ -186,9 +188,8 @@ class Planner:
         named = {"backbones": tuple(map(Backbone.model_validate, backbones)), "metric": task.info.metric}
         allocation, on_cluster = self._allocate(space, grids, groups), bool(self.machines[0].node_id)
         space = space.model_copy(update=named)
-        return Plan(
-            space, task, data, groups, self._slugs, self.revisions, allocation, on_cluster, self.gpu_defaults, problems
-        )
+        rest = (allocation, on_cluster, self.gpu_defaults, problems, self.machines[0].was_awaited)
+        return Plan(space, task, data, groups, self._slugs, self.revisions, *rest)
 
     def _allocate(self, space: Space, grids: list[BackboneGrid], groups: list[Group]) -> Allocation:
         sizes = [(grid.backbone.name, _footprint(grid)) for grid in grids] or [("", Footprint(0, 0))]
