@@ -17,7 +17,7 @@ from tune_almen.kinds import metric_of
 from tune_almen.store.damage import damaged_members
 from tune_almen.store.run import Run
 from tune_almen.store.writer import RunWriter, existing_run, run_lock
-from tune_almen.tracking import following
+from tune_almen.tracking import following, track_finished
 from tune_almen.tuning.automatic.costs import default_folds
 from tune_almen.tuning.automatic.decisions import with_shared_settings
 from tune_almen.tuning.automatic.journal import Journal
@@ -56,6 +56,7 @@ def run_search(request: Request) -> Run:
         planner, journal = stack.enter_context(_load(request, earlier, log, download=True, may_wait=True))
         if journal and journal.is_over:
             log.notify("The search is finished. Give a longer --time-budget to add to it.")
+            track_finished(Run.open(folder), request.space.search.track, log.notify)
             return Run.open(folder)
         plan = _checked(planner.plan(journal.space if journal else request.space), planner, folder, earlier)
         if plan.problems:
@@ -196,14 +197,14 @@ def _run_trials(
 ) -> tuple[TrialQueue, dict[str, str]]:
     """Run what is left to run, and what an automatic search adds. Returns all that, and `Dispatcher.unscorable`."""
     # These import Ray, which a dry run does without.
+    from tune_almen.training.models import forget_pretrained
     from tune_almen.tuning.display.live import LiveView
     from tune_almen.tuning.execution.callbacks import UserCallbacks
     from tune_almen.tuning.execution.capacity import Capacity, ClusterCapacity
     from tune_almen.tuning.execution.tune_loop import run_jobs
-    from tune_almen.tuning.planning.backbones import forget_backbones
     from tune_almen.tuning.scheduling.dispatcher import Dispatcher
 
-    forget_backbones()
+    forget_pretrained()
     run, search, allocation = writer.run, plan.space.search, plan.allocation
     folders = {grid.backbone.name: grid.backbone.folder for grid in plan.grids}
     budget = Budget(request.began, search.time_budget, allocation.at_once) if search.time_budget else None
@@ -219,7 +220,7 @@ def _run_trials(
     if plan.on_cluster:
         # The rounds of an automatic search are as wide as the cluster is at the time.
         most = (asked.max_concurrent or sys.maxsize) if automatic else allocation.most
-        capacity = ClusterCapacity(allocation, most, asked.wait_for_nodes, view.say)
+        capacity = ClusterCapacity(allocation, most, asked.wait_for_nodes, view.say, grows=plan.on_demand)
 
     def tick(*, now: bool = False) -> None:
         for message in (message for source in news if not now for message in source()):
