@@ -31,7 +31,7 @@ def check_installed(trackers: Iterable[str]) -> None:
     for name in trackers:
         # A folder of W&B's logs in the current one can be imported too.
         if (found := importlib.util.find_spec(name)) is None or found.origin is None:
-            raise InputError(f"--track {name} needs its client. Install it with: pip install 'tune-almen[{name}]'")
+            raise InputError(f'--track {name} needs its client. In the folder of tune-almen: pip install ".[{name}]"')
 
 
 def id_file(run: Run) -> Path:

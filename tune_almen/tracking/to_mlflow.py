@@ -60,17 +60,17 @@ class MLflowTracker:
         # A request that fails may have taken effect, so the store is then asked again.
         runs, self._runs = self._find_runs() if self._runs is None else self._runs, None
         key = entry.name if entry.kind == "trial" else ""
+        has_state = entry.kind in ("search", "trial") or key not in runs  # A new run would otherwise never end.
         run = self._run(runs, key)
-        if self._update(run, entry):
+        if self._update(run, entry, _STATUS[entry.state] if has_state else run.info.status):
             runs[key] = self._client.get_run(run.info.run_id)
         self._runs = runs
 
-    def _update(self, run: Any, entry: Entry) -> bool:
+    def _update(self, run: Any, entry: Entry, status: str) -> bool:
         """Returns whether anything was new."""
         from mlflow.entities import Metric, Param, RunTag
 
         client, run_id, stored, now = self._client, run.info.run_id, run.data, int(1000 * time.time())
-        status = _STATUS[entry.state] if entry.kind in ("search", "trial") else run.info.status
         notes = entry.notes | {"evaluations": str(len(entry.curve))} if entry.curve else entry.notes
         # A parameter cannot change, so what a later command has changed becomes a tag.
         settings = {key: str(value)[:500] for key, value in entry.settings.items()}

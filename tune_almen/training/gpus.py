@@ -67,9 +67,10 @@ def _cuda_cards() -> Gpus:
 def _failure_on(device: str) -> str | None:
     """Why a small step of training does not work there."""
     try:
-        weight = torch.ones(8, 8, device=device, requires_grad=True)
-        (weight @ weight).sum().backward()
-        torch.optim.AdamW([weight], lr=0.5, weight_decay=0, fused=True).step()
+        with torch.inference_mode(False), torch.enable_grad():  # A program that predicts may have turned gradients off.
+            weight = torch.ones(8, 8, device=device, requires_grad=True)
+            (weight @ weight).sum().backward()
+            torch.optim.AdamW([weight], lr=0.5, weight_decay=0, fused=True).step()
         return None if abs(weight.mean().item() - 0.5) < 1e-3 else "it computes wrong numbers"
     except (RuntimeError, AssertionError) as error:
         return _first_line(error)

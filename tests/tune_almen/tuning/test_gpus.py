@@ -39,8 +39,7 @@ def cards(monkeypatch):
             get_arch_list=lambda: list(built),
             DeferredCudaCallError=torch.cuda.DeferredCudaCallError,
         )
-        seen = SimpleNamespace(cuda=cuda, **{name: getattr(torch, name) for name in ("backends", "version", "ones")})
-        monkeypatch.setattr(gpus, "torch", seen)
+        monkeypatch.setattr(gpus, "torch", SimpleNamespace(**vars(torch) | {"cuda": cuda}))
         return cuda
 
     return install
@@ -77,8 +76,10 @@ def test_a_card_that_fails_its_first_step_leaves_the_trial_to_the_cpu(cards, inl
     assert sum("torch cannot train on the GPU" in line for line in inline.said) == 1
 
 
-def test_the_trial_step_passes_where_torch_works():
-    assert gpus._failure_on("cpu") is None
+@pytest.mark.parametrize("mode", [torch.enable_grad, torch.no_grad, torch.inference_mode])
+def test_the_trial_step_passes_where_torch_works(mode):
+    with mode():
+        assert gpus._failure_on("cpu") is None
 
 
 def test_rocm_is_not_judged_by_cuda_versions_and_records_no_graphs(cards, monkeypatch, tmp_path):

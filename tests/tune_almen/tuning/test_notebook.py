@@ -114,6 +114,8 @@ def test_a_search_is_interrupted_and_then_finished_in_one_kernel(cell, base, cal
     assert answers == ["positive", "negative"]
 
     assert (first[-1][0], second[-1][0]) == ("end", "end")
+    begun, over = ([name for kind, name, _ in first if kind in kinds] for kinds in (["start"], ["complete", "error"]))
+    assert begun == over  # Also the trial that was interrupted.
     assert {name for kind, name, _ in first + second if kind == "start"} == {trial.name for trial in run.trials()}
     for trial in (trial for trial in run.trials() if trial.seed == 2):
         (_, _, config), *results, (ending, _, last) = (event for event in second if event[1] == trial.name)

@@ -18,8 +18,9 @@ from search_spaces.errors import InputError, WorkError
 from tests.searches import outcome, wait_for
 from tune_almen.search import plan
 from tune_almen.store.remote import bucket, fetched, lease, publisher, uploading
-from tune_almen.store.remote.bucket import Bucket
+from tune_almen.store.remote.bucket import Bucket, StoreError
 from tune_almen.store.remote.lease import Lease
+from tune_almen.store.remote.mirror import SEARCH, Mirror, is_of_search
 from tune_almen.store.run import Run
 
 OPTIONS = {"learning_rates": [1e-4, 3e-3], "scheduler": "none", "epochs": 2}
@@ -184,6 +185,55 @@ def test_a_search_outlasts_a_store_that_is_away_and_uploads_later_what_it_could_
     assert outcome(address) == calm(**OPTIONS)
 
 
+@pytest.mark.parametrize("earlier", ["nothing", "a finished search", "a run that was copied up"])
+@pytest.mark.parametrize("lost_at", ["upload", "copy"], ids=["before the commit", "within the commit"])
+def test_work_is_kept_wherever_the_store_went_away(store, address, machine, monkeypatch, earlier, lost_at):
+    def search(content):
+        with publisher.publishing(address, print):
+            (folder := Mirror(Bucket(address)).folder).mkdir(exist_ok=True)
+            if content:
+                (folder / "run.json").write_bytes(content)
+
+    def away(*_, **__):
+        raise StoreError("The store does not answer.")
+
+    if earlier == "a finished search":
+        search(b"old")
+    elif earlier != "nothing":
+        store.put(f"{address}/run.json", b"old")
+    with monkeypatch.context() as patch, pytest.raises(WorkError, match="The latest work is kept on this machine"):
+        patch.setattr(publisher, "PATIENCE_SECONDS", 0)
+        patch.setattr(Bucket, lost_at, away)
+        with publisher.publishing(address, print):
+            (folder := Mirror(Bucket(address)).folder).mkdir(exist_ok=True)
+            (folder / "run.json").write_bytes(b"new")
+            with pytest.raises(StoreError):
+                Mirror(Bucket(address)).push(SEARCH, is_of_search, goes_on=True)
+            (folder / "trials.csv").write_bytes(b"hours of work")
+            patch.setattr(Bucket, "read", away)
+    search(None)
+    assert store.contents(address) == {"run.json": b"new", "trials.csv": b"hours of work"}
+
+
+@pytest.mark.parametrize("change", ["searched elsewhere", "deleted"])
+def test_work_that_was_not_uploaded_gives_way_to_a_later_change_in_the_store(store, address, machine, change):
+    def search(content):
+        with publisher.publishing(address, print):
+            (Mirror(Bucket(address)).folder / "run.json").write_bytes(content)
+
+    store.put(f"{address}/run.json", b"old")
+    (killed := Mirror(Bucket(address))).pull(is_of_search, builds_on_it=True)
+    (killed.folder / "trials.csv").write_bytes(b"never uploaded")
+    if change == "deleted":
+        store.files.delete_dir(address.removeprefix("s3://"))
+    else:
+        machine()
+        search(b"newer")
+        machine("first")
+    killed.pull(is_of_search)
+    assert on_disk(killed.folder) == ({} if change == "deleted" else {"run.json": b"newer"})
+
+
 def test_a_second_search_is_refused_from_this_machine_and_from_another(inline, store, address, machine, brisk):
     with publisher.publishing(address, print):
         for name in ("first", "other"):
@@ -242,6 +292,8 @@ def test_wrong_addresses_are_refused_with_the_mend(base, store, address, machine
     ]:
         with pytest.raises(InputError, match=message):
             plan(**base | options, notify=print)
+    with pytest.raises(InputError, match=r"is a run\. Give --out another name"), uploading(f"{address}-run"):
+        pass
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "wrong")
     with pytest.raises(InputError, match="Check the AWS credentials"):
         Run.open(address)

@@ -11,6 +11,8 @@ from search_spaces.errors import InputError
 from tests.ensemble.pools import quick_fit
 from tune_almen import tracking
 from tune_almen.tracking import track_report
+from tune_almen.tracking.entries import ensemble_entry
+from tune_almen.tracking.to_mlflow import MLflowTracker
 
 OPTIONS = {"learning_rates": [3e-3, 0.3, 1e30], "epochs": 2}
 
@@ -68,6 +70,10 @@ def test_mlflow_gets_one_copy_of_a_resumed_search_with_its_ensemble_and_report(i
             assert curve == [(each.step, each.scores[name]) for each in trial.evaluations]
     assert len(children) == 3
 
+    MLflowTracker("moved", "unknown-here").send(ensemble_entry(ensemble.folder))
+    (alone,) = client.search_runs([search.info.experiment_id], "tags.`tune_almen.search` = 'unknown-here'")
+    assert (alone.info.status, alone.data.metrics["ensemble_test_score"]) == ("FINISHED", ensemble.result.test)
+
 
 def offline_records(path):
     """A .wandb file is a LevelDB log of protocol buffers, after a header of 7 bytes."""
@@ -122,6 +128,6 @@ def test_a_tracker_that_is_down_stops_no_search(inline, monkeypatch, hangs):
 
 def test_a_tracker_that_is_not_installed_is_named_before_any_work(inline, monkeypatch):
     monkeypatch.setitem(sys.modules, "wandb", None)
-    with pytest.raises(InputError, match=r"pip install 'tune-almen\[wandb\]'"):
+    with pytest.raises(InputError, match=r'pip install "\.\[wandb\]"'):
         inline(track="wandb")
     assert not inline.folder.exists()

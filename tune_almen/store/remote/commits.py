@@ -62,6 +62,10 @@ def in_parallel(work: Callable[[T], Any], items: Iterable[T]) -> list[Any]:
         pool.shutdown(cancel_futures=True)
 
 
+def new_id() -> str:
+    return uuid.uuid4().hex[:12]
+
+
 def _staging(writer: str) -> str:
     return f"{BOOKKEEPING}/staged/{writer}"
 
@@ -125,9 +129,9 @@ class Committer:
         if self.last and (self.last.staged or self.last.deleted):
             self._settle(self.last)
 
-    def commit(self, changed: dict[str, Callable[[str], None]], deleted: set[str]) -> dict[str, Stamp]:
+    def commit(self, commit_id: str, changed: dict[str, Callable[[str], None]], deleted: set[str]) -> dict[str, Stamp]:
         """`changed` has, for each name, what puts the file at a given key. Returns the stamps of those files."""
-        commit = Commit(id=uuid.uuid4().hex[:12], staged=list(changed), deleted=sorted(deleted))
+        commit = Commit(id=commit_id, staged=list(changed), deleted=sorted(deleted))
         kept = {name: each for name, each in (self.last.versions if self.last else {}).items() if name not in deleted}
         commit.versions = kept | dict.fromkeys(changed, commit.id)
         keys = {name: _staged_key(self._writer, commit, index) for index, name in enumerate(changed)}

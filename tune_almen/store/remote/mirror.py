@@ -16,11 +16,12 @@ from search_spaces.paths import LOCAL_COPIES, cache_folder
 from tune_almen.store.files import PARTIAL_PREFIX, atomic_write, remove, write_text
 from tune_almen.store.paths import RUN_RECORDS
 from tune_almen.store.remote.bucket import Bucket, Stamp, StoreError, endpoint
-from tune_almen.store.remote.commits import Committer, Entry, in_parallel, view
+from tune_almen.store.remote.commits import Commit, Committer, Entry, in_parallel, new_id, view
 
 SEARCH = "search"
 """The writer of a run's records."""
 _ATTEMPTS = 20
+_NO_COMMIT = ""
 
 Scope = Callable[[str], bool]
 """Whether a name is among those that are read or written."""
@@ -47,8 +48,17 @@ class _Synced(NamedTuple):
 class _Index(BaseModel):
     files: dict[str, _Synced] = {}
     """Each file as it was, here and there, when the two were last the same."""
-    ahead_of: str | None = None
-    """The commit on which a search has built here, until all its work is in the store."""
+    ahead_of: list[str] = []
+    """The commit on which a search has built here, until all its work is in the store, and any that it has begun."""
+
+    def is_ahead(self, entries: dict[str, Entry], last: Commit | None) -> bool:
+        """Whether the store is as the search here left it. `last` is the latest commit of any search."""
+        if last:
+            return last.id in self.ahead_of
+        here, there = (
+            {name: each.stamp for name, each in files.items() if is_of_search(name)} for files in (self.files, entries)
+        )
+        return _NO_COMMIT in self.ahead_of and here == there
 
 
 def is_of_search(name: str) -> bool:
@@ -79,7 +89,10 @@ class Mirror:
             try:
                 yield index
             finally:
-                write_text(self._home / "index.json", index.model_dump_json())
+                self._save(index)
+
+    def _save(self, index: _Index) -> None:
+        write_text(self._home / "index.json", index.model_dump_json())
 
     def _scan(self, scope: Scope) -> dict[str, Local]:
         found, folders = {}, [(str(self.folder), "")] * self.folder.is_dir()
@@ -101,12 +114,16 @@ class Mirror:
         except Timeout:
             return True
 
-    def pull(self, wanted: Scope) -> None:
-        """Make the copy what the store holds. The work of a search here that the store still lacks is kept."""
+    def pull(self, wanted: Scope, *, builds_on_it: bool = False) -> None:
+        """Make the copy what the store holds. The work of a search here that the store still lacks is kept.
+
+        A search says that it `builds_on_it`, since the store may be gone before its first commit.
+        """
         with self._index() as index:
             entries, commits = view(self.bucket)
-            is_ahead = self._is_being_searched() or (SEARCH in commits and commits[SEARCH].id == index.ahead_of)
-            index.ahead_of = index.ahead_of if is_ahead else None
+            last = commits.get(SEARCH)
+            is_ahead = self._is_being_searched() or index.is_ahead(entries, last)
+            index.ahead_of = index.ahead_of if is_ahead else []
             scope: Scope = lambda name: name != ".search.lock" and not (is_ahead and is_of_search(name))  # noqa: E731
             for _ in range(_ATTEMPTS):
                 missing = [name for name in self._drop_stale(index, entries, scope) if wanted(name)]
@@ -114,6 +131,8 @@ class Mirror:
                 # What was downloaded belongs to that view only if none of it has been replaced since.
                 later = view(self.bucket)[0] if missing else entries
                 if all(name in index.files and later.get(name) == entries[name] for name in missing):
+                    if builds_on_it:
+                        index.ahead_of = [last.id if last else _NO_COMMIT]
                     return
                 entries = later
         raise StoreError(f"{self.bucket.address} changes faster than it can be read. Try again.")
@@ -170,12 +189,17 @@ class Mirror:
                     return partial(self.bucket.upload, link, size=local.size)
 
                 if changed or deleted:
-                    stamps = committer.commit({name: sender(name, link) for name, link in changed.items()}, deleted)
-                    assert committer.last is not None
+                    commit, senders = new_id(), {name: sender(name, link) for name, link in changed.items()}
+                    if writer == SEARCH:  # It may come to count, and this process never hear of it.
+                        base = committer.last.id if committer.last else _NO_COMMIT
+                        index.ahead_of = [each for each in index.ahead_of if each == base] + [commit]
+                        self._save(index)
+                    stamps = committer.commit(commit, senders, deleted)
                     index.files = {name: each for name, each in index.files.items() if name not in deleted}
-                    index.files |= {n: _Synced(stamps[n], committer.last.id, present[n]) for n in changed if stamps[n]}
-                if writer == SEARCH:
-                    index.ahead_of = committer.last.id if goes_on and committer.last else None
+                    index.files |= {n: _Synced(stamps[n], commit, present[n]) for n in changed if stamps[n]}
+                    index.ahead_of = [commit] if writer == SEARCH else index.ahead_of
+                if writer == SEARCH and not goes_on:
+                    index.ahead_of = []
             finally:
                 remove(links)
 

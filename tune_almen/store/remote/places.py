@@ -124,7 +124,9 @@ def upload(address: str) -> Iterator[Path]:
         yield path
         _upload_file(path, bucket)
         return
-    if inner and bucket.stamp("run.json"):
+    if bucket.stamp("run.json"):
+        if not inner:  # Said before all of it is downloaded.
+            raise InputError(f"{bucket.address} is a run. Give --out another name.")
         with add(folder := fetch(bucket.address, weights=False), (inner.partition("/")[0],)):
             yield folder / inner
         return

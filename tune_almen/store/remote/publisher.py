@@ -102,7 +102,7 @@ class Publisher:
     @contextmanager
     def running(self, notify: Notify) -> Iterator[None]:
         with self._repeating(self._lease.renew, lease.RENEWAL_SECONDS):
-            self._mirror.pull(is_of_search)
+            self._mirror.pull(is_of_search, builds_on_it=True)
             try:
                 with self._repeating(self._push, UPLOAD_SECONDS):
                     yield

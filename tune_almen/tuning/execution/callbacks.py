@@ -1,5 +1,6 @@
 """What the user's `tune.Callback`s see: the trials that train, each with a result for each of its evaluations."""
 
+import itertools
 import shutil
 import traceback
 from collections.abc import Callable, Sequence
@@ -35,9 +36,16 @@ class UserCallbacks:
         self._failed: set[tuple[int, str]] = set()
         self.trials: list[Any] = []
         """Tune's, without the jobs that score or refit a member."""
+        self._under_way: dict[Any, None] = {}
+        self._iteration = 0
 
     def call(self, hook: str, **arguments: Any) -> None:
         arguments |= {} if hook == "setup" else {"trials": self.trials}
+        self._iteration = arguments.get("iteration", self._iteration)
+        if hook == "on_trial_start":
+            self._under_way[arguments["trial"]] = None
+        elif hook in ("on_trial_complete", "on_trial_error"):
+            self._under_way.pop(arguments["trial"], None)
         for index, callback in enumerate(self._callbacks):
             try:
                 with self._uncaptured():
@@ -52,8 +60,16 @@ class UserCallbacks:
                     )
 
     def end(self, folder: Path) -> None:
-        """Loggers write into Ray's temporary folder, so their files are copied to `folder`."""
+        """Loggers write into Ray's temporary folder, so their files are copied to `folder`.
+
+        They know nothing of a trial's earlier attempts, whose files have the same names.
+        """
+        for trial in list(self._under_way):  # Ray's logger for W&B would wait half an hour for these to end.
+            self.call("on_trial_complete", iteration=self._iteration, trial=trial)
         self.call("on_experiment_end")
         for trial in self.trials if self._callbacks else ():
             if trial.local_path and any(Path(trial.local_path).glob("*")):
-                shutil.copytree(trial.local_path, inside(folder, str(trial)), dirs_exist_ok=True)
+                first = inside(folder, str(trial))
+                places = itertools.chain([first], (first / f"attempt-{number}" for number in itertools.count(2)))
+                place = next(place for place in places if not place.exists())
+                shutil.copytree(trial.local_path, place, ignore_dangling_symlinks=True)
