@@ -39,6 +39,10 @@ class Grid(Section):
         "--frozen-layers", 0, older=0
     )
     """How many of the lowest layers are left untrained."""
+    lora_rank: Numbers[Annotated[int, Field(ge=0, le=1024, strict=True)]] | None = grid_setting(
+        "--lora-rank", 0, "R", older=0, short_name="lora"
+    )
+    """Train the layers through LoRA adapters of this rank, which takes less memory. 0 trains their own weights."""
     sampling: Values[Literal["none", "under", "over"]] | None = grid_setting("--sampling", "none")
     """`under` drops rows of large classes, `over` repeats rows of small ones, and `none` keeps train as it is."""
     class_weights: Values[Literal["none", "balanced"]] | None = grid_setting("--class-weights", "none")
@@ -49,8 +53,9 @@ class Grid(Section):
     """A text into which each row is filled, with `{text}`, `{text_pair}`, `{context}` or `{option}`."""
     loss: Values[str] | None = grid_setting("--loss", default_text="by the kind of task", older="cross-entropy")
     """The loss that training minimises. Only regression has a choice: `squared-error` or `huber`."""
-    head: Values[Literal["fresh", "probe"]] | None = grid_setting("--head", "fresh", older="fresh")
-    """The output layer starts `fresh`, from random weights, or from a `probe` that is fitted to the frozen encoder."""
+    head: Values[Literal["fresh", "probe", "reuse"]] | None = grid_setting("--head", "fresh", older="fresh")
+    """The output layer starts `fresh`, from random weights, or from a `probe` that is fitted to the frozen encoder.
+    `reuse` fits it to the outputs of the checkpoint's own head, such as that of an NLI model."""
     steps: v.One[Count] | None = grid_setting(None)
     """The length of one backbone's trials, in place of the length under `[training]`."""
     evaluations: v.One[Count] | None = grid_setting(None)
@@ -185,7 +190,8 @@ class Training(Section):
     over_ratio: v.Positive = setting("--over-ratio", 1.0)
     """In oversampling, the size to which small classes grow, as a share of the largest."""
     precision: Literal["auto", "fast", "bf16", "fp16", "fp32"] = setting("--precision", "auto")
-    """`bf16`, `fp16` or `fp32`. `auto` is fp32 on a CPU and 16 bits on a GPU. `fast` also uses a CPU's bf16."""
+    """`bf16`, `fp16` or `fp32`. `auto` and `fast` use 16 bits where the device has them, but on a CPU `auto` does so
+    only in training."""
     forward: Literal["auto", "stock", "packed"] = setting("--forward", "auto", may_change=True)
     """Which code runs the model. `stock` is transformers' own. `packed` is ours, which skips the padding and gives
     the same results. `auto` is `packed`, sped up on a GPU by CUDA graphs."""

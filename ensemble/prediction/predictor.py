@@ -16,16 +16,20 @@ from ensemble.kinds import calibration_of, ensemble_kind
 from ensemble.members.base import StoredModel
 from ensemble.members.kinds import stored_models
 from ensemble.methods.combiners import combiner_named
-from ensemble.prediction.base import BasePredictor, WeightedModel, each_once, kept
+from ensemble.prediction.base import Advance, BasePredictor, WeightedModel, each_once, kept
 from ensemble.prediction.models import LoadedModel
 from ensemble.prediction.progress import Progress
 from search_spaces.paths import Place
 from tune_almen.command import Notify, say
 from tune_almen.data.tables.blocks import BLOCK_ROWS
 from tune_almen.data.task import Split
+from tune_almen.training.frozen_store import MemoryStore, keeping_frozen_outputs
 
 if TYPE_CHECKING:
     import pandas as pd
+
+_SHARED_ROWS = 1000
+"""The outputs of frozen layers are held for so many rows at a time."""
 
 
 class Predictor(BasePredictor):
@@ -41,6 +45,8 @@ class Predictor(BasePredictor):
         def ready(model: StoredModel) -> Callable[[], AbstractContextManager[LoadedModel]]:
             return kept(model.load(device, once)) if keep_models else lambda: closing(model.load(device, once))
 
+        frozen = [(each.backbone, count) for each in ensemble.needed if (count := each.setting.get("frozen_layers"))]
+        self._shares_layers = len(set(frozen)) < len(frozen) and not ensemble.onnx
         calibration, weights = calibration_of(ensemble), ensemble.result.weights
         models = [WeightedModel(name, weights[name], each.task, ready(each)) for name, each in self.stored.items()]
         merge = combiner_named(ensemble.chosen).merge
@@ -75,6 +81,16 @@ class Predictor(BasePredictor):
         if isinstance(source, pd.DataFrame | pd.Series) and len(source) == len(frame):
             frame.index = source.index  # So that `source["guess"] = predict(...)["prediction"]` lines up.
         return frame
+
+    def answers(self, rows: Split, advance: Advance | None = None) -> Answers:
+        """Members that have the same frozen layers run them once."""
+        if not self._shares_layers:
+            return super().answers(rows, advance)
+        parts = []
+        for part in np.split(np.arange(len(rows)), range(_SHARED_ROWS, len(rows), _SHARED_ROWS)):
+            with keeping_frozen_outputs(MemoryStore()):
+                parts.append(super().answers(rows.take(part), advance))
+        return Answers.joined(parts)
 
     def answers_in_blocks(self, rows: Split) -> Answers:
         """`answers` for any number of rows, with its progress shown."""

@@ -18,6 +18,7 @@ from tune_almen.metrics import Array
 from tune_almen.quick.encoder import at_depth
 from tune_almen.store.members import Member
 from tune_almen.training.encoded import Encoded
+from tune_almen.training.frozen_store import MemoryStore, current_store, keeping_frozen_outputs
 from tune_almen.training.gpus import best_device, tried_gpus
 from tune_almen.training.linear import Features, Linear
 from tune_almen.training.models import load_backbone
@@ -80,11 +81,14 @@ class FineTunedModel(_TorchModel):
         super().__init__(member, checkpoints_in(member.model_folder), running, notify)
 
     def _scorer(self, folder: Path, running: Running) -> Scorer:
-        return saved_scorer(folder, self.device, running.precision, running.forward)
+        return saved_scorer(
+            folder, self.device, running.precision, running.forward, self._setting.get("frozen_layers", 0)
+        )
 
     def _logits(self, rows: Encoded, progress: Progress) -> Array:
         *others, last = self._scorers
-        return np.mean([*(scorer.logits(rows) for scorer in others), last.logits(rows, progress)], axis=0)
+        with keeping_frozen_outputs(current_store.get() or (MemoryStore() if others else None)):
+            return np.mean([*(scorer.logits(rows) for scorer in others), last.logits(rows, progress)], axis=0)
 
 
 class ProbeModel(_TorchModel):

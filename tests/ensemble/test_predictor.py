@@ -9,6 +9,8 @@ from reports.page import report
 from search_spaces.errors import InputError
 from tests.ensemble.pools import quick_fit
 from tune_almen.store.run import Run
+from tune_almen.training.packed.encoder import PackedForward
+from tune_almen.training.packed.frozen_cache import CachedForward
 
 
 def test_models_are_loaded_once_and_give_what_predict_gives(moved):
@@ -79,3 +81,18 @@ def test_an_export_its_input_and_its_predictions_may_all_be_in_a_store(moved, ad
     assert again["prediction"].equals(expected["prediction"])
     with pytest.raises(InputError, match="is not empty"):
         export(moved / "run", f"{address}/onnx")
+
+
+@pytest.mark.parametrize("options", [{"seeds": [1, 2]}, {"folds": 2, "dev": None}], ids=["seeds", "folds"])
+def test_models_with_the_same_frozen_layers_run_them_once(inline, base, monkeypatch, options):
+    run = inline(frozen_layers=[1], learning_rates=[1e-2], evals_per_epoch=1, **options)
+    quick_fit(run, method="mean")
+    predictor, lower, tokens = Predictor.load(run), PackedForward.lower, []
+    monkeypatch.setattr("ensemble.prediction.predictor._SHARED_ROWS", 2)
+    monkeypatch.setattr(PackedForward, "lower", lambda *given: tokens.append(len(states := lower(*given))) or states)
+    texts = ["good film", "a very bad film", "the worst"]
+    shared = predictor.predict(texts)
+    assert sum(tokens) == 4 + 6 + 4
+    monkeypatch.setattr(CachedForward, "__call__", lambda own, *given: own._packed(*given))
+    pd.testing.assert_frame_equal(shared, predictor.predict(texts), atol=1e-5)
+    assert sum(tokens) == 3 * 14

@@ -37,6 +37,7 @@ def fields(value, path=()):
 
 def damages(root):
     files = [path for path in sorted(root.rglob("*")) if path.is_file() and "tensorboard" not in path.parts]
+    files = [path for path in files if path not in users_files(root)]
     files = [path.relative_to(root) for path in files if path.parts[len(root.parts)] in ("run", "export")]
     whole = [(file, how, None) for file in files for how in ("remove", "halve", "empty")]
     records = [file for file in files if file.suffix == ".json" and "model" not in file.parts]

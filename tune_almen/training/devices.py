@@ -1,5 +1,6 @@
 """What differs between a CPU and a GPU: precision, random state, uploads and running out of memory."""
 
+import functools
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -11,6 +12,8 @@ from search_spaces.errors import InputError
 _DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 # Only CUDA's own allocator has an exception class. The rest are plain RuntimeErrors.
 _ALLOCATOR_MESSAGES = ("out of memory", "defaultcpuallocator", "bad_alloc", "_alloc_failed", "cannot allocate memory")
+_NARROWEST_IN_BF16 = 256
+"""In a narrower encoder, the dense layers are too small a part of a step for bf16 to save time."""
 
 
 def compute_dtype(precision: str, device: torch.device) -> torch.dtype:
@@ -19,7 +22,7 @@ def compute_dtype(precision: str, device: torch.device) -> torch.dtype:
         if device.type == "mps":  # Its mixed precision depends on the version of macOS.
             return torch.float32
         if device.type != "cuda":
-            return torch.bfloat16 if precision == "fast" and _cpu_has_bf16() else torch.float32
+            return torch.bfloat16 if precision == "fast" and cpu_has_bf16() else torch.float32
         # Cards before Ampere only emulate bf16, slowly.
         return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
     if precision not in _DTYPES:
@@ -27,7 +30,13 @@ def compute_dtype(precision: str, device: torch.device) -> torch.dtype:
     return _DTYPES[precision]
 
 
-def _cpu_has_bf16() -> bool:
+def training_dtype(precision: str, device: torch.device, width: int) -> torch.dtype:
+    """With `auto` a CPU trains in bf16 and scores in float32, so that stored logits are those of plain transformers."""
+    return compute_dtype("fast" if precision == "auto" and width >= _NARROWEST_IN_BF16 else precision, device)
+
+
+@functools.cache
+def cpu_has_bf16() -> bool:
     """Without these instructions torch emulates bf16, which is slower than float32."""
     if not hasattr(torch.cpu, "get_capabilities"):  # Before torch 2.11.
         return torch.backends.mkldnn.is_available() and torch.cpu._is_avx512_bf16_supported()

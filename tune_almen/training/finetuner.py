@@ -11,16 +11,25 @@ import torch
 
 from tune_almen.training.batches import DeviceTokens
 from tune_almen.training.checkpoints import os_errors, read_checkpoint, state_tensors, write_checkpoint
-from tune_almen.training.devices import autocast, compute_dtype, is_out_of_memory, must_fit, seeded, too_large, upload
+from tune_almen.training.devices import (
+    autocast,
+    compute_dtype,
+    is_out_of_memory,
+    must_fit,
+    seeded,
+    too_large,
+    training_dtype,
+    upload,
+)
 from tune_almen.training.encoded import Encoded, offsets
-from tune_almen.training.forward import choose_forward
+from tune_almen.training.forward import Forward, choose_forward, with_frozen_cache
 from tune_almen.training.freezing import begin_training, check_frozen_layers, freeze, separate_layers
+from tune_almen.training.frozen_store import MemoryStore
 from tune_almen.training.linear import Features, LinearProblem
+from tune_almen.training.lora import add_adapters, merged_adapters
 from tune_almen.training.losses import LOSSES
-from tune_almen.training.models import file_stamps, load_backbone
+from tune_almen.training.models import load_backbone, pretrained_outputs, shape_of
 from tune_almen.training.optimizer import build_optimizer, rate_at
-from tune_almen.training.packed.encoder import PackedForward
-from tune_almen.training.packed.frozen_cache import CachedForward
 from tune_almen.training.recipe import Head, Recipe, steps_per_epoch
 from tune_almen.training.scoring import Scorer
 from tune_almen.training.targets import output_layer, prepared
@@ -73,26 +82,25 @@ class FineTuner:
         self._micro_batch = recipe.batch_size
         self._shuffled: tuple[int, np.ndarray] | None = None
         self._device = torch.device(device)
-        self._dtype = compute_dtype(recipe.precision, self._device)
-        if recipe.precision == "fast" and self._dtype == torch.float32 and self._device.type == "cpu":
+        scoring_dtype = compute_dtype(recipe.precision, self._device)
+        if recipe.precision == "fast" and scoring_dtype == torch.float32 and self._device.type == "cpu":
             self.notes.append("This CPU has no bf16 instructions, so the precision `fast` computes in float32.")
         with must_fit(f"{backbone} with its optimizer", self._device):
-            self._model = load_backbone(backbone, seed=recipe.seed, dropout=recipe.dropout, **vars(head))
+            self._model = load_backbone(backbone, seed=recipe.seed, dropout=recipe.dropout, borrowed=True, **vars(head))
             self._scale = prepared(self._model, train.labels[rows], recipe.loss)
             self._targets = self._scale.learnt(train.labels if train.soft_labels is None else train.soft_labels)
             self._labels = train.labels
             self._model.to(self._device)
             self._tokens = DeviceTokens(train, self._device)
-            self._forward = choose_forward(self._model, recipe.forward, self._device, self.notes)
-            if recipe.frozen_layers:
-                self._freeze(backbone, recipe.frozen_layers)
-            elif recipe.forward != "stock":
-                train_used_rows_only(self._model, train.token_ids)
+            self._forward = self._set_up_training(backbone)
             self._optimizer = build_optimizer(self._model, recipe)
+        self._dtype = training_dtype(recipe.precision, self._device, shape_of(self._model.config)[0])
         self._parameters = list(self._model.parameters())
         self._scaler = torch.amp.GradScaler(self._device.type, enabled=self._dtype == torch.float16)
-        self._scorer = Scorer(self._forward, head.outputs, self._device, self._dtype, self.notes)
-        self._awaits_probe = recipe.head == "probe"
+        self._scorer = Scorer(self._forward, head.outputs, self._device, scoring_dtype, self.notes)
+        self._awaits_probe = recipe.head != "fresh"
+        self._probed = pretrained_outputs(backbone, head.per_word).numpy() if recipe.head == "reuse" else None
+        """The directions among the head's features that the probe may use, if not all."""
 
     def prepare(self) -> None:
         """Do what must come before the first step. `train` does too, but that would spoil its timing."""
@@ -135,8 +143,9 @@ class FineTuner:
 
     def save_model(self, folder: Path) -> list[Path]:
         """Write a checkpoint that plain transformers loads, and list its folder, which still needs the tokenizer."""
-        with os_errors(folder), full_vocabulary(self._model), self._scale.built_into(self._model):
-            self._model.save_pretrained(folder)
+        model = self._model
+        with os_errors(folder), full_vocabulary(model), merged_adapters(model), self._scale.built_into(model):
+            model.save_pretrained(folder)
         return [folder]
 
     def save_checkpoint(self, path: Path) -> None:
@@ -158,11 +167,22 @@ class FineTuner:
             self._micro_batch = rows
             self.notes.append(f"Out of memory: each batch is now computed {rows} rows at a time.")
 
-    def _freeze(self, backbone: str, layers: int) -> None:
-        check_frozen_layers(layers, separate_layers(self._model), backbone)
-        freeze(self._model, layers)
-        if isinstance(self._forward, PackedForward) and self._device.type == "cpu":
-            self._forward = CachedForward(self._forward, layers, (backbone, file_stamps(backbone), self._dtype))
+    def _set_up_training(self, backbone: str) -> Forward:
+        """Decide which weights learn, and give the forward pass."""
+        model, recipe, mode = self._model, self._recipe, self._recipe.forward
+        if recipe.frozen_layers:
+            check_frozen_layers(recipe.frozen_layers, separate_layers(model), backbone)
+            freeze(model, recipe.frozen_layers)
+        if recipe.lora_rank:
+            add_adapters(model, recipe.lora_rank, recipe.seed)
+            mode = "packed" if mode == "auto" else mode  # Adapters have not been run as CUDA graphs.
+        forward = choose_forward(model, mode, self._device, self.notes)
+        if not (recipe.frozen_layers or recipe.lora_rank) and mode != "stock":
+            train_used_rows_only(model, self._tokens.data.token_ids)
+        for parameter in model.parameters():
+            if parameter.requires_grad and parameter.is_cpu:
+                parameter.data = parameter.data.clone()
+        return with_frozen_cache(forward, model, recipe.frozen_layers, MemoryStore())
 
     def _start_head_from_probe(self, train: Encoded) -> None:
         """A random head spends the first steps, and much of what the encoder knew, on finding its bearings."""
@@ -173,11 +193,14 @@ class FineTuner:
         rows = rows[: 1 + np.searchsorted(np.cumsum(train.outputs_a_row[rows]), _PROBE_OUTPUTS)]
         with layer.register_forward_hook(lambda _, inputs, __: inputs[0]):
             scorer = Scorer(self._forward, layer.in_features, self._device, self._dtype, self.notes)
-            features = Features.of(scorer.outputs(sample := train.take(rows)), sample)
+            vectors = scorer.outputs(sample := train.take(rows))
+        features = Features.of(vectors if self._probed is None else vectors @ self._probed.T, sample)
         labels = self._scale.learnt(self._labels[rows])
         fitted = LinearProblem(features, labels, self._outputs, self._recipe.loss).solve(_PROBE_PENALTY)
         with torch.no_grad():
-            layer.weight.copy_(torch.from_numpy(fitted.weight.T))
+            layer.weight.copy_(
+                torch.from_numpy(fitted.weight.T if self._probed is None else fitted.weight.T @ self._probed)
+            )
             if layer.bias is not None:
                 layer.bias.copy_(torch.from_numpy(fitted.bias))
 

@@ -1,5 +1,6 @@
 """Training only a model's upper layers."""
 
+import torch
 from transformers import PreTrainedModel
 
 from search_spaces.errors import InputError
@@ -23,11 +24,15 @@ def check_frozen_layers(count: int, layers: int, backbone: str) -> None:
         raise InputError(f"Cannot freeze {count} layers: {backbone} {reason}.")
 
 
-def freeze(model: PreTrainedModel, count: int) -> None:
-    """Fix the weights of the lowest `count` layers and of all below them."""
+def lowest_parameters(model: PreTrainedModel, count: int) -> list[torch.nn.Parameter]:
+    """The weights of the lowest `count` layers and of all below them."""
     parameters, trained = dict(model.named_parameters()), separate_layers(model) - count
-    for name, depth in depths(list(parameters)).items():
-        parameters[name].requires_grad_(depth <= trained)
+    return [parameters[name] for name, depth in depths(list(parameters)).items() if depth > trained]
+
+
+def freeze(model: PreTrainedModel, count: int) -> None:
+    for parameter in lowest_parameters(model, count):
+        parameter.requires_grad_(False)
 
 
 def begin_training(model: PreTrainedModel) -> None:

@@ -1,11 +1,18 @@
-"""The losses that `--loss` can name. A new one is one more entry in `LOSSES`."""
+"""The losses that `--loss` can name. A new one is one more entry in `LOSSES`.
+
+A wrong name is refused before torch is imported, so each function imports it.
+"""
+
+from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
-from torch import Tensor
-from torch.nn import functional
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 
 @dataclass(frozen=True)
@@ -20,13 +27,23 @@ class Loss:
 
 def _cross_entropy(logits: Tensor, labels: Tensor) -> Tensor:
     """A label is an index, or a teacher's probability for each output."""
+    from torch.nn import functional
+
     if labels.dim() == 1:
         return functional.cross_entropy(logits, labels, reduction="none")
     return -(labels[:, : logits.shape[1]] * logits.log_softmax(dim=1).masked_fill(logits.isneginf(), 0)).sum(dim=1)
 
 
 def _binary_cross_entropy(logits: Tensor, labels: Tensor) -> Tensor:
+    from torch.nn import functional
+
     return functional.binary_cross_entropy_with_logits(logits, labels.float(), reduction="none").sum(dim=1)
+
+
+def _huber(logits: Tensor, labels: Tensor) -> Tensor:
+    from torch.nn import functional
+
+    return functional.huber_loss(logits[:, 0], labels.float(), reduction="none")
 
 
 def _prior_log_odds(labels: np.ndarray) -> np.ndarray:
@@ -39,9 +56,7 @@ LOSSES = {
     "cross-entropy": Loss("index", _cross_entropy),
     "binary-cross-entropy": Loss("set", _binary_cross_entropy, _prior_log_odds),
     "squared-error": Loss("number", lambda logits, labels: (logits[:, 0] - labels.float()) ** 2 / 2),
-    "huber": Loss(
-        "number", lambda logits, labels: functional.huber_loss(logits[:, 0], labels.float(), reduction="none")
-    ),
+    "huber": Loss("number", _huber),
 }
 
 

@@ -23,7 +23,7 @@ from transformers.utils import logging as transformers_logging
 
 from search_spaces.errors import InputError
 from tune_almen.training.devices import is_out_of_memory, seeded
-from tune_almen.training.targets import answer_in_float32
+from tune_almen.training.targets import answer_in_float32, output_layer
 
 _POSITIONS_AFTER_PADDING = (
     *("roberta", "xlm-roberta", "xlm-roberta-xl", "camembert", "mpnet", "longformer", "roberta-prelayernorm"),
@@ -43,6 +43,8 @@ class _Pretrained:
     config: PretrainedConfig
     weights: dict[str, torch.Tensor]
     """What the checkpoint supplies, less its output layer. Never written to."""
+    output_weight: torch.Tensor | None
+    """That of the checkpoint's own output layer, if it has one."""
 
 
 def load_backbone(
@@ -54,10 +56,12 @@ def load_backbone(
     labels: tuple[str, ...] | None = None,
     problem_type: str | None = None,
     per_word: bool = False,
+    borrowed: bool = False,
 ) -> PreTrainedModel:
     """Load a folder or Hub name as a float32 classifier of sequences or of tokens, in evaluation mode.
 
     The output layer is always drawn anew from `seed`, as is any other part of the head that the checkpoint lacks.
+    `borrowed` weights are shared with other models, so whoever changes one must copy it first.
     """
     pretrained = _read_pretrained(source, file_stamps(source), per_word)
     config = copy.deepcopy(pretrained.config)
@@ -68,9 +72,27 @@ def load_backbone(
     if dropout is not None:
         for key in _dropout_rates(config):
             setattr(config, key, float(dropout))
-    weights = {name: tensor.clone() for name, tensor in pretrained.weights.items()}
+    weights = {name: tensor.detach() if borrowed else tensor.clone() for name, tensor in pretrained.weights.items()}
     with quiet(), seeded(torch.device("cpu"), seed):
         return pretrained.model_class.from_pretrained(None, config=config, state_dict=weights, **_LOADING)
+
+
+def pretrained_outputs(source: str, per_word: bool = False) -> torch.Tensor:
+    """The weight of the output layer that a backbone came with, such as that of inference's three classes."""
+    if (weight := _read_pretrained(source, file_stamps(source), per_word).output_weight) is None:
+        raise no_head_to_reuse(source)
+    return weight
+
+
+def has_output_layer(source: str, per_word: bool = False) -> bool:
+    return _read_pretrained(source, file_stamps(source), per_word).output_weight is not None
+
+
+def no_head_to_reuse(backbone: str) -> InputError:
+    return InputError(
+        f"--head reuse needs a checkpoint that is a classifier already, and {backbone} is not. "
+        "Give it the head `probe` or `fresh`."
+    )
 
 
 def auto_class(per_word: bool) -> Any:
@@ -164,7 +186,8 @@ def _read_pretrained(source: str, stamps: tuple[object, ...], per_word: bool) ->
     linear = [name for name, module in model.named_modules() if isinstance(module, torch.nn.Linear)]
     fresh = absent | {f"{linear[-1]}.weight", f"{linear[-1]}.bias"}
     weights = {name: tensor for name, tensor in model.state_dict().items() if name not in fresh}
-    return _Pretrained(type(model), model.config, weights)
+    is_own = f"{linear[-1]}.weight" not in absent
+    return _Pretrained(type(model), model.config, weights, output_layer(model).weight.detach() if is_own else None)
 
 
 def _from_pretrained(source: str, per_word: bool | None = None) -> tuple[PreTrainedModel, set[str]]:

@@ -26,7 +26,7 @@ def pooling_scorer(model: PreTrainedModel, device: str, precision: str) -> Score
     """Its `outputs` are the vectors."""
     place, width, depths = torch.device(device), shape_of(model.config)[0], pooled_depths(model)
     with must_fit("A probe's encoder", place):
-        forward = choose_forward(model.to(place), "packed", place, [])
+        forward = choose_forward(model.to(place).requires_grad_(place.type != "cpu"), "packed", place, [])
 
     def packed(tokens: DeviceTokens, sequences: np.ndarray) -> Tensor:
         assert isinstance(forward, PackedForward)

@@ -3,9 +3,6 @@
 import math
 from dataclasses import dataclass
 
-FROZEN_CACHE_BYTES = 4 * 10**9
-"""How much of the frozen layers' outputs a process keeps."""
-
 
 @dataclass(frozen=True)
 class Head:
@@ -41,8 +38,8 @@ class Recipe:
     class_weights: tuple[float, ...] | None = None
     loss: str = "cross-entropy"
     precision: str = "auto"
-    """"auto" (on CUDA bf16, or else fp16; float32 on a CPU), "fast" (bf16 on a CPU that has it, and otherwise
-    "auto"), "bf16", "fp16" or "fp32"."""
+    """"auto" or "fast" (16 bits where the device has them, but "auto" scores in float32 on a CPU), "bf16", "fp16" or
+    "fp32"."""
     forward: str = "auto"
     """"stock", "packed", or "auto", which is "packed" and on CUDA replays its training steps as graphs."""
     frozen_layers: int = 0
@@ -50,7 +47,10 @@ class Recipe:
     cooldown: float = 1.0
     """The rate stays at its peak until only this share of the steps is left."""
     head: str = "fresh"
-    """"probe" starts the output layer from a linear fit to the untrained model's features."""
+    """"probe" starts the output layer from a linear fit to the untrained model's features, and "reuse" from one to
+    the outputs of the checkpoint's own head."""
+    lora_rank: int = 0
+    """Unless it is 0, the layers that are not frozen learn through adapters of this rank."""
 
 
 def steps_per_epoch(rows: int, batch_size: int) -> int:

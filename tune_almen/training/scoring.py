@@ -3,6 +3,7 @@
 import gc
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -10,7 +11,7 @@ import torch
 from tune_almen.training.batches import DeviceTokens
 from tune_almen.training.devices import autocast, compute_dtype, is_out_of_memory, must_fit, too_large
 from tune_almen.training.encoded import Encoded, as_logits
-from tune_almen.training.forward import Forward, choose_forward
+from tune_almen.training.forward import Forward, choose_forward, with_frozen_cache
 from tune_almen.training.models import load_saved
 
 # Tokens in a batch. A CPU is fastest while the activations stay in its cache.
@@ -18,13 +19,18 @@ _CPU_BATCH = 2048
 _GPU_BATCH = 16384
 
 
-def saved_scorer(model_folder: Path, device: str = "cpu", precision: str = "auto", forward: str = "auto") -> "Scorer":
+def saved_scorer(
+    model_folder: Path, device: str = "cpu", precision: str = "auto", forward: str = "auto", frozen_layers: int = 0
+) -> "Scorer":
     """Load a member's model, to score with as often as needed."""
     place, notes = torch.device(device), list[str]()
     dtype = compute_dtype(precision, place)
     with must_fit(f"The model in {model_folder}", place):
         model = load_saved(model_folder).to(place)
-    return Scorer(choose_forward(model, forward, place, notes), model.config.num_labels, place, dtype, notes)
+    if place.type == "cpu":
+        model.requires_grad_(False)
+    chosen = with_frozen_cache(choose_forward(model, forward, place, notes), model, frozen_layers)
+    return Scorer(chosen, model.config.num_labels, place, dtype, notes)
 
 
 def checkpoints_in(model_folder: Path) -> list[Path]:
@@ -33,7 +39,7 @@ def checkpoints_in(model_folder: Path) -> list[Path]:
 
 
 def score_saved(
-    model_folder: Path, data: Encoded, *, progress: Callable[[int], None] | None = None, **options: str
+    model_folder: Path, data: Encoded, *, progress: Callable[[int], None] | None = None, **options: Any
 ) -> np.ndarray:
     """Load a model with the `options` of `saved_scorer`, score `data` once, and free it. Folds give their mean."""
     logits = [saved_scorer(folder, **options).logits(data, progress) for folder in checkpoints_in(model_folder)]

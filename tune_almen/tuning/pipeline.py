@@ -25,6 +25,7 @@ from tune_almen.tuning.display.plan_summary import plan_json, plan_text, plan_wa
 from tune_almen.tuning.display.search_log import SearchLog
 from tune_almen.tuning.execution.jobs import WorkerContext
 from tune_almen.tuning.local_ray import cluster_ray, local_ray
+from tune_almen.tuning.planning.checks import check_space
 from tune_almen.tuning.planning.hardware import Machine, driver_threads, only_usable_cards, this_machine
 from tune_almen.tuning.planning.plan import Plan, Planner, check_disk
 from tune_almen.tuning.planning.resume import check_same_backbones, check_same_task, run_record
@@ -53,7 +54,7 @@ def run_search(request: Request) -> Run:
             news.append(stack.enter_context(publishing(address, log.notify)).news)
         if (earlier := existing_run(folder)) is not None:
             stack.enter_context(run_lock(folder))
-        planner, journal = stack.enter_context(_load(request, earlier, log, download=True, may_wait=True))
+        planner, journal = stack.enter_context(_load(request, earlier, log, download=True, is_real=True))
         if journal and journal.is_over:
             log.notify("The search is finished. Give a longer --time-budget to add to it.")
             track_finished(Run.open(folder), request.space.search.track, log.notify)
@@ -122,11 +123,11 @@ def dry_run(request: Request, *, timed: bool) -> tuple[dict[str, Any], str]:
 
 @contextmanager
 def _load(
-    request: Request, earlier: Run | None, log: SearchLog, *, download: bool, may_wait: bool = False
+    request: Request, earlier: Run | None, log: SearchLog, *, download: bool, is_real: bool = False
 ) -> Iterator[tuple[Planner, Journal | None]]:
     """The cheapest checks come first. Inside, a cluster stays connected and the libraries print to the log.
 
-    Only an automatic search has a journal.
+    Only an automatic search has a journal. A dry run is not `is_real`.
     """
     space, is_automatic = request.space, request.is_automatic(earlier)
     folds = (lambda _: earlier.folds) if earlier else default_folds if is_automatic else (lambda _: 1)
@@ -136,8 +137,9 @@ def _load(
     shared = with_shared_settings(space) if is_automatic else space
     if earlier is not None:
         check_same_task(earlier, shared, task)
+    check_space(shared, task.info, backbones_too=is_real)  # A dry run shows its plan before it names a backbone.
     with log.capturing_libraries(), ExitStack() as stack:
-        machines = _cluster_nodes(space.resources, stack, log.notify, may_wait) or [this_machine()]
+        machines = _cluster_nodes(space.resources, stack, log.notify, is_real) or [this_machine()]
         planner = Planner(task, shared, machines, earlier, download=download, notify=log.notify)
         journal = Journal(shared, planner, earlier, request.began, log.notify) if is_automatic else None
         if shared.search.quick_members:
@@ -211,7 +213,14 @@ def _run_trials(
     budget, more = (automatic.budget, automatic.more) if automatic else (budget, None)
     needs_weights = search.keep_weights or plan.task.test is not None
     context = WorkerContext(
-        run, plan.data, allocation.cpus, allocation.gpus > 0, search.checkpoint_every, needs_weights, search.refit
+        run,
+        plan.data,
+        allocation.cpus,
+        allocation.gpus > 0,
+        search.checkpoint_every,
+        needs_weights,
+        search.refit,
+        workers=allocation.at_once,
     )
     view = LiveView(log.notify, log.record, log.stderr if request.notify is say else None)
     dispatcher = Dispatcher(queue, writer, folders, budget, view.say, allocation.at_once, more)

@@ -1,3 +1,7 @@
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 import torch
@@ -6,7 +10,7 @@ from safetensors.torch import load_file
 from search_spaces.errors import InputError
 from tests.tiny_models import FAMILIES, tiny_backbone
 from tests.tune_almen.training.samples import COMPARABLE, keyword_rows, random_rows, tuner
-from tune_almen.training.packed import frozen_cache
+from tune_almen.training.frozen_store import DiskStore, MemoryStore, keeping_frozen_outputs
 from tune_almen.training.scoring import score_saved
 
 LAYERED = [family for family in FAMILIES if family != "albert"]
@@ -45,32 +49,89 @@ def test_remembered_outputs_give_the_updates_of_the_stock_model(backbone, family
     np.testing.assert_allclose(fast.logits(data), stock.logits(data), atol=1e-4)
 
 
-def test_a_text_passes_the_frozen_layers_once_for_all_epochs_and_trials(tmp_path):
-    folder, data = str(tiny_backbone(tmp_path)), random_rows([5, 9, 7, 30] * 5)
-    first, second = (tuner(folder, data, frozen_layers=1, seed=seed) for seed in (1, 2))
+def test_a_text_passes_the_frozen_layers_once_for_all_epochs_seeds_and_workers(tmp_path):
+    folder, data = str(tiny_backbone(tmp_path / "bert")), random_rows([5, 9, 7, 30] * 5)
+    first, second = (tuner(folder, data, frozen_layers=1, seed=seed, dropout=seed / 10) for seed in (1, 2))
     seen = [count_frozen_tokens(trial) for trial in (first, second)]
     for trial in (first, second):
-        trial.train(8)
-        trial.logits(data)
+        with keeping_frozen_outputs(DiskStore(tmp_path / "store", workers=2)):
+            trial.train(8)
+            trial.logits(data)
     assert [sum(each) for each in seen] == [len(data.token_ids), 0]
+
+
+def test_workers_that_meet_one_batch_together_each_compute_half_of_it(tmp_path):
+    folder, data = str(tiny_backbone(tmp_path / "bert")), random_rows([30] * 20)
+    trials, both_at_work = [tuner(folder, data, frozen_layers=1) for _ in "ab"], threading.Barrier(2, timeout=30)
+    seen = [count_frozen_tokens(trial) for trial in trials]
+
+    def meet(*_):
+        both_at_work.wait()
+
+    for trial in trials:
+        trial._model.bert.embeddings.register_forward_hook(meet)
+
+    def score(trial):
+        with keeping_frozen_outputs(DiskStore(tmp_path / "store", workers=2)):
+            return trial.logits(data)
+
+    with ThreadPoolExecutor(2) as pool:
+        results = list(pool.map(score, trials))
+    assert seen == [[300], [300]]
+    np.testing.assert_allclose(results, [tuner(folder, data, forward="stock").logits(data)] * 2, atol=1e-5)
 
 
 def test_other_weights_or_token_types_are_not_taken_for_what_is_remembered(tmp_path):
     data = random_rows([5, 9, 7], pairs=True)
-    for spread in (0.1, 0.2):
-        folder = str(tiny_backbone(tmp_path, initializer_range=spread))
-        frozen, stock = tuner(folder, data, frozen_layers=1), tuner(folder, data, forward="stock")
-        for _ in range(2):
-            np.testing.assert_allclose(frozen.logits(data), stock.logits(data), atol=1e-5)
-            data.type_ids[:] = 1 - data.type_ids
+    with keeping_frozen_outputs(MemoryStore()):
+        for changes in ({}, {"initializer_range": 0.2}, {"initializer_range": 0.2, "hidden_act": "relu"}):
+            folder = str(tiny_backbone(tmp_path, **changes))
+            frozen, stock = tuner(folder, data, frozen_layers=1), tuner(folder, data, forward="stock")
+            for _ in range(2):
+                np.testing.assert_allclose(frozen.logits(data), stock.logits(data), atol=1e-5)
+                data.type_ids[:] = 1 - data.type_ids
 
 
-def test_what_does_not_fit_is_computed_again(tmp_path, monkeypatch):
-    monkeypatch.setattr(frozen_cache, "FROZEN_CACHE_BYTES", 50 * 32 * 4)
+def test_what_does_not_fit_is_computed_again(tmp_path):
     trial = tuner(str(tiny_backbone(tmp_path)), random_rows([5] * 20), frozen_layers=1)
     seen = count_frozen_tokens(trial)
-    trial.train(4)
+    with keeping_frozen_outputs(MemoryStore(limit=50 * 32 * 4)):
+        trial.train(4)
     assert sum(seen) == 150
+
+
+def test_a_store_on_disk_keeps_to_its_limit_and_makes_room_only_of_what_is_idle(tmp_path, monkeypatch):
+    store, keys, value = DiskStore(tmp_path / "store", 1, limit=2**21), [bytes([n]) for n in range(30)], bytes(10**5)
+
+    def fill(source):
+        for key in keys:
+            store.get(source, [key])
+            store.put(source, {key: value})
+        return len(store.get(source, keys))
+
+    assert 10 < fill("first") < 21 and fill("second") == 0
+    later = time.time() + 1000
+    monkeypatch.setattr(time, "time", lambda: later)
+    assert fill("second") > 10 and not store.get("first", keys)
+    assert sum(file.stat().st_size for file in tmp_path.glob("store/*")) <= 2**21
+    store.close()
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_store_that_cannot_be_written_costs_only_time(backbone, tmp_path):
+    (tmp_path / "file").touch()
+    data = keyword_rows()
+    with keeping_frozen_outputs(DiskStore(tmp_path / "file" / "store", workers=2)):
+        loss = tuner(backbone(), data, frozen_layers=1).train(8).loss
+    assert loss == pytest.approx(tuner(backbone(), data, frozen_layers=1).train(8).loss, abs=1e-5)
+
+
+def test_training_leaves_the_pretrained_weights_of_the_next_trial_as_they_were(backbone):
+    data = keyword_rows()
+    before = tuner(backbone(), data).logits(data)
+    for settings in ({}, {"frozen_layers": 1}, {"forward": "stock"}, {"head": "probe"}):
+        tuner(backbone(), data, **settings).train(4)
+    np.testing.assert_array_equal(tuner(backbone(), data).logits(data), before)
 
 
 def test_a_checkpoint_holds_the_trained_layers_alone(backbone, tmp_path):

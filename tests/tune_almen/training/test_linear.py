@@ -65,3 +65,17 @@ def test_a_head_from_a_probe_knows_the_task_before_the_first_step(choice, frozen
 def test_the_rate_holds_until_the_cool_down():
     recipe = Recipe(0, learning_rate=4.0, batch_size=1, total_steps=8, warmup_steps=2, cooldown=0.5)
     assert [rate_at(recipe, step) for step in range(9)] == [0, 2, 4, 4, 4, 3, 2, 1, 0]
+
+
+def test_a_reused_head_turns_what_the_checkpoint_knows_into_answers_of_another_shape(tmp_path):
+    """The checkpoint tells two classes, and the task is to pick the option that has the keyword."""
+    knowing = tuner(str(tiny_backbone(tmp_path / "bare")), keyword_rows(200), total_steps=60)
+    knowing.train(60)
+    knowing.save_model(tmp_path / "classifier")
+    data = keyword_rows(20, choice=True)
+    model = tuner(str(tmp_path / "classifier"), data, 1, head="reuse")
+    model.prepare()
+    unseen = keyword_rows(100, choice=True, seed=1)
+    assert (model.logits(unseen).argmax(axis=1) == unseen.labels).mean() > 0.95
+    own = knowing._model.classifier.weight.detach().numpy()
+    assert np.linalg.matrix_rank(np.vstack([own, model._model.classifier.weight.detach()]), tol=1e-4) == 2

@@ -1,5 +1,7 @@
 import json
 import shutil
+import subprocess
+import sys
 from collections import namedtuple
 
 import pytest
@@ -70,6 +72,10 @@ def test_backbones_with_one_tokenizer_tokenize_once(planned, base, tmp_path, mon
         ({"steps": 20}, "--epochs and --steps both"),
         ({"separate": ["warmup_steps"]}, "--separate names warmup_steps, which has no values"),
         ({"frozen_layers": [0, 2]}, "Cannot freeze 2 layers: .*bert has 2 layers.*--frozen-layers 1 or fewer"),
+        (
+            {"head": ["fresh", "reuse"]},
+            "--head reuse needs a checkpoint that is a classifier already, and .*bert is not",
+        ),
         ({"trials": 5}, "Add --searcher optuna"),
         ({"template": ["{txt}"]}, "txt"),
         ({"cpus_per_trial": 9999}, r"--cpus-per-trial 9999 was asked for, but this machine has \d+ CPUs?"),
@@ -173,3 +179,24 @@ def test_backbones_with_the_same_last_name_get_different_slugs():
     assert backbone_slug("org/Bert", set()) == "Bert"
     assert backbone_slug("other/bert", {"Bert"}).startswith("bert-")
     assert backbone_slug("runs/my run/members/x y/model", set()) == "x-y"
+
+
+def test_mistakes_in_flags_and_files_are_refused_before_torch_is_imported(base, tmp_path):
+    mistakes = [{"template": ["{txt}"]}, {"loss": ["huber"]}, {"trials": 5}, {"label": "nope"}, {"epochs": 0}]
+    mistakes += [{"backbones": ["./nowhere"]}, {"backbones": [tmp_path]}, {"train": tmp_path / "gone.csv"}]
+    commands = [flags(**base | each, out=tmp_path / "run") for each in mistakes]
+    program = (
+        f"import sys; from tune_almen.search import main; print(list(map(main, {commands})), 'torch' in sys.modules)"
+    )
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert done.stdout == f"{[2] * len(mistakes)} False\n", done.stderr
+
+
+def test_lora_gets_higher_rates_by_default_and_its_package_is_named(planned, monkeypatch, inline):
+    pytest.importorskip("peft")
+    run = inline(lora_rank=[2], learning_rates=None, epochs=1, evals_per_epoch=1)
+    assert [trial.setting["learning_rate"] for trial in run.trials()] == [1e-3, 5e-4, 2e-3]
+    assert run.members()[0].has_logits("test")
+    monkeypatch.setitem(sys.modules, "peft", None)
+    with pytest.raises(InputError, match=r'needs the package peft.*pip install ".\[lora\]"'):
+        planned(lora_rank=[0, 2])

@@ -7,9 +7,10 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn import functional
 
+from tune_almen.training.lora import whole_weight
 from tune_almen.training.models import classifies_tokens
+from tune_almen.training.packed.dense import dense
 from tune_almen.training.packed.relative import Distances
 
 Transform = Callable[[Tensor], Tensor]
@@ -124,9 +125,7 @@ def _deberta_layer(layer: Any) -> Layer:
     def projection(third: int, bias: Tensor | None) -> Transform:
         # One matrix holds each head's query, key and value in turn.
         shape = (own.num_attention_heads, 3, -1)
-        return lambda rows: functional.linear(
-            rows, own.in_proj.weight.unflatten(0, shape)[:, third].flatten(0, 1), bias
-        )
+        return lambda rows: dense(rows, whole_weight(own.in_proj).unflatten(0, shape)[:, third].flatten(0, 1), bias)
 
     def positions(embeddings: Tensor) -> tuple[Tensor, Tensor]:
         dropped = own.pos_dropout(embeddings)
@@ -203,8 +202,8 @@ def _modernbert_layer(model: Any, layer: Any) -> Layer:
 
     def projection(third: int) -> Transform:
         part = slice(third * width, (third + 1) * width)
-        return lambda rows: functional.linear(
-            rows, own.Wqkv.weight[part], None if own.Wqkv.bias is None else own.Wqkv.bias[part]
+        return lambda rows: dense(
+            rows, whole_weight(own.Wqkv)[part], None if own.Wqkv.bias is None else own.Wqkv.bias[part]
         )
 
     def rotate(heads: Tensor) -> Tensor:

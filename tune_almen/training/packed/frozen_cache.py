@@ -1,49 +1,71 @@
 """The packed pass over frozen lower layers, whose outputs are computed once for each text."""
 
-import functools
-from collections.abc import Hashable
-from dataclasses import dataclass, field
+import hashlib
+import zlib
 
 import numpy as np
 import torch
 from torch import Tensor
+from transformers import PreTrainedModel
 
 from tune_almen.training.batches import DeviceTokens
+from tune_almen.training.freezing import lowest_parameters
+from tune_almen.training.frozen_store import Store, current_store
 from tune_almen.training.packed.encoder import PackedForward
-from tune_almen.training.recipe import FROZEN_CACHE_BYTES
 
-
-@dataclass
-class _Cache:
-    hidden: dict[bytes, Tensor] = field(default_factory=dict)
-    size: int = 0
-
-
-@functools.lru_cache(maxsize=1)
-def _cache(source: Hashable, layers: int) -> _Cache:
-    """It outlives a trial, until another one freezes other layers."""
-    return _Cache()
+_LEAST_TOKENS_IN_A_PART = 256
+_WITHOUT_EFFECT = ("drop", "label", "_name_or_path", "architectures", "problem_type", "dtype", "transformers_version")
+"""Parts of the names of those keys of a config that do not change what frozen layers give."""
 
 
 class CachedForward:
-    """`source` is equal for models whose frozen layers give equal outputs."""
+    """It uses the current store, or else `own_store`. Models with equal frozen layers find each other's outputs."""
 
-    def __init__(self, packed: PackedForward, layers: int, source: Hashable) -> None:
-        self._packed, self._layers = packed, layers
-        self._cache = _cache(source, layers)
+    def __init__(self, model: PreTrainedModel, packed: PackedForward, layers: int, own_store: Store | None) -> None:
+        self._model, self._packed, self._layers, self._own_store = model, packed, layers, own_store
+        self._digest: str | None = None
 
     def __call__(self, tokens: DeviceTokens, sequences: np.ndarray) -> Tensor:
-        starts, lengths, memory = tokens.data.sequence_starts[sequences], tokens.lengths[sequences], self._cache
-        arrays = [each for each in (tokens.data.token_ids, tokens.data.type_ids) if each is not None]
-        keys = [b"".join(each[a:b].tobytes() for each in arrays) for a, b in zip(starts, starts + lengths, strict=True)]
-        found = {key: memory.hidden[key] for key in keys if key in memory.hidden}
-        if new := [index for index, key in enumerate(keys) if key not in found]:
-            with torch.no_grad():
-                hidden = self._packed.lower(self._packed.batch(tokens, starts[new], lengths[new]), self._layers)
-            computed = dict(zip((keys[index] for index in new), hidden.split(lengths[new].tolist()), strict=True))
-            found |= computed
-            if memory.size + hidden.nbytes <= FROZEN_CACHE_BYTES:
-                memory.hidden |= computed
-                memory.size += hidden.nbytes
-        hidden = torch.cat([found[key] for key in keys])
-        return self._packed.upper(self._packed.batch(tokens, starts, lengths), self._layers, hidden)
+        if (store := current_store.get() or self._own_store) is None:
+            return self._packed(tokens, sequences)
+        self._digest = self._digest or _digest(self._model, self._layers)
+        source = f"{self._digest} {torch.is_autocast_enabled('cpu') and torch.get_autocast_dtype('cpu')}"
+        starts, lengths = tokens.data.sequence_starts[sequences], tokens.lengths[sequences]
+        keys = [_key(tokens, start, length) for start, length in zip(starts, lengths, strict=True)]
+        found = store.get(source, keys)
+        # Trials with one seed meet the same batch at the same time. Each then computes the parts that are left.
+        count = max(1, min(store.workers, len(keys), lengths.sum() // _LEAST_TOKENS_IN_A_PART))
+        for wait in (False, True):
+            for part in np.array_split(np.arange(len(keys)), count):
+                if all(keys[index] in found for index in part):
+                    continue
+                with store.claim(keys[part[0]], wait) as is_ours:
+                    found |= store.get(source, [keys[index] for index in part if keys[index] not in found])
+                    if is_ours and (new := [index for index in part if keys[index] not in found]):
+                        states = self._lower(tokens, starts[new], lengths[new])
+                        found |= (computed := dict(zip((keys[index] for index in new), states, strict=True)))
+                        store.put(source, computed)
+        hidden = torch.frombuffer(bytearray().join(found[key] for key in keys), dtype=torch.float32)
+        return self._packed.upper(
+            self._packed.batch(tokens, starts, lengths), self._layers, hidden.view(lengths.sum(), -1)
+        )
+
+    @torch.no_grad()
+    def _lower(self, tokens: DeviceTokens, starts: np.ndarray, lengths: np.ndarray) -> list[bytes]:
+        hidden = self._packed.lower(self._packed.batch(tokens, starts, lengths), self._layers).float()
+        return [each.numpy().tobytes() for each in hidden.split(lengths.tolist())]
+
+
+def _key(tokens: DeviceTokens, start: int, length: int) -> bytes:
+    arrays = [
+        each[start : start + length] for each in (tokens.data.token_ids, tokens.data.type_ids) if each is not None
+    ]
+    return hashlib.blake2b(
+        np.stack(arrays, axis=1).astype(np.int32), digest_size=16, salt=bytes([len(arrays)])
+    ).digest()
+
+
+def _digest(model: PreTrainedModel, layers: int) -> str:
+    config = {key: value for key, value in model.config.to_dict().items() if not any(map(key.count, _WITHOUT_EFFECT))}
+    sums = [zlib.crc32(each.detach().contiguous().numpy()) for each in lowest_parameters(model, layers)]
+    return hashlib.sha256(repr([layers, sorted(config.items()), sums]).encode()).hexdigest()

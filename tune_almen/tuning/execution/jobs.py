@@ -2,11 +2,13 @@
 
 import pickle
 import time
+import uuid
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from tune_almen.store.run import Run
 from tune_almen.store.trials import Evaluation, Trial
+from tune_almen.training.frozen_store import Store
 from tune_almen.tuning.planning.trial_data import TrialConfig, TrialData
 
 
@@ -42,6 +44,12 @@ class WorkerContext:
     """False if no weights are to be kept and there is no test split to score."""
     refits: bool = False
     files: RunFiles = field(default_factory=RunFiles)
+    workers: int = 1
+    """How many work at once."""
+    token: str = field(default_factory=lambda: uuid.uuid4().hex[:8])
+    """It names this search's folders on the nodes."""
+    frozen_store: Store | None = None
+    """Each worker opens that of its machine."""
 
     def size(self) -> int:
         """The bytes that it takes in Ray's object store. Arrays are measured without being copied."""

@@ -11,6 +11,8 @@ from typing import Any
 import ray
 from ray import tune
 
+from tune_almen.training.allocator import give_back_freed_memory, keep_freed_memory
+from tune_almen.training.frozen_store import DiskStore
 from tune_almen.tuning.execution.jobs import Job, Report, WorkerContext
 from tune_almen.tuning.execution.transfer import Depot, RelayedFiles
 
@@ -30,15 +32,15 @@ class Worker(tune.Trainable):
     """With the class API a worker stands still between reports, so no step is taken that the driver has not allowed."""
 
     def setup(self, config: dict[str, Any], context: WorkerContext, depot: Depot | None) -> None:
-        self._context, self._stack = context, ExitStack()
+        self._stack, runtime = ExitStack(), ray.get_runtime_context()
         self._reports: Iterator[Report] = iter(())
-        if depot is not None and depot.node_id != ray.get_runtime_context().get_node_id():
-            runtime = ray.get_runtime_context()
-            scratch = Path(
-                runtime.get_temp_dir(),
-                runtime.get_session_name(),
-                f"tune-almen-{depot.token}-{runtime.get_node_id()[:8]}",
-            )
+        name = f"tune-almen-{context.token}-{runtime.get_node_id()[:8]}"
+        scratch = Path(runtime.get_temp_dir(), runtime.get_session_name(), name)
+        store = DiskStore(scratch.with_name(f"{name}-frozen"), context.workers)
+        if depot is not None:  # The folder of a private Ray goes with the search, but a cluster's stays.
+            self._stack.callback(store.close)
+        self._context = context = replace(context, frozen_store=store)
+        if depot is not None and depot.node_id != runtime.get_node_id():
             files = RelayedFiles(depot, scratch, self._stack)
             self._context = replace(context, run=replace(context.run, folder=files.folder), files=files)
 
@@ -47,6 +49,8 @@ class Worker(tune.Trainable):
         self._reports = self.reports(job, self._context)
 
     def reports(self, job: Job, context: WorkerContext) -> Iterator[Report]:
+        if not context.use_gpu:
+            keep_freed_memory()
         yield from _import_reports()(job, context)
 
     def step(self) -> dict[str, Any]:
@@ -56,6 +60,7 @@ class Worker(tune.Trainable):
         self._reports = iter(())
         self._context.files.clear()
         gc.collect()  # The last trial's model must be gone before the next one is loaded.
+        give_back_freed_memory()
         return True
 
     def cleanup(self) -> None:

@@ -78,8 +78,6 @@ class Depot:
     actor: Any
     node_id: str
     run_folder: Path
-    token: str
-    """It names this search's folders on the nodes."""
 
 
 @contextmanager
@@ -89,7 +87,7 @@ def open_depot(run_folder: Path) -> Iterator[Depot]:
     options = {"num_cpus": 0, "max_concurrency": _THREADS, "max_restarts": -1, "max_task_retries": 1}
     actor = ray.remote(_Depot).options(scheduling_strategy=here, **options).remote()
     try:
-        yield Depot(actor, node_id, run_folder, uuid.uuid4().hex[:8])
+        yield Depot(actor, node_id, run_folder)
     finally:
         ray.kill(actor)
 

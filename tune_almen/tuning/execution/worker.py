@@ -14,6 +14,7 @@ from tune_almen.command import DISK_FULL
 from tune_almen.store.members import REFITTED, Member
 from tune_almen.store.writer import Workspace, new_member
 from tune_almen.training.finetuner import Diverged, FineTuner
+from tune_almen.training.frozen_store import keeping_frozen_outputs
 from tune_almen.training.gpus import best_device, tried_gpus
 from tune_almen.training.scoring import score_saved
 from tune_almen.tuning.execution.jobs import Job, RefitJob, Report, ScoreJob, TrainJob, WorkerContext
@@ -29,7 +30,8 @@ def reports(job: Job, context: WorkerContext) -> Iterator[Report]:
     while True:
         began = time.monotonic()
         try:
-            report = next(work)
+            with keeping_frozen_outputs(context.frozen_store):
+                report = next(work)
         except Diverged as error:
             report = Report(0, diverged=str(error) or "the loss is not finite")
         except Exception as error:
@@ -53,9 +55,8 @@ def _score(job: ScoreJob, context: WorkerContext, device: str) -> Iterator[Repor
     data, member = context.data, _member(job, context)
     setting, training = member.info.setting, data.training
     test = data.encoded(job.tokenizer_digest, setting)["test"]
-    logits = score_saved(
-        member.model_folder, test, device=device, precision=training.precision, forward=training.forward
-    )
+    running = {"precision": training.precision, "forward": training.forward}
+    logits = score_saved(member.model_folder, test, device=device, frozen_layers=setting["frozen_layers"], **running)
     member.write_logits("test", data.logits("test", logits))
     context.files.send(member.folder / "test.parquet")
     yield Report(0)

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Container
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -23,9 +24,11 @@ from tune_almen.training.models import (
     auto_class,
     encoder_has_dropout,
     forget_pretrained,
+    has_output_layer,
     is_decoder,
     length_limit,
     load_backbone,
+    no_head_to_reuse,
     quiet,
     shape_of,
     with_padding_id,
@@ -33,6 +36,7 @@ from tune_almen.training.models import (
 from tune_almen.training.recipe import Head
 from tune_almen.training.stock import USUAL_FAMILIES, StockForward
 from tune_almen.training.tokenizer import load_tokenizer
+from tune_almen.tuning.planning.checks import check_backbone_folder
 
 _LARGEST_STAND_IN = 10**9
 """Without its weights, a backbone of up to so many parameters is tried with random ones."""
@@ -56,6 +60,8 @@ class CheckedBackbone:
     separate_layers: int
     length_limit: int
     has_dropout: bool
+    has_head: bool
+    """Whether it is a classifier already. Without its weights, it is taken to be one."""
 
     @property
     def flops_per_token(self) -> int:
@@ -64,6 +70,10 @@ class CheckedBackbone:
 
     def check_frozen_layers(self, count: int) -> None:
         check_frozen_layers(count, self.separate_layers, self.name)
+
+    def check_heads(self, heads: Container[str]) -> None:
+        if "reuse" in heads and not self.has_head:
+            raise no_head_to_reuse(self.name)
 
 
 def is_on_disk(name: str, revision: str | None = None) -> bool:
@@ -79,15 +89,7 @@ def check_backbone(
 ) -> CheckedBackbone:
     """Raise InputError, naming the backbone and the cause, unless it can be fine-tuned."""
     local, repository = user_path(fetched(name)), Repository.named(name, revision)
-    if not local.is_dir() and (local.exists() or name.startswith((".", "/", "~")) or repository.name.count("/") > 1):
-        raise InputError(
-            f"The backbone {name} is not a folder. Give a folder that save_pretrained wrote, or a Hub name."
-        )
-    if local.is_dir() and not (local / "config.json").exists():
-        advice = (
-            f"Give {local / 'model'}." if (local / "model").is_dir() else "Give a folder that save_pretrained wrote."
-        )
-        raise InputError(f"The backbone {name} has no config.json. {advice}")
+    check_backbone_folder(name, local)
     forget_pretrained()  # The driver may be a small head node.
     try:
         with quiet():
@@ -120,7 +122,7 @@ def _checked(name: str, folder: Path, revision: str | None, tokenizer: Any, head
         cause = "transformers has no such model for it" if tokenizer.is_fast else "its tokenizer gives no offsets"
         raise InputError(f"The backbone {name} cannot tag words, since {cause}. Use another backbone.")
     if revision is None or has_weights(folder):
-        model = load_backbone(str(folder), head.outputs, seed=0, per_word=head.per_word)
+        model = load_backbone(str(folder), head.outputs, seed=0, per_word=head.per_word, borrowed=True)
         digest = _weights_digest(model)
     else:
         with torch.device("meta"):
@@ -143,6 +145,7 @@ def _checked(name: str, folder: Path, revision: str | None, tokenizer: Any, head
         separate_layers=separate_layers(model),
         length_limit=length_limit(config, tokenizer),
         has_dropout=encoder_has_dropout(config),
+        has_head=digest is None or has_output_layer(str(folder), head.per_word),
     )
 
 

@@ -1,9 +1,15 @@
 """What is searched where a space is silent."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from search_spaces.schema import GRID, Backbone, Grid
+from search_spaces.schema import GRID, Backbone, Grid, Space
 from search_spaces.values import Range
+from tune_almen.data.task import TaskInfo
+from tune_almen.kinds import kind_of
+from tune_almen.training.losses import losses_for
+
+if TYPE_CHECKING:
+    from tune_almen.tuning.planning.backbones import CheckedBackbone
 
 Dimensions = dict[str, tuple[Any, ...] | Range]
 
@@ -14,6 +20,8 @@ _CPU_BACKBONES = ("sentence-transformers/all-MiniLM-L6-v2", "cross-encoder/nli-d
 
 # By the largest hidden size, the likeliest rate first. Narrow encoders want high rates, which collapse wide ones.
 _RATES = {512: (1e-4, 5e-5, 2e-4), 768: (3e-5, 2e-5, 5e-5), 2**31: (1e-5, 2e-5, 5e-6)}
+_LORA_FACTOR = 10
+"""Adapters start from nothing, and want so many times the rate."""
 
 
 def default_backbones(gpu: bool) -> tuple[Backbone, ...]:
@@ -24,15 +32,27 @@ def default_max_length(gpu: bool) -> int:
     return 512 if gpu else 256
 
 
-def likely_rates(hidden_size: int) -> tuple[float, ...]:
-    return next(rates for largest, rates in _RATES.items() if hidden_size <= largest)
+def always_lora(dimensions: Dimensions) -> bool:
+    ranks = dimensions.get("lora_rank", (0,))
+    return (ranks.low if isinstance(ranks, Range) else min(ranks)) > 0
+
+
+def likely_rates(hidden_size: int, with_lora: bool = False) -> tuple[float, ...]:
+    rates = next(rates for largest, rates in _RATES.items() if hidden_size <= largest)
+    return tuple(round(_LORA_FACTOR * rate, 9) for rate in rates) if with_lora else rates
 
 
 def default_dimensions(
-    hidden_size: int, length_limit: int, template: str | None, gpu: bool, optuna: bool, has_dropout: bool = True
+    hidden_size: int,
+    length_limit: int,
+    template: str | None,
+    gpu: bool,
+    optuna: bool,
+    has_dropout: bool = True,
+    with_lora: bool = False,
 ) -> Dimensions:
     """The defaults that depend on the encoder, the hardware or the task, beside those that the settings declare."""
-    rates = likely_rates(hidden_size)
+    rates = likely_rates(hidden_size, with_lora)
     return {key: (each.default,) for key, each in GRID.items() if each.default is not None} | {
         "learning_rate": Range(low=rates[0] / 4, high=rates[0] * 4, log=True) if optuna else rates,
         "max_length": (min(length_limit, default_max_length(gpu)),),
@@ -40,6 +60,18 @@ def default_dimensions(
         "dropout": (0.1 if has_dropout else 0.0,),
         "template": (template or "",),
     }
+
+
+def dimensions_of(
+    space: Space, backbone: Backbone, info: TaskInfo, gpu: bool = False, checked: "CheckedBackbone | None" = None
+) -> Dimensions:
+    """A backbone's whole grid. One that has not been checked is taken to be of the base size."""
+    width, limit, has_dropout = (
+        (checked.hidden_size, checked.length_limit, checked.has_dropout) if checked else (768, 512, True)
+    )
+    optuna, with_lora = space.search.searcher == "optuna", always_lora(layered({}, space.grid, backbone))
+    defaults = default_dimensions(width, limit, info.template, gpu, optuna, has_dropout, with_lora)
+    return layered(defaults | {"loss": (losses_for(kind_of(info).targets)[0],)}, space.grid, backbone)
 
 
 def layered(defaults: Dimensions, *grids: Grid) -> Dimensions:

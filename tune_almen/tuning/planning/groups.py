@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 from search_spaces.paths import is_address, user_path
 from search_spaces.schema import GRID, Search
 from search_spaces.values import Range
-from tune_almen.tuning.planning.defaults import OPTUNA_TRIALS, Dimensions, likely_rates
+from tune_almen.tuning.planning.defaults import OPTUNA_TRIALS, Dimensions, always_lora, likely_rates
 from tune_almen.tuning.planning.trial_data import TrialConfig, TrialData
 
 if TYPE_CHECKING:
@@ -83,14 +83,18 @@ class BackboneGrid:
                 middle = math.sqrt(values.low * values.high) if values.log else (values.low + values.high) / 2
                 setting[name] = round(middle) if GRID[name].type is int else float(f"{middle:.3g}")
         rates = self.dimensions["learning_rate"]
-        likely = likely_rates(self.backbone.hidden_size)[0]
+        likely = self._likely_rate
         rate = (
             min(max(likely, rates.low), rates.high) if isinstance(rates, Range) else min(rates, key=self._rate_distance)
         )
         return {**setting, "learning_rate": rate, "max_length": int(max(self.extremes("max_length")))}
 
     def _rate_distance(self, rate: float) -> float:
-        return abs(math.log(rate / likely_rates(self.backbone.hidden_size)[0]))
+        return abs(math.log(rate / self._likely_rate))
+
+    @property
+    def _likely_rate(self) -> float:
+        return likely_rates(self.backbone.hidden_size, always_lora(self.dimensions))[0]
 
     @cached_property
     def points(self) -> list[TrialConfig]:
@@ -118,9 +122,15 @@ class BackboneGrid:
         return asked if self.has_ranges else min(asked, len(self.points))
 
     @property
-    def trained_share(self) -> float:
-        """The largest share of the layers that any trial trains."""
+    def unfrozen_share(self) -> float:
+        """The largest share of the layers that any trial's gradient passes through."""
         return 1 - min(self.extremes("frozen_layers")) / self.backbone.layers
+
+    @property
+    def trained_share(self) -> float:
+        """The largest share of the weights that any trial trains."""
+        adapters = 1.5 * max(self.extremes("lora_rank")) / self.backbone.hidden_size
+        return self.unfrozen_share * (adapters if always_lora(self.dimensions) else 1)
 
     @property
     def evaluation_count(self) -> int:

@@ -43,8 +43,6 @@ class Footprint:
     activations: int
     trained: float = 1.0
     """The share of the weights that is not frozen."""
-    frozen_cache: int = 0
-    """The outputs of frozen layers, which are kept on a CPU."""
 
     @property
     def state(self) -> int:
@@ -53,7 +51,7 @@ class Footprint:
 
     def on_host(self, gpu: bool) -> int:
         # Beside Python and torch, the worker keeps the pretrained weights.
-        return 700 * 2**20 + self.weights + (self.weights if gpu else self.state + self.activations + self.frozen_cache)
+        return 700 * 2**20 + self.weights + (self.weights if gpu else self.state + self.activations)
 
     @property
     def on_gpu(self) -> int:

@@ -10,24 +10,18 @@ from typing import TYPE_CHECKING, Any
 
 from search_spaces.errors import InputError
 from search_spaces.schema import Backbone, Space
-from search_spaces.validation_messages import suggestion
-from search_spaces.values import Range
 from tune_almen.command import Notify
-from tune_almen.data.task import Task, TaskInfo
+from tune_almen.data.task import Task
 from tune_almen.data.text.readability import unreadable
-from tune_almen.data.text.templates import check_template
-from tune_almen.kinds import kind_of
 from tune_almen.store.files import nearest_existing
 from tune_almen.store.run import Run
-from tune_almen.training.recipe import FROZEN_CACHE_BYTES
+from tune_almen.tuning.planning.checks import MAX_GRID_POINTS, check_grids, points_of
 from tune_almen.tuning.planning.defaults import (
-    OPTUNA_TRIALS,
     Dimensions,
     default_backbones,
-    default_dimensions,
-    layered,
+    dimensions_of,
 )
-from tune_almen.tuning.planning.groups import BackboneGrid, Group, backbone_slug, grid_size, group_name
+from tune_almen.tuning.planning.groups import BackboneGrid, Group, backbone_slug, group_name
 from tune_almen.tuning.planning.hardware import (
     Allocation,
     Footprint,
@@ -41,8 +35,6 @@ from tune_almen.tuning.planning.trial_data import TrialData
 
 if TYPE_CHECKING:
     from tune_almen.tuning.planning.backbones import CheckedBackbone
-
-MAX_GRID_POINTS = 10_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,7 +63,7 @@ class Plan:
         return sum(map(self._points, self.space.backbones))
 
     def _points(self, backbone: Backbone) -> int:
-        return _points(self.space, backbone.dimensions(), len(backbone.seeds or self.space.seeds))
+        return points_of(self.space, backbone.dimensions(), len(backbone.seeds or self.space.seeds))
 
     @property
     def trials(self) -> int:
@@ -146,18 +138,14 @@ class Planner:
         return self._slugs.setdefault(name, backbone_slug(name, set(self._slugs.values())))
 
     def _dimensions(self, space: Space, backbone: Backbone, checked: "CheckedBackbone | None" = None) -> Dimensions:
-        info, optuna = self.task.info, space.search.searcher == "optuna"
-        width, limit = (checked.hidden_size, checked.length_limit) if checked else (768, 512)
-        has_dropout = checked is None or checked.has_dropout
-        defaults = default_dimensions(width, limit, info.template, self.gpu_defaults, optuna, has_dropout)
-        return layered(defaults | {"loss": (_losses_for(info)[0],)}, space.grid, backbone)
+        return dimensions_of(space, backbone, self.task.info, self.gpu_defaults, checked)
 
     def plan(self, space: Space) -> Plan:
         task, data = self.task, self.data
         asked = space.backbones or (default_backbones(self.gpu_defaults) if space.probes is None else ())
         resolved = {backbone.name: self._dimensions(space, backbone) for backbone in asked}
         own_seeds = {backbone.name: backbone.seeds for backbone in asked}
-        _check_grids(space, task.info, [(each, len(own_seeds[name] or space.seeds)) for name, each in resolved.items()])
+        check_grids(space, task.info, [(each, len(own_seeds[name] or space.seeds)) for name, each in resolved.items()])
         grids, problems = [], {}
         for backbone in asked:
             try:
@@ -222,51 +210,6 @@ def _separate_settings(space: Space, dimensions: Dimensions) -> list[dict[str, A
     return [dict(zip(listed, values, strict=True)) for values in itertools.product(*listed.values())]
 
 
-def _points(space: Space, dimensions: Dimensions, seeds: int) -> int:
-    """One backbone's trials over all seeds, before merging."""
-    groups = grid_size({name: dimensions[name] for name in space.search.separate if name in dimensions})
-    searched = grid_size(dimensions)
-    if space.search.searcher == "optuna":
-        asked = groups * (space.search.trials or OPTUNA_TRIALS)
-        searched = asked if any(isinstance(values, Range) for values in dimensions.values()) else min(asked, searched)
-    return searched + (seeds - 1) * (groups if space.search.first_seed_only else searched)
-
-
-def _losses_for(info: TaskInfo) -> list[str]:
-    from tune_almen.training.losses import losses_for  # It imports torch, which a refusal need not wait for.
-
-    return losses_for(kind_of(info).targets)
-
-
-def _check_grids(space: Space, info: TaskInfo, grids: list[tuple[Dimensions, int]]) -> None:
-    """Each grid comes with its number of seeds."""
-    points = sum(_points(space, *grid) for grid in grids)
-    if points > MAX_GRID_POINTS:
-        raise InputError(
-            f"The space has {points:,} grid points, and the limit is {MAX_GRID_POINTS:,}. "
-            "Give fewer values, or draw from them with --searcher optuna --trials 30."
-        )
-    if space.search.trials and space.search.searcher == "grid":
-        raise InputError("--trials sets how many trials Optuna draws. Add --searcher optuna, or leave it out.")
-    for dimensions, _ in grids:
-        templates, losses = dimensions["template"], dimensions["loss"]
-        assert isinstance(templates, tuple) and isinstance(losses, tuple)
-        for template in templates:
-            check_template(template, info)
-        if unknown := [name for name in losses if name not in _losses_for(info)]:
-            raise InputError(
-                f"--loss: this task has no loss {unknown[0]!r}.{suggestion(unknown[0], _losses_for(info))}"
-            )
-        for name in space.search.separate:
-            if name not in dimensions:
-                raise InputError(f"--separate names {name}, which has no values. Give some, or leave it out.")
-        if kind_of(info).head(info).per_word and (any(templates) or dimensions["cleaning"] != ("none",)):
-            raise InputError("Tags point into the text as it is, so it takes no template or cleaning. Leave them out.")
-        for name in ("sampling", "class_weights"):
-            if not kind_of(info).has_classes and dimensions[name] != ("none",):
-                raise InputError(f"{name} balances classes, and this task has none. Set it to none.")
-
-
 def _check_limits(grid: BackboneGrid) -> None:
     backbone, longest = grid.backbone, int(max(grid.extremes("max_length")))
     if longest > backbone.length_limit:
@@ -275,6 +218,7 @@ def _check_limits(grid: BackboneGrid) -> None:
             "Lower --max-lengths."
         )
     backbone.check_frozen_layers(int(max(grid.extremes("frozen_layers"))))
+    backbone.check_heads(grid.extremes("head"))
     if grid.warmup_share >= 1:
         raise InputError(
             f"The warm-up of {max(grid.extremes('warmup_steps')):g} steps lasts as long as a whole trial. "
@@ -284,16 +228,13 @@ def _check_limits(grid: BackboneGrid) -> None:
 
 def _footprint(grid: BackboneGrid) -> Footprint:
     backbone, setting = grid.backbone, grid.likeliest
-    train, dev, *_ = grid.data.encoded(backbone.tokenizer_digest, setting).values()
+    train = grid.data.encoded(backbone.tokenizer_digest, setting)["train"]
     lengths = train.lengths.astype(float)
     # For each token and layer, training keeps some 20 hidden states, and three attention rows a head of 64 units.
     floats = backbone.layers * backbone.hidden_size * (20 * lengths + 3 * lengths**2 / 64).sum() / len(train)
     rows = min(max(grid.extremes("batch_size")), len(train))
-    frozen, trained = grid.extremes("frozen_layers"), grid.trained_share
-    tokens = lengths.sum() + len(dev.token_ids)
     return Footprint(
         weights=4 * backbone.parameters * grid.data.fold_count,  # The folds' models train in step.
-        activations=int(1.5 * 4 * floats * rows * trained),
-        trained=trained,
-        frozen_cache=int(min(4 * backbone.hidden_size * tokens, FROZEN_CACHE_BYTES)) if max(frozen) else 0,
+        activations=int(1.5 * 4 * floats * rows * grid.unfrozen_share),
+        trained=grid.trained_share,
     )

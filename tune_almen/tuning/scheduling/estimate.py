@@ -1,24 +1,15 @@
 """How long a search, or the rest of one, is expected to take."""
 
-import statistics
-import time
-from dataclasses import replace
-
-import numpy as np
+import heapq
 
 from tune_almen.store.trials import Trial
-from tune_almen.training.recipe import steps_per_epoch
 from tune_almen.tuning.execution.jobs import Timing
-from tune_almen.tuning.planning.groups import BackboneGrid, Group
+from tune_almen.tuning.planning.groups import Group
 from tune_almen.tuning.planning.hardware import Allocation
 from tune_almen.tuning.scheduling.trial_queue import TrialQueue
 
 # Starting Ray, and importing torch and transformers in the driver and then in the workers.
 _START_SECONDS = 20.0
-_TIMED_STEPS = 4
-_TIMED_ROWS = 64
-# A GPU's host runs ahead of it, so steps are timed in stretches. The fastest is likely to have recorded no graph.
-_GPU_STRETCH = 10
 
 
 def _expected_share(group: Group, done: float, first: bool) -> float:
@@ -48,61 +39,37 @@ def _group_seconds(queue: TrialQueue, group: Group, timing: Timing) -> list[floa
     return [*seconds, timing.test] if seconds else []
 
 
-def seconds_left(queue: TrialQueue, timings: dict[str, Timing], at_once: int) -> float | None:
+def _job_seconds(queue: TrialQueue, timings: dict[str, Timing]) -> list[float]:
     """`timings` holds those groups that have been timed. The others are scaled from them by their encoders' size."""
-    timed = [group for group in queue.groups if group.name in timings]
-    if not timed:
-        return None
-    jobs = []
+    timed, jobs = [group for group in queue.groups if group.name in timings], []
     for group in queue.groups:
         model = min(timed, key=lambda other: (other is not group, other.grid.backbone is not group.grid.backbone))
         known, scale = timings[model.name], group.grid.backbone.flops_per_token / model.grid.backbone.flops_per_token
         jobs += _group_seconds(
             queue, group, Timing(known.load, scale * known.step, scale * known.dev, scale * known.test)
         )
+    return jobs
+
+
+def seconds_left(queue: TrialQueue, timings: dict[str, Timing], at_once: int) -> float | None:
+    if not any(group.name in timings for group in queue.groups):
+        return None
+    jobs = _job_seconds(queue, timings)
     return max([sum(jobs) / at_once, *jobs])
 
 
 def estimate(queue: TrialQueue, allocation: Allocation) -> float:
     """Time a few real steps of each backbone, on this machine, and return the seconds the search should take."""
-    firsts = {group.grid.backbone: group for group in reversed(queue.groups)}
-    timings = {group.name: _time_steps(group.grid, allocation) for group in firsts.values()}
-    left = seconds_left(queue, timings, allocation.at_once)
-    return _START_SECONDS + left if left else 0.0
+    from tune_almen.tuning.scheduling.rehearsal import rehearse  # It imports torch.
 
-
-def _time_steps(grid: BackboneGrid, allocation: Allocation) -> Timing:
-    import torch
-
-    from tune_almen.training.finetuner import FineTuner
-    from tune_almen.training.gpus import best_device
-
-    data, setting = grid.data, grid.likeliest
-    encoded = data.encoded(grid.backbone.tokenizer_digest, setting)
-    rows = data.rows(setting["sampling"], seed=0)
-    recipe = replace(data.recipe(setting, 0, data.known_labels("train")[rows]), learning_rate=1e-6, total_steps=10**6)
-    device = best_device() if allocation.gpus else "cpu"
-    threads_before = torch.get_num_threads()
-    torch.set_num_threads(allocation.cpus)
-    try:
-        began = time.monotonic()
-        tuner = FineTuner(str(grid.backbone.folder), recipe, encoded["train"], rows, data.head, device=device)
-        load = time.monotonic() - began
-        tuner.train(1)  # The first step also sets the libraries up.
-        rates = []
-        for _ in range(_TIMED_STEPS):
-            began = time.monotonic()
-            tokens = tuner.train(tuner.step + (1 if device == "cpu" else _GPU_STRETCH)).tokens
-            rates.append((time.monotonic() - began) / tokens)
-        sample = encoded["dev"].take(np.arange(min(_TIMED_ROWS, len(encoded["dev"]))))
-        began = time.monotonic()
-        tuner.logits(sample)
-        scoring = (time.monotonic() - began) / len(sample.token_ids)
-    finally:
-        torch.set_num_threads(threads_before)
-    sizes = {name: len(split.token_ids) for name, split in encoded.items()}
-    step_tokens = sizes["train"] / len(encoded["train"]) * len(rows) / steps_per_epoch(len(rows), recipe.batch_size)
-    test = load + scoring * sizes["test"] if "test" in sizes else 0.0
-    rate = statistics.median(rates) if device == "cpu" else min(rates)
-    folds = data.fold_count
-    return Timing(folds * load, folds * rate * step_tokens, scoring * sizes["dev"], folds * test)
+    timings, frozen = {}, 0.0
+    for first in {group.grid.backbone: group for group in reversed(queue.groups)}.values():
+        left = [each for each in queue.groups if each.grid.backbone is first.grid.backbone and not queue.is_over(each)]
+        timings[first.name], once = rehearse(first.grid, allocation, len(left))
+        frozen += once
+    if not timings or not (jobs := _job_seconds(queue, timings)):
+        return 0.0
+    workers = [0.0] * allocation.at_once
+    for seconds in sorted(jobs, reverse=True):
+        heapq.heapreplace(workers, workers[0] + seconds)
+    return _START_SECONDS + max(workers) + frozen / allocation.at_once

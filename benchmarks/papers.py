@@ -1,0 +1,91 @@
+"""The tables of the presets that aim at the papers' scores, from their members' logits in benchmarks/results.
+
+    python -m benchmarks.papers table comve-a     # fit the ensemble again, and print its table
+    python -m benchmarks.papers keep runs/a       # add the finished members of a run to its task's folder
+
+The labels are the official ones, from TUNE_ALMEN_OFFICIAL_DATA or else downloaded.
+"""
+
+import argparse
+import json
+import shutil
+import tempfile
+from pathlib import Path
+
+import pandas as pd
+
+from benchmarks.commands import official_folder
+from ensemble.fit import fit
+from ensemble.fitting.record import Ensemble, Scores
+from reports.sections.published import PAPERS
+from search_spaces.schema import Data
+from tune_almen.command import exit_status
+from tune_almen.data.loading import load_task
+from tune_almen.store.run import Run
+
+RESULTS = Path(__file__).with_name("results")
+SPLITS = ("dev", "test")
+
+
+def keep(run: Run, results: Path = RESULTS) -> None:
+    """It reads no test label."""
+    (folder := results / run.task.name).mkdir(parents=True, exist_ok=True)
+    for member in (each for each in run.members() if each.has_logits("test")):
+        for split in SPLITS:
+            logits = member.logits(split)
+            table = pd.DataFrame(logits.values, pd.Index(logits.ids, name="id")).add_prefix("logit_")
+            table.to_csv(folder / f"{member.info.name}.{split}.csv", float_format="%.7g")
+        trials = [
+            {"setting": trial.setting, "status": trial.status, "steps": trial.step, "seconds": round(trial.seconds)}
+            | {"dev_scores": {each.step: round(each.score, 4) for each in trial.evaluations}}
+            for trial in run.trials()
+            if trial.group == member.info.name
+        ]
+        record = {key: getattr(member.info, key) for key in ("backbone", "seed", "setting", "step")}
+        (folder / f"{member.info.name}.json").write_text(json.dumps(record | {"trials": trials}, indent=1) + "\n")
+
+
+def fit_again(name: str, out: Path, results: Path = RESULTS) -> Ensemble:
+    task = load_task(name, Data(folder=official_folder(name.partition("-")[0])), notify=lambda _: None)
+    names, labels = task.info.labels, {}
+    for split in SPLITS:
+        rows = task.splits[split]
+        labels[f"{split}_labels"] = pd.DataFrame({"id": rows.ids, "label": [names[each] for each in rows.labels]})
+    members = {
+        file.stem: [file.with_suffix(f".{split}.csv") for split in SPLITS]
+        for file in sorted((results / name).glob("*.json"))
+    }
+    return fit(members=members, classes=names, metric=task.info.metric, out=out, notify=lambda _: None, **labels)
+
+
+def table(ensemble: Ensemble) -> str:
+    def row(system: str, scores: Scores) -> str:
+        assert scores.test is not None and scores.test_interval is not None
+        low, high = scores.test_interval
+        test = f"{100 * scores.test:.1f} ({100 * low:.1f} to {100 * high:.1f})"
+        return f"| {system} | {100 * scores.dev:.1f} | {100 * scores.cv:.1f} | {test} |"
+
+    rows = [row(member.name, member) for member in ensemble.members]
+    for name in dict.fromkeys(["de", "max", ensemble.chosen]):
+        rows.append(row(f"**`{name}`, chosen**" if name == ensemble.chosen else f"`{name}`", ensemble.methods[name]))
+    return "\n".join(["| System | Dev | Dev, cross-validated | Test |", "|---|---|---|---|", *rows])
+
+
+def print_table(name: str) -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        print(table(fit_again(name, Path(scratch))))
+        shutil.copyfile(Path(scratch, "test_predictions.csv"), RESULTS / name / "test_predictions.csv")
+    print("\nPublished:", "; ".join(f"{system} {scores[-1]}" for system, scores in PAPERS[name].results.items()))
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    commands = parser.add_subparsers(required=True)
+    commands.add_parser("table").add_argument("task", choices=PAPERS)
+    commands.add_parser("keep").add_argument("run")
+    flags = parser.parse_args()
+    return exit_status(lambda: keep(Run.open(flags.run)) if "run" in flags else print_table(flags.task))
+
+
+if __name__ == "__main__":
+    raise SystemExit(main())

@@ -1,0 +1,81 @@
+"""Timing a few real steps of a backbone, to tell how long its trials will take."""
+
+import statistics
+import time
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from tune_almen.training.allocator import keeping_freed_memory
+from tune_almen.training.encoded import Encoded
+from tune_almen.training.finetuner import FineTuner, epoch_order
+from tune_almen.training.frozen_store import MemoryStore, keeping_frozen_outputs
+from tune_almen.training.gpus import best_device
+from tune_almen.training.recipe import steps_per_epoch
+from tune_almen.tuning.execution.jobs import Timing
+from tune_almen.tuning.planning.groups import BackboneGrid
+from tune_almen.tuning.planning.hardware import Allocation
+
+# A GPU's host runs ahead of it, so steps are timed in longer stretches.
+_CPU_STRETCH, _GPU_STRETCH = 2, 10
+_TIMED_ROWS = 64
+
+
+def rehearse(grid: BackboneGrid, allocation: Allocation, groups: int) -> tuple[Timing, float]:
+    """A trial's times once the outputs of frozen layers are there, and the seconds that those take for all `groups`."""
+    data, setting, device = grid.data, grid.likeliest, best_device() if allocation.gpus else "cpu"
+    encoded = data.encoded(grid.backbone.tokenizer_digest, setting)
+    train, rows = encoded["train"], data.rows(setting["sampling"], seed=0)
+    recipe = data.recipe(setting, 0, data.known_labels("train")[rows])
+    stretch = min(_CPU_STRETCH if device == "cpu" else _GPU_STRETCH, steps_per_epoch(len(rows), recipe.batch_size))
+    few, threads = epoch_order(rows, 0, 0)[: stretch * recipe.batch_size], torch.get_num_threads()
+    torch.set_num_threads(allocation.cpus)
+    try:
+        with keeping_freed_memory():
+            began = time.monotonic()
+            gentle = replace(recipe, learning_rate=1e-6, total_steps=10**6, head="fresh")
+            tuner = FineTuner(str(grid.backbone.folder), gentle, train, few, data.head, device=device)
+            load = time.monotonic() - began
+            training, frozen_training = _training_rates(tuner, stretch, device)
+            scoring, frozen_scoring = _scoring_rates(tuner, encoded["dev"])
+    finally:
+        torch.set_num_threads(threads)
+
+    sizes = {"test": 0} | {name: len(split.token_ids) for name, split in encoded.items()}
+    depths, layers, timed_depth = grid.extremes("frozen_layers"), grid.backbone.layers, setting["frozen_layers"]
+    upper = (layers - statistics.fmean(depths)) / (layers - timed_depth)
+    step_tokens = sizes["train"] / len(train) * len(rows) / steps_per_epoch(len(rows), recipe.batch_size)
+    folds, test = data.fold_count, load + upper * scoring * sizes["test"] if sizes["test"] else 0.0
+    timing = Timing(folds * load, folds * upper * training * step_tokens, upper * scoring * sizes["dev"], folds * test)
+    if not timed_depth:  # A frozen layer then costs what a trained one does in scoring.
+        frozen_training = frozen_scoring = scoring * (device == "cpu")
+    unmet = (1 - min(len(rows), recipe.total_steps * recipe.batch_size) / len(train)) ** groups
+    once = frozen_training * (1 - unmet) * sizes["train"] + frozen_scoring * (sizes["dev"] + sizes["test"])
+    return timing, bool(groups) * once * sum(depths) / (timed_depth or layers)
+
+
+def _training_rates(tuner: FineTuner, stretch: int, device: str) -> tuple[float, float]:
+    """The seconds for a token of a known text, and what a new text takes beyond that. A stretch is an epoch."""
+
+    def rate(store: MemoryStore | None = None) -> float:
+        with keeping_frozen_outputs(store):
+            began = time.monotonic()
+            tokens = tuner.train(tuner.step + stretch).tokens
+        return (time.monotonic() - began) / tokens
+
+    rate()  # It also sets the libraries up.
+    first, new, second = rate(), rate(MemoryStore()), rate()
+    if device != "cpu":  # The fastest stretch is likely to have recorded no graph.
+        return min(first, new, second), 0.0
+    known = statistics.median([first, second, min(new, second)])
+    return known, max(0.0, new - known)
+
+
+def _scoring_rates(tuner: FineTuner, dev: Encoded) -> tuple[float, float]:
+    sample, rates = dev.take(np.random.default_rng(0).permutation(len(dev))[:_TIMED_ROWS]), []
+    for _ in range(2):
+        began = time.monotonic()
+        tuner.logits(sample)
+        rates.append((time.monotonic() - began) / len(sample.token_ids))
+    return rates[1], max(0.0, rates[0] - rates[1])
