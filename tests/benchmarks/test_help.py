@@ -11,7 +11,7 @@ PROGRAM = """
 import runpy, sys
 for name in sys.argv[1:]:
     sys.argv = [name, "--help"]
-    print(f"\\n{name}: ", end="")
+    print("=====")
     try:
         runpy.run_module(f"benchmarks.{name}", run_name="__main__")
     except SystemExit:
@@ -26,4 +26,5 @@ def test_help_is_printed_instead_of_running_a_benchmark(tmp_path):
         [sys.executable, "-c", PROGRAM, *COMMANDS], cwd=ROOT, env=no_data, capture_output=True, text=True
     )
     assert len(COMMANDS) > 10
-    assert [name for name in COMMANDS if f"\n{name}: usage:" not in done.stdout] == [], done.stderr
+    printed = dict(zip(COMMANDS, done.stdout.split("=====")[1:], strict=True))
+    assert [name for name, text in printed.items() if "\nusage:" not in text] == [], done.stderr

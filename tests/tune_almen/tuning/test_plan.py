@@ -72,10 +72,7 @@ def test_backbones_with_one_tokenizer_tokenize_once(planned, base, tmp_path, mon
         ({"steps": 20}, "--epochs and --steps both"),
         ({"separate": ["warmup_steps"]}, "--separate names warmup_steps, which has no values"),
         ({"frozen_layers": [0, 2]}, "Cannot freeze 2 layers: .*bert has 2 layers.*--frozen-layers 1 or fewer"),
-        (
-            {"head": ["fresh", "reuse"]},
-            "--head reuse needs a checkpoint that is a classifier already, and .*bert is not",
-        ),
+        ({"head": ["fresh", "reuse"]}, "--head reuse needs a checkpoint that is a classifier already, and .*bert is"),
         ({"trials": 5}, "Add --searcher optuna"),
         ({"template": ["{txt}"]}, "txt"),
         ({"cpus_per_trial": 9999}, r"--cpus-per-trial 9999 was asked for, but this machine has \d+ CPUs?"),

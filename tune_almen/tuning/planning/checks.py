@@ -66,10 +66,9 @@ def check_grids(space: Space, info: TaskInfo, grids: list[tuple[Dimensions, int]
         assert isinstance(templates, tuple) and isinstance(losses, tuple)
         for template in templates:
             check_template(template, info)
-        if unknown := [name for name in losses if name not in losses_for(kind_of(info).targets)]:
-            raise InputError(
-                f"--loss: this task has no loss {unknown[0]!r}.{suggestion(unknown[0], losses_for(kind_of(info).targets))}"
-            )
+        known = losses_for(kind_of(info).targets)
+        if unknown := [name for name in losses if name not in known]:
+            raise InputError(f"--loss: this task has no loss {unknown[0]!r}.{suggestion(unknown[0], known)}")
         if dimensions["lora_rank"] != (0,) and importlib.util.find_spec("peft") is None:
             raise InputError('--lora-rank needs the package peft. In the project\'s folder, run: pip install ".[lora]"')
         for name in space.search.separate:
