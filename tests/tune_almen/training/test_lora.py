@@ -27,7 +27,7 @@ def test_adapters_learn_as_in_the_stock_pass_and_are_merged_into_a_stock_checkpo
     changes = {name: after[name] - before[name] for name in before if not torch.equal(before[name], after[name])}
     in_layers = [change for name, change in changes.items() if ".0." in name]
     assert len(in_layers) >= 4 and {int(torch.linalg.matrix_rank(each, atol=1e-6)) for each in in_layers} <= {1, 2}
-    assert not [name for name in changes if "embeddings" in name]
+    assert not [name for name in changes if "embeddings." in name]
 
 
 def test_a_checkpoint_holds_the_adapters_of_the_unfrozen_layers_and_saving_changes_nothing(backbone, tmp_path):

@@ -60,12 +60,11 @@ def _key(tokens: DeviceTokens, start: int, length: int) -> bytes:
     arrays = [
         each[start : start + length] for each in (tokens.data.token_ids, tokens.data.type_ids) if each is not None
     ]
-    return hashlib.blake2b(
-        np.stack(arrays, axis=1).astype(np.int32), digest_size=16, salt=bytes([len(arrays)])
-    ).digest()
+    ids = np.stack(arrays, axis=1).astype(np.int32)
+    return hashlib.blake2b(ids.data, digest_size=16, salt=bytes([len(arrays)])).digest()
 
 
 def _digest(model: PreTrainedModel, layers: int) -> str:
     config = {key: value for key, value in model.config.to_dict().items() if not any(map(key.count, _WITHOUT_EFFECT))}
-    sums = [zlib.crc32(each.detach().contiguous().numpy()) for each in lowest_parameters(model, layers)]
+    sums = [zlib.crc32(each.detach().contiguous().numpy().data) for each in lowest_parameters(model, layers)]
     return hashlib.sha256(repr([layers, sorted(config.items()), sums]).encode()).hexdigest()

@@ -55,8 +55,14 @@ def _score(job: ScoreJob, context: WorkerContext, device: str) -> Iterator[Repor
     data, member = context.data, _member(job, context)
     setting, training = member.info.setting, data.training
     test = data.encoded(job.tokenizer_digest, setting)["test"]
-    running = {"precision": training.precision, "forward": training.forward}
-    logits = score_saved(member.model_folder, test, device=device, frozen_layers=setting["frozen_layers"], **running)
+    logits = score_saved(
+        member.model_folder,
+        test,
+        device=device,
+        precision=training.precision,
+        forward=training.forward,
+        frozen_layers=setting["frozen_layers"],
+    )
     member.write_logits("test", data.logits("test", logits))
     context.files.send(member.folder / "test.parquet")
     yield Report(0)
