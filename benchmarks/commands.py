@@ -7,6 +7,7 @@ import time
 from pathlib import Path
 
 from tune_almen.store.run import Run
+from tune_almen.training.encoded import Encoded
 
 SMALL_BACKBONE = "sentence-transformers/all-MiniLM-L6-v2"
 
@@ -21,6 +22,19 @@ def comve_flags(task: str) -> list[str]:
     """The paper's space for "a" or "b"."""
     folder = official_folder("comve")
     return ["--space", f"almen-{task}", *(["--data", folder] if folder else [])]
+
+
+def comve_a_rows(backbone: str) -> tuple[Encoded, Encoded]:
+    """Train and dev, in the backbone's tokens."""
+    from transformers import AutoTokenizer
+
+    from search_spaces.schema import Data
+    from tune_almen.data.loading import load_task
+    from tune_almen.data.text.tokenization import tokenize
+
+    task = load_task("comve-a", Data(folder=official_folder("comve")), notify=lambda _: None)
+    tokenizer = AutoTokenizer.from_pretrained(backbone)
+    return tokenize(task.train, task.info, tokenizer).full, tokenize(task.dev, task.info, tokenizer).full
 
 
 def timed(module: str, *words: object) -> float:

@@ -1,69 +1,69 @@
-"""Frozen lower layers against full fine-tuning, at equal time, on the dev rows of ComVE A.
+"""Frozen lower layers and LoRA against full fine-tuning, at equal time, on the dev rows of ComVE A.
 
-Each contender is timed for a few steps, and then gets as many steps on new rows as fit in the time. Test is not read.
+Each contender is timed for a few steps, and then gets as many steps on new rows as fit in the time. It runs in a
+process of its own, whose peak memory is taken. Test is not read.
 """
 
 import argparse
+import multiprocessing
 import time
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 
 import numpy as np
-import transformers
 
-from benchmarks.commands import official_folder
-from benchmarks.measures import paired_gap
-from search_spaces.schema import Data
-from tune_almen.data.loading import load_task
-from tune_almen.data.text.tokenization import tokenize
+from benchmarks.commands import comve_a_rows
+from benchmarks.measures import paired_gap, peak_bytes
+from tune_almen.training.allocator import give_back_freed_memory, keep_freed_memory
 from tune_almen.training.encoded import Encoded
 from tune_almen.training.finetuner import FineTuner
 from tune_almen.training.recipe import Head, Recipe
 
 BATCH_SIZE = 16
 TIMED_STEPS = 3
+CONTENDERS = ((0, 0, 1e-5), (12, 0, 2e-5), (18, 0, 4e-5), (0, 8, 1e-4), (12, 8, 2e-4))
+"""Frozen layers, LoRA's rank and the learning rate."""
 
 
 def steps_in(seconds: float, backbone: str, recipe: Recipe, train: Encoded) -> int:
-    # Another seed, so that the frozen layers have not seen the rows that follow.
-    tuner = FineTuner(backbone, replace(recipe, seed=recipe.seed + 1), train, np.arange(len(train)), Head(1))
-    tuner.train(1)
+    tuner = FineTuner(backbone, recipe, train, np.arange(len(train)), Head(1))
+    tuner.train(2)
     began = time.perf_counter()
-    tokens = tuner.train(1 + TIMED_STEPS).tokens
+    tokens = tuner.train(2 + TIMED_STEPS).tokens
     rate = tokens / (time.perf_counter() - began)
     return max(1, round(seconds * rate / (BATCH_SIZE * len(train.token_ids) / len(train))))
 
 
+def compete(backbone: str, recipe: Recipe, seconds: float) -> tuple[str, np.ndarray]:
+    """The cells for rows, time and memory, and 100 for each dev row that is right."""
+    keep_freed_memory()
+    train, dev = comve_a_rows(backbone)
+    steps = steps_in(seconds, backbone, recipe, train)
+    give_back_freed_memory()
+    recipe = replace(recipe, total_steps=steps, warmup_steps=steps // 10)
+    tuner = FineTuner(backbone, recipe, train, np.arange(len(train)), Head(1))
+    began = time.perf_counter()
+    tuner.train(steps)
+    cells = f"{steps * BATCH_SIZE:,} | {time.perf_counter() - began:.0f} s | {peak_bytes() / 1e9:.1f} GB"
+    return cells, 100.0 * (tuner.logits(dev).argmax(axis=1) == dev.labels)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.freezing", description=__doc__)
-    parser.add_argument("--backbone", default="FacebookAI/roberta-large-mnli")
-    parser.add_argument("--minutes", type=float, default=7)
-    parser.add_argument("--frozen-layers", type=int, nargs="+", default=[0, 12, 18])
-    parser.add_argument("--learning-rates", type=float, nargs="+", default=[1e-5, 2e-5, 4e-5], help="one for each")
+    parser.add_argument("--backbone", default="FacebookAI/roberta-large-mnli", help="one of 24 layers")
+    parser.add_argument("--minutes", type=float, default=2)
     parser.add_argument("--seed", type=int, default=1)
     flags = parser.parse_args()
-    if len(flags.frozen_layers) != len(flags.learning_rates):
-        parser.error("give as many --learning-rates as --frozen-layers")
-    task = load_task("comve-a", Data(folder=official_folder("comve")), notify=lambda message: None)
-    tokenizer = transformers.AutoTokenizer.from_pretrained(flags.backbone)
-    train, dev = (tokenize(split, task.info, tokenizer).full for split in (task.train, task.dev))
-    print("| Frozen layers | Rate | Rows | Training | Dev accuracy | Less the first, with its 95% interval |")
-    print("|---" * 6 + "|")
-    right = []
-    for frozen, rate in zip(flags.frozen_layers, flags.learning_rates, strict=True):
-        recipe = Recipe(flags.seed, rate, BATCH_SIZE, 1 + TIMED_STEPS, 0, frozen_layers=frozen)
-        steps = steps_in(60 * flags.minutes, flags.backbone, recipe, train)
-        recipe = replace(recipe, total_steps=steps, warmup_steps=steps // 10)
-        tuner = FineTuner(flags.backbone, recipe, train, np.arange(len(train)), Head(1))
-        began = time.perf_counter()
-        tuner.train(steps)
-        seconds = time.perf_counter() - began
-        right.append(100.0 * (tuner.logits(dev).argmax(axis=1) == dev.labels))
-        del tuner
-        print(
-            f"| {frozen} | {rate:g} | {steps * BATCH_SIZE:,} | {seconds:.0f} s | {right[-1].mean():.1f} "
-            f"| {paired_gap(right[-1], right[0])} |",
-            flush=True,
-        )
+    print("| Frozen | LoRA's rank | Rate | Rows | Training | Peak memory | Dev accuracy | Less the first |")
+    print("|---" * 8 + "|")
+    rights = []
+    for frozen, rank, rate in CONTENDERS:
+        recipe = Recipe(flags.seed, rate, BATCH_SIZE, 2 + TIMED_STEPS, 0, frozen_layers=frozen, lora_rank=rank)
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+            cells, right = pool.submit(compete, flags.backbone, recipe, 60 * flags.minutes).result()
+        rights.append(right)
+        gap = paired_gap(right, rights[0])
+        print(f"| {frozen} | {rank} | {rate:g} | {cells} | {right.mean():.1f} | {gap} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,31 +1,52 @@
 """A whole search over the paper's grids on a subset of ComVE: ours against `Trainer.hyperparameter_search`.
 
-Ours runs before and after the peer, and its two times are averaged. Afterwards, untimed, the peer's winner is trained
-again, and both winners are scored on the whole test set.
+The subset keeps the longest train rows, so that as many max lengths cut a text as on the whole data. Both sides use bf16
+if the CPU has it. Ours runs before and after the peer, and its two times are averaged. Afterwards, untimed, the peer's
+winner is trained again, and both winners are scored on the whole test set.
 
     python -m benchmarks.search a [--by-length]
 """
 
 import argparse
 import json
+import shutil
 import tempfile
 import time
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
 import transformers
 
-from benchmarks.commands import SMALL_BACKBONE, comve_flags, timed, timed_search
+from benchmarks.commands import SMALL_BACKBONE, official_folder, timed, timed_search
 from benchmarks.measures import paired_gap
 from benchmarks.peer import examples
 from benchmarks.search_peer import Peer
+from tune_almen.data.builtin import releases
+from tune_almen.data.builtin.downloads import download
 from tune_almen.data.loading import load_task
 from tune_almen.data.text.tokenization import tokenize
 from tune_almen.store.run import Run
 from tune_almen.training.scoring import score_saved
 from tune_almen.tuning.planning.hardware import usable_cpus
+
+LONGEST_ROWS = 4
+
+
+def write_subset(task: str, rows: int, folder: Path) -> Path:
+    """A copy of the official files, with fewer train rows."""
+    release = releases.COMVE_A if task == "a" else releases.COMVE_B
+    shutil.copytree(official_folder("comve") or download(release, print), folder, copy_function=shutil.copyfile)
+    (file,) = folder.rglob(f"subtask{task.upper()}_data_all.csv")
+    table = pd.read_csv(file, dtype=str, keep_default_na=False)
+    words = table.drop(columns="id").map(lambda text: len(text.split()))
+    lengths = words.max(axis=1) if task == "a" else words["FalseSent"] + words.iloc[:, 1:].max(axis=1)
+    longest = lengths.nlargest(LONGEST_ROWS).index
+    others = table.drop(index=longest).sample(rows - LONGEST_ROWS, random_state=0)
+    pd.concat([table.loc[longest], others]).sort_index().to_csv(file, index=False)
+    return folder
 
 
 def our_counts(run: Run) -> dict[str, Any]:
@@ -94,10 +115,12 @@ def main() -> None:
     flags = parser.parse_args()
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
-    words = [*comve_flags(flags.task), "--backbones", flags.backbone, "--epochs", flags.epochs, "--cpus-per-trial", 1]
-    words += ["--max-train", flags.max_train, "--max-eval", flags.max_eval, "--max-concurrent", usable_cpus()]
+    words = ["--space", f"almen-{flags.task}", "--backbones", flags.backbone, "--epochs", flags.epochs]
+    words += ["--max-eval", flags.max_eval, "--precision", "fast"]
+    words += ["--cpus-per-trial", 1, "--max-concurrent", usable_cpus()]
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
+        words += ["--data", write_subset(flags.task, flags.max_train, scratch / "data")]
         first_seconds, run = timed_search(scratch / "first", *words)
         peers = {}
         for name, extra in {"Trainer": [], "Trainer, by length": ["--by-length"]}.items():

@@ -18,11 +18,13 @@ import transformers
 from benchmarks.measures import peak_bytes
 from benchmarks.peer import Collator, PeerModel, examples, scoring_rows, training_arguments
 from benchmarks.step_workloads import TASKS, Workload
+from tune_almen.training.allocator import keep_freed_memory
 from tune_almen.training.devices import autocast, compute_dtype
 from tune_almen.training.finetuner import FineTuner, epoch_order
 from tune_almen.training.recipe import Head, Recipe
 
 HAS_TRAINER = importlib.util.find_spec("accelerate") is not None
+PRECISION = "fast"
 
 
 @dataclass(frozen=True)
@@ -63,8 +65,8 @@ class Job:
 
     @property
     def recipe(self) -> Recipe:
-        # The peer keeps the backbone's own dropout, so ours does too.
-        return Recipe(0, 2e-5, self.work.batch_size, self.stops[-1], 0, dropout=None)
+        # The peer keeps the backbone's own dropout, and trains and scores in one precision, so ours does too.
+        return Recipe(0, 2e-5, self.work.batch_size, self.stops[-1], 0, dropout=None, precision=PRECISION)
 
 
 class Turns:
@@ -119,6 +121,8 @@ def _ours(job: Job, turns: Turns, forward: str) -> Callable[[Any], Any]:
     rows = np.empty_like(job.rows)
     rows[epoch_order(np.arange(len(rows)), job.recipe.seed, 0)] = job.rows
     recipe = replace(job.recipe, forward=forward)
+    if job.device == "cpu":  # As a worker does.
+        keep_freed_memory()
     tuner = FineTuner(job.work.backbone, recipe, job.work.train, rows, Head(job.work.outputs), device=job.device)
     for note in tuner.notes:
         print(note, file=sys.stderr)

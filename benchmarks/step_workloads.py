@@ -17,6 +17,10 @@ BACKBONES = {
     "bert": "sentence-transformers/all-MiniLM-L6-v2",
     "roberta": "cross-encoder/nli-MiniLM2-L6-H768",
     "deberta": "cross-encoder/nli-deberta-v3-xsmall",
+    "roberta-base": "FacebookAI/roberta-base",
+    "deberta-base": "cross-encoder/nli-deberta-v3-base",
+    "roberta-large": "FacebookAI/roberta-large-mnli",
+    "deberta-large": "cross-encoder/nli-deberta-v3-large",
 }
 
 _LARGE = {"hidden_size": 1024, "num_hidden_layers": 24, "num_attention_heads": 16, "intermediate_size": 4096}

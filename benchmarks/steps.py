@@ -19,10 +19,11 @@ import transformers
 
 from benchmarks import step_workloads as workloads
 from benchmarks.peer import scoring_rows
-from benchmarks.step_contenders import CONTENDERS, HAS_TRAINER, Contender, Job, compete
+from benchmarks.step_contenders import CONTENDERS, HAS_TRAINER, PRECISION, Contender, Job, compete
 from benchmarks.step_workloads import Workload
 from tune_almen.training.devices import compute_dtype
 from tune_almen.training.gpus import best_device
+from tune_almen.training.packed.dense import product
 
 PEER = "trainer"
 COLUMNS = (
@@ -116,13 +117,13 @@ def _rows(turns: list[np.ndarray]) -> np.ndarray:
 
 
 def product_rate(device: str) -> float:
-    """FLOP/s of a large matrix product, in the precision of training: the best of twenty."""
+    """FLOP/s of a large matrix product, in the precision of training and by the fastest library: the best of twenty."""
     size = 2048 if device == "cpu" else 8192
-    matrix = torch.randn(size, size, device=device, dtype=compute_dtype("auto", torch.device(device)))
+    matrix = torch.randn(size, size, device=device, dtype=compute_dtype(PRECISION, torch.device(device)))
     seconds = []
     for _ in range(20):
         started = time.perf_counter()
-        (matrix @ matrix)[0, 0].item()
+        product(matrix, matrix)[0, 0].item()
         seconds.append(time.perf_counter() - started)
     return 2 * size**3 / min(seconds)
 
@@ -140,7 +141,9 @@ def parse_flags() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.steps", description=__doc__)
     parser.add_argument("--random", action="store_true", help="random models of the paper's sizes, synthetic lengths")
     parser.add_argument("--layers", type=int, default=24, help="the depth of the random models")
-    parser.add_argument("--models", nargs="+", help="bert, roberta, deberta; with --random: roberta, deberta, electra")
+    parser.add_argument(
+        "--models", nargs="+", help=f"{', '.join(workloads.BACKBONES)}; with --random: {', '.join(workloads.PAPER)}"
+    )
     parser.add_argument("--tasks", nargs="+", choices=workloads.TASKS, default=list(workloads.TASKS))
     parser.add_argument("--contenders", nargs="+", choices=CONTENDERS, default=list(CONTENDERS)[:4])
     parser.add_argument("--device", choices=["cpu", "cuda"], default=best_device())

@@ -33,13 +33,14 @@ def matrix_speed(device: str, precision: str) -> float:
     import torch
 
     from tune_almen.training.devices import compute_dtype
+    from tune_almen.training.packed.dense import product
 
     side = 1024 if device == "cpu" else 4096
     matrix = torch.ones(side, side, device=device, dtype=compute_dtype(precision, torch.device(device)))
     seconds = []
     for _ in range(4):
         began = time.monotonic()
-        (matrix @ matrix)[0, 0].item()
+        product(matrix, matrix)[0, 0].item()
         seconds.append(time.monotonic() - began)
     return 2 * side**3 / min(seconds)
 
