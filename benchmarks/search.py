@@ -1,8 +1,8 @@
 """A whole search over the paper's grids on a subset of ComVE: ours against `Trainer.hyperparameter_search`.
 
-The subset keeps the longest train rows, so that as many max lengths cut a text as on the whole data. Both sides use bf16
-if the CPU has it. Ours runs before and after the peer, and its two times are averaged. Afterwards, untimed, the peer's
-winner is trained again, and both winners are scored on the whole test set.
+The subset keeps the longest train rows, so that as many max lengths cut a text as on the whole data. Both sides use
+bf16 if the CPU has it. Ours runs before and after the peer, and its two times are averaged. Afterwards, untimed, the
+peer's winner is trained again, and both winners are scored on the whole test set.
 
     python -m benchmarks.search a [--by-length]
 """
