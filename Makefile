@@ -13,13 +13,14 @@ demo: setup
 test: setup
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n 2 --dist worksteal
 
-# The tests again, on the oldest version of each dependency that pyproject.toml allows.
+# The tests again, on the oldest version of each dependency that pyproject.toml allows. Older MLflow cannot
+# use SQLAlchemy 2.1, and does not say so.
 test-lowest:
 	$(PYTHON) -m venv build/lowest
 	$(PYTHON) -c 'import re, tomllib; p = tomllib.load(open("pyproject.toml", "rb"))["project"]; \
 		extras = [each for name in ("lora", "mlflow", "wandb", "onnx", "serve", "lora") for each in p["optional-dependencies"][name]]; \
 		print(*(re.sub(">=([^,]*).*", r"==\1", each) for each in p["dependencies"] + extras), sep="\n")' > build/lowest.txt
-	build/lowest/bin/python -m pip install --quiet -r build/lowest.txt -e '.[dev]'
+	build/lowest/bin/python -m pip install --quiet -r build/lowest.txt 'sqlalchemy<2.1' -e '.[dev]'
 	OMP_NUM_THREADS=1 build/lowest/bin/python -m pytest -n 2 --dist worksteal
 
 check: setup

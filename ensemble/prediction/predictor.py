@@ -28,9 +28,6 @@ from tune_almen.training.frozen_store import MemoryStore, keeping_frozen_outputs
 if TYPE_CHECKING:
     import pandas as pd
 
-_SHARED_ROWS = 1000
-"""The outputs of frozen layers are held for so many rows at a time."""
-
 
 class Predictor(BasePredictor):
     """Make one with `load`. It may be called from several threads."""
@@ -84,13 +81,8 @@ class Predictor(BasePredictor):
 
     def answers(self, rows: Split, advance: Advance | None = None) -> Answers:
         """Members that have the same frozen layers run them once."""
-        if not self._shares_layers:
+        with keeping_frozen_outputs(MemoryStore() if self._shares_layers else None):
             return super().answers(rows, advance)
-        parts = []
-        for part in np.split(np.arange(len(rows)), range(_SHARED_ROWS, len(rows), _SHARED_ROWS)):
-            with keeping_frozen_outputs(MemoryStore()):
-                parts.append(super().answers(rows.take(part), advance))
-        return Answers.joined(parts)
 
     def answers_in_blocks(self, rows: Split) -> Answers:
         """`answers` for any number of rows, with its progress shown."""

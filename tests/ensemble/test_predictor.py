@@ -88,7 +88,6 @@ def test_models_with_the_same_frozen_layers_run_them_once(inline, base, monkeypa
     run = inline(frozen_layers=[1], learning_rates=[1e-2], evals_per_epoch=1, **options)
     quick_fit(run, method="mean")
     predictor, lower, tokens = Predictor.load(run), PackedForward.lower, []
-    monkeypatch.setattr("ensemble.prediction.predictor._SHARED_ROWS", 2)
     monkeypatch.setattr(PackedForward, "lower", lambda *given: tokens.append(len(states := lower(*given))) or states)
     texts = ["good film", "a very bad film", "the worst"]
     shared = predictor.predict(texts)

@@ -1,9 +1,9 @@
 """Where the outputs of frozen layers are kept: in one process's memory, or on disk for all workers of a machine."""
 
-import os
 import shutil
 import sqlite3
 import time
+import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from contextvars import ContextVar
@@ -47,11 +47,14 @@ class DiskStore:
         self.workers, self._folder, self._limit = workers, folder, limit
         self._connection: sqlite3.Connection | None = None
         self._is_full = False
+        self._in_use = FileLock(folder / f"{uuid.uuid4().hex}.user", thread_local=False)
 
     def _open(self) -> sqlite3.Connection:
         if self._connection is None:
             self._folder.mkdir(parents=True, exist_ok=True)
-            (self._folder / f"{os.getpid()}.user").touch()
+            self._in_use.acquire()
+            for other in list(self._folder.parent.glob("*/outputs.sqlite")):  # Left by searches that were killed.
+                _remove_if_unused(other.parent)
             connection = sqlite3.connect(self._folder / "outputs.sqlite", timeout=60)
             connection.executescript("""
                 PRAGMA page_size = 65536; PRAGMA synchronous = OFF; PRAGMA secure_delete = OFF;
@@ -100,9 +103,17 @@ class DiskStore:
         if self._connection is not None:
             self._connection.close()
             self._connection = None
-            (self._folder / f"{os.getpid()}.user").unlink(missing_ok=True)
-            if not any(self._folder.glob("*.user")):
-                shutil.rmtree(self._folder, ignore_errors=True)
+            self._in_use.release(force=True)
+            _remove_if_unused(self._folder)
+
+
+def _remove_if_unused(folder: Path) -> None:
+    """The lock of a worker that has died is free."""
+    with suppress(Timeout, OSError):
+        for file in list(folder.glob("*.user")):
+            with FileLock(file, timeout=0):
+                pass
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 Store = MemoryStore | DiskStore

@@ -15,20 +15,28 @@ from tune_almen.training.optimizer import depths
 _ADAPTER = "default"
 
 
+def adaptable_layers(model: PreTrainedModel) -> dict[str, torch.nn.Module]:
+    """The dense layers below the head that take a gradient."""
+    depth = depths([name for name, _ in model.named_parameters()])
+    return {
+        name: module
+        for name, module in model.named_modules()
+        if isinstance(module, torch.nn.Linear | Conv1D) and depth.get(f"{name}.weight") and module.weight.requires_grad
+    }
+
+
+def takes_no_lora(backbone: str) -> InputError:
+    return InputError(f"The layers of {backbone} cannot take LoRA. Give --lora-rank 0.")
+
+
 def add_adapters(model: PreTrainedModel, rank: int, seed: int) -> None:
     """Of what takes a gradient, the head goes on doing so, and the dense layers below it get an adapter."""
     from peft import LoraConfig, inject_adapter_in_model
 
     parameters = dict(model.named_parameters())
-    depth = depths(list(parameters))
-    head = [each for name, each in parameters.items() if not depth[name]]
-    layers = {
-        name: module
-        for name, module in model.named_modules()
-        if isinstance(module, torch.nn.Linear | Conv1D) and depth.get(f"{name}.weight") and module.weight.requires_grad
-    }
-    if not layers:
-        raise InputError(f"The layers of a {model.config.model_type} model cannot take LoRA. Give --lora-rank 0.")
+    head = [parameters[name] for name, depth in depths(list(parameters)).items() if not depth]
+    if not (layers := adaptable_layers(model)):
+        raise takes_no_lora(f"a {model.config.model_type} model")
     is_transposed = any(isinstance(each, Conv1D) for each in layers.values())
     config = LoraConfig(r=rank, lora_alpha=2 * rank, target_modules=list(layers), fan_in_fan_out=is_transposed)
     with seeded(torch.device("cpu"), seed, 2):

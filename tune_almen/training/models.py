@@ -186,7 +186,10 @@ def _read_pretrained(source: str, stamps: tuple[object, ...], per_word: bool) ->
     linear = [name for name, module in model.named_modules() if isinstance(module, torch.nn.Linear)]
     fresh = absent | {f"{linear[-1]}.weight", f"{linear[-1]}.bias"}
     weights = {name: tensor for name, tensor in model.state_dict().items() if name not in fresh}
-    is_own = f"{linear[-1]}.weight" not in absent
+    # A classifier of sequences and one of tokens may give their output layers one name.
+    is_own = f"{linear[-1]}.weight" not in absent and per_word == any(
+        name.endswith("ForTokenClassification") for name in model.config.architectures or ()
+    )
     return _Pretrained(type(model), model.config, weights, output_layer(model).weight.detach() if is_own else None)
 
 

@@ -1,3 +1,5 @@
+import subprocess
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -148,3 +150,19 @@ def test_a_checkpoint_holds_the_trained_layers_alone(backbone, tmp_path):
 def test_a_layer_must_be_left_to_train(backbone, family, count, advice):
     with pytest.raises(InputError, match=advice):
         tuner(backbone(family), keyword_rows(), frozen_layers=count)
+
+
+def test_the_store_of_a_killed_worker_goes_and_one_in_use_stays(tmp_path):
+    program = f"""
+import os, pathlib
+from tune_almen.training.frozen_store import DiskStore
+(store := DiskStore(pathlib.Path({str(tmp_path / "killed")!r}), 1)).put("layers", {{b"text": b"states"}})
+os._exit(0)"""
+    subprocess.run([sys.executable, "-c", program], check=True)
+    assert (tmp_path / "killed" / "outputs.sqlite").exists()
+    stores = [DiskStore(tmp_path / name, 2) for name in ("busy", "busy", "other")]
+    for store in stores:
+        store.put("layers", {b"text": b"states"})
+    for store in stores[1:]:
+        store.close()
+    assert [folder.name for folder in tmp_path.iterdir()] == ["busy"]

@@ -8,7 +8,7 @@ from tests.tiny_models import tiny_backbone
 from tests.tune_almen.training.samples import keyword_rows, random_rows, tuner
 from tune_almen.metrics import log_loss
 from tune_almen.training.linear import Features, LinearProblem
-from tune_almen.training.models import load_backbone
+from tune_almen.training.models import has_output_layer, load_backbone
 from tune_almen.training.optimizer import rate_at
 from tune_almen.training.pooling import pooling_scorer
 from tune_almen.training.recipe import Recipe
@@ -79,3 +79,8 @@ def test_a_reused_head_turns_what_the_checkpoint_knows_into_answers_of_another_s
     assert (model.logits(unseen).argmax(axis=1) == unseen.labels).mean() > 0.95
     own = knowing._model.classifier.weight.detach().numpy()
     assert np.linalg.matrix_rank(np.vstack([own, model._model.classifier.weight.detach()]), tol=1e-4) == 2
+
+
+def test_the_head_of_a_sentence_classifier_is_none_for_tagging(tmp_path):
+    folder = str(tiny_backbone(tmp_path, num_labels=3))
+    assert has_output_layer(folder) and not has_output_layer(folder, per_word=True)

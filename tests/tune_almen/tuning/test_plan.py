@@ -4,6 +4,7 @@ import subprocess
 import sys
 from collections import namedtuple
 
+import pandas as pd
 import pytest
 
 from search_spaces.errors import InputError
@@ -14,6 +15,7 @@ from tune_almen.search import main, plan
 from tune_almen.tuning.planning import plan as planning
 from tune_almen.tuning.planning.defaults import default_backbones, default_dimensions
 from tune_almen.tuning.planning.groups import backbone_slug
+from tune_almen.tuning.scheduling import rehearsal
 
 
 @pytest.fixture
@@ -191,9 +193,21 @@ def test_mistakes_in_flags_and_files_are_refused_before_torch_is_imported(base, 
 
 def test_lora_gets_higher_rates_by_default_and_its_package_is_named(planned, monkeypatch, inline):
     pytest.importorskip("peft")
+    unfit = tiny_backbone(inline.folder.with_name("xlm"), "xlm")
+    assert "cannot take LoRA" in str(planned(lora_rank=[0, 2], backbones=[unfit])["problems"])
+    with monkeypatch.context() as patch, pytest.raises(InputError, match=r'package peft.*pip install ".\[lora\]"'):
+        patch.setitem(sys.modules, "peft", None)
+        planned(lora_rank=[0, 2])
     run = inline(lora_rank=[2], learning_rates=None, epochs=1, evals_per_epoch=1)
     assert [trial.setting["learning_rate"] for trial in run.trials()] == [1e-3, 5e-4, 2e-3]
     assert run.members()[0].has_logits("test")
-    monkeypatch.setitem(sys.modules, "peft", None)
-    with pytest.raises(InputError, match=r'needs the package peft.*pip install ".\[lora\]"'):
-        planned(lora_rank=[0, 2])
+
+
+@pytest.mark.parametrize("seeds", [5, 6])
+def test_oversampled_rows_pass_the_frozen_layers_once_in_the_estimate(planned, monkeypatch, seeds):
+    monkeypatch.setattr(rehearsal, "_training_rates", lambda *_: (0.0, 1.0))
+    monkeypatch.setattr(rehearsal, "_scoring_rates", lambda *_: (0.0, 0.0))
+    train = pd.DataFrame({"text": [f"good film {n}" for n in range(100)], "label": ["a"] * 90 + ["b"] * 10})
+    options = {"train": train, "dev": train[85:95], "test": None, "frozen_layers": [1], "seeds": list(range(seeds))}
+    plain, over = (planned(**options, sampling=[way], estimate=True)["estimated_seconds"] for way in ("none", "over"))
+    assert over == pytest.approx(plain, rel=0.2) and plain > 200

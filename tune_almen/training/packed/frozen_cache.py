@@ -28,10 +28,10 @@ class CachedForward:
     def __call__(self, tokens: DeviceTokens, sequences: np.ndarray) -> Tensor:
         if (store := current_store.get() or self._own_store) is None:
             return self._packed(tokens, sequences)
-        self._digest = self._digest or _digest(self._model, self._layers)
-        source = f"{self._digest} {torch.is_autocast_enabled('cpu') and torch.get_autocast_dtype('cpu')}"
+        source = self._digest = self._digest or _digest(self._model, self._layers)
+        precision = str(torch.is_autocast_enabled("cpu") and torch.get_autocast_dtype("cpu")).encode()
         starts, lengths = tokens.data.sequence_starts[sequences], tokens.lengths[sequences]
-        keys = [_key(tokens, start, length) for start, length in zip(starts, lengths, strict=True)]
+        keys = [_key(tokens, start, length) + precision for start, length in zip(starts, lengths, strict=True)]
         found = store.get(source, keys)
         # Trials with one seed meet the same batch at the same time. Each then computes the parts that are left.
         count = max(1, min(store.workers, len(keys), lengths.sum() // _LEAST_TOKENS_IN_A_PART))

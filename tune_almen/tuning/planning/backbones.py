@@ -20,6 +20,7 @@ from tune_almen.training.batches import DeviceTokens
 from tune_almen.training.devices import seeded
 from tune_almen.training.encoded import Encoded
 from tune_almen.training.freezing import check_frozen_layers, separate_layers
+from tune_almen.training.lora import adaptable_layers, takes_no_lora
 from tune_almen.training.models import (
     auto_class,
     encoder_has_dropout,
@@ -62,6 +63,7 @@ class CheckedBackbone:
     has_dropout: bool
     has_head: bool
     """Whether it is a classifier already. Without its weights, it is taken to be one."""
+    takes_lora: bool
 
     @property
     def flops_per_token(self) -> int:
@@ -74,6 +76,10 @@ class CheckedBackbone:
     def check_heads(self, heads: Container[str]) -> None:
         if "reuse" in heads and not self.has_head:
             raise no_head_to_reuse(self.name)
+
+    def check_lora(self, rank: int) -> None:
+        if rank and not self.takes_lora:
+            raise takes_no_lora(self.name)
 
 
 def is_on_disk(name: str, revision: str | None = None) -> bool:
@@ -146,6 +152,7 @@ def _checked(name: str, folder: Path, revision: str | None, tokenizer: Any, head
         length_limit=length_limit(config, tokenizer),
         has_dropout=encoder_has_dropout(config),
         has_head=digest is None or has_output_layer(str(folder), head.per_word),
+        takes_lora=bool(adaptable_layers(model)),
     )
 
 

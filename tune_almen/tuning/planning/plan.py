@@ -219,6 +219,7 @@ def _check_limits(grid: BackboneGrid) -> None:
         )
     backbone.check_frozen_layers(int(max(grid.extremes("frozen_layers"))))
     backbone.check_heads(grid.extremes("head"))
+    backbone.check_lora(int(max(grid.extremes("lora_rank"))))
     if grid.warmup_share >= 1:
         raise InputError(
             f"The warm-up of {max(grid.extremes('warmup_steps')):g} steps lasts as long as a whole trial. "

@@ -50,7 +50,7 @@ def rehearse(grid: BackboneGrid, allocation: Allocation, groups: int) -> tuple[T
     timing = Timing(folds * load, folds * upper * training * step_tokens, upper * scoring * sizes["dev"], folds * test)
     if not timed_depth:  # A frozen layer then costs what a trained one does in scoring.
         frozen_training = frozen_scoring = scoring * (device == "cpu")
-    unmet = (1 - min(len(rows), recipe.total_steps * recipe.batch_size) / len(train)) ** groups
+    unmet = (1 - min(len(np.unique(rows)), recipe.total_steps * recipe.batch_size) / len(train)) ** groups
     once = frozen_training * (1 - unmet) * sizes["train"] + frozen_scoring * (sizes["dev"] + sizes["test"])
     return timing, bool(groups) * once * sum(depths) / (timed_depth or layers)
 
