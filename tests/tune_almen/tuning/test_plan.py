@@ -194,7 +194,8 @@ def test_mistakes_in_flags_and_files_are_refused_before_torch_is_imported(base, 
 def test_lora_gets_higher_rates_by_default_and_its_package_is_named(planned, monkeypatch, inline):
     pytest.importorskip("peft")
     unfit = tiny_backbone(inline.folder.with_name("xlm"), "xlm")
-    assert "cannot take LoRA" in str(planned(lora_rank=[0, 2], backbones=[unfit])["problems"])
+    with pytest.raises(InputError, match="xlm cannot take LoRA"):
+        planned(lora_rank=[0, 2], backbones=[unfit])
     with monkeypatch.context() as patch, pytest.raises(InputError, match=r'package peft.*pip install ".\[lora\]"'):
         patch.setitem(sys.modules, "peft", None)
         planned(lora_rank=[0, 2])
