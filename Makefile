@@ -3,7 +3,7 @@ BIN := .venv/bin
 # Packages are installed uncompiled. Without a cache of bytecode, each process would compile torch anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-lowest check docs setup
+.PHONY: demo test test-thorough test-lowest check docs setup
 
 demo: setup
 	$(BIN)/tune-almen search --out runs/demo
@@ -13,7 +13,11 @@ demo: setup
 test: setup
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n 2 --dist worksteal
 
-# The tests again, on the oldest version of each dependency that pyproject.toml allows. Older MLflow cannot
+# Also the slowest tests: real kills, whole clusters and a Jupyter kernel.
+test-thorough:
+	TUNE_ALMEN_THOROUGH=1 $(MAKE) test
+
+# All the tests again, on the oldest version of each dependency that pyproject.toml allows. Older MLflow cannot
 # use SQLAlchemy 2.1, and does not say so.
 test-lowest:
 	$(PYTHON) -m venv build/lowest
@@ -21,7 +25,7 @@ test-lowest:
 		extras = [each for name in ("lora", "mlflow", "wandb", "onnx", "serve", "lora") for each in p["optional-dependencies"][name]]; \
 		print(*(re.sub(">=([^,]*).*", r"==\1", each) for each in p["dependencies"] + extras), sep="\n")' > build/lowest.txt
 	build/lowest/bin/python -m pip install --quiet -r build/lowest.txt 'sqlalchemy<2.1' -e '.[dev]'
-	OMP_NUM_THREADS=1 build/lowest/bin/python -m pytest -n 2 --dist worksteal
+	TUNE_ALMEN_THOROUGH=1 OMP_NUM_THREADS=1 build/lowest/bin/python -m pytest -n 2 --dist worksteal
 
 check: setup
 	$(BIN)/ruff check .

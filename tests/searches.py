@@ -11,6 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import psutil
+import pytest
 
 from tune_almen.store.run import Run
 
@@ -19,7 +20,7 @@ _FILLER = "the a film book story was is very too also music game day night new o
 _KEYWORDS = {"positive": ["good good", "great good"], "negative": ["bad bad", "awful bad"], "neutral": ["fine fine"]}
 
 
-THOROUGH = bool(os.environ.get("TUNE_ALMEN_THOROUGH"))
+thorough = pytest.mark.skipif(not os.environ.get("TUNE_ALMEN_THOROUGH"), reason="slow: `make test-thorough` runs it")
 """Whether to run the checks that start Ray again and again."""
 
 

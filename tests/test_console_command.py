@@ -6,7 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from tests.searches import flags, write_splits
+from tests.searches import flags, thorough, write_splits
 from tests.tiny_models import tiny_backbone
 
 PROGRAM = Path(sys.executable).with_name("tune-almen")
@@ -18,6 +18,7 @@ def tune_almen(*words, status=0, **more):
     return done
 
 
+@thorough
 def test_every_subcommand_in_a_folder_whose_files_have_our_names_and_on_rays_first_start(tmp_path):
     for name in ("ensemble.py", "reports/__init__.py", "search_spaces.py", "tune_almen.py"):
         (tmp_path / name).parent.mkdir(exist_ok=True)

@@ -7,7 +7,7 @@ from ensemble.predict import Predictor, predict, predict_to_file
 from ensemble.prediction.writers import WRITERS, write_predictions
 from search_spaces import InputError
 from tests.ensemble.pools import quick_fit
-from tests.searches import finish, start
+from tests.searches import finish, start, thorough
 from tests.tune_almen.tuning.test_cluster import NODE, cluster, head  # noqa: F401
 from tune_almen.data.tables import blocks, read_table
 
@@ -46,6 +46,7 @@ def test_blocks_make_one_table_even_if_the_first_has_only_empty_answers(suffix, 
     assert len(list(tmp_path.iterdir())) == 1
 
 
+@thorough
 def test_a_cluster_of_two_nodes_gives_the_same_answers(cluster, moved, monkeypatch):  # noqa: F811
     monkeypatch.setenv("RAY_worker_niceness", "0")  # Or other tests would leave the workers no time.
     quick_fit(moved / "run", method="mean", max_members=2)

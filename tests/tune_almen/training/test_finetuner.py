@@ -149,9 +149,7 @@ def test_mixed_precision_stays_close_to_float32(backbone, family, forward, preci
 @pytest.mark.parametrize(
     ("precision", "native", "same_as"), [("fast", True, "bf16"), ("fast", False, "fp32"), ("auto", True, "fp32")]
 )
-def test_a_cpu_scores_in_bf16_only_if_it_has_it_and_is_told_fast(
-    backbone, monkeypatch, precision, native, same_as
-):
+def test_a_cpu_scores_in_bf16_only_if_it_has_it_and_is_told_fast(backbone, monkeypatch, precision, native, same_as):
     monkeypatch.setattr("tune_almen.training.devices.cpu_has_bf16", lambda: native)
     data = keyword_rows(8)
     logits = {each: tuner(backbone(), data, precision=each).logits(data) for each in (precision, "bf16", "fp32")}

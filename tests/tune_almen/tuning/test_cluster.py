@@ -14,7 +14,7 @@ from ray import tune
 
 from benchmarks.stand_in import stand_in
 from search_spaces.errors import InputError, WorkError
-from tests.searches import finish, flags, outcome, start, wait_for
+from tests.searches import finish, flags, outcome, start, thorough, wait_for
 from tune_almen.command import sigterm_interrupts
 from tune_almen.search import plan, search
 from tune_almen.store.remote import lease
@@ -61,6 +61,7 @@ def read_until(process, words):
         assert line, f"the search ended before it said {words!r}"
 
 
+@thorough
 def test_a_search_in_a_store_on_a_cluster_that_starts_empty_and_loses_a_node_and_its_driver(
     cluster, base, calm, store, address, tmp_path, monkeypatch
 ):

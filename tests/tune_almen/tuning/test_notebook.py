@@ -7,7 +7,7 @@ import re
 import pytest
 from jupyter_client.manager import KernelManager
 
-from tests.searches import ROOT, outcome
+from tests.searches import ROOT, outcome, thorough
 from tune_almen.store.run import Run
 
 OPTIONS = {"seeds": [1, 2], "learning_rates": [3e-3, 0.3, 1e30], "epochs": 12, "evaluations": 6}
@@ -82,6 +82,7 @@ def printed(outputs):
     return "".join(each["text"] for each in of_type(outputs, "stream"))
 
 
+@thorough
 def test_a_search_is_interrupted_and_then_finished_in_one_kernel(cell, base, calm, tmp_path):
     printed(cell(f"options = {json.dumps(base | OPTIONS, default=str)}\n{FIRST_CELL}"))
     stopped = cell("search(out='a <b> run', callbacks=[first], **options, **frames)", "evaluated bert-seed1")

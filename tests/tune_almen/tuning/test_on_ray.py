@@ -15,7 +15,7 @@ import pytest
 
 from ensemble.predict import predict
 from search_spaces.errors import WorkError
-from tests.searches import THOROUGH, finish, flags, marked_processes, outcome, recorded, start, wait_for, workers
+from tests.searches import finish, flags, marked_processes, outcome, recorded, start, thorough, wait_for, workers
 from tune_almen.store.run import Run
 from tune_almen.tuning.local_ray import local_ray
 
@@ -73,8 +73,9 @@ def test_the_command_from_search_to_prediction(base, roberta, tmp_path):
     assert predict(tmp_path / "mes résultats", base["test"])["prediction"].tolist() == stored["prediction"].tolist()
 
 
+@thorough
 def test_real_kills_change_no_decision_and_leave_no_process(base, calm, inline, tmp_path):
-    options = {"seeds": [1, 2, 3][: 2 + THOROUGH], "learning_rates": [1e-4, 1e-2, 3e-2, 0.3], "epochs": 12}
+    options = {"seeds": [1, 2, 3], "learning_rates": [1e-4, 1e-2, 3e-2, 0.3], "epochs": 12}
     expected = calm(**options)
     folder, draw = tmp_path / "run", random.Random(0)
     total = sum(len(trial[3]) for trial in expected[0])
@@ -89,12 +90,10 @@ def test_real_kills_change_no_decision_and_leave_no_process(base, calm, inline, 
         wait_for(lambda: sum(len(trial.evaluations) for trial in recorded(folder)) > max(now, evaluations), process)
         return process, mark
 
-    stops = [(os.kill, signal.SIGKILL, -9), (os.killpg, signal.SIGINT, 130)]
-    if THOROUGH:
-        finish(start("tests.dying_search", *flags(**base | options, out=folder), env={"DIE_AFTER": "1"}), status=-9)
-        assert not (folder / "members" / "bert-seed1").exists()
-        assert len(Run.open(folder).members()) == 1
-        stops.append((os.kill, signal.SIGTERM, 130))
+    finish(start("tests.dying_search", *flags(**base | options, out=folder), env={"DIE_AFTER": "1"}), status=-9)
+    assert not (folder / "members" / "bert-seed1").exists()
+    assert len(Run.open(folder).members()) == 1
+    stops = [(os.kill, signal.SIGKILL, -9), (os.killpg, signal.SIGINT, 130), (os.kill, signal.SIGTERM, 130)]
     for moment, (send, number, status) in zip(moments, stops, strict=False):
         process, mark = run_until(moment)
         ray_processes = psutil.Process(process.pid).children(recursive=True)
@@ -103,10 +102,9 @@ def test_real_kills_change_no_decision_and_leave_no_process(base, calm, inline, 
         _, err = finish(process, status)
         assert ("The same command continues" in err) == (status == 130)
         wait_for(lambda mark=mark: not marked_processes(mark), seconds=30, pause=0.2)
-    if THOROUGH:
-        process, _ = run_until(moments[-1])
-        workers(process)[0].kill()
-        assert "died, and it is tried again" in finish(process)[1]
+    process, _ = run_until(moments[-1])
+    workers(process)[0].kill()
+    assert "died, and it is tried again" in finish(process)[1]
     inline(**options)
     assert outcome(folder) == expected
     assert not Run.open(folder).work_folder.exists()
