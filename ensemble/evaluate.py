@@ -97,6 +97,7 @@ def main(argv: Sequence[str] | None = None, prog: str = "python -m ensemble.eval
         found = evaluate(out=out, **flags)
         task = Ensemble.open(flags["ensemble"]).task
         print(found.model_dump_json(indent=2) if as_json else evaluation_text(task, found), flush=True)
-        say(f"\nIt contradicts {counted(found.suspects, 'label')}. {out} has their rows, the likeliest wrong first.")
+        listing = "has their rows, the likeliest wrong first" if found.suspects else "has no rows"
+        say(f"\nIt contradicts {counted(found.suspects, 'label')}. {out} {listing}.")
 
     return exit_status(command)
