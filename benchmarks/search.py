@@ -35,14 +35,15 @@ from tune_almen.tuning.planning.hardware import usable_cpus
 LONGEST_ROWS = 4
 
 
-def write_subset(task: str, rows: int, folder: Path) -> Path:
+def write_subset(task: str, rows: int, backbone: str, folder: Path) -> Path:
     """A copy of the official files, with fewer train rows."""
     release = releases.COMVE_A if task == "a" else releases.COMVE_B
     shutil.copytree(official_folder("comve") or download(release, print), folder, copy_function=shutil.copyfile)
     (file,) = folder.rglob(f"subtask{task.upper()}_data_all.csv")
     table = pd.read_csv(file, dtype=str, keep_default_na=False)
-    words = table.drop(columns="id").map(lambda text: len(text.split()))
-    lengths = words.max(axis=1) if task == "a" else words["FalseSent"] + words.iloc[:, 1:].max(axis=1)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(backbone)
+    tokens = table.drop(columns="id").apply(lambda texts: list(map(len, tokenizer(list(texts))["input_ids"])))
+    lengths = tokens.max(axis=1) if task == "a" else tokens["FalseSent"] + tokens.iloc[:, 1:].max(axis=1)
     longest = lengths.nlargest(LONGEST_ROWS).index
     others = table.drop(index=longest).sample(rows - LONGEST_ROWS, random_state=0)
     pd.concat([table.loc[longest], others]).sort_index().to_csv(file, index=False)
@@ -120,7 +121,7 @@ def main() -> None:
     words += ["--cpus-per-trial", 1, "--max-concurrent", usable_cpus()]
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
-        words += ["--data", write_subset(flags.task, flags.max_train, scratch / "data")]
+        words += ["--data", write_subset(flags.task, flags.max_train, flags.backbone, scratch / "data")]
         first_seconds, run = timed_search(scratch / "first", *words)
         peers = {}
         for name, extra in {"Trainer": [], "Trainer, by length": ["--by-length"]}.items():
