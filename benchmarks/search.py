@@ -1,10 +1,9 @@
 """A whole search over the paper's grids on a subset of ComVE: ours against `Trainer.hyperparameter_search`.
 
-The subset keeps the longest train rows, so that as many max lengths cut a text as on the whole data. Both sides use
-bf16 if the CPU has it. Ours runs before and after the peer, and its two times are averaged. Afterwards, untimed, the
-peer's winner is trained again, and both winners are scored on the whole test set.
+Both sides use bf16 if the CPU has it. Ours runs before and after the peer, and its two times are averaged. Afterwards,
+untimed, the peer's winner is trained again, and both winners are scored on the whole test set.
 
-    python -m benchmarks.search a [--by-length]
+    python -m benchmarks.search a [--by-length] [--keep-longest]
 """
 
 import argparse
@@ -20,7 +19,7 @@ import pandas as pd
 import torch
 import transformers
 
-from benchmarks.commands import SMALL_BACKBONE, official_folder, timed, timed_search
+from benchmarks.commands import SMALL_BACKBONE, comve_flags, official_folder, timed, timed_search
 from benchmarks.measures import paired_gap
 from benchmarks.peer import examples
 from benchmarks.search_peer import Peer
@@ -113,15 +112,17 @@ def main() -> None:
     parser.add_argument("--max-eval", type=int, default=128)
     parser.add_argument("--epochs", type=int, default=2)
     parser.add_argument("--by-length", action="store_true", help="also run the peer with its grouping by length")
+    parser.add_argument("--keep-longest", action="store_true", help="keep the longest train rows in the subset")
     flags = parser.parse_args()
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
-    words = ["--space", f"almen-{flags.task}", "--backbones", flags.backbone, "--epochs", flags.epochs]
-    words += ["--max-eval", flags.max_eval, "--precision", "fast"]
+    words = [*comve_flags(flags.task), "--backbones", flags.backbone, "--epochs", flags.epochs]
+    words += ["--max-train", flags.max_train, "--max-eval", flags.max_eval, "--precision", "fast"]
     words += ["--cpus-per-trial", 1, "--max-concurrent", usable_cpus()]
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
-        words += ["--data", write_subset(flags.task, flags.max_train, flags.backbone, scratch / "data")]
+        if flags.keep_longest:
+            words += ["--data", write_subset(flags.task, flags.max_train, flags.backbone, scratch / "data")]
         first_seconds, run = timed_search(scratch / "first", *words)
         peers = {}
         for name, extra in {"Trainer": [], "Trainer, by length": ["--by-length"]}.items():
