@@ -27,9 +27,9 @@ RESULTS = Path(__file__).with_name("results")
 SPLITS = ("dev", "test")
 
 
-def keep(run: Run, results: Path = RESULTS) -> None:
+def keep(run: Run) -> None:
     """It reads no test label."""
-    (folder := results / run.task.name).mkdir(parents=True, exist_ok=True)
+    (folder := RESULTS / run.task.name).mkdir(parents=True, exist_ok=True)
     for member in (each for each in run.members() if each.has_logits("test")):
         for split in SPLITS:
             logits = member.logits(split)
@@ -45,7 +45,7 @@ def keep(run: Run, results: Path = RESULTS) -> None:
         (folder / f"{member.info.name}.json").write_text(json.dumps(record | {"trials": trials}, indent=1) + "\n")
 
 
-def fit_again(name: str, out: Path, results: Path = RESULTS) -> Ensemble:
+def fit_again(name: str, out: Path) -> Ensemble:
     task = load_task(name, Data(folder=official_folder(name.partition("-")[0])), notify=lambda _: None)
     names, labels = task.info.labels, {}
     for split in SPLITS:
@@ -53,7 +53,7 @@ def fit_again(name: str, out: Path, results: Path = RESULTS) -> Ensemble:
         labels[f"{split}_labels"] = pd.DataFrame({"id": rows.ids, "label": [names[each] for each in rows.labels]})
     members = {
         file.stem: [file.with_suffix(f".{split}.csv") for split in SPLITS]
-        for file in sorted((results / name).glob("*.json"))
+        for file in sorted((RESULTS / name).glob("*.json"))
     }
     return fit(members=members, classes=names, metric=task.info.metric, out=out, notify=lambda _: None, **labels)
 

@@ -16,11 +16,7 @@ from tune_almen.data.text.readability import unreadable
 from tune_almen.store.files import nearest_existing
 from tune_almen.store.run import Run
 from tune_almen.tuning.planning.checks import MAX_GRID_POINTS, check_grids, points_of
-from tune_almen.tuning.planning.defaults import (
-    Dimensions,
-    default_backbones,
-    dimensions_of,
-)
+from tune_almen.tuning.planning.defaults import Dimensions, default_backbones, dimensions_of
 from tune_almen.tuning.planning.groups import BackboneGrid, Group, backbone_slug, group_name
 from tune_almen.tuning.planning.hardware import (
     Allocation,
