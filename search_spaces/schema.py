@@ -185,6 +185,9 @@ class Training(Section):
     """The gradient is clipped to this norm. 0 turns clipping off."""
     adam_epsilon: v.Positive = setting(None, 1e-8)
     """The epsilon of AdamW."""
+    selective_backprop: v.NonNegative = setting("--selective-backprop", 0.0, "LOSS", older=0.0)
+    """On a CPU, save time on rows that the model has learnt: one whose loss is below this, such as 0.25, is trained on
+    only by chance, and then counts for more. 0 trains on every row."""
     under_ratio: v.Positive = setting("--under-ratio", 1.0)
     """In undersampling, how many rows a class keeps for each row of the smallest."""
     over_ratio: v.Positive = setting("--over-ratio", 1.0)

@@ -30,8 +30,10 @@ from tune_almen.training.lora import add_adapters, merged_adapters
 from tune_almen.training.losses import LOSSES
 from tune_almen.training.models import load_backbone, pretrained_outputs, shape_of
 from tune_almen.training.optimizer import build_optimizer, rate_at
+from tune_almen.training.packed.dense import has_fast_dense_layers, skipping_zero_gradients
 from tune_almen.training.recipe import Head, Recipe, steps_per_epoch
 from tune_almen.training.scoring import Scorer
+from tune_almen.training.selective import selection_weights
 from tune_almen.training.targets import output_layer, prepared
 from tune_almen.training.vocabulary import full_vocabulary, train_used_rows_only
 from tune_almen.training.words import parts_of_a_step
@@ -98,6 +100,9 @@ class FineTuner:
         self._parameters = list(self._model.parameters())
         self._scaler = torch.amp.GradScaler(self._device.type, enabled=self._dtype == torch.float16)
         self._scorer = Scorer(self._forward, head.outputs, self._device, scoring_dtype, self.notes)
+        self._selects = recipe.selective_backprop > 0 and has_fast_dense_layers(self._model)
+        if recipe.selective_backprop and not self._selects:
+            self.notes.append("Training on every row: selective backpropagation needs the packed pass on a CPU.")
         self._awaits_probe = recipe.head != "fresh"
         self._probed = pretrained_outputs(backbone, head.per_word).numpy() if recipe.head == "reuse" else None
         """The directions among the head's features that the probe may use, if not all."""
@@ -188,8 +193,7 @@ class FineTuner:
         """A random head spends the first steps, and much of what the encoder knew, on finding its bearings."""
         layer = output_layer(self._model)
         # These rows come first in training too, which then finds the outputs of frozen layers cached.
-        count = min(max(_PROBE_ROWS, _PROBE_ROWS_A_CLASS * self._outputs), len(self._rows))
-        rows = epoch_order(self._rows, self._recipe.seed, 0)[:count]
+        rows = epoch_order(self._rows, self._recipe.seed, 0)[: probe_rows(self._outputs, len(self._rows))]
         rows = rows[: 1 + np.searchsorted(np.cumsum(train.outputs_a_row[rows]), _PROBE_OUTPUTS)]
         with layer.register_forward_hook(lambda _, inputs, __: inputs[0]):
             scorer = Scorer(self._forward, layer.in_features, self._device, self._dtype, self.notes)
@@ -229,7 +233,8 @@ class FineTuner:
     def _gradient(self, rows: np.ndarray) -> torch.Tensor:
         total = torch.zeros((), device=self._device)
         for loss in (self._parts_by_row if self._tokens.data.words is None else self._parts_by_word)(rows):
-            self._scaler.scale(loss).backward()
+            with skipping_zero_gradients(self._selects):
+                self._scaler.scale(loss).backward()
             total += loss.detach()
         return total
 
@@ -246,9 +251,13 @@ class FineTuner:
         weights = np.ones(len(rows)) if class_weights is None else np.array(class_weights)[self._labels[rows]]
         # Shares of the whole batch's weight, so that the micro-batches' gradients add up to the batch's.
         shares = (weights / (weights.sum() or 1)).astype(np.float32)
+        draws = np.random.default_rng([self._recipe.seed % 2**64, self.step, 2]).random(len(rows))
         for start in range(0, len(rows), self._micro_batch):
             part = slice(start, start + self._micro_batch)
-            yield (self._losses(rows[part]) * upload(shares[part], self._device)).sum()
+            losses = self._losses(rows[part])
+            if self._selects:  # It weighs the gradient, and leaves the loss that is reported as it is.
+                losses.register_hook(selection_weights(losses, self._recipe.selective_backprop, draws[part]).mul)
+            yield (losses * upload(shares[part], self._device)).sum()
 
     def _losses(self, rows: np.ndarray) -> torch.Tensor:
         sequences = self._tokens.data.sequences_of(rows)
@@ -276,6 +285,11 @@ class FineTuner:
         self._optimizer.zero_grad()
         # Under fp16 an overflow is routine: the scaler skips the step and lowers its scale.
         return torch.zeros_like(norm) if self._scaler.is_enabled() else norm
+
+
+def probe_rows(outputs: int, rows: int) -> int:
+    """To how many of an epoch's rows a head is fitted before training."""
+    return min(max(_PROBE_ROWS, _PROBE_ROWS_A_CLASS * outputs), rows)
 
 
 def epoch_order(rows: np.ndarray, seed: int, epoch: int) -> np.ndarray:

@@ -51,6 +51,8 @@ class Recipe:
     the outputs of the checkpoint's own head."""
     lora_rank: int = 0
     """Unless it is 0, the layers that are not frozen learn through adapters of this rank."""
+    selective_backprop: float = 0.0
+    """Unless it is 0, a row whose loss is below this has its gradient computed only by chance."""
 
 
 def steps_per_epoch(rows: int, batch_size: int) -> int:

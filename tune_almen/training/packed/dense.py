@@ -1,6 +1,9 @@
 """Dense layers on a CPU, where they are most of the work."""
 
 import functools
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import torch
@@ -11,6 +14,9 @@ from tune_almen.training.devices import cpu_has_bf16
 
 # In a smaller product, oneDNN's preparation takes longer than it saves.
 _LEAST_MULTIPLICATIONS = 2**22
+# With more of the tokens left, picking them out takes longer than it saves.
+_MOST_PICKED = 0.85
+_skips_zero_gradients = ContextVar("skips_zero_gradients", default=False)
 
 
 @functools.cache
@@ -26,9 +32,11 @@ def _onednn_linear(rows: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
 
 def product(rows: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """`functional.linear` by the fastest library, without a gradient."""
-    is_large = rows.numel() * len(weight) >= _LEAST_MULTIPLICATIONS
-    if is_large and rows.is_cpu and rows.dtype == torch.float32 and _onednn_leads_in_float32():
-        return _onednn_linear(rows, weight, bias)
+    if rows.is_cpu and rows.numel() * len(weight) >= _LEAST_MULTIPLICATIONS:
+        # In bf16 torch uses oneDNN too, but first fills the result with the bias.
+        fuses_bias = rows.dtype == torch.bfloat16 and bias is not None and cpu_has_bf16()
+        if fuses_bias or (rows.dtype == torch.float32 and _onednn_leads_in_float32()):
+            return _onednn_linear(rows, weight, bias)
     return functional.linear(rows, weight, bias)
 
 
@@ -47,12 +55,31 @@ class _Dense(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         (rows, weight), needs = ctx.saved_tensors, ctx.needs_input_grad
-        lines = gradient.flatten(0, -2)
+        lines, picked = gradient.flatten(0, -2), None
+        rows = None if rows is None else rows.flatten(0, -2)
+        if _skips_zero_gradients.get():
+            (live,) = lines.abs().amax(1).nonzero(as_tuple=True)
+            if len(live) <= _MOST_PICKED * len(lines):
+                picked, lines = live, lines.index_select(0, live)
+                rows = None if rows is None else rows.index_select(0, live)
+        of_rows = product(lines, weight.T) if needs[0] else None
+        if of_rows is not None and picked is not None:
+            of_rows = of_rows.new_zeros(gradient.shape[:-1].numel(), weight.shape[1]).index_copy_(0, picked, of_rows)
         return (
-            product(gradient, weight.T) if needs[0] else None,
-            product(lines.T, rows.flatten(0, -2).T).float() if needs[1] else None,
+            None if of_rows is None else of_rows.view(*gradient.shape[:-1], -1),
+            product(lines.T, rows.T).float() if needs[1] else None,
             lines.sum(0).float() if needs[2] else None,
         )
+
+
+@contextmanager
+def skipping_zero_gradients(enabled: bool) -> Iterator[None]:
+    """A backward pass inside this leaves the tokens that have no gradient out of its products."""
+    token = _skips_zero_gradients.set(enabled)
+    try:
+        yield
+    finally:
+        _skips_zero_gradients.reset(token)
 
 
 def dense(rows: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
@@ -84,3 +111,7 @@ def use_fast_dense_layers(encoder: torch.nn.Module) -> None:
     for module in encoder.modules():
         if type(module) is torch.nn.Linear and module.weight.is_cpu:
             module.__class__ = Dense
+
+
+def has_fast_dense_layers(model: torch.nn.Module) -> bool:
+    return any(isinstance(module, Dense) for module in model.modules())

@@ -87,6 +87,8 @@ def plan_text(plan: Plan, facts: dict[str, Any]) -> str:
     lines += [
         f"Training  {length}, {counted(training.evaluation_count, 'evaluation')}; AdamW "
         f"(epsilon {_value(training.adam_epsilon)}), linear schedule, clipping at {training.max_grad_norm:g}",
+        *[f"{'':10}selective backpropagation below a loss of {training.selective_backprop:g}"]
+        * bool(training.selective_backprop),
         f"Seeds     {_values(space.seeds)}",
     ]
     grids = {backbone.name: backbone.dimensions() for backbone in space.backbones}

@@ -20,11 +20,20 @@ MAX_GRID_POINTS = 10_000
 
 def check_space(space: Space, info: TaskInfo, *, backbones_too: bool) -> None:
     """The plan checks all this again, with the defaults of the hardware and of each backbone."""
-    backbones = space.backbones or (Backbone(name="default"),)
-    check_grids(space, info, [(dimensions_of(space, each, info), len(each.seeds or space.seeds)) for each in backbones])
+    check_grids(space, info, _grids(space, info))
     for backbone in space.backbones if backbones_too else ():
         if not is_address(backbone.name):
             check_backbone_folder(backbone.name, user_path(backbone.name))
+
+
+def _grids(space: Space, info: TaskInfo) -> list[tuple[Dimensions, int]]:
+    backbones = space.backbones or (Backbone(name="default"),)
+    return [(dimensions_of(space, each, info), len(each.seeds or space.seeds)) for each in backbones]
+
+
+def grid_points(space: Space, info: TaskInfo) -> int:
+    """About how many trials the plan will have."""
+    return sum(points_of(space, *grid) for grid in _grids(space, info))
 
 
 def check_backbone_folder(name: str, local: Path) -> None:
@@ -61,6 +70,8 @@ def check_grids(space: Space, info: TaskInfo, grids: list[tuple[Dimensions, int]
         )
     if space.search.trials and space.search.searcher == "grid":
         raise InputError("--trials sets how many trials Optuna draws. Add --searcher optuna, or leave it out.")
+    if space.training.selective_backprop and kind_of(info).head(info).per_word:
+        raise InputError("--selective-backprop skips whole rows by their loss, and tags have one a word. Leave it out.")
     for dimensions, _ in grids:
         templates, losses = dimensions["template"], dimensions["loss"]
         assert isinstance(templates, tuple) and isinstance(losses, tuple)
