@@ -66,8 +66,13 @@ def short_temporary_folder() -> Iterator[Path]:
 
 
 @contextmanager
-def local_ray(cpus: int, gpus: int = 0, object_bytes: int = 0) -> Iterator[None]:
-    """Run a private Ray on loopback, and leave none of its processes or files behind."""
+def local_ray(cpus: int, gpus: int = 0, object_bytes: int = 0, preload: str = "") -> Iterator[None]:
+    """Run a private Ray on loopback, and leave none of its processes or files behind.
+
+    It starts a process for each CPU, which imports the module `preload` while it waits to become a worker.
+    """
+    # Ray would end such a process as idle, just as a trial reserves its CPU.
+    settings = {"preload_python_modules": [preload], "kill_idle_workers_interval_ms": 0} if preload else {}
     with guarded_ray(), mock.patch.dict(os.environ, _PRIVATE | os.environ), short_temporary_folder() as folder:
         import ray
 
@@ -79,6 +84,7 @@ def local_ray(cpus: int, gpus: int = 0, object_bytes: int = 0) -> Iterator[None]
                 num_gpus=gpus,
                 object_store_memory=100 * 2**20 + 2 * object_bytes,
                 _temp_dir=str(folder),
+                _system_config=settings,
             )
             yield
         finally:

@@ -24,9 +24,10 @@ from tune_almen.tuning.automatic.journal import Journal
 from tune_almen.tuning.display.plan_summary import plan_json, plan_text, plan_warnings
 from tune_almen.tuning.display.search_log import SearchLog
 from tune_almen.tuning.execution.jobs import WorkerContext
-from tune_almen.tuning.local_ray import cluster_ray, local_ray
+from tune_almen.tuning.execution.startup import PACKAGES, PrivateRay
+from tune_almen.tuning.local_ray import cluster_ray
 from tune_almen.tuning.planning.checks import check_space
-from tune_almen.tuning.planning.hardware import Machine, driver_threads, only_usable_cards, this_machine
+from tune_almen.tuning.planning.hardware import Machine, driver_threads
 from tune_almen.tuning.planning.plan import Plan, Planner, check_disk
 from tune_almen.tuning.planning.resume import check_same_backbones, check_same_task, run_record
 from tune_almen.tuning.request import Request
@@ -39,12 +40,9 @@ from tune_almen.tuning.scheduling.trial_queue import TrialQueue
 if TYPE_CHECKING:
     from tune_almen.tuning.automatic.search import AutomaticSearch
 
-_PACKAGES = Path(__file__).absolute().parents[2]
-"""Ray is started from here, since its workers import from that folder first. The user's might shadow our modules."""
-
 
 def run_search(request: Request) -> Run:
-    folder, log = request.folder, SearchLog(request.notify)
+    folder, log, private = request.folder, SearchLog(request.notify), PrivateRay()
     news: list[Callable[[], Iterable[str]]] = []
     """What the threads that upload the run and tell the trackers have to say."""
     with sigterm_interrupts(), ExitStack() as stack:
@@ -54,7 +52,7 @@ def run_search(request: Request) -> Run:
             news.append(stack.enter_context(publishing(address, log.notify)).news)
         if (earlier := existing_run(folder)) is not None:
             stack.enter_context(run_lock(folder))
-        planner, journal = stack.enter_context(_load(request, earlier, log, download=True, is_real=True))
+        planner, journal = stack.enter_context(_load(request, earlier, log, private, download=True, is_real=True))
         if journal and journal.is_over:
             log.notify("The search is finished. Give a longer --time-budget to add to it.")
             track_finished(Run.open(folder), request.space.search.track, log.notify)
@@ -85,7 +83,7 @@ def run_search(request: Request) -> Run:
             if automatic:
                 plan = _checked(automatic.plan, planner, folder, writer.run)
             queue, unscorable = (
-                _run_trials(request, plan, queue, writer, log, automatic, news) if plan.groups else (queue, {})
+                _run_trials(request, plan, queue, writer, log, private, automatic, news) if plan.groups else (queue, {})
             )
             if automatic:
                 automatic.finish(queue)
@@ -104,7 +102,8 @@ def run_search(request: Request) -> Run:
 def dry_run(request: Request, *, timed: bool) -> tuple[dict[str, Any], str]:
     """Check everything, and return the plan as JSON and in words. Backbones that cannot be used are its `problems`."""
     earlier, log = existing_run(request.folder), SearchLog(request.notify)
-    with _load(request, earlier, log, download=timed and not request.is_automatic(earlier)) as (planner, journal):
+    download = timed and not request.is_automatic(earlier)
+    with _load(request, earlier, log, PrivateRay(), download=download) as (planner, journal):
         if journal:
             from tune_almen.tuning.automatic.search import forecast  # It imports transformers.
         plan = _checked(forecast(journal) if journal else planner.plan(request.space), planner, request.folder, earlier)
@@ -123,7 +122,7 @@ def dry_run(request: Request, *, timed: bool) -> tuple[dict[str, Any], str]:
 
 @contextmanager
 def _load(
-    request: Request, earlier: Run | None, log: SearchLog, *, download: bool, is_real: bool = False
+    request: Request, earlier: Run | None, log: SearchLog, private: PrivateRay, *, download: bool, is_real: bool = False
 ) -> Iterator[tuple[Planner, Journal | None]]:
     """The cheapest checks come first. Inside, a cluster stays connected and the libraries print to the log.
 
@@ -139,7 +138,11 @@ def _load(
         check_same_task(earlier, shared, task)
     check_space(shared, task.info, backbones_too=is_real)  # A dry run shows its plan before it names a backbone.
     with log.capturing_libraries(), ExitStack() as stack:
-        machines = _cluster_nodes(space.resources, stack, log.notify, is_real) or [this_machine()]
+        stack.callback(private.close)
+        if not (machines := _cluster_nodes(space.resources, stack, log.notify, is_real)):
+            if is_real and not (earlier and earlier.finished):
+                private.start_early(shared, task.info)
+            machines = [private.machine()]
         planner = Planner(task, shared, machines, earlier, download=download, notify=log.notify)
         journal = Journal(shared, planner, earlier, request.began, log.notify) if is_automatic else None
         if shared.search.quick_members:
@@ -181,7 +184,7 @@ def _cluster_nodes(asked: Resources, stack: ExitStack, notify: Notify, may_wait:
     if "ray" not in sys.modules or not sys.modules["ray"].is_initialized():
         if asked.address in (None, "local"):
             return []
-        with chdir(_PACKAGES):
+        with chdir(PACKAGES):
             stack.enter_context(cluster_ray(str(asked.address)))
     from tune_almen.tuning.planning.cluster import machines_for
 
@@ -194,6 +197,7 @@ def _run_trials(
     queue: TrialQueue,
     writer: RunWriter,
     log: SearchLog,
+    private: PrivateRay,
     automatic: "AutomaticSearch | None",
     news: list[Callable[[], Iterable[str]]],
 ) -> tuple[TrialQueue, dict[str, str]]:
@@ -241,15 +245,12 @@ def _run_trials(
             writer.update(seconds=seconds)
 
     first = dispatcher.next_job()
-    with closing(view), ExitStack() as stack:
+    with closing(view), closing(private):
         try:
             if first:
                 tick()
                 if not plan.on_cluster:
-                    gpus = this_machine().gpus if allocation.gpus else 0
-                    with chdir(_PACKAGES):
-                        stack.enter_context(only_usable_cards())
-                        stack.enter_context(local_ray(allocation.at_once * allocation.cpus, gpus, context.size()))
+                    capacity.resources["CPU"] = private.start(allocation, context.size())
                 users = UserCallbacks(request.callbacks, view.say, log.uncaptured)
                 run_jobs(dispatcher, first, context, capacity, on_cluster=plan.on_cluster, tick=tick, users=users)
         finally:

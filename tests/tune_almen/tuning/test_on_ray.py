@@ -18,6 +18,7 @@ from search_spaces.errors import WorkError
 from tests.searches import finish, flags, marked_processes, outcome, recorded, start, thorough, wait_for, workers
 from tune_almen.store.run import Run
 from tune_almen.tuning.local_ray import local_ray
+from tune_almen.tuning.planning.hardware import may_have_gpu
 
 SEARCH = "tune_almen.search"
 
@@ -42,12 +43,15 @@ def test_the_command_from_search_to_prediction(base, roberta, tmp_path):
     mark = uuid.uuid4().hex
     environment = {"TMPDIR": str(temporary), "TEST_MARK": mark}
     process = start(SEARCH, *flags(**options, out="mes résultats", json=True), cwd=tmp_path, env=environment)
-    commands, hosts, worker_ids = set(), set(), set()
+    commands, hosts, worker_ids, first_children = set(), set(), set(), set()
 
     def watch():
         with suppress(psutil.Error):
             worker_ids.update(worker.pid for worker in workers(process))
-            for each in [psutil.Process(process.pid), *psutil.Process(process.pid).children(recursive=True)]:
+            children = psutil.Process(process.pid).children(recursive=True)
+            if not (tmp_path / "mes résultats").exists():
+                first_children.update(each.pid for each in children)
+            for each in [psutil.Process(process.pid), *children]:
                 commands.update(each.cmdline()[:3])
                 hosts.update(end.ip for link in each.net_connections("inet") for end in (link.laddr, link.raddr) if end)
         return process.poll() is not None
@@ -61,6 +65,7 @@ def test_the_command_from_search_to_prediction(base, roberta, tmp_path):
     assert "\x1b" not in err
     assert "pid=" not in err
     assert 1 <= len(worker_ids) <= 3
+    assert may_have_gpu() or worker_ids <= first_children, "the workers are to start while the search is planned"
     assert any(word.endswith("raylet") for word in commands)
     assert not any(word.endswith("dashboard.py") for word in commands)
     assert hosts

@@ -12,9 +12,12 @@ from tests.searches import flags
 from tests.tiny_models import tiny_backbone
 from tune_almen.data.text import tokenization
 from tune_almen.search import main, plan
+from tune_almen.tuning.execution import startup
+from tune_almen.tuning.execution.jobs import Timing
 from tune_almen.tuning.planning import plan as planning
 from tune_almen.tuning.planning.defaults import default_backbones, default_dimensions
 from tune_almen.tuning.planning.groups import backbone_slug
+from tune_almen.tuning.planning.hardware import Machine
 from tune_almen.tuning.scheduling import rehearsal
 
 
@@ -212,3 +215,34 @@ def test_oversampled_rows_pass_the_frozen_layers_once_in_the_estimate(planned, m
     options = {"train": train, "dev": train[85:95], "test": None, "frozen_layers": [1], "seeds": list(range(seeds))}
     plain, over = (planned(**options, sampling=[way], estimate=True)["estimated_seconds"] for way in ("none", "over"))
     assert over == pytest.approx(plain, rel=0.2) and plain > 200
+
+
+@pytest.mark.parametrize(("first_seed_only", "turns"), [(False, 1), (True, 2)])
+def test_the_estimate_lets_later_seeds_wait_for_the_first(planned, monkeypatch, first_seed_only, turns):
+    monkeypatch.setattr(startup, "this_machine", lambda: Machine(2, 0, 2**34))
+    monkeypatch.setattr(rehearsal, "rehearse", lambda *_: (Timing(load=0, step=100, dev=0, test=500), 300))
+    options = {
+        "learning_rates": [1e-3],
+        "seeds": [1, 2],
+        "epochs": None,
+        "steps": 10,
+        "max_concurrent": 2,
+        "cpus_per_trial": 1,
+    }
+    facts = planned(**options, first_seed_only=first_seed_only, estimate=True)
+    # The trials, the last test, and the frozen layers, which the trials that run together share.
+    assert facts["estimated_seconds"] == pytest.approx(turns * 1000 + 500 + turns * 150, abs=30)
+
+
+def test_the_estimate_counts_the_writing_of_models(planned, monkeypatch):
+    monkeypatch.setattr(rehearsal, "_training_rates", lambda *_: (0.0, 0.0))
+    monkeypatch.setattr(rehearsal, "_scoring_rates", lambda *_: (0.0, 0.0))
+    quick = planned(estimate=True)["estimated_seconds"]
+    monkeypatch.setattr(rehearsal, "_WRITTEN_BYTES_A_SECOND", 100)
+    assert planned(estimate=True)["estimated_seconds"] > quick + 100
+
+
+def test_selective_backprop_is_refused_for_tags(planned, tmp_path):
+    (train := tmp_path / "train.conll").write_text("Ann B-PER\nruns O\n\n" * 10 + "see O\nBob B-PER\n\n" * 10)
+    with pytest.raises(InputError, match="--selective-backprop skips whole rows"):
+        planned(train=train, dev=train, test=None, selective_backprop=0.25)

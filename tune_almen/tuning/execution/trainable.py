@@ -18,7 +18,7 @@ from tune_almen.tuning.execution.transfer import Depot, RelayedFiles
 
 
 @functools.cache
-def _import_reports() -> Callable[[Job, WorkerContext], Iterator[Report]]:
+def import_reports() -> Callable[[Job, WorkerContext], Iterator[Report]]:
     """The imports make lasting objects only. Looking through them for garbage would delay the start and each trial."""
     gc.disable()
     from tune_almen.tuning.execution.worker import reports
@@ -51,7 +51,7 @@ class Worker(tune.Trainable):
     def reports(self, job: Job, context: WorkerContext) -> Iterator[Report]:
         if not context.use_gpu:
             keep_freed_memory()
-        yield from _import_reports()(job, context)
+        yield from import_reports()(job, context)
 
     def step(self) -> dict[str, Any]:
         return {"report": next(self._reports)}

@@ -10,6 +10,7 @@ from unittest import mock
 
 import ray
 from ray import tune
+from ray.tune.execution import class_cache
 from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
@@ -173,6 +174,9 @@ def run_jobs(
     with mock.patch.dict(os.environ, _ENVIRONMENT), closing(capacity), ExitStack() as stack:
         scratch = stack.enter_context(short_temporary_folder())
         depot = stack.enter_context(open_depot(context.run.folder)) if on_cluster else None
+        if not on_cluster:
+            # Its processes have our variables already. Tune would start new ones to hand some over, and waste those.
+            stack.enter_context(mock.patch.multiple(class_cache, DEFAULT_ENV_VARS={}, ENV_VARS_TO_PROPAGATE=()))
         stack.callback(users.end, context.run.callbacks_folder)
         try:
             # Not `Tuner`, which pickles its searcher and callbacks for a restore that would lose ASHA's rungs.

@@ -2,6 +2,7 @@
 
 import math
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -80,6 +81,11 @@ def this_machine() -> Machine:
     gpus = usable_gpus()
     smallest = min(gpus.memory.values(), default=None)
     return Machine(usable_cpus(), len(gpus.memory), usable_memory(), smallest, device=gpus.first, notes=gpus.notes)
+
+
+def may_have_gpu() -> bool:
+    """A guess that needs no torch, from the device files of NVIDIA, ROCm and WSL."""
+    return sys.platform != "linux" or any(Path("/dev", name).exists() for name in ("nvidiactl", "kfd", "dxg"))
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """How long a search, or the rest of one, is expected to take."""
 
 import heapq
+from collections import defaultdict
 
 from tune_almen.store.trials import Trial
 from tune_almen.tuning.execution.jobs import Timing
@@ -8,8 +9,8 @@ from tune_almen.tuning.planning.groups import Group
 from tune_almen.tuning.planning.hardware import Allocation
 from tune_almen.tuning.scheduling.trial_queue import TrialQueue
 
-# Starting Ray, and importing torch and transformers in the driver and then in the workers.
-_START_SECONDS = 20.0
+# Starting and ending Ray, and importing torch and transformers in the driver and the workers.
+_START_SECONDS = 18.0
 
 
 def _expected_share(group: Group, done: float, first: bool) -> float:
@@ -24,8 +25,8 @@ def _expected_share(group: Group, done: float, first: bool) -> float:
     return expected
 
 
-def _group_seconds(queue: TrialQueue, group: Group, timing: Timing) -> list[float]:
-    """The expected seconds of each job that a group has left."""
+def _trial_seconds(queue: TrialQueue, group: Group, timing: Timing) -> list[float]:
+    """The expected seconds of each trial that a group has left."""
     data, planned = group.grid.data, queue.planned(group)
     open_trials: list[Trial | None] = [trial for trial in planned if not trial.ended]
     open_trials += [None] * queue.unsampled(group)
@@ -36,26 +37,35 @@ def _group_seconds(queue: TrialQueue, group: Group, timing: Timing) -> list[floa
         steps, done = (trial.total_steps, trial.step / trial.total_steps) if trial else (likely_steps, 0.0)
         whole = steps * timing.step + min(steps, group.grid.evaluation_count) * timing.dev
         seconds.append(whole * _expected_share(group, done, needs_full_trial and index == 0) + timing.load * (not done))
-    return [*seconds, timing.test] if seconds else []
+    return seconds
 
 
-def _job_seconds(queue: TrialQueue, timings: dict[str, Timing]) -> list[float]:
-    """`timings` holds those groups that have been timed. The others are scaled from them by their encoders' size."""
-    timed, jobs = [group for group in queue.groups if group.name in timings], []
-    for group in queue.groups:
-        model = min(timed, key=lambda other: (other is not group, other.grid.backbone is not group.grid.backbone))
-        known, scale = timings[model.name], group.grid.backbone.flops_per_token / model.grid.backbone.flops_per_token
-        jobs += _group_seconds(
-            queue, group, Timing(known.load, scale * known.step, scale * known.dev, scale * known.test)
-        )
-    return jobs
+def _timing_of(group: Group, timed: list[Group], timings: dict[str, Timing]) -> Timing:
+    """A group that has not been timed is scaled from one that has, by their encoders' size."""
+    model = min(timed, key=lambda other: (other is not group, other.grid.backbone is not group.grid.backbone))
+    known, scale = timings[model.name], group.grid.backbone.flops_per_token / model.grid.backbone.flops_per_token
+    return Timing(known.load, scale * known.step, scale * known.dev, scale * known.test)
 
 
 def seconds_left(queue: TrialQueue, timings: dict[str, Timing], at_once: int) -> float | None:
-    if not any(group.name in timings for group in queue.groups):
+    """Play the jobs through on `at_once` workers. None until a group has been timed."""
+    if not (timed := [group for group in queue.groups if group.name in timings]):
         return None
-    jobs = _job_seconds(queue, timings)
-    return max([sum(jobs) / at_once, *jobs])
+    timing = {group: _timing_of(group, timed, timings) for group in queue.groups}
+    free, trained = [0.0] * at_once, defaultdict[Group, float](float)
+
+    def end_of(ready: float, seconds: float) -> float:
+        heapq.heapreplace(free, end := max(free[0], ready) + seconds)
+        return end
+
+    trials = [(seconds, group) for group in queue.groups for seconds in _trial_seconds(queue, group, timing[group])]
+    for seconds, group in sorted(trials, key=lambda each: (each[1].reuses_best, -each[0])):
+        # A seed that takes the first one's best setting waits for that one's search.
+        ready = trained.get(queue.first_seed(group), 0.0) if group.reuses_best else 0.0
+        trained[group] = max(trained[group], end_of(ready, seconds))
+    for group in sorted(trained, key=trained.__getitem__):
+        end_of(trained[group], timing[group].test)
+    return max(free)
 
 
 def estimate(queue: TrialQueue, allocation: Allocation) -> float:
@@ -67,9 +77,7 @@ def estimate(queue: TrialQueue, allocation: Allocation) -> float:
         left = [each for each in queue.groups if each.grid.backbone is first.grid.backbone and not queue.is_over(each)]
         timings[first.name], once = rehearse(first.grid, allocation, len(left))
         frozen += once
-    if not timings or not (jobs := _job_seconds(queue, timings)):
+    if not (seconds := seconds_left(queue, timings, allocation.at_once)):
         return 0.0
-    workers = [0.0] * allocation.at_once
-    for seconds in sorted(jobs, reverse=True):
-        heapq.heapreplace(workers, workers[0] + seconds)
-    return _START_SECONDS + max(workers) + frozen / allocation.at_once
+    first_trials = sum(group.trial_count for group in queue.groups if not group.reuses_best)
+    return _START_SECONDS + seconds + frozen / min(allocation.at_once, first_trials)

@@ -9,7 +9,7 @@ import torch
 
 from tune_almen.training.allocator import keeping_freed_memory
 from tune_almen.training.encoded import Encoded
-from tune_almen.training.finetuner import FineTuner, epoch_order
+from tune_almen.training.finetuner import FineTuner, epoch_order, probe_rows
 from tune_almen.training.frozen_store import MemoryStore, keeping_frozen_outputs
 from tune_almen.training.gpus import best_device
 from tune_almen.training.recipe import steps_per_epoch
@@ -20,6 +20,10 @@ from tune_almen.tuning.planning.hardware import Allocation
 # A GPU's host runs ahead of it, so steps are timed in longer stretches.
 _CPU_STRETCH, _GPU_STRETCH = 2, 10
 _TIMED_ROWS = 64
+_WRITTEN_BYTES_A_SECOND = 3e8
+"""On an SSD, with the checksum and the flush. A dry run writes nothing, so it is not measured."""
+_SAVED_EVALUATIONS = 0.5
+"""The share of them that beat the best so far."""
 
 
 def rehearse(grid: BackboneGrid, allocation: Allocation, groups: int) -> tuple[Timing, float]:
@@ -47,7 +51,16 @@ def rehearse(grid: BackboneGrid, allocation: Allocation, groups: int) -> tuple[T
     upper = (layers - statistics.fmean(depths)) / (layers - timed_depth)
     step_tokens = sizes["train"] / len(train) * len(rows) / steps_per_epoch(len(rows), recipe.batch_size)
     folds, test = data.fold_count, load + upper * scoring * sizes["test"] if sizes["test"] else 0.0
-    timing = Timing(folds * load, folds * upper * training * step_tokens, upper * scoring * sizes["dev"], folds * test)
+    probe = upper * scoring * sizes["train"] * probe_rows(data.head.outputs, len(rows)) / len(train)
+    writing = folds * 4 * grid.backbone.parameters / _WRITTEN_BYTES_A_SECOND
+    # A checkpoint holds the trained weights and their two moments.
+    with_checkpoints = 1 + writing * 3 * grid.trained_share / grid.search.checkpoint_every
+    timing = Timing(
+        load=folds * (load + probe * (setting["head"] != "fresh")),
+        step=folds * upper * training * step_tokens * with_checkpoints,
+        dev=upper * scoring * sizes["dev"] + _SAVED_EVALUATIONS * writing,
+        test=folds * test,
+    )
     if not timed_depth:  # A frozen layer then costs what a trained one does in scoring.
         frozen_training = frozen_scoring = scoring * (device == "cpu")
     unmet = (1 - min(len(np.unique(rows)), recipe.total_steps * recipe.batch_size) / len(train)) ** groups

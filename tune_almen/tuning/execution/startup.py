@@ -1,0 +1,81 @@
+"""Starting the Ray of a search on one machine.
+
+The driver and each worker take seconds to import torch and transformers. So where the size of Ray can be told without
+the plan, it starts first, and they all import at the same time.
+"""
+
+import math
+import os
+import sys
+from contextlib import ExitStack, chdir
+from dataclasses import replace
+from pathlib import Path
+from unittest import mock
+
+from search_spaces.schema import Space
+from tune_almen.data.task import TaskInfo
+from tune_almen.tuning.local_ray import local_ray
+from tune_almen.tuning.planning.checks import grid_points
+from tune_almen.tuning.planning.hardware import (
+    Allocation,
+    Machine,
+    may_have_gpu,
+    only_usable_cards,
+    this_machine,
+    usable_cpus,
+    usable_memory,
+)
+
+PACKAGES = Path(__file__).absolute().parents[3]
+"""Ray is started from here, since its workers import from that folder first. The user's might shadow our modules."""
+_EARLY_OBJECT_BYTES = 50 * 2**20
+"""Room for some ten million tokens. For more, Ray is started again."""
+_MOST_EARLY_WORKERS = 4
+_WORKER_BYTES = 2 * 2**30
+"""A worker that the plan turns out not to need keeps a third of this."""
+
+
+class PrivateRay:
+    def __init__(self) -> None:
+        self._stack = ExitStack()
+        self._early_workers, self._memory_before = 0, 0
+
+    def start_early(self, space: Space, info: TaskInfo) -> None:
+        """Start now, if that saves time and can disturb nothing."""
+        asked = space.resources
+        # Quick members are timed, and need the cores. Trackers set variables that the end of Ray would take back.
+        if "torch" in sys.modules or space.search.quick_members or space.search.track:
+            return
+        if asked.gpus_per_trial or (asked.gpus_per_trial is None and may_have_gpu()):
+            return
+        cpus, self._memory_before = usable_cpus(), usable_memory()
+        workers = min(asked.max_concurrent or cpus, cpus // (asked.cpus_per_trial or 1), grid_points(space, info))
+        if not (early := min(workers, _MOST_EARLY_WORKERS, self._memory_before // _WORKER_BYTES)):
+            return
+        # Ray sets a worker's import path only when it gets a job.
+        paths = os.pathsep.join(filter(None, [str(PACKAGES), os.environ.get("PYTHONPATH")]))
+        self._stack.enter_context(mock.patch.dict(os.environ, PYTHONPATH=paths))
+        with chdir(PACKAGES):
+            self._stack.enter_context(local_ray(early, 0, _EARLY_OBJECT_BYTES, f"{__package__}.preload"))
+        self._early_workers = early
+
+    def machine(self) -> Machine:
+        """The plan counts the workers' memory, so what early ones have taken is still free."""
+        machine = this_machine()
+        return replace(machine, memory=self._memory_before) if self._early_workers else machine
+
+    def start(self, allocation: Allocation, object_bytes: int) -> float:
+        """Have a Ray that suits the plan, and return how many of its CPUs a trial is to reserve."""
+        if self._early_workers and not allocation.gpus and object_bytes <= _EARLY_OBJECT_BYTES:
+            # Its CPUs only set how many processes it began with. A worker chooses its own number of threads.
+            return min(1, math.floor(1000 * self._early_workers / allocation.at_once) / 1000)
+        self.close()
+        gpus = this_machine().gpus if allocation.gpus else 0
+        with chdir(PACKAGES):
+            self._stack.enter_context(only_usable_cards())
+            self._stack.enter_context(local_ray(allocation.at_once * allocation.cpus, gpus, object_bytes))
+        return allocation.cpus
+
+    def close(self) -> None:
+        self._early_workers = 0
+        self._stack.close()
