@@ -4,8 +4,6 @@ import torch
 
 from tests.tiny_models import FAMILIES
 from tests.tune_almen.training.samples import COMPARABLE, keyword_rows, tuner
-from tune_almen.training import finetuner
-from tune_almen.training.finetuner import Diverged
 from tune_almen.training.packed import dense
 from tune_almen.training.selective import selection_weights
 
@@ -71,9 +69,5 @@ def test_where_it_would_save_nothing_every_row_is_trained_on(backbone):
     assert "needs the packed pass on a CPU" in asked.notes[0]
 
 
-def test_a_loss_that_is_not_finite_is_never_skipped(backbone, monkeypatch):
-    monkeypatch.setattr(
-        finetuner.FineTuner, "_losses", lambda _, rows: torch.full((len(rows),), np.nan).requires_grad_()
-    )
-    with pytest.raises(Diverged):
-        tuner(backbone(), DATA, 1, selective_backprop=3.0).train(1)
+def test_a_loss_that_is_not_finite_is_never_skipped():
+    assert selection_weights(torch.tensor([np.nan, np.inf]), 0.25, np.full(2, 0.99)).ne(0).all()

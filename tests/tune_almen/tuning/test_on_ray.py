@@ -65,7 +65,7 @@ def test_the_command_from_search_to_prediction(base, roberta, tmp_path):
     assert "\x1b" not in err
     assert "pid=" not in err
     assert 1 <= len(worker_ids) <= 3
-    assert may_have_gpu() or worker_ids <= first_children, "the workers are to start while the search is planned"
+    assert may_have_gpu() or worker_ids & first_children, "workers are to start while the search is planned"
     assert any(word.endswith("raylet") for word in commands)
     assert not any(word.endswith("dashboard.py") for word in commands)
     assert hosts

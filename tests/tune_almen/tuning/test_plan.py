@@ -240,6 +240,7 @@ def test_the_estimate_counts_the_writing_of_models(planned, monkeypatch):
     quick = planned(estimate=True)["estimated_seconds"]
     monkeypatch.setattr(rehearsal, "_WRITTEN_BYTES_A_SECOND", 100)
     assert planned(estimate=True)["estimated_seconds"] > quick + 100
+    assert planned(estimate=True, no_weights=True, test=None)["estimated_seconds"] < quick + 100
 
 
 def test_selective_backprop_is_refused_for_tags(planned, tmp_path):

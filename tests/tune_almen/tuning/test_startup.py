@@ -1,5 +1,6 @@
 """When the private Ray starts. `test_on_ray` shows that real workers are started early."""
 
+import importlib
 import sys
 from contextlib import contextmanager
 from types import SimpleNamespace
@@ -68,8 +69,17 @@ def test_all_the_trials_of_the_plan_fit_on_an_early_ray(started, at_once):
     assert 0 < reserved * at_once <= rays[0].cpus
 
 
-@pytest.mark.parametrize(("gpus", "object_bytes"), [(1, 1000), (0, 10**9)])
-def test_an_early_ray_that_does_not_suit_is_replaced(started, gpus, object_bytes):
+@pytest.mark.parametrize(
+    ("name", "value"), [("may_have_gpu", lambda: True), ("usable_memory", lambda: 2**30), ("sys", sys)]
+)
+def test_no_early_start_with_a_gpu_little_memory_or_torch_imported(started, monkeypatch, name, value):
+    importlib.import_module("torch")
+    monkeypatch.setattr(startup, name, value)
+    assert started()[1] == []
+
+
+@pytest.mark.parametrize(("gpus", "object_bytes", "is_tight"), [(1, 1000, False), (0, 10**9, False), (0, 1000, True)])
+def test_an_early_ray_that_does_not_suit_is_replaced(started, gpus, object_bytes, is_tight):
     private, rays = started()
-    assert private.start(Allocation(3, 2, gpus, 1), object_bytes) == 2
+    assert private.start(Allocation(3, 2, gpus, 1, is_tight), object_bytes) == 2
     assert vars(rays[1]) == {"cpus": 6, "gpus": gpus, "preloads": False, "is_up": True}

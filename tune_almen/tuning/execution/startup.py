@@ -52,9 +52,9 @@ class PrivateRay:
         workers = min(asked.max_concurrent or cpus, cpus // (asked.cpus_per_trial or 1), grid_points(space, info))
         if not (early := min(workers, _MOST_EARLY_WORKERS, self._memory_before // _WORKER_BYTES)):
             return
-        # Ray sets a worker's import path only when it gets a job.
-        paths = os.pathsep.join(filter(None, [str(PACKAGES), os.environ.get("PYTHONPATH")]))
-        self._stack.enter_context(mock.patch.dict(os.environ, PYTHONPATH=paths))
+        if PACKAGES.name not in ("site-packages", "dist-packages"):  # Ray sets a worker's path only with its first job.
+            paths = os.pathsep.join(filter(None, [str(PACKAGES), os.environ.get("PYTHONPATH")]))
+            self._stack.enter_context(mock.patch.dict(os.environ, PYTHONPATH=paths))
         with chdir(PACKAGES):
             self._stack.enter_context(local_ray(early, 0, _EARLY_OBJECT_BYTES, f"{__package__}.preload"))
         self._early_workers = early
@@ -66,7 +66,8 @@ class PrivateRay:
 
     def start(self, allocation: Allocation, object_bytes: int) -> float:
         """Have a Ray that suits the plan, and return how many of its CPUs a trial is to reserve."""
-        if self._early_workers and not allocation.gpus and object_bytes <= _EARLY_OBJECT_BYTES:
+        wastes_memory = allocation.limited_by_memory and allocation.at_once < self._early_workers
+        if self._early_workers and not (allocation.gpus or wastes_memory) and object_bytes <= _EARLY_OBJECT_BYTES:
             # Its CPUs only set how many processes it began with. A worker chooses its own number of threads.
             return min(1, math.floor(1000 * self._early_workers / allocation.at_once) / 1000)
         self.close()

@@ -14,6 +14,7 @@ from tune_almen.training.frozen_store import MemoryStore, keeping_frozen_outputs
 from tune_almen.training.gpus import best_device
 from tune_almen.training.recipe import steps_per_epoch
 from tune_almen.tuning.execution.jobs import Timing
+from tune_almen.tuning.execution.trial_runner import REPORT_SECONDS
 from tune_almen.tuning.planning.groups import BackboneGrid
 from tune_almen.tuning.planning.hardware import Allocation
 
@@ -53,14 +54,12 @@ def rehearse(grid: BackboneGrid, allocation: Allocation, groups: int) -> tuple[T
     folds, test = data.fold_count, load + upper * scoring * sizes["test"] if sizes["test"] else 0.0
     probe = upper * scoring * sizes["train"] * probe_rows(data.head.outputs, len(rows)) / len(train)
     writing = folds * 4 * grid.backbone.parameters / _WRITTEN_BYTES_A_SECOND
-    # A checkpoint holds the trained weights and their two moments.
-    with_checkpoints = 1 + writing * 3 * grid.trained_share / grid.search.checkpoint_every
-    timing = Timing(
-        load=folds * (load + probe * (setting["head"] != "fresh")),
-        step=folds * upper * training * step_tokens * with_checkpoints,
-        dev=upper * scoring * sizes["dev"] + _SAVED_EVALUATIONS * writing,
-        test=folds * test,
-    )
+    step, every = folds * upper * training * step_tokens, grid.search.checkpoint_every
+    if step * recipe.total_steps > every:  # A checkpoint holds the trained weights and their two moments.
+        step += 3 * grid.trained_share * writing * step / max(every, step, REPORT_SECONDS)
+    saves = _SAVED_EVALUATIONS * (grid.search.keep_weights or sizes["test"] > 0)
+    start = load + probe * (setting["head"] != "fresh")
+    timing = Timing(folds * start, step, upper * scoring * sizes["dev"] + saves * writing, folds * test)
     if not timed_depth:  # A frozen layer then costs what a trained one does in scoring.
         frozen_training = frozen_scoring = scoring * (device == "cpu")
     unmet = (1 - min(len(np.unique(rows)), recipe.total_steps * recipe.batch_size) / len(train)) ** groups
