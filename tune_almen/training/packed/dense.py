@@ -67,7 +67,7 @@ class _Dense(torch.autograd.Function):
             of_rows = of_rows.new_zeros(gradient.shape[:-1].numel(), weight.shape[1]).index_copy_(0, picked, of_rows)
         return (
             None if of_rows is None else of_rows.view(*gradient.shape[:-1], -1),
-            product(lines.T, rows.T).float() if needs[1] else None,
+            None if rows is None else product(lines.T, rows.T).float(),
             lines.sum(0).float() if needs[2] else None,
         )
 
