@@ -1,11 +1,5 @@
-"""A program written against a release: every name of its docs/python.md, and every flag of its commands."""
+"""A program written against 78c066f: every name of its docs/python.md, and every flag of its commands."""
 
-import json
-import runpy
-import shlex
-import sys
-import warnings
-from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
@@ -18,10 +12,12 @@ from ensemble.fit import fit
 from ensemble.predict import predict
 from reports.page import report
 from search_spaces.errors import InputError, WorkError
-from tests.release.released import assert_keeps, stored_json
+from tests.release.released import assert_keeps, only_release, stored_json
 from tune_almen.search import plan, search
 from tune_almen.store.run import Run
 from tune_almen.tuning.local_ray import local_ray
+
+pytestmark = only_release("78c066f")
 
 SMALL = {"backbones": ["bert"], "max_lengths": [24], "max_concurrent": 1, "cpus_per_trial": 1}
 
@@ -72,24 +68,6 @@ def test_every_python_name(release):
     assert plan("demo", backbones=[first.model_folder])["task"] == "demo"
     with pytest.raises(InputError):
         search(train="missing.csv")
-
-
-@pytest.fixture
-def command(monkeypatch, capsys):
-    """Runs `python -m MODULE WORDS` in this process, and gives its standard output. It records the flags it sees."""
-
-    def command(module, words, status=0):
-        words = shlex.split(words)
-        command.used[module] |= {word for word in words if word.startswith("--")}
-        monkeypatch.setattr(sys, "argv", [module, *words])
-        with pytest.raises(SystemExit) as ended, warnings.catch_warnings(action="ignore"):
-            runpy.run_module(module, run_name="__main__")
-        out, err = capsys.readouterr()
-        assert ended.value.code == status, err
-        return json.loads(out) if "--json" in words else out
-
-    command.used = defaultdict(set)
-    return command
 
 
 def use_the_search_flags(command):

@@ -13,6 +13,7 @@ from ensemble.predict import predict
 from reports.page import report
 from search_spaces.errors import InputError
 from tests.release.released import assert_keeps, stored_json
+from tests.searches import thorough
 from tune_almen.search import plan, search
 from tune_almen.store.run import Run
 
@@ -88,6 +89,7 @@ def test_the_same_options_give_the_same_plan(release, name):
 
 
 @each_task
+@pytest.mark.parametrize("release", ["release-78c066f", pytest.param("release-6f92c68", marks=thorough)], indirect=True)
 def test_a_search_is_extended_and_nothing_is_trained_again(release, name):
     kept = [path for folder in ("members", "trials") for path in Path(name, folder).rglob("*") if path.is_file()]
     before = {path: path.read_bytes() for path in kept}
