@@ -18,6 +18,7 @@ from ensemble.evaluate import evaluate
 from ensemble.export import export
 from ensemble.fit import fit
 from ensemble.predict import predict_to_file
+from tests.release.released import stored_json
 from tests.release.store_fixture import COMMANDS, add_noise, store
 from tests.searches import finish, start, write_reviews
 from tests.tiny_models import tiny_backbone
@@ -41,6 +42,8 @@ EXPORTS = {
     "automatic-onnx": ("automatic", {"format": "onnx"}),
     "tagging-onnx": ("tagging", {"format": "onnx"}),
     "folds-int8": ("folds", {"format": "onnx", "int8": True}),
+    # Only its matrices are wide enough to be kept in 8 bits.
+    "reviews-int8": ("reviews", {"format": "onnx", "int8": True}),
 }
 FILLER = ["the", "a", "film", "was", "very", "day", "new", "old"]
 
@@ -108,8 +111,8 @@ def store_exports():
 
 
 def store_answers():
-    searches = json.loads(Path("added-searches.json").read_text())
-    runs = {name: name for name in searches} | {folder: run for folder, (run, _) in EXPORTS.items()}
+    searches = stored_json("searches.json") | stored_json("added-searches.json")
+    runs = {name: name for name in SEARCHES} | {folder: run for folder, (run, _) in EXPORTS.items()}
     Path("answers").mkdir()
     for folder, run in (runs | {"student": "automatic"}).items():
         source = searches[run]["test"]

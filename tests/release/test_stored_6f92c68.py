@@ -23,12 +23,14 @@ MADE_FROM = {
     "automatic-onnx": "automatic",
     "tagging-onnx": "tagging",
     "folds-int8": "folds",
+    "reviews-int8": "reviews",
     "student": "automatic",
 }
 
 
 def options_of(folder):
-    return stored_json("added-searches.json")[MADE_FROM.get(folder, folder)]
+    searches = stored_json("searches.json") | stored_json("added-searches.json")
+    return searches[MADE_FROM.get(folder, folder)]
 
 
 def assert_answers_as(folder, released, within=1e-4):
@@ -67,7 +69,7 @@ def test_each_folder_gives_the_same_answers_and_scores(release, command, folder)
     if folder in MADE_FROM:
         shutil.rmtree(MADE_FROM[folder])
     # In int8, the last bit of an input can move it to the next of 256 steps.
-    within = 1e-2 if folder == "folds-int8" else 1e-4
+    within = 1e-2 if folder == "reviews-int8" else 1e-4
     assert_answers_as(folder, folder, within)
     scores = command("ensemble.evaluate", f"{folder} {options_of(folder)['test']} --json")
     # The bounds of abstention are rounded, and fall between confidences that are nearly equal.
