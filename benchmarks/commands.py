@@ -6,8 +6,8 @@ import sys
 import time
 from pathlib import Path
 
+from almen_runtime.readout.encoded import Encoded
 from tune_almen.store.run import Run
-from tune_almen.training.encoded import Encoded
 
 SMALL_BACKBONE = "sentence-transformers/all-MiniLM-L6-v2"
 
@@ -28,9 +28,9 @@ def comve_a_rows(backbone: str) -> tuple[Encoded, Encoded]:
     """Train and dev, in the backbone's tokens."""
     from transformers import AutoTokenizer
 
+    from almen_runtime.readout.tokenization import tokenize
     from search_spaces.schema import Data
     from tune_almen.data.loading import load_task
-    from tune_almen.data.text.tokenization import tokenize
 
     task = load_task("comve-a", Data(folder=official_folder("comve")), notify=lambda _: None)
     tokenizer = AutoTokenizer.from_pretrained(backbone)

@@ -13,14 +13,14 @@ from functools import partial
 
 import numpy as np
 
+from almen_runtime.command import exit_status, say
+from almen_runtime.errors import InputError
 from ensemble.evaluation.selection import Settings, choose, validate_methods
 from ensemble.kinds import objective_of
 from ensemble.members.external.files import ExternalFiles
 from ensemble.members.gathering import gather
 from ensemble.methods.combiners import BEST, COMBINERS
 from ensemble.methods.sample import Sample
-from search_spaces.errors import InputError
-from tune_almen.command import exit_status, say
 from tune_almen.formatting import TextTable
 from tune_almen.store.run import Run
 

@@ -20,8 +20,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import differential_evolution
 
+from almen_runtime.rows.split import Split
+from almen_runtime.rows.task_info import TaskInfo
 from benchmarks.measures import peak_bytes
-from tune_almen.data.task import Split, TaskInfo
 from tune_almen.store.members import Logits, Member, MemberInfo
 from tune_almen.store.writer import RunWriter
 

@@ -12,10 +12,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from almen_runtime.readout.encoded import Encoded
 from benchmarks.commands import comve_a_rows
 from benchmarks.measures import paired_gap, peak_bytes
 from tune_almen.training.allocator import give_back_freed_memory, keep_freed_memory
-from tune_almen.training.encoded import Encoded
 from tune_almen.training.finetuner import FineTuner
 from tune_almen.training.recipe import Head, Recipe
 

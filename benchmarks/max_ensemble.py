@@ -15,13 +15,13 @@ from typing import Any
 
 import numpy as np
 
-from ensemble.answers.calibrations import Calibration
-from ensemble.answers.merges import sum_probabilities
+from almen_runtime.answers.calibrations import Calibration
+from almen_runtime.answers.merges import sum_probabilities
+from almen_runtime.command import exit_status
+from almen_runtime.errors import InputError
 from ensemble.evaluation.bootstrap import interval, resampled_scores
 from ensemble.kinds import objective_of
 from ensemble.methods.calibration import Objective
-from search_spaces.errors import InputError
-from tune_almen.command import exit_status
 from tune_almen.formatting import TextTable, show_setting
 from tune_almen.metrics import METRICS
 from tune_almen.store.members import Member

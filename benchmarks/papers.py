@@ -14,12 +14,12 @@ from pathlib import Path
 
 import pandas as pd
 
+from almen_runtime.command import exit_status
 from benchmarks.commands import official_folder
 from ensemble.fit import fit
 from ensemble.fitting.record import Ensemble, Scores
 from reports.sections.published import PAPERS
 from search_spaces.schema import Data
-from tune_almen.command import exit_status
 from tune_almen.data.loading import load_task
 from tune_almen.store.run import Run
 

@@ -9,8 +9,8 @@ from typing import Any
 import torch
 from transformers import AutoModelForSequenceClassification, TrainingArguments
 
+from almen_runtime.readout.encoded import Encoded
 from tune_almen.training.devices import compute_dtype
-from tune_almen.training.encoded import Encoded
 from tune_almen.training.packed.deberta_amp_patch import allow_mixed_precision
 from tune_almen.training.recipe import Recipe
 

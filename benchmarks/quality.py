@@ -20,14 +20,15 @@ import pandas as pd
 import torch
 from filelock import FileLock
 
+from almen_runtime.wording import counted
 from benchmarks.commands import timed
 from benchmarks.quality_peers import PEER_KINDS, PEERS
 from benchmarks.quality_sets import SETS, QualitySet
 from reports.blocks import COLOURS, new_figure
-from tune_almen.data.labels.spans import entities_in_tags
-from tune_almen.formatting import TextTable, counted
+from tune_almen.formatting import TextTable
 from tune_almen.kinds import KINDS
 from tune_almen.kinds.multi_label import F1_OF_COUNTS, label_counts
+from tune_almen.labels.spans import entities_in_tags
 from tune_almen.metrics import METRICS, class_counts
 from tune_almen.training.devices import compute_dtype
 from tune_almen.tuning.planning.hardware import usable_cpus

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pandas as pd
 
+from almen_runtime.tables import read_table
 from search_spaces.schema import Data
 from tune_almen.data.loading import load_task
-from tune_almen.data.tables import read_table
 
 Splits = dict[str, pd.DataFrame]
 

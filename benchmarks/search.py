@@ -19,6 +19,7 @@ import pandas as pd
 import torch
 import transformers
 
+from almen_runtime.readout.tokenization import tokenize
 from benchmarks.commands import SMALL_BACKBONE, comve_flags, official_folder, timed, timed_search
 from benchmarks.measures import paired_gap
 from benchmarks.peer import examples
@@ -26,7 +27,6 @@ from benchmarks.search_peer import Peer
 from tune_almen.data.builtin import releases
 from tune_almen.data.builtin.downloads import download
 from tune_almen.data.loading import load_task
-from tune_almen.data.text.tokenization import tokenize
 from tune_almen.store.run import Run
 from tune_almen.training.scoring import score_saved
 from tune_almen.tuning.planning.hardware import usable_cpus

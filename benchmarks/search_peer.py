@@ -17,12 +17,12 @@ from typing import Any
 import numpy as np
 import transformers
 
+from almen_runtime.readout.tokenization import Tokenized, tokenize
 from benchmarks.peer import Collator, PeerModel, examples, training_arguments
 from search_spaces.schema import Space
 from tune_almen.data.loading import load_task
-from tune_almen.data.task import Task
-from tune_almen.data.text.tokenization import Tokenized, tokenize
 from tune_almen.store.run import Run
+from tune_almen.task import Task
 from tune_almen.training.recipe import Recipe
 from tune_almen.tuning.local_ray import local_ray
 from tune_almen.tuning.planning.hardware import usable_cpus

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from tune_almen.store.files import atomic_write
+from almen_runtime.files.atomic import atomic_write
 from tune_almen.store.members import Member, MemberInfo
 from tune_almen.store.trials import Evaluation
 from tune_almen.store.writer import Workspace

@@ -10,7 +10,7 @@ import torch
 from transformers import AutoConfig, AutoModel, AutoTokenizer
 from transformers.trainer_pt_utils import get_length_grouped_indices
 
-from tune_almen.training.encoded import Encoded
+from almen_runtime.readout.encoded import Encoded
 from tune_almen.training.finetuner import epoch_order
 
 BACKBONES = {
@@ -75,10 +75,10 @@ class Workload:
 
 def official_workloads(models: list[str], tasks: list[str]) -> Iterator[Workload]:
     # Imported here, since --random must run without pydantic and datasets.
+    from almen_runtime.readout.tokenization import tokenize
     from benchmarks.commands import official_folder
     from search_spaces.schema import Data
     from tune_almen.data.loading import load_task
-    from tune_almen.data.text.tokenization import tokenize
 
     for name in tasks:
         task = load_task(name, Data(folder=official_folder(name.partition("-")[0])), notify=lambda message: None)

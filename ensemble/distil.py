@@ -9,12 +9,12 @@ import argparse
 import shlex
 from collections.abc import Sequence
 
+from almen_runtime.command import exit_status, say
+from almen_runtime.prediction.flags import add_reading_flags
 from ensemble.distillation.comparison import Distillation
 from ensemble.distillation.pipeline import DEFAULT_STUDENT, SEARCH_OPTIONS, distil
 from ensemble.fitting.record import Ensemble
-from ensemble.prediction.flags import add_reading_flags
 from search_spaces.flags import add_option
-from tune_almen.command import exit_status, say
 
 __all__ = ["Distillation", "distil", "main"]
 

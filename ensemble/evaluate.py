@@ -12,20 +12,20 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from almen_runtime.command import Notify, exit_status, say
+from almen_runtime.paths import Place, user_path
+from almen_runtime.prediction.destination import check_destination
+from almen_runtime.prediction.flags import add_reading_flags
+from almen_runtime.prediction.writers import write_predictions
+from almen_runtime.rows.split import Split
+from almen_runtime.wording import counted
 from ensemble.display.evaluation import evaluation_text
 from ensemble.fitting.record import Ensemble
 from ensemble.predict import add_ensemble_flags
-from ensemble.prediction.destination import check_destination
-from ensemble.prediction.flags import add_reading_flags
 from ensemble.prediction.predictor import Predictor
-from ensemble.prediction.writers import write_predictions
 from ensemble.scoring.evaluation import Evaluation, evaluated
 from ensemble.scoring.labelled import read_labelled
 from ensemble.scoring.suspects import suspect_columns
-from search_spaces.paths import Place, user_path
-from tune_almen.command import Notify, exit_status, say
-from tune_almen.data.task import Split
-from tune_almen.formatting import counted
 from tune_almen.store.remote import fetched, uploading
 
 __all__ = ["Evaluation", "evaluate", "main"]

@@ -12,16 +12,16 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from almen_runtime.command import Notify, exit_status, say
+from almen_runtime.errors import InputError
+from almen_runtime.files.atomic import check_folder_can_be_made
+from almen_runtime.files.checksums import bytes_in
+from almen_runtime.paths import Place, is_address
+from almen_runtime.wording import counted
 from ensemble.display.onnx_check import check_table
 from ensemble.fitting.record import Ensemble
 from ensemble.shipping.check import Check
 from ensemble.shipping.folder import write_export, write_onnx_export
-from search_spaces.errors import InputError
-from search_spaces.paths import Place, is_address
-from tune_almen.command import Notify, exit_status, say
-from tune_almen.formatting import counted
-from tune_almen.store.checksums import bytes_in
-from tune_almen.store.files import check_folder_can_be_made
 from tune_almen.store.remote import fetched, uploading
 
 __all__ = ["export", "main"]

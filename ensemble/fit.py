@@ -13,6 +13,9 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from typing import Any
 
+from almen_runtime.command import add_text_format_flags, exit_status, say
+from almen_runtime.errors import InputError
+from almen_runtime.paths import Place, address_of, is_address
 from ensemble.display.summary import summary
 from ensemble.evaluation.selection import Settings
 from ensemble.fitting import pipeline
@@ -20,9 +23,6 @@ from ensemble.fitting.record import Ensemble
 from ensemble.members.external.files import parse_member_flags
 from ensemble.members.kinds import stored_models
 from ensemble.methods.combiners import COMBINERS
-from search_spaces.errors import InputError
-from search_spaces.paths import Place, address_of, is_address
-from tune_almen.command import add_text_format_flags, exit_status, say
 from tune_almen.metrics import METRICS
 from tune_almen.store.remote import adding_to, fetched, uploading
 from tune_almen.store.run import Run

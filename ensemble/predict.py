@@ -10,11 +10,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
-from ensemble.prediction.base import Answering, each_once
-from ensemble.prediction.flags import Add, add_prediction_flags
+from almen_runtime.command import Notify, exit_status, say
+from almen_runtime.paths import Place
+from almen_runtime.prediction.base import Answering, each_once
+from almen_runtime.prediction.flags import Add, add_prediction_flags
 from ensemble.prediction.predictor import Predictor
-from search_spaces.paths import Place
-from tune_almen.command import Notify, exit_status, say
 
 if TYPE_CHECKING:
     import pandas as pd

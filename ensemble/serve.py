@@ -15,12 +15,12 @@ import threading
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from almen_runtime.command import Notify, exit_status, say
+from almen_runtime.errors import InputError
+from almen_runtime.paths import Place
 from ensemble.predict import add_ensemble_flags
 from ensemble.prediction.predictor import Predictor
 from ensemble.serving.limits import Limits
-from search_spaces.errors import InputError
-from search_spaces.paths import Place
-from tune_almen.command import Notify, exit_status, say
 
 if TYPE_CHECKING:
     from fastapi import FastAPI

@@ -8,8 +8,8 @@ if __name__ == "__main__":  # Before the slow imports.
 import argparse
 from collections.abc import Sequence
 
-from search_spaces.paths import address_of
-from tune_almen.command import exit_status
+from almen_runtime.command import exit_status
+from almen_runtime.paths import address_of
 
 
 def main(argv: Sequence[str] | None = None, prog: str = "python -m reports") -> int:

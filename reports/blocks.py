@@ -7,8 +7,9 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from tune_almen.formatting import TextTable, markdown_text, xml_safe
-from tune_almen.store.spreadsheets import csv_text
+from almen_runtime.files.spreadsheets import csv_text
+from almen_runtime.wording import xml_safe
+from tune_almen.formatting import TextTable, markdown_text
 
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
 """Okabe and Ito's, which colour-blind readers can tell apart."""

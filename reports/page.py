@@ -10,6 +10,9 @@ from pathlib import Path
 import jinja2
 import matplotlib
 
+from almen_runtime.files.atomic import check_folder_can_be_made
+from almen_runtime.paths import Place
+from almen_runtime.wording import counted, duration
 from ensemble.display.summary import verdict
 from reports.blocks import STYLE, Block, Picture
 from reports.kinds import KINDS
@@ -18,11 +21,7 @@ from reports.sections.ensemble import ensemble_blocks
 from reports.sections.published import published_blocks
 from reports.sections.search import search_blocks
 from reports.sections.suspects import suspect_blocks
-from search_spaces.paths import Place
-from tune_almen.command import duration
-from tune_almen.formatting import counted
 from tune_almen.kinds import metric_of
-from tune_almen.store.files import check_folder_can_be_made
 from tune_almen.store.remote import report_places
 from tune_almen.store.report_files import write_report
 from tune_almen.tracking import track_report

@@ -4,11 +4,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+from almen_runtime.arrays import Array
+from almen_runtime.errors import InputError
+from almen_runtime.paths import Place, is_address, user_path
+from almen_runtime.rows.split import Split
+from almen_runtime.rows.task_info import TaskInfo
 from ensemble.fitting.record import Ensemble
-from search_spaces.errors import InputError
-from search_spaces.paths import Place, is_address, user_path
-from tune_almen.data.task import Split, TaskInfo
-from tune_almen.metrics import Array
 from tune_almen.store.ensembles import AnsweredRows, EnsembleFolder
 from tune_almen.store.remote import fetched
 from tune_almen.store.run import Run

@@ -1,9 +1,5 @@
-"""The two ways in which a command ends badly. They stand in the leftmost package so that all can raise them."""
+"""The errors that every function raises. They are defined in the runtime, since an export raises them too."""
 
+from almen_runtime.errors import InputError, WorkError
 
-class InputError(ValueError):
-    """The input or the settings are wrong (exit status 2). The message names the cause and the fix."""
-
-
-class WorkError(RuntimeError):
-    """The input was accepted, but the work failed (exit status 1)."""
+__all__ = ["InputError", "WorkError"]

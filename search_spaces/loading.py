@@ -9,8 +9,8 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from search_spaces.errors import InputError
-from search_spaces.paths import user_path
+from almen_runtime.errors import InputError
+from almen_runtime.paths import user_path
 from search_spaces.schema import OPTIONS, SECTIONS, SETTINGS, Space
 from search_spaces.validation_messages import explain, suggestion
 

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Self, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Discriminator, Field, Tag, model_validator
 
-from search_spaces.cleaning_steps import CLEANING_STEPS, cleaning_steps
+from almen_runtime.text.cleaning_steps import CLEANING_STEPS, cleaning_steps
 
 T = TypeVar("T")
 

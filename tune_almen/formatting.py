@@ -42,10 +42,6 @@ def markdown_text(text: str) -> str:
     return html.escape(re.sub(r"([\\`*_\[\]|~$])", r"\\\1", " ".join(text.split())), quote=False)
 
 
-def counted(count: float, noun: str) -> str:
-    return f"{count:,.12g} {noun}{'' if count == 1 else 's'}"
-
-
 def show_rate(rate: float) -> str:
     return np.format_float_scientific(rate, precision=2, trim="-", exp_digits=1).replace(".e", "e")
 
@@ -61,8 +57,3 @@ def show_value(value: Any) -> str:
 
 def show_setting(setting: dict[str, Any]) -> str:
     return ", ".join(f"{key} = {show_value(value)}" for key, value in setting.items())
-
-
-def xml_safe(text: str) -> str:
-    """XML cannot hold some characters even as escapes, and a workbook or a picture with one would not open."""
-    return re.sub("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]", "\N{REPLACEMENT CHARACTER}", text)

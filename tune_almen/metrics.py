@@ -8,14 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from search_spaces import InputError
-
-Array = np.ndarray
-
-
-def log_softmax(logits: Array) -> Array:
-    shifted = logits - logits.max(axis=-1, keepdims=True)
-    return shifted - np.log(np.exp(shifted).sum(axis=-1, keepdims=True))
+from almen_runtime.arrays import Array, log_softmax
+from almen_runtime.errors import InputError
 
 
 def class_counts(predictions: Array, labels: Array, classes: int) -> tuple[Array, Array, Array]:

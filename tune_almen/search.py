@@ -10,11 +10,12 @@ import json
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from search_spaces import InputError, Place
+from almen_runtime.command import Notify, exit_status, say
+from almen_runtime.errors import InputError
+from almen_runtime.paths import Place
 from search_spaces.flags import add_option
 from search_spaces.loading import SpaceSource, preset_names
 from search_spaces.schema import OPTIONS, SECTIONS
-from tune_almen.command import Notify, exit_status, say
 from tune_almen.store.run import Run
 from tune_almen.tuning.display.result_summary import result_json, result_text
 from tune_almen.tuning.pipeline import dry_run, run_search

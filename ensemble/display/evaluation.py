@@ -4,11 +4,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from almen_runtime.rows.task_info import TaskInfo
+from almen_runtime.wording import counted
 from ensemble.display.class_scores import score_rows
 from ensemble.kinds import ensemble_kind
 from ensemble.scoring.evaluation import Evaluation
-from tune_almen.data.task import TaskInfo
-from tune_almen.formatting import TextTable, counted
+from tune_almen.formatting import TextTable
 from tune_almen.kinds import kind_of, metric_of
 
 _CLASSES, _CONFUSIONS = 20, 10

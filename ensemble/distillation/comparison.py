@@ -6,12 +6,13 @@ from typing import Self
 
 from pydantic import Field
 
+from almen_runtime.rows.split import Split
+from almen_runtime.rows.task_info import TaskInfo
 from ensemble.evaluation.bootstrap import interval, resampled_scores
 from ensemble.fitting.record import Ensemble, Frozen
 from ensemble.kinds import calibration_of, objective_of
 from ensemble.prediction.predictor import Predictor
 from ensemble.prediction.speed import Timed, sample_of
-from tune_almen.data.task import Split, TaskInfo
 from tune_almen.formatting import TextTable
 from tune_almen.kinds import metric_of
 from tune_almen.store.run import Run

@@ -9,16 +9,18 @@ from pathlib import Path
 
 import numpy as np
 
-from ensemble.answers.calibrations import Answers
+from almen_runtime.answers.calibrations import Answers
+from almen_runtime.command import Notify
+from almen_runtime.errors import InputError
+from almen_runtime.files.atomic import atomic_write
+from almen_runtime.readout.kinds import readout_of
+from almen_runtime.readout.lines import flat_labels
+from almen_runtime.rows.split import Split
 from ensemble.kinds import calibration_of, ensemble_kind
 from ensemble.prediction.predictor import Predictor
-from search_spaces.errors import InputError
-from tune_almen.command import Notify
-from tune_almen.data.task import Split, Task
 from tune_almen.kinds import kind_of
-from tune_almen.store.files import atomic_write
 from tune_almen.store.writer import existing_run
-from tune_almen.training.encoded import flat_labels
+from tune_almen.task import Task
 
 GOLD_SHARE = 0.5
 """Of what a labelled row teaches, so much is its own label."""
@@ -69,5 +71,5 @@ def _taught(task: Task, rows: Split, answers: Answers) -> Split:
     soft, plain = kind.soft_labels(answers), answers.predictions.copy()
     soft[: len(gold)] += GOLD_SHARE * (kind.as_soft_labels(task.info, gold) - soft[: len(gold)])
     plain[: len(gold)] = gold
-    by_row, lines = kind_of(task.info).by_row, kind_of(task.info).line_ids(rows)
+    by_row, lines = readout_of(task.info).by_row, readout_of(task.info).line_ids(rows)
     return replace(rows, labels=by_row(plain, lines), soft_labels=by_row(soft, lines))

@@ -4,23 +4,23 @@ import math
 from pathlib import Path
 from typing import Any
 
+from almen_runtime.command import Notify, say
+from almen_runtime.errors import InputError
+from almen_runtime.files.atomic import write_json
+from almen_runtime.paths import Place, is_address, user_path
 from ensemble.distillation.comparison import Contender, Distillation, gain_interval
 from ensemble.distillation.lessons import taught_task
 from ensemble.distillation.rows import teachers_task, unlabelled_rows
 from ensemble.fitting.pipeline import fit
 from ensemble.fitting.record import Ensemble
 from ensemble.prediction.predictor import Predictor
-from search_spaces.errors import InputError
 from search_spaces.loading import load_space
-from search_spaces.paths import Place, is_address, user_path
 from search_spaces.schema import OPTIONS, Training
-from tune_almen.command import Notify, say
-from tune_almen.data.task import Task
 from tune_almen.search import plan, search
-from tune_almen.store.files import write_json
 from tune_almen.store.remote import fetched
 from tune_almen.store.run import Run
 from tune_almen.store.writer import existing_run
+from tune_almen.task import Task
 from tune_almen.training.recipe import steps_per_epoch
 
 DEFAULT_STUDENT = "sentence-transformers/all-MiniLM-L6-v2"

@@ -6,19 +6,23 @@ from typing import Any
 
 import numpy as np
 
-from search_spaces.errors import InputError
-from search_spaces.paths import is_address, user_path
+from almen_runtime.command import Notify
+from almen_runtime.errors import InputError
+from almen_runtime.paths import is_address, user_path
+from almen_runtime.prediction.inputs import input_rows, read_inputs
+from almen_runtime.prediction.reading import Reading
+from almen_runtime.rows.split import Split
+from almen_runtime.rows.task_info import TaskInfo
+from almen_runtime.tables.folders import read_lines, suffix_of
+from almen_runtime.text.words import joined_tokens, word_spans
+from almen_runtime.wording import counted
 from search_spaces.schema import Data
-from tune_almen.command import Notify
-from tune_almen.data.inputs import Reading, input_columns, input_rows, read_inputs
-from tune_almen.data.labels.spans import joined_tokens, word_spans
 from tune_almen.data.loading import load_task
+from tune_almen.data.sources import local_source
 from tune_almen.data.splitting import default_dev_share, hold_out
-from tune_almen.data.tables.folders import read_lines, suffix_of
-from tune_almen.data.task import Split, Task, TaskInfo
-from tune_almen.formatting import counted
 from tune_almen.kinds import kind_of
 from tune_almen.store.run import Run
+from tune_almen.task import Task
 
 
 def teachers_task(run: Run, info: TaskInfo, given: dict[str, Any], notify: Notify) -> Task:
@@ -61,15 +65,15 @@ def unlabelled_rows(source: Any, task: Task, reading: dict[str, Any], notify: No
     """Less those that a labelled split has: a student must not learn the teacher's answers to dev or test."""
     info = task.info
     try:
-        table, rows = read_inputs(source, info, **reading)
+        table, rows = read_inputs(local_source(source), info, **reading)
     except InputError:
         is_plain = isinstance(source, str | Path) and suffix_of(path := user_path(source)) == ".txt" and path.is_file()
-        if not is_plain or len(info.text_columns) + len(info.choice_columns) > 1:
+        if not is_plain or len(info.inputs) > 1:
             raise
         table = read_lines(str(source), path, reading.get("encoding")).noting(
             f"Each line of {source} is read as one text."
         )
-        rows = input_rows(table, input_columns(table, info, Reading(text="text")), info)
+        rows = input_rows(table, Reading.of({"text": "text"}).roles_in(table, info), info)
     for note in table.notes:
         notify(note)
     if task.train.is_tokenized and not rows.is_tokenized:
@@ -77,7 +81,8 @@ def unlabelled_rows(source: Any, task: Task, reading: dict[str, Any], notify: No
         rows = replace(rows, texts=[(joined_tokens(each),) for each in tokens])
     seen, kept = {"", *(key for split in task.splits.values() for key in split.repeat_keys)}, []
     for row, key in enumerate(rows.repeat_keys):
-        kept += [row] * (key not in seen and bool(key.strip()))
+        if key.strip() and key not in seen:
+            kept.append(row)
         seen.add(key)
     if len(kept) < len(rows):
         notify(

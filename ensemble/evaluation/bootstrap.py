@@ -3,9 +3,9 @@
 import numpy as np
 from scipy.sparse import csr_array
 
-from ensemble.answers.calibrations import Answers
+from almen_runtime.answers.calibrations import Answers
+from almen_runtime.arrays import Array
 from ensemble.methods.calibration import Objective
-from tune_almen.metrics import Array
 
 CELLS_AT_ONCE = 2_000_000
 Z = 1.96

@@ -3,7 +3,8 @@
 import time
 from collections.abc import Callable
 
-from tune_almen.command import Notify, duration
+from almen_runtime.command import Notify
+from almen_runtime.wording import duration
 
 QUIET_SECONDS = 3.0
 """Nothing is said before this much time has passed, or when less than this remains."""

@@ -5,15 +5,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ensemble.answers.calibrations import Answers
+from almen_runtime.answers.calibrations import Answers
+from almen_runtime.arrays import Array
+from almen_runtime.command import Notify
+from almen_runtime.errors import InputError
 from ensemble.evaluation.bootstrap import resampled_scores
 from ensemble.evaluation.progress import Progress
 from ensemble.methods.combiners import BEST, COMBINERS, Combiner, Rule, shortlist
 from ensemble.methods.many_classes import ManyClasses
 from ensemble.methods.sample import Sample
-from search_spaces.errors import InputError
-from tune_almen.command import Notify
-from tune_almen.metrics import Array
 
 SCORE_ERRORS = 2.5
 """A method within this many paired standard errors of the best is a near tie: a 5% test, over seven comparisons."""

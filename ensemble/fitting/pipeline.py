@@ -6,6 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from almen_runtime.command import Notify, say
+from almen_runtime.errors import InputError
+from almen_runtime.files.safe_paths import check_no_links, relative_path
+from almen_runtime.paths import Place, user_path
+from almen_runtime.readout.kinds import readout_of
+from almen_runtime.rows.split import Split
 from ensemble.display.costs import show_cost
 from ensemble.evaluation.selection import Settings
 from ensemble.fitting.record import Ensemble, Origin, RunReference, Selection
@@ -16,13 +22,7 @@ from ensemble.members.gathering import gather
 from ensemble.methods.combiners import COMBINERS, Combiner, combiner_named
 from ensemble.methods.many_classes import with_shortcuts
 from ensemble.methods.sample import Sample
-from search_spaces.errors import InputError
-from search_spaces.paths import Place, user_path
-from tune_almen.command import Notify, say
-from tune_almen.data.task import Split
-from tune_almen.kinds import kind_of
 from tune_almen.store.ensembles import EnsembleFolder
-from tune_almen.store.paths import check_no_links, relative_path
 from tune_almen.store.run import Run
 
 
@@ -74,7 +74,7 @@ def fit(
             notify(f"The search in {run.folder} has not finished. Fit again when it has.")
 
     own = ensemble_kind(pool.task)
-    row_ids = kind_of(pool.task).row_ids
+    row_ids = readout_of(pool.task).row_ids
     offered = tuple(each for each in settings.combiners if each.name in own.methods)
     if not offered or (forced and forced not in offered):
         raise InputError(f"This kind of task has only the methods {', '.join(own.methods)}. Leave one of them in.")

@@ -5,10 +5,10 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
+from almen_runtime.command import Notify
+from almen_runtime.errors import InputError
+from almen_runtime.paths import Place
 from ensemble.methods.combiners import combiner_named
-from search_spaces.errors import InputError
-from search_spaces.paths import Place
-from tune_almen.command import Notify
 from tune_almen.kinds import metric_of
 from tune_almen.notebooks import as_html
 from tune_almen.store.ensembles import FORMAT_VERSION, EnsembleFolder

@@ -4,7 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from ensemble.answers.calibrations import Answers
+from almen_runtime.answers.calibrations import Answers
+from almen_runtime.arrays import Array
+from almen_runtime.command import Notify
+from almen_runtime.readout.kinds import readout_of
 from ensemble.evaluation.bootstrap import expected_interval, interval, resampled_scores
 from ensemble.evaluation.selection import Settings, Validated, choose, cross_validate, fit_methods
 from ensemble.fitting.record import Figures, Gain, MemberResult, MethodResult, Scores, Separate, Size
@@ -13,9 +16,7 @@ from ensemble.members.pool import Pool
 from ensemble.methods.combiners import BEST, MAX, STACK, Rule
 from ensemble.methods.sample import Sample
 from ensemble.methods.stacking import Stack
-from tune_almen.command import Notify
-from tune_almen.kinds import kind_of
-from tune_almen.metrics import Array, precision_recall_f1
+from tune_almen.metrics import precision_recall_f1
 from tune_almen.store.ensembles import AnsweredRows
 from tune_almen.store.members import Logits
 
@@ -129,7 +130,7 @@ class Results:
         assert dev.labels is not None
         draws = resampled_scores(validated.held_out, dev.labels, self._objective, 200, self._seed).mean(axis=0)
         is_share = self._objective.metric.higher_is_better and 0 <= draws.min() <= draws.max() <= 1
-        row_ids = kind_of(self._pool.task).row_ids
+        row_ids = readout_of(self._pool.task).row_ids
         return expected_interval(
             validated.score, draws, len(row_ids(dev.ids)), len(row_ids(test.ids)) if test else None, is_share
         )

@@ -1,6 +1,7 @@
 """Each kind of task's part in combining, predicting and exporting."""
 
-from ensemble.answers.calibrations import Calibration
+from almen_runtime.answers.calibrations import Calibration
+from almen_runtime.rows.task_info import TaskInfo
 from ensemble.fitting.record import Ensemble
 from ensemble.kinds.base import EnsembleKind
 from ensemble.kinds.classification import Classification
@@ -9,7 +10,6 @@ from ensemble.kinds.multiple_choice import MultipleChoice
 from ensemble.kinds.regression import Regression
 from ensemble.kinds.tagging import Tagging
 from ensemble.methods.calibration import Objective
-from tune_almen.data.task import TaskInfo
 from tune_almen.store.ensembles import EnsembleFolder
 from tune_almen.store.records import DamageError
 

@@ -6,9 +6,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from ensemble.answers.calibrations import Answers, Calibration
-from ensemble.answers.forms import AnswerForm
-from ensemble.answers.merges import Merge, count_votes, largest_probability, sum_logits, sum_probabilities
+from almen_runtime.answers.calibrations import Answers, Calibration
+from almen_runtime.answers.forms import AnswerForm
+from almen_runtime.answers.merges import Merge, count_votes, largest_probability, sum_logits, sum_probabilities
+from almen_runtime.arrays import Array
+from almen_runtime.command import Notify
+from almen_runtime.errors import InputError
+from almen_runtime.readout.kinds import readout_of
+from almen_runtime.rows.task_info import TaskInfo
 from ensemble.members.external.files import ExternalFiles
 from ensemble.members.external.label_files import read_labels
 from ensemble.members.external.member_files import Reading, read_member_file
@@ -17,11 +22,8 @@ from ensemble.members.screening import collapse
 from ensemble.methods.calibration import Objective
 from ensemble.methods.combiners import COMBINERS
 from ensemble.scoring.doubts import label_doubts
-from search_spaces.errors import InputError
-from tune_almen.command import Notify
-from tune_almen.data.task import TaskInfo
 from tune_almen.kinds import kind_of, metric_of
-from tune_almen.metrics import METRICS, Array, class_counts
+from tune_almen.metrics import METRICS, class_counts
 from tune_almen.store.members import Logits
 
 LabelCounts = tuple[tuple[str, ...], Array, Array, Array]
@@ -136,7 +138,7 @@ class EnsembleKind(AnswerForm):
 
     def example_row(self, task: TaskInfo) -> list[dict[str, str]]:
         """For the model card: the sequences of one row, each with the parts that a template names."""
-        return [dict(zip(kind_of(task).placeholders(task), ("a text", "a second text"), strict=False))]
+        return [dict(zip(readout_of(task).placeholders(task), ("a text", "a second text"), strict=False))]
 
     def example_answer(self, task: TaskInfo, calibration: Calibration) -> str:
         """For the model card: code that turns a row's combined `logits` into what `predict` gives."""

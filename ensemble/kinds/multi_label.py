@@ -6,18 +6,18 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.special import expit
 
-from ensemble.answers.calibrations import Calibration
-from ensemble.answers.forms import LabelSetForm
-from ensemble.answers.merges import sum_logits, sum_probabilities
+from almen_runtime.answers.calibrations import Calibration
+from almen_runtime.answers.forms import LabelSetForm
+from almen_runtime.answers.merges import sum_logits, sum_probabilities
+from almen_runtime.arrays import Array
+from almen_runtime.rows.task_info import TaskInfo
 from ensemble.kinds.base import EnsembleKind, LabelCounts
 from ensemble.members.external.other_kinds import read_label_sets
 from ensemble.methods.calibration import Objective
 from ensemble.methods.label_sets import SetObjective
 from ensemble.scoring.doubts import surprise
-from tune_almen.data.task import TaskInfo
 from tune_almen.kinds import KINDS, kind_of, metric_of
 from tune_almen.kinds.multi_label import label_counts
-from tune_almen.metrics import Array
 
 
 class MultiLabel(LabelSetForm, EnsembleKind):

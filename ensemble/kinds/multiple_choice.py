@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from ensemble.answers.forms import OptionForm
+from almen_runtime.answers.forms import OptionForm
+from almen_runtime.arrays import Array
+from almen_runtime.rows.task_info import TaskInfo
 from ensemble.kinds.base import EnsembleKind
 from ensemble.scoring.doubts import surprise
-from tune_almen.data.task import TaskInfo
-from tune_almen.metrics import Array
 from tune_almen.store.members import Logits
 
 

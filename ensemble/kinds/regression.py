@@ -5,18 +5,18 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ensemble.answers.calibrations import Answers, Calibration
-from ensemble.answers.forms import NumberForm
-from ensemble.answers.merges import sum_logits, sum_probabilities
+from almen_runtime.answers.calibrations import Answers, Calibration
+from almen_runtime.answers.forms import NumberForm
+from almen_runtime.answers.merges import sum_logits, sum_probabilities
+from almen_runtime.arrays import Array
+from almen_runtime.rows.task_info import TaskInfo
 from ensemble.kinds.base import EnsembleKind, LabelCounts
 from ensemble.members.external.other_kinds import read_numbers
 from ensemble.methods.calibration import Objective
 from ensemble.methods.combiners import COMBINERS
 from ensemble.methods.numbers import COVERAGE, NumberObjective
-from tune_almen.data.task import TaskInfo
 from tune_almen.kinds import kind_of, metric_of
 from tune_almen.kinds.regression import METRICS
-from tune_almen.metrics import Array
 from tune_almen.store.members import Logits
 
 _SAME_NUMBER = 0.01

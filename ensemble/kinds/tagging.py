@@ -5,8 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from ensemble.answers.calibrations import Answers, Calibration
-from ensemble.answers.forms import EntityForm
+from almen_runtime.answers.calibrations import Answers, Calibration
+from almen_runtime.answers.forms import EntityForm
+from almen_runtime.arrays import Array
+from almen_runtime.command import Notify
+from almen_runtime.paths import user_path
+from almen_runtime.rows.task_info import TaskInfo
+from almen_runtime.text.words import entities_of, type_names
 from ensemble.kinds.base import EnsembleKind, LabelCounts
 from ensemble.members.external.files import ExternalFiles
 from ensemble.members.external.other_kinds import read_tags
@@ -14,13 +19,8 @@ from ensemble.members.pool import Rows
 from ensemble.methods.calibration import Objective
 from ensemble.methods.tags import TagObjective
 from ensemble.scoring.doubts import surprise
-from search_spaces import user_path
-from tune_almen.command import Notify
-from tune_almen.data.labels.spans import entities_of, type_names
-from tune_almen.data.task import TaskInfo
 from tune_almen.kinds import KINDS, metric_of
-from tune_almen.kinds.decoding import entity_marks
-from tune_almen.metrics import Array
+from tune_almen.kinds.entity_scores import entity_marks
 
 
 class Tagging(EntityForm, EnsembleKind):

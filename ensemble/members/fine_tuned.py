@@ -3,10 +3,10 @@
 from pathlib import Path
 from typing import Any
 
+from almen_runtime.command import Notify
+from almen_runtime.prediction.models import LoadedModel
 from ensemble.members.base import PlainCheckpoint
 from ensemble.members.stored import MemberFolder
-from ensemble.prediction.models import LoadedModel
-from tune_almen.command import Notify
 from tune_almen.store.ensembles import EnsembleFolder
 
 

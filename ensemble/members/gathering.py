@@ -3,6 +3,10 @@
 from dataclasses import replace
 from functools import partial
 
+from almen_runtime.command import Notify
+from almen_runtime.errors import InputError
+from almen_runtime.readout.kinds import readout_of
+from almen_runtime.tables.table import listed
 from ensemble.fitting.record import LeftOut
 from ensemble.kinds import ensemble_kind, objective_of
 from ensemble.members.external.files import ExternalFiles
@@ -10,9 +14,6 @@ from ensemble.members.external.label_files import read_labels
 from ensemble.members.kinds import MEMBER_KINDS
 from ensemble.members.pool import MemberOutputs, Pool, Rows, line_up
 from ensemble.members.screening import screened
-from search_spaces.errors import InputError
-from tune_almen.command import Notify
-from tune_almen.data.tables.table import listed
 from tune_almen.kinds import kind_of
 from tune_almen.store.damage import lost_members
 from tune_almen.store.ensembles import SPLITS
@@ -40,7 +41,7 @@ def gather(runs: list[Run], files: ExternalFiles, metric: str | None, positive: 
             rows = {split: replace(each, texts=runs[0].split(split)) for split, each in rows.items()}
     else:
         task, rows["dev"] = read_labels(files, "dev", None, notify)
-    if rows["dev"].labels is None or len(kind_of(task).row_ids(rows["dev"].ids)) < LEAST_DEV_ROWS:
+    if rows["dev"].labels is None or len(readout_of(task).row_ids(rows["dev"].ids)) < LEAST_DEV_ROWS:
         raise InputError(f"An ensemble needs at least {LEAST_DEV_ROWS} labelled dev rows, and more to be of use.")
     task = kind_of(task).with_metric(task, rows["dev"].labels, metric, positive)
     if not runs:

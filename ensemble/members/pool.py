@@ -4,11 +4,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from almen_runtime.arrays import Array
+from almen_runtime.command import Notify
+from almen_runtime.errors import InputError
+from almen_runtime.rows.split import Split
+from almen_runtime.rows.task_info import TaskInfo
 from ensemble.fitting.record import LeftOut, Origin
-from search_spaces.errors import InputError
-from tune_almen.command import Notify
-from tune_almen.data.task import Split, TaskInfo
-from tune_almen.metrics import Array
 from tune_almen.store.members import Logits
 
 

@@ -7,11 +7,11 @@ import numpy as np
 from safetensors import SafetensorError
 from safetensors.numpy import load_file
 
+from almen_runtime.command import Notify
+from almen_runtime.errors import InputError
+from almen_runtime.prediction.models import LoadedModel, NgramModel
+from almen_runtime.prediction.onnx_backend import NGRAMS
 from ensemble.members.stored import MemberFolder
-from ensemble.prediction.models import LoadedModel, NgramModel
-from ensemble.prediction.onnx_backend import NGRAMS
-from search_spaces.errors import InputError
-from tune_almen.command import Notify
 
 
 def _arrays(path: Path, *names: str) -> dict[str, np.ndarray]:

@@ -4,13 +4,13 @@ from collections.abc import Callable
 
 import numpy as np
 
+from almen_runtime.arrays import Array, log_softmax
+from almen_runtime.command import Notify
+from almen_runtime.errors import InputError
 from ensemble.members.pool import Pool, some_ids
 from ensemble.methods.calibration import Objective
 from ensemble.methods.log_loss import centred
-from search_spaces.errors import InputError
-from tune_almen.command import Notify
 from tune_almen.kinds import kind_of
-from tune_almen.metrics import Array, log_softmax
 from tune_almen.store.members import QUICK, Logits
 
 LARGEST_LOGIT = 1e15

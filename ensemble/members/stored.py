@@ -8,16 +8,16 @@ from typing import Any
 
 import numpy as np
 
+from almen_runtime.command import Notify
+from almen_runtime.errors import InputError
+from almen_runtime.files.checksums import bytes_in
+from almen_runtime.prediction.models import LoadedModel, Running
+from almen_runtime.rows.task_info import TaskInfo
 from ensemble.fitting.record import Ensemble, Origin
 from ensemble.kinds import ensemble_kind
 from ensemble.members.base import MemberKind, PlainCheckpoint, StoredModel
 from ensemble.members.onnx_members import write_onnx_member
 from ensemble.members.pool import MemberOutputs
-from ensemble.prediction.models import LoadedModel, Running
-from search_spaces import InputError
-from tune_almen.command import Notify
-from tune_almen.data.task import TaskInfo
-from tune_almen.store.checksums import bytes_in
 from tune_almen.store.ensembles import SPLITS, EnsembleFolder
 from tune_almen.store.members import Logits, Member
 from tune_almen.store.model_files import check_model

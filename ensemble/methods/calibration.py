@@ -7,10 +7,11 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
-from ensemble.answers.calibrations import Answers, Calibration
+from almen_runtime.answers.calibrations import Answers, Calibration
+from almen_runtime.arrays import Array
 from ensemble.methods.log_loss import NO_BOUND, LogLoss, centred, with_bias
 from tune_almen.data.splitting import Strata
-from tune_almen.metrics import METRICS, Array, Metric, class_counts
+from tune_almen.metrics import METRICS, Metric, class_counts
 
 LEAST_SCALE = 1e-3
 """Above zero, so that calibration never reorders a row's options."""

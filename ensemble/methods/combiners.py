@@ -5,14 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ensemble.answers.calibrations import Answers, Calibration
-from ensemble.answers.merges import Merge, count_votes, largest_probability, sum_logits, sum_probabilities
+from almen_runtime.answers.calibrations import Answers, Calibration
+from almen_runtime.answers.merges import Merge, count_votes, largest_probability, sum_logits, sum_probabilities
+from almen_runtime.arrays import Array
+from almen_runtime.errors import InputError
 from ensemble.methods.evolution import evolved_weights
 from ensemble.methods.greedy import greedy_weights
 from ensemble.methods.sample import Sample
 from ensemble.methods.stacking import Stack, stacked_weights
-from search_spaces.errors import InputError
-from tune_almen.metrics import Array
 
 
 @dataclass(frozen=True)

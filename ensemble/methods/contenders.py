@@ -5,8 +5,8 @@ from collections.abc import Callable
 import numpy as np
 from scipy.sparse import csr_array
 
+from almen_runtime.arrays import Array
 from ensemble.methods.calibration import Objective
-from tune_almen.metrics import Array
 
 
 def find_contenders(logits: Array) -> Array:

@@ -6,11 +6,12 @@ from collections.abc import Callable
 import numpy as np
 from scipy.optimize import OptimizeResult, differential_evolution
 
-from ensemble.answers.merges import sum_logits
+from almen_runtime.answers.merges import sum_logits
+from almen_runtime.arrays import Array
 from ensemble.methods.contenders import contender_scores
 from ensemble.methods.many_classes import ManyClasses
 from ensemble.methods.sample import Sample
-from tune_almen.metrics import Array, class_counts
+from tune_almen.metrics import class_counts
 
 PAPER_SETTINGS = {"maxiter": 10_000, "tol": 1e-7}
 PATIENCE = 30

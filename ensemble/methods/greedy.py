@@ -4,11 +4,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ensemble.answers.merges import sum_probabilities
+from almen_runtime.answers.merges import sum_probabilities
+from almen_runtime.arrays import Array
 from ensemble.methods.contenders import contender_scores
 from ensemble.methods.many_classes import ManyClasses
 from ensemble.methods.sample import Sample
-from tune_almen.metrics import Array
 
 STEPS = 20
 

@@ -8,11 +8,11 @@ import numpy as np
 from scipy.ndimage import gaussian_filter1d
 from scipy.sparse import csr_array
 
-from ensemble.answers.calibrations import Answers, Calibration, Thresholds
+from almen_runtime.answers.calibrations import Answers, Calibration, Thresholds
+from almen_runtime.arrays import Array
 from ensemble.methods.calibration import LEAST_SCALE, Objective, Resampler
 from ensemble.methods.log_loss import NO_BOUND, LogLoss
 from tune_almen.kinds.multi_label import F1_OF_COUNTS, label_counts, macro_f1, row_losses
-from tune_almen.metrics import Array
 
 SHRINKAGE = 20.0
 """A label with this many dev rows gets a threshold halfway between its own best and the one that all share."""

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.linalg import cho_factor, solve_triangular
 from scipy.optimize import nnls
 
-from tune_almen.metrics import Array
+from almen_runtime.arrays import Array
 
 NO_BOUND = -1e4
 """A lower bound that no useful bias reaches."""

@@ -5,14 +5,14 @@ from functools import cached_property
 
 import numpy as np
 
-from ensemble.answers.calibrations import Calibration
-from ensemble.answers.merges import Merge, merged, sum_logits
+from almen_runtime.answers.calibrations import Calibration
+from almen_runtime.answers.merges import Merge, merged, sum_logits
+from almen_runtime.arrays import Array
 from ensemble.methods.calibration import Objective
 from ensemble.methods.contenders import find_contenders
 from ensemble.methods.log_loss import LogLoss
 from ensemble.methods.sample import Sample
 from ensemble.methods.stand_ins import StandIns
-from tune_almen.metrics import Array
 
 FEW_CLASSES = 10
 

@@ -6,10 +6,10 @@ from typing import Self
 
 import numpy as np
 
-from ensemble.answers.calibrations import Answers, Calibration, Line
+from almen_runtime.answers.calibrations import Answers, Calibration, Line
+from almen_runtime.arrays import Array
 from ensemble.methods.calibration import LEAST_SCALE, Objective, Resampler
 from ensemble.methods.log_loss import LogLoss
-from tune_almen.metrics import Array
 
 COVERAGE = 0.9
 

@@ -6,11 +6,11 @@ from functools import cached_property
 
 import numpy as np
 
-from ensemble.answers.calibrations import Calibration
-from ensemble.answers.merges import Merge
+from almen_runtime.answers.calibrations import Calibration
+from almen_runtime.answers.merges import Merge
+from almen_runtime.arrays import Array, log_softmax
 from ensemble.methods.calibration import Objective
 from ensemble.methods.log_loss import LogLoss
-from tune_almen.metrics import Array, log_softmax
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from almen_runtime.arrays import Array
 from ensemble.methods.log_loss import NO_BOUND, with_bias
 from ensemble.methods.sample import Sample
-from tune_almen.metrics import Array
 
 SHRINKAGE = 4.0
 """The pull towards equal weights, for each pair of like members. It is fixed, so it fades as the rows grow."""

@@ -10,9 +10,9 @@ from typing import Self
 
 import numpy as np
 
+from almen_runtime.arrays import Array, log_softmax
 from ensemble.methods.calibration import LEAST_SCALE
 from ensemble.methods.log_loss import LogLoss, centred
-from tune_almen.metrics import Array, log_softmax
 
 KEPT = 16
 BANDS = 8

@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ensemble.answers.calibrations import Answers, Calibration, Decoding
+from almen_runtime.answers.calibrations import Answers, Calibration, Decoding
+from almen_runtime.arrays import Array
 from ensemble.methods.calibration import Objective, Resampler, fit_calibration
 from ensemble.methods.evolution import counted_scores
 from ensemble.methods.sample import Sample
-from tune_almen.kinds.decoding import entity_f1, entity_marks
+from tune_almen.kinds.entity_scores import entity_f1, entity_marks
 from tune_almen.kinds.multi_label import micro_f1
-from tune_almen.metrics import Array
 
 _CUTOFFS = (0.0, 0.5, 1.0, 1.5, 2.0, 2.5)
 _MOST_WORDS = 10_000

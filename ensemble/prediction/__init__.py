@@ -1,1 +1,1 @@
-"""Labelling new rows: the predictor, the back end that runs models, and the writers of its output."""
+"""Labelling new rows: the predictor, and its back ends for torch and for a Ray cluster."""

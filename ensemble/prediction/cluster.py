@@ -12,15 +12,15 @@ from unittest import mock
 
 import numpy as np
 
-from ensemble.answers.calibrations import Answers
+from almen_runtime.answers.calibrations import Answers
+from almen_runtime.command import Notify
+from almen_runtime.errors import InputError, WorkError
+from almen_runtime.prediction.base import Advance, Answering
+from almen_runtime.prediction.inputs import Inputs
+from almen_runtime.wording import counted
 from ensemble.fitting.record import Ensemble
-from ensemble.prediction.base import Advance, Answering
 from ensemble.prediction.predictor import Predictor
 from ensemble.shipping.folder import write_export
-from search_spaces.errors import InputError, WorkError
-from tune_almen.command import Notify
-from tune_almen.data.inputs import Inputs
-from tune_almen.formatting import counted
 from tune_almen.tuning.local_ray import cluster_ray
 
 TASK_ROWS = 1000

@@ -9,20 +9,22 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from ensemble.answers.calibrations import Answers
-from ensemble.answers.forms import Columns
+from almen_runtime.answers.calibrations import Answers
+from almen_runtime.answers.forms import Columns
+from almen_runtime.command import Notify, say
+from almen_runtime.paths import Place
+from almen_runtime.prediction.base import Advance, BasePredictor, WeightedModel, each_once, kept
+from almen_runtime.prediction.models import LoadedModel
+from almen_runtime.prediction.progress import Progress
+from almen_runtime.rows.split import Split
+from almen_runtime.tables.blocks import BLOCK_ROWS
 from ensemble.fitting.record import Ensemble
 from ensemble.kinds import calibration_of, ensemble_kind
 from ensemble.members.base import StoredModel
 from ensemble.members.kinds import stored_models
 from ensemble.methods.combiners import combiner_named
-from ensemble.prediction.base import Advance, BasePredictor, WeightedModel, each_once, kept
-from ensemble.prediction.models import LoadedModel
-from ensemble.prediction.progress import Progress
-from search_spaces.paths import Place
-from tune_almen.command import Notify, say
-from tune_almen.data.tables.blocks import BLOCK_ROWS
-from tune_almen.data.task import Split
+from tune_almen.data.sources import local_source
+from tune_almen.store.remote import uploading
 from tune_almen.training.frozen_store import MemoryStore, keeping_frozen_outputs
 
 if TYPE_CHECKING:
@@ -91,6 +93,12 @@ class Predictor(BasePredictor):
         answers = Answers.joined([self.answers(rows.take(block), progress.advance) for block in blocks])
         progress.finish()
         return answers
+
+    def _local(self, source: Any) -> Any:
+        return local_source(source)
+
+    def _writing_to(self, out: Place | None) -> AbstractContextManager[Any]:
+        return uploading(out)
 
     def _protected_files(self) -> list[Path]:
         return self._files

@@ -9,10 +9,10 @@ from typing import Self
 
 import numpy as np
 
-from ensemble.answers.calibrations import Answers
-from ensemble.prediction.base import BasePredictor
-from tune_almen.data.task import Split
-from tune_almen.formatting import counted
+from almen_runtime.answers.calibrations import Answers
+from almen_runtime.prediction.base import BasePredictor
+from almen_runtime.rows.split import Split
+from almen_runtime.wording import counted
 
 _SINGLE_CALLS, _SINGLE_SECONDS = 50, 3.0
 

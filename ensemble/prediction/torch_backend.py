@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 import torch
 
-from ensemble.prediction.models import EncoderModel, Progress, Running
-from search_spaces.errors import InputError, WorkError
-from tune_almen.command import Notify
-from tune_almen.data.task import Split
-from tune_almen.data.text.plain_tokenizer import PlainTokenizer
-from tune_almen.metrics import Array
+from almen_runtime.arrays import Array
+from almen_runtime.command import Notify
+from almen_runtime.errors import InputError, WorkError
+from almen_runtime.prediction.models import EncoderModel, Progress, Running
+from almen_runtime.readout.encoded import Encoded
+from almen_runtime.rows.split import Split
+from almen_runtime.text.plain_tokenizer import PlainTokenizer
 from tune_almen.quick.encoder import at_depth
 from tune_almen.store.members import Member
-from tune_almen.training.encoded import Encoded
 from tune_almen.training.frozen_store import MemoryStore, current_store, keeping_frozen_outputs
 from tune_almen.training.gpus import best_device, tried_gpus
 from tune_almen.training.linear import Features, Linear

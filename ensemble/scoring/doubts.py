@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tune_almen.metrics import Array
+from almen_runtime.arrays import Array
 
 _LENT = 0.1
 

@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from ensemble.answers.calibrations import Answers
+from almen_runtime.answers.calibrations import Answers
+from almen_runtime.arrays import Array
+from almen_runtime.readout.lines import flat_labels
+from almen_runtime.rows.task_info import TaskInfo
 from ensemble.evaluation.bootstrap import interval, resampled_scores
 from ensemble.fitting.record import Frozen
 from ensemble.kinds import ensemble_kind, objective_of
 from ensemble.scoring.labelled import LabelledRows
-from tune_almen.data.task import TaskInfo
-from tune_almen.metrics import Array
-from tune_almen.training.encoded import flat_labels
 
 DRAWS = 1000
 SHARES = (0, 0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5)

@@ -4,23 +4,26 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from search_spaces.errors import InputError
-from search_spaces.paths import Place, user_path
+from almen_runtime.command import Notify
+from almen_runtime.errors import InputError
+from almen_runtime.paths import Place, user_path
+from almen_runtime.prediction.inputs import input_rows
+from almen_runtime.prediction.reading import Reading
+from almen_runtime.rows.matching import match_columns
+from almen_runtime.rows.split import Split
+from almen_runtime.rows.task_info import TaskInfo
+from almen_runtime.tables import Table, label_key, listed, quoted
+from almen_runtime.tables.folders import with_labels
+from almen_runtime.tables.names import LABEL_TIERS, LIST_LABELS, bare
+from almen_runtime.tables.nested import with_paths
+from almen_runtime.wording import counted
 from search_spaces.schema import Data
-from tune_almen.command import Notify
-from tune_almen.data.inputs import Reading, input_columns, input_rows
-from tune_almen.data.labels.annotation_tools import plain_table
-from tune_almen.data.labels.column import labelled_tables
-from tune_almen.data.labels.scheme import Labelled
-from tune_almen.data.labels.sets import with_indicators_listed
-from tune_almen.data.rows import Columns, match_columns
-from tune_almen.data.tables import Table, label_key, listed, quoted
-from tune_almen.data.tables.folders import with_labels
-from tune_almen.data.tables.names import LABEL_TIERS, LIST_LABELS, bare
-from tune_almen.data.tables.nested import with_paths
-from tune_almen.data.task import Split, TaskInfo
-from tune_almen.formatting import counted
+from tune_almen.data.label_column import labelled_tables
+from tune_almen.data.sources import local_source
 from tune_almen.kinds import kind_of
+from tune_almen.labels.annotation_tools import plain_table
+from tune_almen.labels.scheme import Labelled
+from tune_almen.labels.sets import with_indicators_listed
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,23 +48,23 @@ def read_labelled(
     **options: Any,
 ) -> LabelledRows:
     reading, kind = Reading.of(options), kind_of(task)
-    table, named = reading.table(source, task), [label] if isinstance(label, str) else list(label or ())
+    table, named = reading.table(local_source(source), task), [label] if isinstance(label, str) else list(label or ())
     if labels_file is not None:
         table = with_labels(table, user_path(labels_file), reading.encoding)
         named = [table.columns[-1]]
-    needed = [*task.text_columns, *task.choice_columns, *named]
+    needed = [*task.inputs, *named]
     table = plain_table(with_paths(table, named or [task.label_column]), named[0] if len(named) == 1 else None, needed)
-    columns = input_columns(table, task, reading)
+    roles = reading.roles_in(table, task)
     table, column = _with_one_label_column(table, task, named)
-    columns, scheme = replace(columns, label=column), kind.scheme_of(task)
+    roles, scheme = replace(roles, label_column=column), kind.scheme_of(task)
 
     def read(dropped: Sequence[str], notify: Notify) -> Labelled:
         separator = label_separator or task.label_separator or None
         data = Data(
             drop_labels=("", *task.dropped_labels, *dropped), keep_labels=task.labels, label_separator=separator
         )
-        own = labelled_tables({"train": table}, {"train": columns}, kind, data, notify)["train"]
-        rows = input_rows(own, columns, task)
+        own = labelled_tables({"train": table}, {"train": roles}, kind, data, notify)["train"]
+        rows = input_rows(own, roles, task)
         return Labelled(own, column, rows.choices or (), rows)
 
     for note in table.notes:
@@ -99,7 +102,7 @@ def _with_one_label_column(table: Table, task: TaskInfo, named: list[str]) -> tu
             usual = (name for name in table.columns if bare(name) in (*LABEL_TIERS[0], *LIST_LABELS))
             found = table.find(task.label_column or "") or next(usual, None)
         else:
-            found = match_columns(table, Columns.of(task), task.file_columns, "Name the labels with --label.").label
+            found = match_columns(table, task.roles, task.file_columns, "Name the labels with --label.").label_column
         if found:
             return table, found
         if not all(map(table.find, task.labels)):

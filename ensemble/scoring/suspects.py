@@ -4,13 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from ensemble.answers.calibrations import Answers
-from ensemble.answers.forms import Columns
+from almen_runtime.answers.calibrations import Answers
+from almen_runtime.answers.forms import Columns
+from almen_runtime.arrays import Array
+from almen_runtime.readout.lines import flat_labels
+from almen_runtime.rows.task_info import TaskInfo
 from ensemble.kinds import ensemble_kind
 from ensemble.scoring.labelled import LabelledRows
-from tune_almen.data.task import TaskInfo
-from tune_almen.metrics import Array
-from tune_almen.training.encoded import flat_labels
 
 
 def ranked_suspects(task: TaskInfo, predictions: Array, probabilities: Array, labels: Array) -> tuple[Array, Array]:

@@ -10,14 +10,16 @@ from fastapi.responses import JSONResponse
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from starlette.requests import ClientDisconnect
 
-from ensemble.answers.routing import Routing
-from ensemble.prediction.base import BasePredictor
-from ensemble.prediction.writers import records
+from almen_runtime.answers.routing import Routing
+from almen_runtime.errors import InputError, WorkError
+from almen_runtime.prediction.base import BasePredictor
+from almen_runtime.prediction.inputs import Inputs
+from almen_runtime.prediction.reading import Reading
+from almen_runtime.prediction.writers import records
+from almen_runtime.rows.split import Split
+from almen_runtime.rows.task_info import TaskInfo
 from ensemble.serving.batcher import Batcher
 from ensemble.serving.limits import Limits
-from search_spaces.errors import InputError, WorkError
-from tune_almen.data.inputs import Inputs, Reading
-from tune_almen.data.task import Split, TaskInfo
 from tune_almen.kinds import kind_of
 
 BODY_SECONDS = 20
@@ -67,7 +69,7 @@ class Refusal(BaseModel):
 
 def make_app(predictor: BasePredictor, limits: Limits) -> FastAPI:
     task, batcher = predictor.task, Batcher(predictor, limits)
-    columns = [*task.text_columns, *task.choice_columns]
+    columns = task.inputs
     app = FastAPI(title="tune-almen", summary=f"An ensemble for a task of the kind {kind_of(task).title}.", version="1")
     refusals = {
         400: "The body is no JSON.",

@@ -5,11 +5,11 @@ from collections import deque
 from dataclasses import dataclass
 from itertools import accumulate, chain, pairwise
 
-from ensemble.answers.calibrations import Answers
-from ensemble.prediction.base import BasePredictor
+from almen_runtime.answers.calibrations import Answers
+from almen_runtime.prediction.base import BasePredictor
+from almen_runtime.readout.kinds import readout_of
+from almen_runtime.rows.split import Split
 from ensemble.serving.limits import Limits
-from tune_almen.data.task import Split
-from tune_almen.kinds import kind_of
 
 _LARGEST_REQUESTS = 64
 """The queue also holds no more bytes than so many requests of the largest size."""
@@ -71,5 +71,5 @@ class Batcher:
             answers = self._predictor.answers(Split.joined(parts))
         except Exception as error:  # Whatever one row does to the models, the other requests still get their answers.
             return [error] if len(batch) == 1 else list(chain(*(self._results([request]) for request in batch)))
-        lines = (len(kind_of(self._predictor.task).line_ids(rows)) for rows in parts)
+        lines = (len(readout_of(self._predictor.task).line_ids(rows)) for rows in parts)
         return [answers.lines(slice(*ends)) for ends in pairwise(accumulate(lines, initial=0))]

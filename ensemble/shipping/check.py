@@ -3,19 +3,19 @@
 from pathlib import Path
 from typing import Any
 
+from almen_runtime.command import Notify
+from almen_runtime.errors import WorkError
+from almen_runtime.readout.lines import flat_labels
+from almen_runtime.rows.split import Split
+from almen_runtime.standalone import StandalonePredictor
 from ensemble.display.onnx_check import loss_warning
 from ensemble.fitting.record import Ensemble, OnnxCheck, Origin
 from ensemble.kinds import ensemble_kind, objective_of
 from ensemble.prediction.predictor import Predictor
 from ensemble.prediction.speed import Timed, sample_of, this_cpu
 from ensemble.scoring.labelled import read_labelled
-from ensemble.shipping.standalone import StandalonePredictor
-from search_spaces.errors import WorkError
-from tune_almen.command import Notify
-from tune_almen.data.task import Split
 from tune_almen.store.ensembles import EnsembleFolder
 from tune_almen.store.members import FOLDS
-from tune_almen.training.encoded import flat_labels
 
 MOST_ROWS = 2000
 LEAST_AGREEMENT = 0.998

@@ -4,18 +4,18 @@ from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
 
-from ensemble.answers.forms import form_of
+from almen_runtime import standalone
+from almen_runtime.answers.forms import form_of
+from almen_runtime.command import Notify
+from almen_runtime.files.atomic import atomic_write, write_json, write_text
+from almen_runtime.prediction.onnx_backend import sealed
 from ensemble.display.model_card import model_card
 from ensemble.fitting.record import Ensemble, Onnx, OnnxCheck
 from ensemble.kinds import calibration_of
 from ensemble.members.kinds import stored_models, with_search_settings
 from ensemble.methods.combiners import combiner_named
-from ensemble.prediction.onnx_backend import sealed
-from ensemble.shipping import standalone
 from ensemble.shipping.bundle import write_code
-from tune_almen.command import Notify
 from tune_almen.store.ensembles import FORMAT_VERSION, EnsembleFolder
-from tune_almen.store.files import atomic_write, write_json, write_text
 
 
 def write_export(fitted: Ensemble, out: Path) -> Ensemble:

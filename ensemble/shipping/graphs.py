@@ -12,15 +12,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ensemble.prediction.onnx_backend import TOKENIZER, graph_outputs, session_of
+from almen_runtime.errors import InputError
+from almen_runtime.prediction.onnx_backend import TOKENIZER, graph_outputs, session_of
+from almen_runtime.readout.encoded import Encoded
+from almen_runtime.readout.kinds import readout_of
+from almen_runtime.readout.outputs import Level
+from almen_runtime.text.plain_tokenizer import PlainTokenizer
 from ensemble.prediction.torch_backend import member_tokenizer
 from ensemble.shipping.packed_graph import PackedGraph, mean_of_tokens
-from search_spaces.errors import InputError
-from tune_almen.data.text.plain_tokenizer import PlainTokenizer
-from tune_almen.kinds import kind_of
 from tune_almen.quick.encoder import at_depth
 from tune_almen.store.members import Member
-from tune_almen.training.encoded import Encoded, Words, offsets
 from tune_almen.training.linear import Features, Linear
 from tune_almen.training.models import load_backbone, load_saved, quiet
 from tune_almen.training.packed.encoder import self_check
@@ -33,6 +34,8 @@ _OPSET = 20
 _TOLERANCE = 1e-3
 _LARGEST_FILE = 2**31 - 2**24
 """Protobuf's limit. Larger weights go into a file beside the graph."""
+_POOLINGS = {"sequence": mean_of_tokens, "token": lambda states, mask: states}
+_OUTPUT_AXES = {"sequence": {0: "sequences"}, "token": {0: "sequences", 1: "tokens"}}
 
 Reference = Callable[[Encoded], np.ndarray]
 
@@ -59,16 +62,16 @@ def _inputs(ids: Tensor, mask: Tensor, types: Tensor | None) -> dict[str, Tensor
 
 
 class _ProbeGraph(torch.nn.Module):
-    def __init__(self, encoder: Any, depth: str, linear: Linear, per_word: bool) -> None:
+    def __init__(self, encoder: Any, depth: str, linear: Linear, level: Level) -> None:
         super().__init__()
         middle, last = pooled_depths(encoder.model)
         self._depths = {"both": [middle, last], "last": [last], "middle": [middle]}[depth]
-        self.encoder, self._per_word = encoder, per_word
+        self.encoder, self._pool = encoder, _POOLINGS[level]
         self._weight, self._bias = torch.tensor(linear.weight), torch.tensor(linear.bias)
 
     def forward(self, input_ids: Tensor, attention_mask: Tensor, token_type_ids: Tensor | None = None) -> Tensor:
         states = torch.cat(self.encoder.token_states(input_ids, attention_mask, token_type_ids, self._depths), dim=2)
-        return (states if self._per_word else mean_of_tokens(states, attention_mask)) @ self._weight + self._bias
+        return self._pool(states, attention_mask) @ self._weight + self._bias
 
 
 def convert_checkpoints(member: Member, out: Path, int8: bool) -> dict[str, Any]:
@@ -90,14 +93,14 @@ def convert_probe(member: Member, arrays: dict[str, np.ndarray], out: Path, int8
         features = Features.of(pooling_scorer(scored, "cpu", "fp32").outputs(rows), rows)
         return at_depth(features, depth).values @ linear.weight + linear.bias
 
-    converter.write("model", _ProbeGraph(converter.graph_of(traced), depth, linear, converter.per_word), reference)
+    converter.write("model", _ProbeGraph(converter.graph_of(traced), depth, linear, converter.outputs.level), reference)
     return converter.record
 
 
 class _Converter:
     def __init__(self, member: Member, tokenizer_folder: Path, out: Path, int8: bool) -> None:
         self._info, self._out, self._int8 = member.info, out, int8
-        self.per_word = kind_of(member.info.task).head(member.info.task).per_word
+        self.outputs = readout_of(member.info.task).outputs
         self._tokenizer = member_tokenizer(member.info.name, tokenizer_folder)
         if not isinstance(self._tokenizer, PlainTokenizer):
             raise self._refusal("the tokenizers library cannot run its tokenizer")
@@ -152,8 +155,7 @@ class _Converter:
         starts = np.cumsum([0, *counts])
         ids[starts[:-1]], ids[starts[1:] - 1] = sample[0], sample[-1]
         types = np.zeros(len(ids), np.int8) if self._tokenizer.facts.has_types else None
-        words = Words(offsets(counts), starts) if self.per_word else None
-        return Encoded(ids, types, starts, np.arange(len(starts)), None, words)
+        return Encoded(ids, types, starts, np.arange(len(starts)), None, self.outputs.everywhere(counts))
 
     def _trace(self, graph: torch.nn.Module, path: Path) -> None:
         width = min(8, self._info.setting["max_length"])
@@ -163,7 +165,7 @@ class _Converter:
             ids[0, -2:], mask[0, -2:] = self.record["pad_id"], 0
         inputs = _inputs(ids, mask, torch.zeros_like(ids) if self._tokenizer.facts.has_types else None)
         axes = {name: {0: "sequences", 1: "tokens"} for name in inputs}
-        axes["logits"] = {0: "sequences", 1: "tokens"} if self.per_word else {0: "sequences"}
+        axes["logits"] = _OUTPUT_AXES[self.outputs.level]
         logging.getLogger("torch.onnx").setLevel(logging.ERROR)
         with warnings.catch_warnings(action="ignore"), quiet(), torch.no_grad():
             # The newer exporter needs a further package, and takes ten times as long.

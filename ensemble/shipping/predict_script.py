@@ -24,7 +24,7 @@ def _runtime() -> Any:
         assert spec is not None
         sys.modules[name] = importlib.util.module_from_spec(spec)
     try:
-        return importlib.import_module(f"{name}.ensemble.shipping.standalone")
+        return importlib.import_module(f"{name}.standalone")
     except ModuleNotFoundError as error:
         is_ours = str(error.name).startswith(name)
         mend = "Copy the whole export" if is_ours else f"Run: pip install -r {_FOLDER / 'requirements.txt'}"

@@ -4,11 +4,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from almen_runtime.wording import counted
 from ensemble.display.class_scores import score_rows
 from reports.blocks import COLOURS, Block, Picture, Table, new_figure
 from reports.report_data import AnswersShown
 from reports.short_names import short_names
-from tune_almen.formatting import TextTable, counted
+from tune_almen.formatting import TextTable
 
 _MOST_CLASSES = 20
 _ALWAYS_SHOWN = 5

@@ -5,14 +5,15 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from almen_runtime.arrays import Array
+from almen_runtime.text.words import entities_of, type_names, word_spans
 from ensemble.display.class_scores import score_rows
 from ensemble.kinds import ensemble_kind
 from reports.blocks import Block, Table
 from reports.report_data import AnswersShown
 from reports.sections.mistakes import MISTAKES
-from tune_almen.data.labels.spans import Entity, entities_of, type_names, word_spans
 from tune_almen.formatting import TextTable
-from tune_almen.metrics import Array
+from tune_almen.labels.spans import Entity
 
 _WORDS_AROUND = 12
 _FAULTS = ("missed", "not an entity", "wrong type", "wrong bounds")

@@ -5,12 +5,13 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.special import expit
 
+from almen_runtime.wording import counted
 from ensemble.display.class_scores import score_rows
 from ensemble.kinds import ensemble_kind
 from reports.blocks import Block, Table
 from reports.report_data import AnswersShown
 from reports.sections.mistakes import MISTAKES
-from tune_almen.formatting import TextTable, counted
+from tune_almen.formatting import TextTable
 from tune_almen.kinds.multi_label import average_precisions, label_counts
 
 _PAIRS = 15

@@ -4,9 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from almen_runtime.wording import counted
 from reports.blocks import COLOURS, Block, Picture, Table, new_figure
 from reports.report_data import AnswersShown
-from tune_almen.formatting import TextTable, counted
+from tune_almen.formatting import TextTable
 
 MISTAKES = 15
 

@@ -4,12 +4,14 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from almen_runtime.readout.kinds import readout_of
+from almen_runtime.rows.task_info import TaskInfo
+from almen_runtime.wording import counted
 from ensemble.fitting.record import Ensemble
 from ensemble.scoring.suspects import ranked_suspects
 from reports.blocks import Block, Table
 from reports.report_data import AnswersShown
-from tune_almen.data.task import TaskInfo
-from tune_almen.formatting import TextTable, counted
+from tune_almen.formatting import TextTable
 from tune_almen.kinds import kind_of
 from tune_almen.store.ensembles import EnsembleFolder
 from tune_almen.store.run import Run
@@ -22,8 +24,8 @@ def suspect_blocks(ensemble: Ensemble, runs: list[Run]) -> Iterator[Block]:
         return
     data, task = AnswersShown(ensemble, answered, "train", runs[0].split("dev")), ensemble.task
     suspects, doubts = ranked_suspects(task, data.predictions, answered.probabilities, data.labels)
-    ids = kind_of(task).row_ids(answered.ids)
-    labels, answers = (kind_of(task).by_row(each, answered.ids) for each in (data.labels, data.predictions))
+    ids = readout_of(task).row_ids(answered.ids)
+    labels, answers = (readout_of(task).by_row(each, answered.ids) for each in (data.labels, data.predictions))
     rows = [
         {
             "id": ids[row],

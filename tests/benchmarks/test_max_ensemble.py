@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
+from almen_runtime.errors import InputError
 from benchmarks.max_ensemble import measure, one_model, read_groups, scores
 from ensemble.kinds import objective_of
-from search_spaces.errors import InputError
 from tests.ensemble.pools import RARE, add_member, quick_fit, simulate, store_run
 
 

@@ -4,20 +4,39 @@ from dataclasses import replace
 
 import numpy as np
 
+from almen_runtime.rows.split import Split
+from almen_runtime.rows.task_info import TaskInfo
 from ensemble.fit import fit
 from ensemble.methods.calibration import Objective
 from ensemble.methods.sample import Sample
 from search_spaces.schema import Space
-from tune_almen.data.task import Split, TaskInfo
 from tune_almen.metrics import METRICS
 from tune_almen.store.members import Logits, Member, MemberInfo
 from tune_almen.store.run import Run
 from tune_almen.store.writer import RunWriter
 
-REVIEWS = TaskInfo("custom", "classification", ("neg", "pos"), "accuracy", 1, ("text",), (), "label", "id")
+REVIEWS = TaskInfo(
+    "custom",
+    "classification",
+    ("neg", "pos"),
+    "accuracy",
+    1,
+    text_columns=("text",),
+    label_column="label",
+    id_column="id",
+)
 RARE = replace(REVIEWS, metric="f1")
 TOPICS = replace(REVIEWS, labels=("cat", "dog", "fish"), positive=None)
-QUIZ = TaskInfo("custom", "choice", ("A", "B", "C"), "accuracy", None, ("question",), ("a", "b", "c"), "label", "id")
+QUIZ = TaskInfo(
+    "custom",
+    "choice",
+    ("A", "B", "C"),
+    "accuracy",
+    text_columns=("question",),
+    choice_columns=("a", "b", "c"),
+    label_column="label",
+    id_column="id",
+)
 
 
 def simulate(skills, rows=200, classes=2, *, seed=0, shares=None, ragged=False):

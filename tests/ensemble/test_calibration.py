@@ -3,7 +3,7 @@ import pytest
 from scipy.optimize import minimize
 from scipy.special import expit
 
-from ensemble.answers.calibrations import Calibration
+from almen_runtime.answers.calibrations import Calibration
 from ensemble.methods.calibration import Objective, fit_calibration
 from ensemble.methods.log_loss import LogLoss, centred
 from tests.ensemble.pools import simulate

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from almen_runtime.errors import InputError
 from ensemble.methods.combiners import COMBINERS, combiner_named, shortlist
-from search_spaces.errors import InputError
 from tests.ensemble.pools import sample_of, simulate
 from tune_almen.metrics import METRICS
 

@@ -2,10 +2,10 @@ from dataclasses import replace
 
 import pytest
 
+from almen_runtime.errors import InputError
 from ensemble.display.costs import cost_of, show_cost, worth_their_cost
 from ensemble.display.summary import summary
 from reports.page import report
-from search_spaces import InputError
 from tests.ensemble.pools import quick_fit, simulated_run
 from tune_almen.store.members import Member
 

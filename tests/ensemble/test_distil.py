@@ -6,10 +6,10 @@ import pandas as pd
 import pytest
 import torch
 
+from almen_runtime.errors import InputError
 from ensemble.distil import distil, main
 from ensemble.export import export
 from ensemble.predict import Predictor
-from search_spaces.errors import InputError
 from tests.ensemble.pools import quick_fit
 from tests.searches import flags, write_reviews
 from tune_almen.store.run import Run

@@ -4,15 +4,14 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from almen_runtime.errors import InputError
+from almen_runtime.rows.task_info import TaskInfo
 from ensemble.evaluate import evaluate, main
 from ensemble.fitting.record import Ensemble
 from ensemble.predict import Predictor, predict
-from ensemble.prediction.onnx_backend import task_from
 from ensemble.scoring.labelled import read_labelled
-from search_spaces import InputError
 from search_spaces.schema import Data
 from tune_almen.data.loading import load_task
-from tune_almen.data.task import TaskInfo
 from tune_almen.kinds import kind_of
 from tune_almen.store.run import Run
 
@@ -98,7 +97,7 @@ def test_the_rows_that_it_was_fitted_to_are_pointed_out(moved):
     ],
 )
 def test_labels_of_the_other_kinds(kind, labels, columns, unknown, expected):
-    task = TaskInfo("custom", kind, labels, "", None, ("text",), (), "label")
+    task = TaskInfo("custom", kind, labels, "", text_columns=("text",), label_column="label")
     found = read_labelled(pd.DataFrame({"text": ["one two"] * 3, **columns}), task, lambda _: None)
     assert (found.unknown, kind_of(task).label_values(task, found.rows.labels)) == (unknown, expected)
 
@@ -118,7 +117,7 @@ def test_the_likeliest_options_come_first_and_an_absent_one_never(moved):
 def test_labels_are_read_as_the_search_was_told_to():
     rows = pd.DataFrame({"text": [f"text {row}" for row in range(30)], "label": ["a/b", "b", "a/old"] * 10})
     task = load_task(None, Data(label_separator="/", drop_labels=["old"]), tables={"train": rows}).info
-    found = read_labelled(rows[:3], task_from(task.to_json()), lambda _: None)
+    found = read_labelled(rows[:3], TaskInfo.from_json(task.to_json()), lambda _: None)
     assert (found.unknown, kind_of(task).label_values(task, found.rows.labels)) == ({}, [["a", "b"], ["b"], ["a"]])
 
 

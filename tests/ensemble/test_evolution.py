@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from ensemble.answers.merges import sum_logits
+from almen_runtime.answers.merges import sum_logits
 from ensemble.methods.combiners import COMBINERS
 from ensemble.methods.evolution import population_errors
 from tests.ensemble.pools import sample_of, simulate

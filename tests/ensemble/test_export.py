@@ -5,10 +5,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from almen_runtime.errors import InputError
 from ensemble.export import export, main
 from ensemble.fitting.record import Ensemble
 from ensemble.predict import predict
-from search_spaces.errors import InputError
 from tests.ensemble.pools import quick_fit
 from tests.ensemble.tiny_runs import plain_logits
 from tune_almen.store.members import Member

@@ -3,13 +3,13 @@ import tracemalloc
 import pandas as pd
 import pytest
 
+from almen_runtime.errors import InputError
+from almen_runtime.prediction.writers import WRITERS, write_predictions
+from almen_runtime.tables import blocks, read_table
 from ensemble.predict import Predictor, predict, predict_to_file
-from ensemble.prediction.writers import WRITERS, write_predictions
-from search_spaces import InputError
 from tests.ensemble.pools import quick_fit
 from tests.searches import finish, start, thorough
 from tests.tune_almen.tuning.test_cluster import NODE, cluster, head  # noqa: F401
-from tune_almen.data.tables import blocks, read_table
 
 
 def many_rows(moved, count):

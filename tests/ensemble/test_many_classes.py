@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from ensemble.answers.merges import merged, sum_logits, sum_probabilities
+from almen_runtime.answers.merges import merged, sum_logits, sum_probabilities
 from ensemble.evaluation.selection import Settings, validate_methods
 from ensemble.methods.calibration import Objective
 from ensemble.methods.combiners import COMBINERS

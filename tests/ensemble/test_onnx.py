@@ -9,19 +9,18 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from almen_runtime.errors import InputError, WorkError
+from almen_runtime.files.checksums import bytes_in
+from almen_runtime.prediction.onnx_backend import graph_outputs, session_of
 from ensemble.display.onnx_check import loss_warning
 from ensemble.export import export, main
 from ensemble.predict import Predictor, predict
-from ensemble.prediction.onnx_backend import graph_outputs, session_of
 from ensemble.shipping import check
-from ensemble.shipping.bundle import carried_files
 from ensemble.shipping.graphs import convert_checkpoints
-from search_spaces import InputError, WorkError
 from tests.ensemble.pools import REVIEWS, quick_fit
 from tests.searches import ROOT
 from tests.tiny_models import FAMILIES, tiny_backbone
 from tests.tune_almen.training.samples import random_rows
-from tune_almen.store.checksums import bytes_in
 from tune_almen.store.members import Member, MemberInfo
 from tune_almen.training.scoring import saved_scorer
 
@@ -63,9 +62,11 @@ def test_in_a_fresh_environment_it_answers_as_the_run_does(shipped, moved, tmp_p
 
 def test_its_code_is_that_of_the_package(shipped):
     assert (shipped.folder / "predict.py").read_bytes() == (ROOT / "ensemble/shipping/predict_script.py").read_bytes()
-    for path in carried_files():
-        copy = (shipped.folder / "runtime" / path).read_text().replace(f"from {'.' * len(path.parts)}", "from ")
-        assert copy == (ROOT / path).read_text()
+    copied, ours = (
+        {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*.py")}
+        for folder in (shipped.folder / "runtime", ROOT / "almen_runtime")
+    )
+    assert copied == ours and len(ours) > 1
 
 
 def test_the_card_records_the_check(shipped):

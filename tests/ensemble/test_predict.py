@@ -10,11 +10,11 @@ import pandas as pd
 import pytest
 from transformers import PreTrainedModel
 
+from almen_runtime.errors import InputError
+from almen_runtime.prediction.writers import WRITERS
+from almen_runtime.tables import read_table
 from ensemble.predict import main, predict
-from ensemble.prediction.writers import WRITERS
-from search_spaces.errors import InputError
 from tests.ensemble.pools import add_member, quick_fit
-from tune_almen.data.tables import read_table
 from tune_almen.store.members import Member
 from tune_almen.store.run import Run
 from tune_almen.training import scoring

@@ -3,10 +3,10 @@ import shutil
 import pandas as pd
 import pytest
 
+from almen_runtime.errors import InputError
 from ensemble.export import export
 from ensemble.predict import Predictor, predict, predict_to_file
 from reports.page import report
-from search_spaces.errors import InputError
 from tests.ensemble.pools import quick_fit
 from tune_almen.store.run import Run
 from tune_almen.training.packed.encoder import PackedForward

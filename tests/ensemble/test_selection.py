@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from ensemble.answers.calibrations import Calibration
+from almen_runtime.answers.calibrations import Calibration
 from ensemble.evaluation.bootstrap import expected_interval, interval, resampled_scores
 from ensemble.evaluation.selection import Settings, choose, cross_validate, stratified_folds, validate_methods
 from ensemble.methods.calibration import Objective

@@ -12,12 +12,12 @@ import psutil
 import pytest
 import uvicorn
 
+from almen_runtime.errors import WorkError
 from ensemble.export import export
 from ensemble.predict import Predictor
 from ensemble.serve import main
 from ensemble.serving.app import make_app
 from ensemble.serving.limits import Limits
-from search_spaces import WorkError
 from tests.ensemble.pools import quick_fit
 from tests.searches import finish, start, wait_for
 

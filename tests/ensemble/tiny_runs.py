@@ -8,10 +8,10 @@ import pandas as pd
 import torch
 from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
+from almen_runtime.rows.split import Split
+from almen_runtime.text.cleaning import clean
 from tests.ensemble.pools import QUIZ, RARE, add_member, quick_fit, start_run
 from tests.tiny_models import tiny_backbone
-from tune_almen.data.task import Split
-from tune_almen.data.text.cleaning import clean
 from tune_almen.kinds import kind_of
 
 WORDS = ["the", "dog", "can't", "eat", "good", "bad", "cake!!!", "music", "rain", "love", "hate", "old", "car", "sun"]

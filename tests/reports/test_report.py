@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 
+from almen_runtime.errors import InputError
 from reports.__main__ import main
 from reports.blocks import STYLE, Picture, Table
 from reports.page import report, sections
@@ -19,7 +20,6 @@ from reports.report_data import ReportData
 from reports.sections.classes import precision_recall_curve
 from reports.sections.overlap import count_regions
 from reports.sections.published import published_blocks
-from search_spaces.errors import InputError
 from tests.ensemble.pools import quick_fit, simulate
 from tests.searches import ROOT
 from tune_almen.formatting import TextTable

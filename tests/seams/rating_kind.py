@@ -8,14 +8,14 @@ import torch
 import ensemble.kinds
 import reports.kinds
 import tune_almen.kinds
-from ensemble.answers.calibrations import Answers, Calibration
+from almen_runtime.answers.calibrations import Answers, Calibration
 from ensemble.kinds.classification import Classification
 from ensemble.methods.calibration import Objective
 from ensemble.methods.log_loss import LogLoss
 from reports.blocks import Table
-from tune_almen.data.labels.scheme import LabelScheme
 from tune_almen.formatting import TextTable
 from tune_almen.kinds.base import TaskKind
+from tune_almen.labels.scheme import LabelScheme
 from tune_almen.metrics import Metric
 from tune_almen.training.losses import LOSSES, Loss
 from tune_almen.training.recipe import Head
@@ -31,10 +31,10 @@ class Numbers(LabelScheme):
 class RatingTask(TaskKind):
     name, title, metrics, targets, has_probabilities = "rating", "rating", {"rmse": RMSE}, "stars", False
 
-    def fits(self, train, columns):
-        return columns.label == "rating"
+    def fits(self, train, roles):
+        return roles.label_column == "rating"
 
-    def label_scheme(self, labelled, columns, width, base):
+    def label_scheme(self, labelled, roles, width, base):
         return Numbers(("rating",), "number")
 
     def with_metric(self, info, labels, metric, positive):
@@ -98,6 +98,9 @@ class RatingEnsemble(Classification):
 
     def objective(self, task):
         return RatingObjective(RMSE, strata=RatingTask().strata)
+
+    def label_values(self, task, labels):
+        return labels.tolist()
 
     def other_scores(self, task, answers, labels):
         return {}

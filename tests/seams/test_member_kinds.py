@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from almen_runtime.errors import InputError
 from ensemble.display.summary import summary
 from ensemble.export import export
 from ensemble.fit import fit
@@ -15,7 +16,6 @@ from ensemble.members.base import MemberKind
 from ensemble.members.kinds import MEMBER_KINDS
 from ensemble.members.pool import MemberOutputs
 from ensemble.predict import predict
-from search_spaces import InputError
 from tune_almen.store.ensembles import EnsembleFolder
 from tune_almen.store.members import Logits
 

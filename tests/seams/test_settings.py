@@ -5,7 +5,7 @@ from dataclasses import fields
 
 import pytest
 
-from search_spaces.errors import InputError
+from almen_runtime.errors import InputError
 from search_spaces.schema import OPTIONS, SETTINGS
 from tests.searches import ROOT
 from tune_almen.search import build_parser

@@ -10,11 +10,11 @@ import pytest
 from scipy.special import expit
 from transformers import AutoConfig, pipeline
 
+from almen_runtime.errors import InputError
 from ensemble.export import export
 from ensemble.fit import fit
 from ensemble.predict import Predictor
 from reports.page import report
-from search_spaces.errors import InputError
 from tests.seams import rating_kind
 from tests.seams.kind_rows import is_right, write
 from tests.searches import ROOT, outcome

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from search_spaces.errors import InputError
+from almen_runtime.errors import InputError
 from search_spaces.loading import load_space, preset_names
 
 

@@ -14,10 +14,10 @@ from contextlib import suppress
 import pandas as pd
 import pytest
 
+from almen_runtime.errors import InputError, WorkError
 from ensemble.export import export
 from ensemble.predict import predict
 from reports.page import report
-from search_spaces import InputError, WorkError
 from tests.ensemble.pools import quick_fit
 
 CASES = int(os.environ.get("TUNE_ALMEN_DAMAGE_CASES", "12"))

@@ -9,10 +9,10 @@ import pandas as pd
 import psutil
 import pytest
 
+from almen_runtime.errors import InputError
 from ensemble.export import export
 from ensemble.predict import predict
 from reports.page import report
-from search_spaces import InputError
 from tests.ensemble.pools import quick_fit
 from tests.searches import finish, outcome, start, wait_for
 from tests.trust.test_nothing_is_lost import edit

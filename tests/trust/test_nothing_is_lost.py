@@ -8,10 +8,10 @@ import openpyxl
 import pandas as pd
 import pytest
 
+from almen_runtime.errors import InputError
 from ensemble.export import export
 from ensemble.predict import predict
 from reports.page import report
-from search_spaces import InputError
 from tests.ensemble.pools import quick_fit
 from tune_almen.search import plan
 

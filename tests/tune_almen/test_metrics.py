@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from search_spaces.errors import InputError
+from almen_runtime.errors import InputError
 from tune_almen.metrics import METRICS, at_chance, metric_named, precision_recall_f1
 
 LABELS = np.array([1, 1, 1, 0, 0, 0, 0, 0])

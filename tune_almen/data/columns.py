@@ -1,16 +1,19 @@
 """What each column of a train file holds: from the flags, else from its name, else from its cells."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from string import ascii_lowercase
 
-from search_spaces import InputError
+from almen_runtime.errors import InputError
+from almen_runtime.rows.cells import holds_tokens, option_list
+from almen_runtime.rows.matching import id_column
+from almen_runtime.rows.roles import Roles
+from almen_runtime.tables import Table, is_blank, is_number, label_key, listed, names
+from almen_runtime.tables.grid import has_digit
+from almen_runtime.tables.names import bare
 from search_spaces.schema import Data
-from tune_almen.data.labels.tags import holds_spans, holds_tags, holds_tokens
-from tune_almen.data.rows import Columns, id_column, option_list
-from tune_almen.data.tables import Table, is_blank, is_number, label_key, listed, names
-from tune_almen.data.tables.grid import has_digit
-from tune_almen.data.tables.names import bare
 from tune_almen.kinds import kind_named
+from tune_almen.labels.tags import holds_spans, holds_tags
 
 SAMPLE_ROWS = 2_000
 
@@ -42,21 +45,18 @@ def _has_no_spaces(cell: str) -> bool:
     return any(letter >= "\u0e00" for letter in cell[:5])
 
 
-def infer_columns(table: Table, data: Data) -> Columns:
-    text = None if data.text is None else tuple(table.require(name, "Check --text.") for name in data.text)
-    choices = tuple(table.require(name, "Check --choices.") for name in data.choices or ())
-    label = next((table.require(name, "Check --label.") for name in data.label_columns), None)
-    given = [*(text or ()), *choices, *([] if label is None else [label])]
+def infer_roles(table: Table, data: Data) -> Roles:
+    named = Roles.named_in(dict(data)).required_in(table)
+    given = replace(named, id_column=None).used  # Any column may give the ids as well.
     if twice := [name for name in given if given.count(name) > 1]:
-        raise InputError(
-            f"The column {twice[0]!r} is named twice among --text, --choices and --label. Give it one job."
-        )
+        flags = [role.flag for role, columns in named.by_role.items() if twice[0] in columns]
+        raise InputError(f"The column {twice[0]!r} is named twice, in {' and '.join(flags)}. Give it one job.")
 
+    text = None if data.text is None else named.text_columns
+    choices, label, id_ = named.choice_columns, named.label_column, named.id_column
     profiles = {name: _Profile(table.column(name)) for name in table.columns}
     if data.id is None:
         id_ = _id(table, [name for name in table.columns if name not in given], profiles)
-    else:
-        id_ = table.require(data.id, "Check --id.") if data.id else None
     free = [name for name in table.columns if name not in given and name != id_]
     if not table.has_header:
         free = [name for name in free if not is_blank(table.column(name))]
@@ -83,7 +83,7 @@ def infer_columns(table: Table, data: Data) -> Columns:
     for name in text:
         if is_blank(table.column(name)):
             raise InputError(f"The column {name!r} of {table.name} is empty. Name the text with --text.")
-    return Columns(text, choices, label, id_)
+    return replace(named, text_columns=text, choice_columns=choices, label_column=label, id_column=id_)
 
 
 def _id(table: Table, free: list[str], profiles: dict[str, _Profile]) -> str | None:
@@ -198,8 +198,8 @@ def _tokens(table: Table, free: list[str], label: str, profiles: dict[str, _Prof
 
 def starts_with_data(table: Table, data: Data) -> bool:
     """Whether the row that was read as the header is surely data: it has a label, and a text like those below it."""
-    flagged = (*(data.text or ()), *(data.choices or ()), *data.label_columns, data.id)
-    if any(name and not name.isdigit() for name in flagged) or any(map(names.is_known, table.columns)):
+    flagged = (*Roles.named_in(dict(data)).used, *data.label_columns)
+    if any(not name.isdigit() for name in flagged) or any(map(names.is_known, table.columns)):
         return False
     profiles = {name: _Profile(table.column(name)) for name in table.columns}
     texts = [name for name, profile in profiles.items() if profile.is_prose]

@@ -3,18 +3,19 @@
 from collections.abc import Iterator
 from itertools import combinations
 
-from tune_almen.data.tables import Table, listed, quoted
-from tune_almen.data.task import Split, Task, TaskInfo
-from tune_almen.formatting import counted
+from almen_runtime.readout.lines import flat_labels
+from almen_runtime.rows.split import Split
+from almen_runtime.rows.task_info import TaskInfo
+from almen_runtime.tables import Table, listed, quoted
+from almen_runtime.wording import counted
 from tune_almen.kinds import kind_of, metric_of
 from tune_almen.kinds.base import SMALL_DEV
-from tune_almen.training.encoded import flat_labels
+from tune_almen.task import Task
 
 
 def describe_columns(info: TaskInfo, label_form: str) -> str:
     ids = "rows numbered from 0" if info.id_column is None else f"id {info.id_column!r}"
-    used = (*info.text_columns, *info.choice_columns, info.label_column, info.id_column)
-    unused = listed([name for name in info.file_columns if name not in used])
+    unused = listed([name for name in info.file_columns if name not in info.used])
     return f"Columns: {kind_of(info).describe_columns(info, label_form)}; {ids}{unused and f'; not used: {unused}'}."
 
 

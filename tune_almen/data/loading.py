@@ -4,26 +4,37 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from search_spaces import InputError
+from almen_runtime.command import Notify, say
+from almen_runtime.errors import InputError
+from almen_runtime.rows.cells import check_ids
+from almen_runtime.rows.matching import match_columns
+from almen_runtime.rows.roles import ROLES, Roles
+from almen_runtime.rows.split import Split
+from almen_runtime.rows.task_info import TaskInfo
+from almen_runtime.tables import Table, listed
+from almen_runtime.tables.nested import with_paths
 from search_spaces.schema import SETTINGS, Data
-from tune_almen.command import Notify, say
 from tune_almen.data import diagnostics
 from tune_almen.data.builtin.tasks import TASKS, BuiltIn
-from tune_almen.data.columns import infer_columns
-from tune_almen.data.labels.annotation_tools import plain_table
-from tune_almen.data.labels.column import labelled_tables
-from tune_almen.data.labels.scheme import Labelled
-from tune_almen.data.labels.sets import indicator_columns, labels_in, with_indicators_listed
-from tune_almen.data.labels.unlabelled import suspect_labels
-from tune_almen.data.rows import Columns, check_ids, match_columns
+from tune_almen.data.columns import infer_roles
+from tune_almen.data.label_column import labelled_tables
 from tune_almen.data.sources import read_sources
 from tune_almen.data.splitting import assign_folds, default_dev_share, hold_out, subset
-from tune_almen.data.tables import Table, listed
-from tune_almen.data.tables.nested import with_paths
-from tune_almen.data.task import Split, Task, TaskInfo
 from tune_almen.kinds import KINDS, kind_for, kind_named, kind_of
 from tune_almen.kinds.multi_label import MultiLabel
+from tune_almen.labels.annotation_tools import plain_table
+from tune_almen.labels.scheme import Labelled
+from tune_almen.labels.sets import indicator_columns, labels_in, with_indicators_listed
+from tune_almen.labels.unlabelled import suspect_labels
 from tune_almen.metrics import metric_named
+from tune_almen.task import Task
+
+_OF_OWN_FILES = (
+    *("train", "dev", "test", "train_labels", "dev_labels", "test_labels", "header", "encoding", "separator"),
+    *(role.name for role in ROLES),
+    *("kind", "label_base", "label_separator", "drop_labels", "keep_labels"),
+)
+"""The settings that a built-in task has no use for."""
 
 
 def load_task(
@@ -96,7 +107,7 @@ def load_task(
 def _plain_tables(tables: dict[str, Table], data: Data) -> tuple[dict[str, Table], Data]:
     """With a column for each dotted path, and with all labels in one column, which the settings then name."""
     named = data.label_columns
-    inputs = [name for name in (*(data.text or ()), *(data.choices or ()), data.id) if name]
+    inputs = Roles.named_in(dict(data) | {"label": None}).used
     label = named[0] if len(named) == 1 else None
     tables = {
         name: plain_table(with_paths(table, [*inputs, *named]), label, [*inputs, *named])
@@ -107,7 +118,9 @@ def _plain_tables(tables: dict[str, Table], data: Data) -> tuple[dict[str, Table
     if not several and (data.kind is None or kind_named(data.kind).targets == MultiLabel.targets):
         several = indicator_columns(train, inputs)
     if len(several) > 1:
-        label = ", ".join(several[:3]) + f" and {len(several) - 3} more" * (len(several) > 3)
+        label = ", ".join(several[:3])
+        if len(several) > 3:
+            label += f" and {len(several) - 3} more"
         for name, table in tables.items():
             if name != "test" or any(map(table.find, several)):
                 own = [table.require(each, "Give all splits the same columns.") for each in several]
@@ -122,21 +135,7 @@ def _plain_tables(tables: dict[str, Table], data: Data) -> tuple[dict[str, Table
 def _built_in(task: str, data: Data, in_memory: Mapping[str, Any]) -> BuiltIn:
     if task not in TASKS:
         raise InputError(f"There is no task {task!r}. Use one of {', '.join(TASKS)}, or your own files with --train.")
-    own: tuple[str, ...] = (
-        "train",
-        "dev",
-        "test",
-        "text",
-        "choices",
-        "label",
-        "id",
-        "label_base",
-        "header",
-        "encoding",
-        "separator",
-    )
-    own += ("train_labels", "dev_labels", "test_labels", "drop_labels", "keep_labels", "kind", "label_separator")
-    settings = [SETTINGS["data"][key] for key in own]
+    settings = [SETTINGS["data"][key] for key in _OF_OWN_FILES]
     if flags := [each.flag for each in settings if getattr(data, each.key) != each.default or each.key in in_memory]:
         raise InputError(
             f"The task {task} has its own files and columns, so {flags[0]} can't go with it. Leave out one of the "
@@ -150,43 +149,42 @@ def _interpret(
 ) -> tuple[TaskInfo, dict[str, Split]]:
     """Give the columns their roles, and read the rows and labels. The metric is left open."""
     train = tables["train"]
-    columns = infer_columns(train, data) if known is None else Columns.of(known)
+    roles = infer_roles(train, data) if known is None else known.roles
     advice = "" if known else "Give all splits the same columns."
-    matched = {name: match_columns(table, columns, train.columns, advice) for name, table in tables.items()}
-    kind = kind_for(train, columns, data.kind, notify) if known is None else kind_of(known)
+    matched = {name: match_columns(table, roles, train.columns, advice) for name, table in tables.items()}
+    kind = kind_for(train, roles, data.kind, notify) if known is None else kind_of(known)
     splits, labelled = {}, {}
     tables = tables if known else labelled_tables(tables, matched, kind, data, notify)
     if kind.has_classes and not known:
-        for warning in suspect_labels(tables["train"], str(matched["train"].label), data.keep_labels):
+        for warning in suspect_labels(tables["train"], str(matched["train"].label_column), data.keep_labels):
             notify(warning)
     for name, table in tables.items():
-        own = matched[name] if matched[name].label in table.columns else replace(matched[name], label=None)
-        splits[name] = kind.read_rows(table, own)
+        own = (
+            matched[name] if matched[name].label_column in table.columns else replace(matched[name], label_column=None)
+        )
+        splits[name] = kind.readout.read_rows(table, own)
         check_ids(table, splits[name].ids)
-        if own.label is not None or name != "test":
-            label = own.label or table.require(columns.label or "", f"The {name} rows need labels.")
+        if own.label_column is not None or name != "test":
+            label = own.label_column or table.require(roles.label_column or "", f"The {name} rows need labels.")
             labelled[name] = Labelled(table, label, splits[name].choices or (), splits[name])
         for line in diagnostics.empty_texts(table, splits[name]):
             notify(line)
 
     if known is None:
         width = max((len(options) for split in splits.values() for options in split.choices or ()), default=0)
-        scheme = kind.label_scheme(labelled, columns, width, data.label_base)
+        scheme = kind.label_scheme(labelled, roles, width, data.label_base)
         info = TaskInfo(
             name="custom",
             kind=kind.name,
             labels=scheme.names,
             metric="",
-            text_columns=columns.text,
-            choice_columns=columns.choices,
-            label_column=columns.label,
-            id_column=columns.id,
+            **vars(roles),
             header=train.has_header,
             labels_are_option_texts=scheme.by_option_text,
             file_columns=tuple(train.columns),
             label_separator=data.label_separator,
             dropped_labels=data.drop_labels,
-            by_line=train.is_of_lines or kind.words(splits["train"]) is not None,
+            by_line=train.is_of_lines or kind.readout.reads_tokens,
         )
         notify(diagnostics.describe_columns(info, scheme.description))
     else:

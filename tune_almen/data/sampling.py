@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from search_spaces import InputError
+from almen_runtime.errors import InputError
 
 
 def sample_rows(

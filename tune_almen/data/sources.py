@@ -5,16 +5,23 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from search_spaces import InputError, user_path
-from search_spaces.paths import is_address
+from almen_runtime.command import Notify
+from almen_runtime.errors import InputError
+from almen_runtime.paths import is_address, user_path
+from almen_runtime.tables import SeveralSplitsError, Table, listed, read_table
+from almen_runtime.tables.folders import labels_beside
+from almen_runtime.tables.names import SPLIT_NAMES
 from search_spaces.schema import Data
-from tune_almen.command import Notify
 from tune_almen.data.columns import starts_with_data
-from tune_almen.data.tables import SeveralSplitsError, Table, listed, read_table
-from tune_almen.data.tables.folders import labels_beside
-from tune_almen.data.tables.hub import open_dataset
-from tune_almen.data.tables.names import SPLIT_NAMES
+from tune_almen.data.hub_datasets import open_dataset
 from tune_almen.store.remote import fetched
+
+
+def local_source(source: Any) -> Any:
+    """A source in a form that the runtime reads: a store's file as a local copy, and a data set as its table."""
+    local = fetched(source)
+    opened = open_dataset(local)
+    return local if opened is local else read_table(opened, name=str(source))
 
 
 def read_sources(data: Data, in_memory: Mapping[str, Any], notify: Notify) -> dict[str, Table]:
@@ -34,9 +41,9 @@ def read_sources(data: Data, in_memory: Mapping[str, Any], notify: Notify) -> di
     def read(role: str, source: Any, name: str, split: str | None = None) -> None:
         nonlocal header
         by_line = role != "train" and tables["train"].is_of_lines
-        by_word = (data.kind or "").lower() == "tagging" or (by_line and "tokens" in tables["train"].columns)
+        expects_conll = (data.kind or "").lower() == "tagging" or (by_line and "tokens" in tables["train"].columns)
         reader = partial(read_table, source, name=name, encoding=data.encoding, separator=data.separator, split=split)
-        reader = partial(reader, labels_file=labels_files.get(role), by_line=by_line, by_word=by_word)
+        reader = partial(reader, labels_file=labels_files.get(role), by_line=by_line, expects_conll=expects_conll)
         tables[role] = reader(header=header)
         if role == "train" and header and isinstance(source, str | Path) and starts_with_data(tables[role], data):
             del tables[role]  # So that a large file is not held twice.

@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 
-from search_spaces import InputError
-from tune_almen.data.tables import text_key
-from tune_almen.data.task import Split
+from almen_runtime.errors import InputError
+from almen_runtime.rows.split import Split
+from almen_runtime.tables import text_key
 
 Strata = Callable[[np.ndarray], np.ndarray]
 """From the rows' labels to the classes whose shares are kept."""

@@ -1,10 +1,10 @@
 """The kinds of task. `ensemble.kinds` and `reports.kinds` hold each kind's part of those packages."""
 
-from search_spaces import InputError
-from tune_almen.command import Notify
-from tune_almen.data.rows import Columns
-from tune_almen.data.tables import Table
-from tune_almen.data.task import TaskInfo
+from almen_runtime.command import Notify
+from almen_runtime.errors import InputError
+from almen_runtime.rows.roles import Roles
+from almen_runtime.rows.task_info import TaskInfo
+from almen_runtime.tables import Table
 from tune_almen.kinds.base import TaskKind
 from tune_almen.kinds.classification import Classification
 from tune_almen.kinds.multi_label import MultiLabel
@@ -37,17 +37,17 @@ def kind_named(title: str) -> TaskKind:
     return by_title[key]
 
 
-def kind_for(train: Table, columns: Columns, named: str | None, notify: Notify) -> TaskKind:
+def kind_for(train: Table, roles: Roles, named: str | None, notify: Notify) -> TaskKind:
     """The kind that is `named`, or else the one that the train file fits. Other likely readings get a note."""
     if named is not None:
         kind = kind_named(named)
-        if bool(columns.choices) != kind.has_options:
+        if bool(roles.choice_columns) != kind.has_options:
             mend = "Name their columns with --choices" if kind.has_options else "Leave out --choices or --kind"
             raise InputError(f"A task of the kind {kind.title} has {'' if kind.has_options else 'no '}options. {mend}.")
         return kind
-    kind = next(kind for kind in reversed(KINDS.values()) if kind.fits(train, columns))
+    kind = next(kind for kind in reversed(KINDS.values()) if kind.fits(train, roles))
     if kind.has_classes:
-        for note in filter(None, (other.other_reading(train, columns) for other in KINDS.values())):
+        for note in filter(None, (other.other_reading(train, roles) for other in KINDS.values())):
             notify(f"The labels are read as classes. {note}")
     elif not kind.has_options:
         notify(f"The task is read as {kind.title}. --kind names another.")

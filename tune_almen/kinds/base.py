@@ -1,21 +1,25 @@
 """What a kind of task defines for reading, training and storing."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from search_spaces import InputError
-from tune_almen.data.labels.scheme import Labelled, LabelScheme
-from tune_almen.data.labels.unlabelled import with_single_labels
-from tune_almen.data.rows import Columns, read_rows
-from tune_almen.data.tables import Table, listed
-from tune_almen.data.task import Split, Task, TaskInfo
-from tune_almen.data.text.truncation import TokenizedRows, longest_first
-from tune_almen.metrics import METRICS, Array, Metric, at_chance, log_loss, metric_named
-from tune_almen.training.encoded import Encoded
+from almen_runtime.answers.forms import AnswerForm
+from almen_runtime.arrays import Array
+from almen_runtime.errors import InputError
+from almen_runtime.readout.base import Readout
+from almen_runtime.readout.encoded import Encoded
+from almen_runtime.readout.kinds import ONE_SEQUENCE, READOUTS
+from almen_runtime.rows.roles import Roles
+from almen_runtime.rows.task_info import TaskInfo
+from almen_runtime.tables import Table, listed
+from tune_almen.labels.scheme import Labelled, LabelScheme
+from tune_almen.labels.unlabelled import with_single_labels
+from tune_almen.metrics import METRICS, Metric, at_chance, log_loss, metric_named
+from tune_almen.task import Task
 from tune_almen.training.recipe import Head
 
 if TYPE_CHECKING:
@@ -33,6 +37,8 @@ class TaskKind(ABC):
     title: str
     """As `--kind` and the plan name it."""
     metrics: Mapping[str, Metric] = METRICS
+    form = AnswerForm()
+    """How its labels and answers are written."""
     targets = "index"
     """What a row's label is. It selects among the losses of `training/losses.py`."""
     has_classes = False
@@ -45,27 +51,26 @@ class TaskKind(ABC):
     stronger_penalties: tuple[float, ...] = ()
     """Multiples of a quick member's strongest penalty, to try as well."""
 
+    @property
+    def readout(self) -> Readout:
+        return READOUTS.get(self.name, ONE_SEQUENCE)
+
     # Reading
 
     @abstractmethod
-    def fits(self, train: Table, columns: Columns) -> bool:
+    def fits(self, train: Table, roles: Roles) -> bool:
         """Whether a train file is of this kind."""
 
-    def other_reading(self, train: Table, columns: Columns) -> str | None:
+    def other_reading(self, train: Table, roles: Roles) -> str | None:
         """For a file that is read as classes but might be of this kind, a sentence on how to say so."""
         return None
 
-    def read_rows(self, table: Table, columns: Columns) -> Split:
-        return read_rows(table, columns)
-
-    def with_plain_labels(self, table: Table, columns: Columns, data: "Data", train: Labelled) -> Table:
+    def with_plain_labels(self, table: Table, roles: Roles, data: "Data", train: Labelled) -> Table:
         """The table with its labels in the form that the scheme reads, and with an empty cell for a skipped row."""
-        return with_single_labels(table, str(columns.label))
+        return with_single_labels(table, str(roles.label_column))
 
     @abstractmethod
-    def label_scheme(
-        self, labelled: Mapping[str, Labelled], columns: Columns, width: int, base: int | None
-    ) -> LabelScheme:
+    def label_scheme(self, labelled: Mapping[str, Labelled], roles: Roles, width: int, base: int | None) -> LabelScheme:
         """How the label cells of each split are read. `width` is the most options in a row, and `base` the flag."""
 
     def fixed_scheme_of(self, names: tuple[str, ...]) -> LabelScheme:
@@ -110,45 +115,13 @@ class TaskKind(ABC):
 
     def label_values(self, info: TaskInfo, labels: Array) -> list[Any]:
         """Labels or answers as the user wrote them."""
-        return [info.labels[label] for label in labels.tolist()]
-
-    def line_ids(self, split: Split) -> list[str]:
-        """An id for each line of logits."""
-        return split.ids
-
-    def row_ids(self, line_ids: list[str]) -> list[str]:
-        return line_ids
-
-    def by_row(self, lines: Array, line_ids: list[str]) -> Array:
-        """From a value for each line of logits, to one for each row, as `Split.labels` has them."""
-        return lines
+        return self.form.label_values(info, labels)
 
     def stored_labels(self, info: TaskInfo, values: Array) -> Array:
         """The labels in a Parquet column. Raises ValueError if they are damaged."""
         if values.min() < 0 or values.max() >= len(info.labels):
             raise ValueError(f"a label is not an index from 0 to {len(info.labels) - 1}")
         return values.astype(np.int64)
-
-    # From a row to the model's input
-
-    def placeholders(self, info: TaskInfo) -> tuple[str, ...]:
-        """What a template calls each part of a sequence."""
-        return ("text", "text_pair")[: len(info.text_columns)]
-
-    def sequences(self, split: Split) -> Iterator[list[tuple[str, ...]]]:
-        """For each row, the sequences that the model reads. A sequence is a text or a pair."""
-        return ([texts] for texts in split.texts)
-
-    def ngram_sequences(self, split: Split) -> Iterator[list[tuple[str, ...]]]:
-        """The same for the n-gram model, which needs one for each word if it answers for each."""
-        return self.sequences(split)
-
-    def words(self, split: Split) -> Iterator[Array] | None:
-        """If the model answers for each word: for each row, its words' starts and ends in its text."""
-        return None
-
-    def truncation_ranks(self, rows: TokenizedRows) -> Array:
-        return longest_first(rows)
 
     # The model's output. A row's logits are the outputs of its sequences, end to end.
 

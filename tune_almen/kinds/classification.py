@@ -6,15 +6,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from search_spaces import InputError
-from tune_almen.data import limits
-from tune_almen.data.labels.scheme import Labelled, LabelScheme, check_filled
-from tune_almen.data.rows import Columns
-from tune_almen.data.tables import Table, is_number, label_key, label_name, listed, quoted
-from tune_almen.data.task import Task, TaskInfo
-from tune_almen.formatting import counted
+from almen_runtime import limits
+from almen_runtime.arrays import Array
+from almen_runtime.errors import InputError
+from almen_runtime.rows.roles import Roles
+from almen_runtime.rows.task_info import TaskInfo
+from almen_runtime.tables import Table, is_number, label_key, label_name, listed, quoted
+from almen_runtime.wording import counted
 from tune_almen.kinds.base import SMALL_DEV, TaskKind
-from tune_almen.metrics import Array, metric_named
+from tune_almen.labels.scheme import Labelled, LabelScheme, check_filled
+from tune_almen.metrics import metric_named
+from tune_almen.task import Task
 from tune_almen.training.recipe import Head
 
 POSITIVE_NAMES = ("true", "yes", "y", "positive", "pos")
@@ -25,12 +27,10 @@ class Classification(TaskKind):
     name = title = "classification"
     has_classes = True
 
-    def fits(self, train: Table, columns: Columns) -> bool:
+    def fits(self, train: Table, roles: Roles) -> bool:
         return True
 
-    def label_scheme(
-        self, labelled: Mapping[str, Labelled], columns: Columns, width: int, base: int | None
-    ) -> LabelScheme:
+    def label_scheme(self, labelled: Mapping[str, Labelled], roles: Roles, width: int, base: int | None) -> LabelScheme:
         if base is not None:
             raise InputError("--label-base is for multiple choice. Name the options with --choices, or leave it out.")
         return class_scheme(labelled["train"])

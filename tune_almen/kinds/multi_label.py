@@ -3,22 +3,25 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from search_spaces import InputError
-from tune_almen.data import limits
-from tune_almen.data.labels.scheme import Labelled, LabelScheme, rarest_label
-from tune_almen.data.labels.sets import are_joined, joining_character, labels_in, listed_labels, vectors
-from tune_almen.data.rows import Columns
-from tune_almen.data.tables import Table, label_key, label_name, listed, quoted
-from tune_almen.data.tables.typed import cell_text
-from tune_almen.data.task import Task, TaskInfo
-from tune_almen.formatting import counted
+from almen_runtime import limits
+from almen_runtime.answers.forms import LabelSetForm
+from almen_runtime.arrays import Array
+from almen_runtime.errors import InputError
+from almen_runtime.rows.roles import Roles
+from almen_runtime.rows.task_info import TaskInfo
+from almen_runtime.tables import Table, label_key, label_name, listed, quoted
+from almen_runtime.tables.typed import cell_text
+from almen_runtime.wording import counted
 from tune_almen.kinds.base import TaskKind
+from tune_almen.labels.scheme import Labelled, LabelScheme, rarest_label
+from tune_almen.labels.sets import are_joined, joining_character, labels_in, listed_labels, vectors
 from tune_almen.metrics import METRICS as CLASS_METRICS
-from tune_almen.metrics import Array, Metric
+from tune_almen.metrics import Metric
+from tune_almen.task import Task
 from tune_almen.training.recipe import Head
 
 if TYPE_CHECKING:
@@ -98,11 +101,12 @@ class _Sets(LabelScheme):
 
 class MultiLabel(TaskKind):
     name = title = "multi-label"
+    form = LabelSetForm()
     metrics, targets, has_rare_labels = METRICS, "set", True
 
-    def fits(self, train: Table, columns: Columns) -> bool:
-        cells = train.column(str(columns.label))
-        if columns.choices:
+    def fits(self, train: Table, roles: Roles) -> bool:
+        cells = train.column(str(roles.label_column))
+        if roles.choice_columns:
             return False
         if found := vectors(cells).values():
             return all(set(each) <= {"0", "1"} for each in found) and any(each.count("1") != 1 for each in found)
@@ -110,8 +114,8 @@ class MultiLabel(TaskKind):
             return True
         return (separator := joining_character(cells)) is not None and are_joined(cells, separator)
 
-    def other_reading(self, train: Table, columns: Columns) -> str | None:
-        cells = [] if columns.choices else train.column(str(columns.label))
+    def other_reading(self, train: Table, roles: Roles) -> str | None:
+        cells = [] if roles.choice_columns else train.column(str(roles.label_column))
         if separator := joining_character(cells):
             return f"If {separator!r} joins several labels, add --kind multi-label."
         if len(set(cells)) > 5 and are_joined(cells, " ") and sum(" " not in cell for cell in set(cells)) > 2:
@@ -120,9 +124,9 @@ class MultiLabel(TaskKind):
             return "If a row may have several labels, or none on purpose, add --kind multi-label."
         return None
 
-    def with_plain_labels(self, table: Table, columns: Columns, data: "Data", train: Labelled) -> Table:
+    def with_plain_labels(self, table: Table, roles: Roles, data: "Data", train: Labelled) -> Table:
         """Each cell becomes a list. An empty one is a row with no label, unless its source marks it as skipped."""
-        column, separator = str(columns.label), data.label_separator or joining_character(train.cells)
+        column, separator = str(roles.label_column), data.label_separator or joining_character(train.cells)
         dropped, cells = set(map(label_key, data.drop_labels)), table.column(column)
         sets = {cell: labels_in(cell, separator) for cell in set(cells)}
         if {each for own in vectors(train.cells).values() for each in own} == {"0", "1"}:
@@ -139,9 +143,7 @@ class MultiLabel(TaskKind):
         note = f"{table.name}: took the labels of --drop-labels off {counted(changed, 'row')}."
         return table.with_column(column, [lists[cell] for cell in cells]).noting(*[note] * bool(changed))
 
-    def label_scheme(
-        self, labelled: Mapping[str, Labelled], columns: Columns, width: int, base: int | None
-    ) -> LabelScheme:
+    def label_scheme(self, labelled: Mapping[str, Labelled], roles: Roles, width: int, base: int | None) -> LabelScheme:
         train = labelled["train"]
         names: dict[str, str] = {}
         for cell, _ in Counter(train.cells).most_common():
@@ -178,9 +180,6 @@ class MultiLabel(TaskKind):
 
     def strata(self, labels: Array) -> Array:
         return rarest_label(labels)
-
-    def label_values(self, info: TaskInfo, labels: Array) -> list[Any]:
-        return [[info.labels[label] for label in np.flatnonzero(row)] for row in labels]
 
     def stored_labels(self, info: TaskInfo, values: Array) -> Array:
         if values.shape[1:] != (len(info.labels),) or values.dtype != bool:

@@ -1,21 +1,21 @@
 """Multiple choice: one scorer rates each of a row's options, and the label says which is right."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from string import ascii_uppercase
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from search_spaces import InputError
-from tune_almen.data.labels.scheme import Labelled, LabelScheme, check_filled, label_indexes
-from tune_almen.data.rows import Columns
-from tune_almen.data.tables import Table, label_key, listed, quoted
-from tune_almen.data.task import Split, TaskInfo
-from tune_almen.data.text.truncation import TokenizedRows, shared_tokens_first
+from almen_runtime.arrays import Array
+from almen_runtime.errors import InputError
+from almen_runtime.rows.roles import Roles
+from almen_runtime.rows.task_info import TaskInfo
+from almen_runtime.tables import Table, label_key, listed, quoted
 from tune_almen.kinds.base import TaskKind
-from tune_almen.metrics import Array, metric_named
+from tune_almen.labels.scheme import Labelled, LabelScheme, check_filled, label_indexes
+from tune_almen.metrics import metric_named
 from tune_almen.training.recipe import Head
 
 if TYPE_CHECKING:
@@ -25,18 +25,20 @@ if TYPE_CHECKING:
 class MultipleChoice(TaskKind):
     name, title, has_options = "choice", "multiple-choice", True
 
-    def fits(self, train: Table, columns: Columns) -> bool:
-        return bool(columns.choices)
+    def fits(self, train: Table, roles: Roles) -> bool:
+        return bool(roles.choice_columns)
 
-    def label_scheme(
-        self, labelled: Mapping[str, Labelled], columns: Columns, width: int, base: int | None
-    ) -> LabelScheme:
-        return _scheme([cells for split, cells in labelled.items() if split != "test"], width, columns.choices, base)
+    def label_scheme(self, labelled: Mapping[str, Labelled], roles: Roles, width: int, base: int | None) -> LabelScheme:
+        return _scheme(
+            [cells for split, cells in labelled.items() if split != "test"], width, roles.choice_columns, base
+        )
 
-    def with_plain_labels(self, table: Table, columns: Columns, data: "Data", train: Labelled) -> Table:
+    def with_plain_labels(self, table: Table, roles: Roles, data: "Data", train: Labelled) -> Table:
         """An option may well read "[1]", so only a tool's own lists are taken apart."""
         return (
-            super().with_plain_labels(table, columns, data, train) if columns.label in table.marks_unlabelled else table
+            super().with_plain_labels(table, roles, data, train)
+            if roles.label_column in table.marks_unlabelled
+            else table
         )
 
     def fixed_scheme_of(self, names: tuple[str, ...]) -> LabelScheme:
@@ -58,17 +60,6 @@ class MultipleChoice(TaskKind):
     def describe_columns(self, info: TaskInfo, label_form: str) -> str:
         context = f"context {listed(info.text_columns)}" if info.text_columns else "no context"
         return f"{context}; options {listed(info.choice_columns)}; label {info.label_column!r} (by {label_form})"
-
-    def placeholders(self, info: TaskInfo) -> tuple[str, ...]:
-        return ("context", "option") if info.text_columns else ("option",)
-
-    def sequences(self, split: Split) -> Iterator[list[tuple[str, ...]]]:
-        for texts, options in zip(split.texts, split.choices or (), strict=True):
-            context = (" ".join(filter(None, texts)),) if texts else ()
-            yield [(*context, option) for option in options]
-
-    def truncation_ranks(self, rows: TokenizedRows) -> Array:
-        return shared_tokens_first(rows)
 
     def head(self, info: TaskInfo) -> Head:
         return Head(outputs=1)

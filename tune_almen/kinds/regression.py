@@ -9,14 +9,17 @@ from typing import Any
 
 import numpy as np
 
-from search_spaces import InputError
-from tune_almen.data import limits
-from tune_almen.data.labels.scheme import Labelled, LabelScheme, check_filled
-from tune_almen.data.rows import Columns
-from tune_almen.data.tables import Table, label_key, quoted
-from tune_almen.data.task import Task, TaskInfo
+from almen_runtime import limits
+from almen_runtime.answers.forms import NumberForm
+from almen_runtime.arrays import Array
+from almen_runtime.errors import InputError
+from almen_runtime.rows.roles import Roles
+from almen_runtime.rows.task_info import TaskInfo
+from almen_runtime.tables import Table, label_key, quoted
 from tune_almen.kinds.base import TaskKind
-from tune_almen.metrics import Array, Metric
+from tune_almen.labels.scheme import Labelled, LabelScheme, check_filled
+from tune_almen.metrics import Metric
+from tune_almen.task import Task
 from tune_almen.training.recipe import Head
 
 MOST_RATINGS = 10
@@ -94,15 +97,16 @@ class _Numbers(LabelScheme):
 
 class Regression(TaskKind):
     name = title = "regression"
+    form = NumberForm()
     metrics, targets, stronger_penalties = METRICS, "number", (5.0,)
     baseline_name, has_probabilities = "mean", False
 
-    def fits(self, train: Table, columns: Columns) -> bool:
+    def fits(self, train: Table, roles: Roles) -> bool:
         """Numbers that are too many, or too fine, to be classes."""
-        cells = [cell for cell in train.column(str(columns.label)) if cell.strip()]
+        cells = [cell for cell in train.column(str(roles.label_column)) if cell.strip()]
         by_cell = {cell: _number(cell) for cell in set(cells)}
         values = {value for value in by_cell.values() if not math.isnan(value)}
-        if columns.choices or sum(math.isnan(by_cell[cell]) for cell in cells) > 0.1 * len(cells):
+        if roles.choice_columns or sum(math.isnan(by_cell[cell]) for cell in cells) > 0.1 * len(cells):
             return False
         if all(value.is_integer() for value in values):
             are_many = len(values) > limits.CLASSES or (len(cells) >= 20 and len(values) > 0.8 * len(cells))
@@ -112,16 +116,14 @@ class Regression(TaskKind):
         all_repeat = min(Counter(map(by_cell.__getitem__, cells)).values()) >= _ROWS_OF_A_CLASS
         return len(values) > MOST_RATINGS and (is_fine_scale or not all_repeat) and not _are_codes(by_cell)
 
-    def other_reading(self, train: Table, columns: Columns) -> str | None:
-        values = sorted({_number(cell) for cell in set(train.column(str(columns.label)))})
+    def other_reading(self, train: Table, roles: Roles) -> str | None:
+        values = sorted({_number(cell) for cell in set(train.column(str(roles.label_column)))})
         are_indexes = values == list(range(len(values))) and len(values) > MOST_RATINGS + 1
-        if columns.choices or len(values) < 4 or any(map(math.isnan, values)) or are_indexes:
+        if roles.choice_columns or len(values) < 4 or any(map(math.isnan, values)) or are_indexes:
             return None
         return "If the labels are ratings or amounts, --kind regression predicts them as numbers."
 
-    def label_scheme(
-        self, labelled: Mapping[str, Labelled], columns: Columns, width: int, base: int | None
-    ) -> LabelScheme:
+    def label_scheme(self, labelled: Mapping[str, Labelled], roles: Roles, width: int, base: int | None) -> LabelScheme:
         return self.fixed_scheme_of((labelled["train"].column,))
 
     def fixed_scheme_of(self, names: tuple[str, ...]) -> LabelScheme:
@@ -152,9 +154,6 @@ class Regression(TaskKind):
     def strata(self, labels: Array) -> Array:
         edges = np.quantile(labels, np.arange(1, _STRATA) / _STRATA)
         return np.unique(np.searchsorted(edges, labels), return_inverse=True)[1]
-
-    def label_values(self, info: TaskInfo, labels: Array) -> list[Any]:
-        return labels.tolist()
 
     def stored_labels(self, info: TaskInfo, values: Array) -> Array:
         if values.ndim != 1 or not np.isfinite(values).all():

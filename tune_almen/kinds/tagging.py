@@ -1,34 +1,32 @@
-"""Tagging: stretches of a text are entities, each of a type. `training/words.py` says how its logits are laid out."""
+"""Tagging: stretches of a text are entities, each of a type."""
 
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from search_spaces import InputError
-from tune_almen.data import limits
-from tune_almen.data.labels.scheme import Labelled, LabelScheme, rarest_label
-from tune_almen.data.labels.spans import tag_names, type_names, word_spans
-from tune_almen.data.labels.tags import (
-    Tags,
-    holds_spans,
-    holds_tags,
-    holds_tokens,
-    marked_rows,
-    read_texts,
-    without_types,
-)
-from tune_almen.data.rows import Columns
-from tune_almen.data.tables import Table, label_key, quoted
-from tune_almen.data.tables.typed import cell_text
-from tune_almen.data.task import Split, Task, TaskInfo
-from tune_almen.formatting import counted
+from almen_runtime import limits
+from almen_runtime.answers.decoding import best_valid_tags
+from almen_runtime.answers.forms import EntityForm
+from almen_runtime.arrays import Array
+from almen_runtime.errors import InputError
+from almen_runtime.readout.encoded import Encoded
+from almen_runtime.readout.lines import flat_labels, lines_a_row
+from almen_runtime.rows.cells import holds_tokens
+from almen_runtime.rows.roles import Roles
+from almen_runtime.rows.task_info import TaskInfo
+from almen_runtime.tables import Table, label_key, quoted
+from almen_runtime.tables.typed import cell_text
+from almen_runtime.text.words import tag_names, type_names
+from almen_runtime.wording import counted
 from tune_almen.kinds.base import TaskKind
-from tune_almen.kinds.decoding import best_valid_tags, entity_f1
-from tune_almen.metrics import Array, Metric
-from tune_almen.training.encoded import Encoded, flat_labels, lines_a_row
+from tune_almen.kinds.entity_scores import entity_f1
+from tune_almen.labels.scheme import Labelled, LabelScheme, rarest_label
+from tune_almen.labels.tags import Tags, holds_spans, holds_tags, marked_rows, without_types
+from tune_almen.metrics import Metric
+from tune_almen.task import Task
 from tune_almen.training.recipe import Head
 
 if TYPE_CHECKING:
@@ -40,39 +38,34 @@ ENTITY_F1 = Metric(
     None,
     lambda logits, labels: np.array(entity_f1(best_valid_tags(logits), labels, logits.shape[1] // 2)),
 )
-_NGRAM_CHARACTERS = 24
 
 
 class Tagging(TaskKind):
     name = title = "tagging"
+    form = EntityForm()
     metrics, has_rare_labels = {ENTITY_F1.name: ENTITY_F1}, True
 
-    def fits(self, train: Table, columns: Columns) -> bool:
-        if columns.choices or len(columns.text) != 1:
+    def fits(self, train: Table, roles: Roles) -> bool:
+        if roles.choice_columns or len(roles.text_columns) != 1:
             return False
-        labels = train.column(str(columns.label))
+        labels = train.column(str(roles.label_column))
         return (
             holds_spans(labels)
             or holds_tags(labels)
-            or (holds_tokens(labels) and holds_tokens(train.column(columns.text[0])))
+            or (holds_tokens(labels) and holds_tokens(train.column(roles.text_columns[0])))
         )
 
-    def read_rows(self, table: Table, columns: Columns) -> Split:
-        return read_texts(table, columns)
-
-    def with_plain_labels(self, table: Table, columns: Columns, data: "Data", train: Labelled) -> Table:
+    def with_plain_labels(self, table: Table, roles: Roles, data: "Data", train: Labelled) -> Table:
         """Beside a tag for each token, a text is tokens with spaces between them."""
-        texts, column = table.column(columns.text[0]), str(columns.label)
+        texts, column = table.column(roles.text_columns[0]), str(roles.label_column)
         if dropped := {label_key(re.sub("^[BI]-", "", each)) for each in data.drop_labels} - {""}:
             table = table.with_column(column, [without_types(cell, dropped) for cell in table.column(column)])
             table = table.noting(f"{table.name}: took off the entities whose types --drop-labels names.")
-        if holds_spans(train.cells) or holds_spans(table.column(str(columns.label))) or holds_tokens(texts):
+        if holds_spans(train.cells) or holds_spans(table.column(str(roles.label_column))) or holds_tokens(texts):
             return table
-        return table.with_column(columns.text[0], [cell_text(text.split()) for text in texts])
+        return table.with_column(roles.text_columns[0], [cell_text(text.split()) for text in texts])
 
-    def label_scheme(
-        self, labelled: Mapping[str, Labelled], columns: Columns, width: int, base: int | None
-    ) -> LabelScheme:
+    def label_scheme(self, labelled: Mapping[str, Labelled], roles: Roles, width: int, base: int | None) -> LabelScheme:
         train, names = labelled["train"], dict[str, str]()
         for name, _ in Counter(each.label for row in marked_rows(train) for each in row.entities).most_common():
             names.setdefault(label_key(name), name)
@@ -118,39 +111,12 @@ class Tagging(TaskKind):
         has_tag[np.repeat(np.arange(len(labels)), lines_a_row(labels)), tags] = True
         return rarest_label(has_tag)
 
-    def label_values(self, info: TaskInfo, labels: Array) -> list[Any]:
-        return [[info.labels[tag] for tag in row.tolist()] for row in labels]
-
     def stored_labels(self, info: TaskInfo, values: Array) -> Array:
         tags = super().stored_labels(info, flat_labels(values))
         return values if values.dtype == object else tags
 
-    def line_ids(self, split: Split) -> list[str]:
-        rows = zip(split.ids, self.words(split), strict=True)
-        return [f"{row_id}#{word}" for row_id, words in rows for word in range(len(words))]
-
-    def row_ids(self, line_ids: list[str]) -> list[str]:
-        return [each.removesuffix("#0") for each in line_ids if each.endswith("#0")]
-
-    def by_row(self, lines: Array, line_ids: list[str]) -> Array:
-        starts = [line for line, each in enumerate(line_ids) if each.endswith("#0")]
-        return np.fromiter(np.split(lines, starts[1:]), object)
-
-    def words(self, split: Split) -> Iterator[Array]:
-        return (word_spans(text, split.is_tokenized) for (text,) in split.texts)
-
-    def ngram_sequences(self, split: Split) -> Iterator[list[tuple[str, ...]]]:
-        """Each word with its shape, and with its neighbours and theirs, which are marked to tell them from it."""
-        for (text,), spans in zip(split.texts, self.words(split), strict=True):
-            words = ["", *(text[start:stop][:_NGRAM_CHARACTERS] for start, stop in spans.tolist()), ""]
-            shapes = list(map(_shape, words))
-            yield [
-                (f"{word} {'_'.join(shapes[at : at + 3])} {before[:8]}_1 2_{after[:8]}",)
-                for at, (before, word, after) in enumerate(zip(words, words[1:], words[2:], strict=False))
-            ]
-
     def head(self, info: TaskInfo) -> Head:
-        return Head(len(info.labels), info.labels, per_word=True)
+        return Head(len(info.labels), info.labels, level=self.readout.outputs.level)
 
     def finite_logits(self, info: TaskInfo, rows: Encoded) -> int:
         return super().finite_logits(info, rows) - len(rows) * (len(info.labels) // 2)
@@ -167,15 +133,3 @@ class Tagging(TaskKind):
 
     def baseline(self, info: TaskInfo, train_labels: Array, rows: int) -> Array:
         return super().baseline(info, flat_labels(train_labels), rows)
-
-
-def _shape(word: str) -> str:
-    """The n-gram model reads no capitals, so they are spelt out."""
-    shapes = {
-        "0": not word,
-        "u": word.isupper(),
-        "t": word[:1].isupper(),
-        "l": word.islower(),
-        "d": re.search(r"\d", word),
-    }
-    return next((shape for shape, has in shapes.items() if has), "p")

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from tune_almen.data.task import Task
-from tune_almen.data.text.tokenization import tokenize
+from almen_runtime.readout.encoded import Encoded
+from almen_runtime.readout.tokenization import tokenize
 from tune_almen.quick.fitting import LinearFitter, Validation, learning_order, within_memory
-from tune_almen.training.encoded import Encoded
+from tune_almen.task import Task
 from tune_almen.training.linear import Features
 from tune_almen.training.models import load_backbone
 from tune_almen.training.pooling import pooling_scorer
@@ -45,7 +45,7 @@ class FrozenEncoder:
 
     @property
     def known_rows(self) -> int:
-        return 0 if self._known is None else len(self._known.options)
+        return 0 if self._known is None else len(self._known.counts)
 
     def first_rows(self, count: int) -> Features:
         if len(new := self.order[self.known_rows : count]):

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from almen_runtime.readout.lines import flat_labels, full_width, lines_a_row, lines_of
 from tune_almen.data.splitting import assign_folds
-from tune_almen.data.task import Task
 from tune_almen.kinds import kind_of
-from tune_almen.training.encoded import flat_labels, full_width, lines_a_row, lines_of
+from tune_almen.task import Task
 from tune_almen.training.linear import Features, Linear, LinearProblem
 from tune_almen.training.losses import losses_for
 

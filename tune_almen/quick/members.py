@@ -8,16 +8,19 @@ from typing import Any
 import numpy as np
 from safetensors.numpy import save_file
 
-from tune_almen.data.task import Split, Task
+from almen_runtime.readout.kinds import readout_of
+from almen_runtime.readout.lines import flat_labels, lines_of
+from almen_runtime.rows.split import Split
+from almen_runtime.text.ngrams import MOST_WEIGHTS, Vocabulary
 from tune_almen.kinds import kind_of, metric_of
 from tune_almen.quick.encoder import PENALTIES, FrozenEncoder, at_depth
 from tune_almen.quick.fitting import LinearFitter, learning_order, within_memory
-from tune_almen.quick.ngrams import MOST_WEIGHTS, Vocabulary, ngram_sequences
+from tune_almen.quick.vectors import ngram_vectors
 from tune_almen.store.members import NGRAMS, PROBE, Logits, Member, MemberInfo
 from tune_almen.store.run import Run
 from tune_almen.store.writer import copy_checkpoint, new_member
+from tune_almen.task import Task
 from tune_almen.training.checkpoints import os_errors
-from tune_almen.training.encoded import flat_labels, lines_of
 from tune_almen.training.linear import Features
 
 NGRAM_PENALTIES = (0.5, 0.05)
@@ -53,14 +56,14 @@ class QuickMembers:
     def ngrams(self, count: int | None) -> Member:
         """`count` limits the train rows."""
         info, rows = self.task.info, self._rows(count)
-        train = self.task.train.take(rows)
-        texts = list(chain(*chain(*kind_of(info).ngram_sequences(train))))
-        weights_each = kind_of(info).head(info).outputs * (3 if len(kind_of(info).placeholders(info)) > 1 else 1)
+        train, readout = self.task.train.take(rows), readout_of(info)
+        texts = list(chain(*readout.ngram_sequences(train)[0]))
+        weights_each = kind_of(info).head(info).outputs * (3 if len(readout.placeholders(info)) > 1 else 1)
         vocabulary = Vocabulary.of(texts, MOST_WEIGHTS // weights_each)
 
         def features_of(split: Split) -> Features:
-            sequences, counts = ngram_sequences(split, info)
-            return Features(vocabulary.vectors(sequences), counts, kind_of(info).head(info).per_word)
+            sequences, counts = readout.ngram_sequences(split)
+            return Features(ngram_vectors(vocabulary, sequences), counts, readout.outputs)
 
         def save(member: Member) -> None:
             with os_errors(member.vocabulary_file):

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from almen_runtime.files.safe_paths import inside
 from tune_almen.store.members import PARENTS
 from tune_almen.store.model_files import check_model
-from tune_almen.store.paths import inside
 from tune_almen.store.records import RESTORE, DamageError
 from tune_almen.store.run import Run
 

@@ -11,22 +11,16 @@ from typing import Any
 import numpy as np
 import pyarrow.parquet as pq
 
-from search_spaces import InputError, Place, user_path
-from search_spaces.paths import is_address
-from tune_almen.data.task import TaskInfo
+from almen_runtime.errors import InputError
+from almen_runtime.files.atomic import PARTIAL_PREFIX, atomic_write, check_folder_can_be_made, write_json, write_text
+from almen_runtime.files.safe_paths import MEMBER_FOLDERS, check_no_links, inside
+from almen_runtime.files.spreadsheets import answers_text, csv_text
+from almen_runtime.paths import Place, is_address, user_path
+from almen_runtime.rows.task_info import TaskInfo
 from tune_almen.kinds import kind_of
-from tune_almen.store.files import (
-    PARTIAL_PREFIX,
-    atomic_write,
-    check_folder_can_be_made,
-    write_json,
-    write_text,
-)
 from tune_almen.store.members import FINE_TUNED, PARENTS, Member, from_arrow, stored_ids, to_arrow, write_rows
-from tune_almen.store.paths import MEMBER_FOLDERS, check_no_links, inside
 from tune_almen.store.records import DamageError, can_name_answers, read_json, read_record, reading, validated
 from tune_almen.store.run import Run
-from tune_almen.store.spreadsheets import answers_text, csv_text
 
 FORMAT_VERSION = 1
 SPLITS = ("dev", "test")

@@ -8,11 +8,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from almen_runtime.files.atomic import atomic_write, write_json
+from almen_runtime.readout.kinds import readout_of
+from almen_runtime.readout.lines import flat_labels
+from almen_runtime.readout.templates import check_template
+from almen_runtime.rows.split import Split
+from almen_runtime.rows.task_info import TaskInfo
 from search_spaces.schema import GRID, with_older_values
-from tune_almen.data.task import Split, TaskInfo
-from tune_almen.data.text.templates import check_template
 from tune_almen.kinds import kind_of
-from tune_almen.store.files import atomic_write, write_json
 from tune_almen.store.model_files import CHECKSUMS, added_files, write_checksums
 from tune_almen.store.records import (
     Natural,
@@ -24,7 +27,6 @@ from tune_almen.store.records import (
     reading,
     validated,
 )
-from tune_almen.training.encoded import flat_labels
 
 FINE_TUNED, FOLDS, REFITTED, NGRAMS, PROBE = "fine-tuned", "folds", "refitted", "n-grams", "probe"
 QUICK = (NGRAMS, PROBE)
@@ -50,7 +52,9 @@ class Logits:
 
     @classmethod
     def of(cls, split: Split, task: TaskInfo, values: np.ndarray) -> "Logits":
-        return cls(kind_of(task).line_ids(split), None if split.labels is None else flat_labels(split.labels), values)
+        return cls(
+            readout_of(task).line_ids(split), None if split.labels is None else flat_labels(split.labels), values
+        )
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from safetensors import SafetensorError, safe_open
 
-from tune_almen.store.checksums import checksum_of, checksums_of, files_in
-from tune_almen.store.files import write_json
+from almen_runtime.files.atomic import write_json
+from almen_runtime.files.checksums import checksum_of, checksums_of, files_in
 from tune_almen.store.records import DamageError, read_json, reading
 
 CHECKSUMS = "checksums.json"

@@ -11,12 +11,12 @@ from typing import Annotated, Any, TypeVar
 import pyarrow as pa
 from pydantic import AfterValidator, Field, TypeAdapter, ValidationError
 
-from search_spaces import InputError
+from almen_runtime.errors import InputError
+from almen_runtime.files.safe_paths import ENSEMBLE_RECORDS, is_plain_name
+from almen_runtime.readout.templates import check_template
+from almen_runtime.rows.task_info import TaskInfo
 from search_spaces.schema import Grid
-from tune_almen.data.task import TaskInfo
-from tune_almen.data.text.templates import check_template
 from tune_almen.kinds import KINDS, metric_of
-from tune_almen.store.paths import ENSEMBLE_RECORDS, is_plain_name
 
 T = TypeVar("T")
 

@@ -4,9 +4,9 @@ import zlib
 from contextlib import suppress
 from pathlib import Path
 
-from search_spaces import InputError
-from tune_almen.store.files import atomic_write, write_json, write_text
-from tune_almen.store.paths import check_no_links
+from almen_runtime.errors import InputError
+from almen_runtime.files.atomic import atomic_write, write_json, write_text
+from almen_runtime.files.safe_paths import check_no_links
 from tune_almen.store.records import DamageError, read_json
 
 _MARKER = ".made-by-tune-almen"

@@ -8,9 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 import pyarrow.parquet as pq
 
-from search_spaces import InputError, Place, user_path
-from search_spaces.paths import address_of
-from tune_almen.data.task import Split, TaskInfo
+from almen_runtime.errors import InputError
+from almen_runtime.files.safe_paths import inside
+from almen_runtime.paths import Place, address_of, user_path
+from almen_runtime.rows.split import Split
+from almen_runtime.rows.task_info import TaskInfo
 from tune_almen.kinds import metric_of
 from tune_almen.notebooks import as_html
 from tune_almen.store.members import (
@@ -24,7 +26,6 @@ from tune_almen.store.members import (
     stored_ids,
     stored_labels,
 )
-from tune_almen.store.paths import inside
 from tune_almen.store.records import DamageError, read_json, read_record, reading, validated
 from tune_almen.store.remote import fetched
 from tune_almen.store.run_record import RunRecord

@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from tune_almen.command import duration
+from almen_runtime.wording import duration
 from tune_almen.formatting import TextTable, show_rate, show_value
 from tune_almen.kinds import metric_of
 from tune_almen.store.run import Run

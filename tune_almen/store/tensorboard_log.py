@@ -8,8 +8,8 @@ from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.plugins.hparams.summary_v2 import hparams_pb
 from tensorboard.summary.writer.record_writer import RecordWriter
 
+from almen_runtime.files.safe_paths import inside
 from tune_almen.metrics import Metric
-from tune_almen.store.paths import inside
 from tune_almen.store.trials import Evaluation, Trial
 
 

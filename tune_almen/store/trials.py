@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
+from almen_runtime.files.spreadsheets import csv_text
 from search_spaces.schema import with_older_values
 from tune_almen.metrics import Metric
 from tune_almen.store.records import (
@@ -19,7 +20,6 @@ from tune_almen.store.records import (
     reading,
     validated,
 )
-from tune_almen.store.spreadsheets import csv_text
 
 Status = Literal["pending", "running", "completed", "pruned", "diverged", "failed"]
 _ALWAYS_SET = (

@@ -16,11 +16,8 @@ from typing import Any
 import pyarrow as pa
 from filelock import FileLock, Timeout
 
-from search_spaces import InputError
-from tune_almen.data.task import Split
-from tune_almen.kinds import metric_of
-from tune_almen.store.damage import Damage
-from tune_almen.store.files import (
+from almen_runtime.errors import InputError
+from almen_runtime.files.atomic import (
     PARTIAL_PREFIX,
     atomic_write,
     check_folder_can_be_made,
@@ -28,9 +25,12 @@ from tune_almen.store.files import (
     write_json,
     write_text,
 )
+from almen_runtime.files.safe_paths import RUN_RECORDS, check_no_links, check_output, inside
+from almen_runtime.rows.split import Split
+from tune_almen.kinds import metric_of
+from tune_almen.store.damage import Damage
 from tune_almen.store.members import Member, MemberInfo, write_rows
 from tune_almen.store.model_files import CHECKSUMS
-from tune_almen.store.paths import RUN_RECORDS, check_no_links, check_output, inside
 from tune_almen.store.run import FORMAT_VERSION, Run
 from tune_almen.store.trials import Trial, fitness, trials_csv
 

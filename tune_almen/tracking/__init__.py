@@ -15,10 +15,13 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from search_spaces import InputError, Place, user_path
+from almen_runtime.command import Notify, say
+from almen_runtime.errors import InputError
+from almen_runtime.files.atomic import write_json, write_text
+from almen_runtime.paths import Place, user_path
+from almen_runtime.wording import duration
 from search_spaces.schema import Search
-from tune_almen.command import APART, Notify, duration, say
-from tune_almen.store.files import write_json, write_text
+from tune_almen.processes import APART
 from tune_almen.store.run import Run
 
 PATIENCE_SECONDS = 45.0

@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from tune_almen.store.files import write_json
+from almen_runtime.files.atomic import write_json
 from tune_almen.store.records import DamageError, read_json
 from tune_almen.tracking.entries import Entry
 

@@ -6,8 +6,9 @@ Lengths stay on the host, so no shape ever depends on an answer from the device.
 import numpy as np
 import torch
 
+from almen_runtime.arrays import offsets
+from almen_runtime.readout.encoded import Encoded
 from tune_almen.training.devices import upload
-from tune_almen.training.encoded import Encoded, offsets
 
 
 class DeviceTokens:
@@ -27,10 +28,11 @@ class DeviceTokens:
         return inputs
 
     def answering(self, outputs: torch.Tensor, sequences: np.ndarray) -> torch.Tensor:
-        """Of a model that has an output for each token, those at the words. Any other's are returned as they are."""
-        if (words := self.data.words) is None:
-            return outputs
-        return outputs.index_select(0, upload(words.among_tokens(sequences, self.lengths[sequences]), self.device))
+        """Of all that the model gave for these sequences, the outputs that the readout takes."""
+        return self.data.outputs.picked(outputs, sequences, self.lengths[sequences], self._pick)
+
+    def _pick(self, outputs: torch.Tensor, places: np.ndarray) -> torch.Tensor:
+        return outputs.index_select(0, upload(places, self.device))
 
     def padded(self, sequences: np.ndarray, width: int, pad_id: int, *, left: bool = False) -> dict[str, torch.Tensor]:
         """The model's inputs as a tokenizer would pad them."""
@@ -51,7 +53,7 @@ def _resident(array: np.ndarray, device: torch.device) -> torch.Tensor:
 
 
 def by_row(outputs: torch.Tensor, options: np.ndarray) -> torch.Tensor:
-    """`as_logits` of sequences, for a loss to take the gradient of."""
+    """`SequenceOutputs.logits`, for a loss to take the gradient of."""
     width = int(options.max(initial=1))
     cells = upload(np.repeat(np.arange(len(options)) * width, options) + offsets(options), outputs.device)
     table = outputs.new_full((len(options) * width, outputs.shape[1]), -torch.inf)

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import numpy as np
 import torch
 
-from search_spaces.errors import InputError
+from almen_runtime.errors import InputError
 
 _DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 # Only CUDA's own allocator has an exception class. The rest are plain RuntimeErrors.

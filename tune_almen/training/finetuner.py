@@ -9,6 +9,8 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from almen_runtime.arrays import offsets
+from almen_runtime.readout.encoded import Encoded
 from tune_almen.training.batches import DeviceTokens
 from tune_almen.training.checkpoints import os_errors, read_checkpoint, state_tensors, write_checkpoint
 from tune_almen.training.devices import (
@@ -21,7 +23,6 @@ from tune_almen.training.devices import (
     training_dtype,
     upload,
 )
-from tune_almen.training.encoded import Encoded, offsets
 from tune_almen.training.forward import Forward, choose_forward, with_frozen_cache
 from tune_almen.training.freezing import begin_training, check_frozen_layers, freeze, separate_layers
 from tune_almen.training.frozen_store import MemoryStore
@@ -104,7 +105,7 @@ class FineTuner:
         if recipe.selective_backprop and not self._selects:
             self.notes.append("Training on every row: selective backpropagation needs the packed pass on a CPU.")
         self._awaits_probe = recipe.head != "fresh"
-        self._probed = pretrained_outputs(backbone, head.per_word).numpy() if recipe.head == "reuse" else None
+        self._probed = pretrained_outputs(backbone, head.level).numpy() if recipe.head == "reuse" else None
         """The directions among the head's features that the probe may use, if not all."""
 
     def prepare(self) -> None:
@@ -232,13 +233,14 @@ class FineTuner:
 
     def _gradient(self, rows: np.ndarray) -> torch.Tensor:
         total = torch.zeros((), device=self._device)
-        for loss in (self._parts_by_row if self._tokens.data.words is None else self._parts_by_word)(rows):
+        parts = {"sequence": self._losses_of_rows, "token": self._losses_of_tags}[self._tokens.data.outputs.level]
+        for loss in parts(rows):
             with skipping_zero_gradients(self._selects):
                 self._scaler.scale(loss).backward()
             total += loss.detach()
         return total
 
-    def _parts_by_word(self, rows: np.ndarray) -> Iterator[torch.Tensor]:
+    def _losses_of_tags(self, rows: np.ndarray) -> Iterator[torch.Tensor]:
         """Every word of the batch counts alike."""
         words = sum(map(len, self._targets[rows]))
         for sequences, tags in parts_of_a_step(self._tokens.data, rows, self._micro_batch):
@@ -246,7 +248,7 @@ class FineTuner:
                 logits = self._tokens.answering(self._forward(self._tokens, sequences), sequences).float()
             yield LOSSES[self._recipe.loss].of_rows(logits, upload(tags, self._device)).sum() / words
 
-    def _parts_by_row(self, rows: np.ndarray) -> Iterator[torch.Tensor]:
+    def _losses_of_rows(self, rows: np.ndarray) -> Iterator[torch.Tensor]:
         class_weights = self._recipe.class_weights
         weights = np.ones(len(rows)) if class_weights is None else np.array(class_weights)[self._labels[rows]]
         # Shares of the whole batch's weight, so that the micro-batches' gradients add up to the batch's.

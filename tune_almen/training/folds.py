@@ -6,7 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from tune_almen.training.encoded import Encoded, lines_of
+from almen_runtime.readout.encoded import Encoded
+from almen_runtime.readout.lines import lines_of
 from tune_almen.training.finetuner import FineTuner, Progress
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from transformers import PreTrainedModel
 
-from search_spaces.errors import InputError
+from almen_runtime.errors import InputError
 from tune_almen.training.batches import DeviceTokens
 from tune_almen.training.frozen_store import Store
 from tune_almen.training.models import classifies_tokens

@@ -3,7 +3,7 @@
 import torch
 from transformers import PreTrainedModel
 
-from search_spaces.errors import InputError
+from almen_runtime.errors import InputError
 from tune_almen.training.models import shape_of
 from tune_almen.training.optimizer import depths
 

@@ -13,9 +13,12 @@ from safetensors.numpy import load_file, save_file
 from torch import Tensor
 from torch.nn import functional
 
+from almen_runtime.arrays import runs
+from almen_runtime.readout.encoded import Encoded
+from almen_runtime.readout.lines import flat_labels
+from almen_runtime.readout.outputs import Outputs, SequenceOutputs
 from tune_almen.training.batches import by_row
 from tune_almen.training.checkpoints import os_errors
-from tune_almen.training.encoded import Encoded, as_logits, flat_labels, runs
 from tune_almen.training.losses import LOSSES
 from tune_almen.training.targets import Scale
 
@@ -31,25 +34,24 @@ _BIAS_UNIT = 0.3
 @dataclass(frozen=True, eq=False)
 class Features:
     values: "np.ndarray | csr_array"
-    """float32, with a row for each sequence."""
-    options: np.ndarray
-    """How many sequences each row of the data has."""
-    per_word: bool = False
-    """Whether both of those mean words, and not sequences."""
+    """float32, with a row for each output."""
+    counts: np.ndarray
+    """How many outputs each row of the data has."""
+    outputs: type[Outputs] = SequenceOutputs
 
     @classmethod
     def of(cls, values: np.ndarray, data: Encoded) -> Self:
-        return cls(values, data.outputs_a_row, data.words is not None)
+        return cls(values, data.outputs_a_row, type(data.outputs))
 
     def take(self, rows: np.ndarray) -> "Features":
-        sequences = runs((np.cumsum(self.options) - self.options)[rows], self.options[rows])
-        return Features(self.values[sequences], self.options[rows], self.per_word)
+        sequences = runs((np.cumsum(self.counts) - self.counts)[rows], self.counts[rows])
+        return Features(self.values[sequences], self.counts[rows], self.outputs)
 
     def joined(self, other: "Features") -> "Features":
         from scipy.sparse import vstack  # Fine-tuning does without SciPy.
 
         stack = np.vstack if isinstance(self.values, np.ndarray) else partial(vstack, format="csr")
-        return Features(stack([self.values, other.values]), np.append(self.options, other.options), self.per_word)
+        return Features(stack([self.values, other.values]), np.append(self.counts, other.counts), self.outputs)
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +70,7 @@ class Linear:
 
     def logits(self, features: Features) -> np.ndarray:
         """As `Scorer.logits` gives them."""
-        return as_logits(features.values @ self.weight + self.bias, features.options, features.per_word)
+        return features.outputs.logits(features.values @ self.weight + self.bias, features.counts)
 
 
 class LinearProblem:
@@ -80,7 +82,7 @@ class LinearProblem:
     def __init__(self, features: Features, labels: np.ndarray, outputs: int, loss: str) -> None:
         self._units, self._loss = Scale.of(labels, loss), LOSSES[loss]
         self._labels = torch.tensor(self._units.learnt(flat_labels(labels)))
-        self._options = np.ones(len(self._labels), np.int64) if features.per_word else features.options
+        self._options = features.outputs.in_a_line(features.counts)
         values, width = features.values, features.values.shape[1]
         self._centre, self._scale = np.zeros(width, np.float32), np.ones(width, np.float32)
         if isinstance(values, np.ndarray):

@@ -8,7 +8,7 @@ import torch
 from transformers import PreTrainedModel
 from transformers.pytorch_utils import Conv1D
 
-from search_spaces.errors import InputError
+from almen_runtime.errors import InputError
 from tune_almen.training.devices import seeded
 from tune_almen.training.optimizer import depths
 

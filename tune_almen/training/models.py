@@ -21,7 +21,8 @@ from transformers import (
 from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_NAMES, MODEL_FOR_MASKED_LM_MAPPING_NAMES
 from transformers.utils import logging as transformers_logging
 
-from search_spaces.errors import InputError
+from almen_runtime.errors import InputError
+from almen_runtime.readout.outputs import Level
 from tune_almen.training.devices import is_out_of_memory, seeded
 from tune_almen.training.targets import answer_in_float32, output_layer
 
@@ -31,6 +32,10 @@ _POSITIONS_AFTER_PADDING = (
 )
 _USUAL_LIMIT = 512
 _PER_TOKEN = "ForTokenClassification"
+AUTO_CLASSES: dict[Level, Any] = {
+    "sequence": AutoModelForSequenceClassification,
+    "token": AutoModelForTokenClassification,
+}
 # A tokenizer that states no limit reports 1e30.
 _NO_LIMIT = 10**9
 # By default transformers takes the checkpoint's own dtype, and may swap in kernels that it fetches from the Hub.
@@ -55,7 +60,7 @@ def load_backbone(
     dropout: float | None = None,
     labels: tuple[str, ...] | None = None,
     problem_type: str | None = None,
-    per_word: bool = False,
+    level: Level = "sequence",
     borrowed: bool = False,
 ) -> PreTrainedModel:
     """Load a folder or Hub name as a float32 classifier of sequences or of tokens, in evaluation mode.
@@ -63,7 +68,7 @@ def load_backbone(
     The output layer is always drawn anew from `seed`, as is any other part of the head that the checkpoint lacks.
     `borrowed` weights are shared with other models, so whoever changes one must copy it first.
     """
-    pretrained = _read_pretrained(source, file_stamps(source), per_word)
+    pretrained = _read_pretrained(source, file_stamps(source), level)
     config = copy.deepcopy(pretrained.config)
     names = labels or [f"LABEL_{index}" for index in range(outputs)]
     config.id2label = dict(enumerate(names))
@@ -77,15 +82,15 @@ def load_backbone(
         return pretrained.model_class.from_pretrained(None, config=config, state_dict=weights, **_LOADING)
 
 
-def pretrained_outputs(source: str, per_word: bool = False) -> torch.Tensor:
+def pretrained_outputs(source: str, level: Level = "sequence") -> torch.Tensor:
     """The weight of the output layer that a backbone came with, such as that of inference's three classes."""
-    if (weight := _read_pretrained(source, file_stamps(source), per_word).output_weight) is None:
+    if (weight := _read_pretrained(source, file_stamps(source), level).output_weight) is None:
         raise no_head_to_reuse(source)
     return weight
 
 
-def has_output_layer(source: str, per_word: bool = False) -> bool:
-    return _read_pretrained(source, file_stamps(source), per_word).output_weight is not None
+def has_output_layer(source: str, level: Level = "sequence") -> bool:
+    return _read_pretrained(source, file_stamps(source), level).output_weight is not None
 
 
 def no_head_to_reuse(backbone: str) -> InputError:
@@ -95,8 +100,8 @@ def no_head_to_reuse(backbone: str) -> InputError:
     )
 
 
-def auto_class(per_word: bool) -> Any:
-    return AutoModelForTokenClassification if per_word else AutoModelForSequenceClassification
+def _saved_level(config: PretrainedConfig) -> Level:
+    return "token" if any(name.endswith(_PER_TOKEN) for name in config.architectures or ()) else "sequence"
 
 
 def classifies_tokens(model: torch.nn.Module) -> bool:
@@ -173,8 +178,8 @@ def forget_pretrained() -> None:
 
 
 @functools.lru_cache(maxsize=2)
-def _read_pretrained(source: str, stamps: tuple[object, ...], per_word: bool) -> _Pretrained:
-    model, absent = _from_pretrained(source, per_word)
+def _read_pretrained(source: str, stamps: tuple[object, ...], level: Level) -> _Pretrained:
+    model, absent = _from_pretrained(source, level)
     encoder = f"{model.base_model_prefix}."
     # BERT and ALBERT keep their pooler inside the encoder, but it is a part of the head.
     lacking = {name for name in absent if name.startswith(encoder) and not name.startswith(f"{encoder}pooler.")}
@@ -187,19 +192,16 @@ def _read_pretrained(source: str, stamps: tuple[object, ...], per_word: bool) ->
     fresh = absent | {f"{linear[-1]}.weight", f"{linear[-1]}.bias"}
     weights = {name: tensor for name, tensor in model.state_dict().items() if name not in fresh}
     # A classifier of sequences and one of tokens may give their output layers one name.
-    is_own = f"{linear[-1]}.weight" not in absent and per_word == any(
-        name.endswith("ForTokenClassification") for name in model.config.architectures or ()
-    )
+    is_own = f"{linear[-1]}.weight" not in absent and level == _saved_level(model.config)
     return _Pretrained(type(model), model.config, weights, output_layer(model).weight.detach() if is_own else None)
 
 
-def _from_pretrained(source: str, per_word: bool | None = None) -> tuple[PreTrainedModel, set[str]]:
+def _from_pretrained(source: str, level: Level | None = None) -> tuple[PreTrainedModel, set[str]]:
     """The model, and the names of the weights that the checkpoint could not supply. By default, as it was saved."""
     try:
         with quiet(), seeded(torch.device("cpu"), 0):
             config = with_padding_id(AutoConfig.from_pretrained(source, trust_remote_code=False))
-            was_per_word = any(name.endswith(_PER_TOKEN) for name in config.architectures or ())
-            model, report = auto_class(was_per_word if per_word is None else per_word).from_pretrained(
+            model, report = AUTO_CLASSES[level or _saved_level(config)].from_pretrained(
                 source,
                 config=config,
                 trust_remote_code=False,

@@ -1,12 +1,14 @@
 """The vectors that a probe learns from: the mean of a frozen encoder's token states, or each word's, at two depths."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 from transformers import PreTrainedModel
 
+from almen_runtime.readout.outputs import Level
 from tune_almen.training.batches import DeviceTokens
 from tune_almen.training.devices import compute_dtype, must_fit, upload
 from tune_almen.training.forward import choose_forward
@@ -32,16 +34,14 @@ def pooling_scorer(model: PreTrainedModel, device: str, precision: str) -> Score
         assert isinstance(forward, PackedForward)
         lengths = tokens.lengths[sequences]
         states = forward.token_states(forward.batch(tokens, tokens.data.sequence_starts[sequences], lengths), depths)
-        if tokens.data.words is not None:
-            return torch.cat([each.float() for each in states], dim=1)
-        counts = upload(lengths, place)
-        return torch.cat([torch.segment_reduce(each.float(), "mean", lengths=counts) for each in states], dim=1)
+        pool = POOLINGS[tokens.data.outputs.level].of_packed
+        return torch.cat([pool(each.float(), lengths) for each in states], dim=1)
 
     encoder = model.get_encoder() if model.config.is_encoder_decoder else model.base_model
 
     def stock(tokens: DeviceTokens, sequences: np.ndarray) -> Tensor:
         assert isinstance(forward, StockForward)
-        pool = _mean if tokens.data.words is None else _each_token
+        pool = POOLINGS[tokens.data.outputs.level].of_padded
         return torch.cat([of_padded(inputs, pool) for inputs in forward.padded(tokens, sequences)])
 
     def of_padded(inputs: dict[str, Tensor], pool: Callable[[Tensor, Tensor], Tensor]) -> Tensor:
@@ -62,3 +62,20 @@ def _mean(states: Tensor, mask: Tensor) -> Tensor:
 
 def _each_token(states: Tensor, mask: Tensor) -> Tensor:
     return states[:, : mask.shape[1]].float()[mask.bool()]
+
+
+def _segment_means(states: Tensor, lengths: np.ndarray) -> Tensor:
+    return torch.segment_reduce(states, "mean", lengths=upload(lengths, states.device))
+
+
+class Pooling(NamedTuple):
+    """From token states to a vector for each output of a head."""
+
+    of_packed: Callable[[Tensor, np.ndarray], Tensor]
+    of_padded: Callable[[Tensor, Tensor], Tensor]
+
+
+POOLINGS: dict[Level, Pooling] = {
+    "sequence": Pooling(_segment_means, _mean),
+    "token": Pooling(lambda states, lengths: states, _each_token),
+}

@@ -3,6 +3,8 @@
 import math
 from dataclasses import dataclass
 
+from almen_runtime.readout.outputs import Level
+
 
 @dataclass(frozen=True)
 class Head:
@@ -11,8 +13,7 @@ class Head:
     outputs: int
     labels: tuple[str, ...] | None = None
     problem_type: str | None = None
-    per_word: bool = False
-    """Whether the model classifies tokens, and not whole sequences."""
+    level: Level = "sequence"
 
 
 @dataclass(frozen=True)

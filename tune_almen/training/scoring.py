@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import torch
 
+from almen_runtime.readout.encoded import Encoded
 from tune_almen.training.batches import DeviceTokens
 from tune_almen.training.devices import autocast, compute_dtype, is_out_of_memory, must_fit, too_large
-from tune_almen.training.encoded import Encoded, as_logits
 from tune_almen.training.forward import Forward, choose_forward, with_frozen_cache
 from tune_almen.training.models import load_saved
 
@@ -72,7 +72,7 @@ class Scorer:
 
         `progress` is called with the number of rows newly done.
         """
-        return as_logits(self.outputs(data, progress), data.outputs_a_row, data.words is not None)
+        return data.logits(self.outputs(data, progress))
 
     @torch.no_grad()
     def outputs(self, data: Encoded, progress: Callable[[int], None] | None = None) -> np.ndarray:
@@ -80,10 +80,9 @@ class Scorer:
         tokens = DeviceTokens(data, self._device)
         order = np.argsort(tokens.lengths, kind="stable")
         ascending = tokens.lengths[order]
-        ranks = np.argsort(order)
         # A row is done when its longest sequence is.
-        row_ends = np.sort(np.maximum.reduceat(ranks, data.row_starts[:-1]))
-        lines = ranks if data.words is None else np.argsort(data.words.of(order))
+        row_ends = np.sort(np.maximum.reduceat(np.argsort(order), data.row_starts[:-1]))
+        lines = np.argsort(data.outputs.of(order))
         scores = torch.empty(len(lines), self._outputs, device=self._device)
         done = filled = 0
         with autocast(self._device, self._dtype):

@@ -7,9 +7,10 @@ import numpy as np
 import torch
 from transformers import PreTrainedModel
 
+from almen_runtime.arrays import length_groups
+from almen_runtime.readout.encoded import Encoded
 from tune_almen.training.batches import DeviceTokens
 from tune_almen.training.devices import is_out_of_memory, seeded
-from tune_almen.training.encoded import Encoded, length_groups
 
 # The price of one more call of the model, in padded tokens. A GPU spends a short batch launching kernels.
 _CPU_CALL = 96

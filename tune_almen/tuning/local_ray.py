@@ -18,8 +18,8 @@ from pathlib import Path
 from typing import Any
 from unittest import mock
 
-from search_spaces.errors import InputError, WorkError
-from tune_almen.command import APART
+from almen_runtime.errors import InputError, WorkError
+from tune_almen.processes import APART
 
 _ENVIRONMENT = {
     "RAY_USAGE_STATS_ENABLED": "0",

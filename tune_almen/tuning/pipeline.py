@@ -8,12 +8,13 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from search_spaces.errors import InputError
-from search_spaces.paths import address_of
+from almen_runtime.command import Notify, say
+from almen_runtime.errors import InputError
+from almen_runtime.paths import address_of
 from search_spaces.schema import Resources
-from tune_almen.command import Notify, say, sigterm_interrupts
 from tune_almen.data.loading import load_task
 from tune_almen.kinds import metric_of
+from tune_almen.processes import sigterm_interrupts
 from tune_almen.store.damage import damaged_members
 from tune_almen.store.run import Run
 from tune_almen.store.writer import RunWriter, existing_run, run_lock

@@ -3,8 +3,9 @@
 import time
 from collections.abc import Callable
 
+from almen_runtime.command import Notify
+from almen_runtime.wording import duration
 from search_spaces.schema import Probe, Space
-from tune_almen.command import Notify, duration
 from tune_almen.kinds import metric_of
 from tune_almen.quick.encoder import FrozenEncoder
 from tune_almen.quick.members import QuickMembers, probe_name

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from search_spaces import InputError, Place, user_path
+from almen_runtime.command import Notify
+from almen_runtime.errors import InputError
+from almen_runtime.paths import Place, is_address, user_path
 from search_spaces.loading import SpaceSource, load_space
-from search_spaces.paths import is_address
 from search_spaces.schema import Space
-from tune_almen.command import Notify
 from tune_almen.store.damage import is_whole
 from tune_almen.store.remote import fetched
 from tune_almen.store.run import Run

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from search_spaces.errors import InputError
-from search_spaces.paths import user_path
+from almen_runtime.errors import InputError
+from almen_runtime.paths import user_path
 from tune_almen.store.records import can_name_answers
 
 USAGE = "Write --member NAME=DEV_FILE or --member NAME=DEV_FILE,TEST_FILE."

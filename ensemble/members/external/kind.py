@@ -5,16 +5,16 @@ from typing import Any
 
 import numpy as np
 
+from almen_runtime.command import Notify
+from almen_runtime.errors import InputError
+from almen_runtime.paths import user_path
+from almen_runtime.rows.task_info import TaskInfo
 from ensemble.fitting.record import Ensemble, Origin
 from ensemble.kinds import ensemble_kind
 from ensemble.members.base import MemberKind, StoredModel
 from ensemble.members.external.files import USAGE, ExternalFiles
 from ensemble.members.external.member_files import Reading
 from ensemble.members.pool import MemberOutputs, Rows
-from search_spaces.errors import InputError
-from search_spaces.paths import user_path
-from tune_almen.command import Notify
-from tune_almen.data.task import TaskInfo
 from tune_almen.store.ensembles import SPLITS, member_beside
 
 

@@ -2,19 +2,21 @@
 
 from collections.abc import Sequence
 
+from almen_runtime.command import Notify
+from almen_runtime.errors import InputError
+from almen_runtime.rows.cells import check_ids
+from almen_runtime.rows.matching import id_column
+from almen_runtime.rows.roles import Roles
+from almen_runtime.rows.task_info import TaskInfo
+from almen_runtime.tables import Table, label_key, read_table
+from almen_runtime.tables.names import LABEL_TIERS, bare
+from almen_runtime.tables.table import label_name, listed, quoted
 from ensemble.members.external.files import ExternalFiles
 from ensemble.members.pool import Rows
-from search_spaces.errors import InputError
 from search_spaces.schema import Data
-from tune_almen.command import Notify
-from tune_almen.data.labels.scheme import Labelled, LabelScheme
-from tune_almen.data.labels.tags import holds_spans, holds_tags
-from tune_almen.data.rows import Columns, check_ids, id_column
-from tune_almen.data.tables import Table, label_key, read_table
-from tune_almen.data.tables.names import LABEL_TIERS, bare
-from tune_almen.data.tables.table import label_name, listed, quoted
-from tune_almen.data.task import TaskInfo
 from tune_almen.kinds import kind_for, kind_of
+from tune_almen.labels.scheme import Labelled, LabelScheme
+from tune_almen.labels.tags import holds_spans, holds_tags
 
 GOLD_NAMES = (*(name for tier in LABEL_TIERS for name in tier), "ytrue", "true", "truelabel", "actual")
 
@@ -26,9 +28,9 @@ def read_labels(files: ExternalFiles, split: str, task: TaskInfo | None, notify:
         raise InputError("Members from other tools need the right answers. Give them with --dev-labels FILE.")
     table = read_table(source, header=None, **files.text_format)
     labelled, ids = _find_labels(table, files.label_column, task.id_column if task else None, notify)
-    columns, data = Columns((), label=labelled.column), Data()
+    columns, data = Roles(label_column=labelled.column), Data()
     kind = kind_of(task) if task else kind_for(table, columns, files.kind, notify)
-    if holds_spans(labelled.cells) or holds_tags(labelled.cells) or kind.head(TaskInfo("", "", (), "")).per_word:
+    if holds_spans(labelled.cells) or holds_tags(labelled.cells) or kind.readout.reads_tokens:
         raise InputError("Tags are lined up by the words of a run's rows. Name a run, in place of --dev-labels.")
     if not kind.has_classes and not kind.has_options:
         labelled = Labelled(kind.with_plain_labels(table, columns, data, labelled), labelled.column)

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tune_almen.data.task import TaskInfo
-from tune_almen.metrics import Array
+from almen_runtime.arrays import Array
+from almen_runtime.rows.task_info import TaskInfo
 
 BARE_LABEL_CONFIDENCE = 0.9
 

@@ -7,16 +7,16 @@ from typing import Any
 
 import numpy as np
 
+from almen_runtime.arrays import Array
+from almen_runtime.errors import InputError
+from almen_runtime.rows.task_info import TaskInfo
+from almen_runtime.tables import Table, label_key, read_table
+from almen_runtime.tables.table import label_name
 from ensemble.members.external.label_files import GOLD_NAMES, find_id_column, first_named, is_saved_index
 from ensemble.members.external.logits import Values, from_labels, from_one_score, from_scores
 from ensemble.members.external.score_columns import is_scores, label_named_by, numbers, score_columns, split_at_spaces
 from ensemble.members.pool import Rows
-from search_spaces.errors import InputError
-from tune_almen.data.labels.scheme import label_indexes
-from tune_almen.data.tables import Table, label_key, read_table
-from tune_almen.data.tables.table import label_name
-from tune_almen.data.task import TaskInfo
-from tune_almen.metrics import Array
+from tune_almen.labels.scheme import label_indexes
 from tune_almen.store.members import Logits
 
 PREDICTION_NAMES = (

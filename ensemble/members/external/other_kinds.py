@@ -7,22 +7,24 @@ from typing import Any
 import numpy as np
 from scipy.special import logit
 
+from almen_runtime.arrays import Array
+from almen_runtime.errors import InputError
+from almen_runtime.readout.lines import flat_labels
+from almen_runtime.readout.words import words_of
+from almen_runtime.rows.split import Split
+from almen_runtime.rows.task_info import TaskInfo
+from almen_runtime.tables import Table, listed
+from almen_runtime.tables.typed import cell_text
 from ensemble.members.external.label_files import first_named
 from ensemble.members.external.logits import BARE_LABEL_CONFIDENCE, Values, from_labels, from_scores
 from ensemble.members.external.member_files import PREDICTION_NAMES, Reading, answer_table, ids_by_order, load_array
 from ensemble.members.external.score_columns import is_scores, numbers, score_columns
 from ensemble.members.pool import Rows, row_order
-from search_spaces.errors import InputError
-from tune_almen.data.labels.scheme import Labelled
-from tune_almen.data.labels.sets import joining_character, labels_in
-from tune_almen.data.labels.tags import holds_spans, holds_tags, tags_in
-from tune_almen.data.tables import Table, listed
-from tune_almen.data.tables.typed import cell_text
-from tune_almen.data.task import Split, TaskInfo
 from tune_almen.kinds import kind_of
-from tune_almen.metrics import Array
+from tune_almen.labels.scheme import Labelled
+from tune_almen.labels.sets import joining_character, labels_in
+from tune_almen.labels.tags import holds_spans, holds_tags, tags_in
 from tune_almen.store.members import Logits
-from tune_almen.training.encoded import flat_labels
 
 
 def _reader(
@@ -130,7 +132,7 @@ def _tags(table: Table, columns: list[str], task: TaskInfo, texts: Split) -> Val
     cells = table.column(column)
     if not holds_spans(cells) and any(map(tags_in, cells)):
         # A tag for each word reads the same on any words, so these stand in for them.
-        counts = (len(words) for words in kind_of(task).words(texts) or ())
+        counts = (len(words) for words in words_of(texts))
         texts = replace(texts, texts=[(" ".join("w" * count),) for count in counts], is_tokenized=True)
     elif not holds_spans(cells):
         texts = replace(texts, is_tokenized=False)

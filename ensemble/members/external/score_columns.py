@@ -6,11 +6,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from search_spaces.errors import InputError
-from tune_almen.data.rows import option_list
-from tune_almen.data.tables import Table, label_key
-from tune_almen.data.task import TaskInfo
-from tune_almen.metrics import Array
+from almen_runtime.arrays import Array
+from almen_runtime.errors import InputError
+from almen_runtime.rows.cells import option_list
+from almen_runtime.rows.task_info import TaskInfo
+from almen_runtime.tables import Table, label_key
 
 _KIND = r"log[ _]?probs?|logits?|probabilit(?:y|ies)|probas?|probs?|scores?|class|label|option|pred|pr|p"
 _DECORATED = (

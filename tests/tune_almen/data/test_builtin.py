@@ -4,10 +4,10 @@ import shutil
 import numpy as np
 import pytest
 
-from search_spaces.errors import InputError
+from almen_runtime.errors import InputError
+from almen_runtime.prediction.inputs import read_inputs
+from almen_runtime.readout.templates import render
 from tune_almen.data.builtin.tasks import TASKS
-from tune_almen.data.inputs import read_inputs
-from tune_almen.data.text.templates import render
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ from urllib.parse import unquote
 
 import pytest
 
-from search_spaces.errors import WorkError
+from almen_runtime.errors import WorkError
 from tune_almen.data.builtin import downloads, releases
 
 CONTENT = b"id,text\n1,hello\n"

@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from search_spaces.errors import InputError
-from tune_almen.data import limits
-from tune_almen.data.task import TaskInfo
+from almen_runtime import limits
+from almen_runtime.errors import InputError
+from almen_runtime.rows.task_info import TaskInfo
 from tune_almen.store.records import validated
 
 

@@ -7,9 +7,10 @@ import datasets
 import numpy as np
 import pytest
 
-from search_spaces import InputError
+from almen_runtime.errors import InputError
+from almen_runtime.prediction.inputs import read_inputs
+from almen_runtime.readout.words import words_of
 from tests.tune_almen.data.test_annotation_tools import lines
-from tune_almen.data.inputs import read_inputs
 from tune_almen.kinds import kind_of
 
 TOPICS = ("rain", "sun", "wind")
@@ -204,7 +205,7 @@ def test_a_tagger_takes_tokens_or_plain_text_as_it_is(load, write):
         write(" Cafe\u0301, Paris\n", "b.txt"),
     ):
         rows = read_inputs(source, info)[1]
-        assert next(kind_of(info).words(rows)).tolist() == [[1, 6], [6, 7], [8, 13]]
+        assert next(words_of(rows)).tolist() == [[1, 6], [6, 7], [8, 13]]
 
 
 def test_a_held_out_split_keeps_the_share_of_rare_labels_and_of_each_range(load, write):

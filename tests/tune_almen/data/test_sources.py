@@ -1,8 +1,9 @@
 import datasets
 import pytest
 
-from search_spaces.errors import InputError
-from tune_almen.data.tables import read_table
+from almen_runtime.errors import InputError
+from almen_runtime.tables import read_table
+from tune_almen.data.sources import local_source
 
 
 @pytest.fixture
@@ -54,19 +55,19 @@ def test_a_named_dev_file_replaces_the_data_sets_own(load, hub, write):
 
 
 def test_a_hub_name_takes_a_config_and_a_split(hub):
-    assert len(read_table("owner/reviews:en:validation")) == 3
-    assert len(read_table("owner/reviews::test")) == 2
+    assert len(local_source("owner/reviews:en:validation")) == 3
+    assert len(local_source("owner/reviews::test")) == 2
     assert hub == [("owner/reviews", "en", "validation"), ("owner/reviews", None, "test")]
     with pytest.raises(InputError, match="has the splits 'train', 'validation', 'test'"):
-        read_table("owner/reviews")
+        local_source("owner/reviews")
     with pytest.raises(InputError, match=r"no file owner/other.*no such data set"):
-        read_table("owner/other")
+        local_source("owner/other")
 
 
 @pytest.mark.parametrize("path", ["reviews.csv", "data/train.JSONL", "./reviews", "/no/such", "a b", ""])
 def test_a_mistyped_path_never_reaches_the_hub(hub, path):
     with pytest.raises(InputError):
-        read_table(path)
+        read_table(local_source(path))
     assert hub == []
 
 
@@ -77,5 +78,5 @@ def test_a_selection_of_a_dataset_keeps_its_order(splits):
 @pytest.mark.parametrize("split", ["train[:10%]", "train[5:]+validation"])
 def test_a_hub_split_may_be_a_slice(hub, splits, split):
     splits[split] = splits["validation"]
-    assert len(read_table(f"owner/reviews::{split}")) == len(read_table(f"owner/reviews:{split}")) == 3
+    assert len(local_source(f"owner/reviews::{split}")) == len(local_source(f"owner/reviews:{split}")) == 3
     assert hub == [("owner/reviews", None, split)] * 2

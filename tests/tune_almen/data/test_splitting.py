@@ -3,8 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from almen_runtime.rows.split import Split
 from tune_almen.data.splitting import default_dev_share, hold_out, subset
-from tune_almen.data.task import Split
 
 
 def split_of(texts, labels):

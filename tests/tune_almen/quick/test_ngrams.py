@@ -7,7 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tune_almen.quick.ngrams import Vocabulary
+from almen_runtime.text.ngrams import Vocabulary
+from tune_almen.quick.vectors import ngram_vectors
 
 
 def plain_counts(text):
@@ -28,7 +29,7 @@ def test_the_vectors_have_the_products_of_tf_idf_counted_plainly(texts):
         table = (table > 0) * (1 + np.log(np.maximum(table, 1))) * idf
         table /= np.maximum(np.linalg.norm(table, axis=1, keepdims=True), 1e-9)
         expected += table @ table.T
-    vectors = Vocabulary.of(texts, 10**6).vectors([(text,) for text in texts])
+    vectors = ngram_vectors(Vocabulary.of(texts, 10**6), [(text,) for text in texts])
     assert (vectors @ vectors.T).toarray() == pytest.approx(expected, abs=1e-5)
 
 
@@ -37,8 +38,8 @@ def test_the_hashes_stay_those_that_stored_models_have():
 
 
 def test_chinese_needs_no_spaces():
-    vectors = Vocabulary.of(["这部电影很好", "电影很好看", "天气太冷", "天气"], 100).vectors(
-        [("电影",), ("电影很好",), ("天气",)]
+    vectors = ngram_vectors(
+        Vocabulary.of(["这部电影很好", "电影很好看", "天气太冷", "天气"], 100), [("电影",), ("电影很好",), ("天气",)]
     )
     products = (vectors @ vectors.T).toarray()
     assert products[0, 1] > 0.5 and products[0, 2] == 0
@@ -46,10 +47,10 @@ def test_chinese_needs_no_spaces():
 
 def test_a_pair_is_split_into_what_each_text_has_alone_and_what_they_share():
     vocabulary = Vocabulary.of(["cat", "dog"] * 2, 100)
-    same, other = vocabulary.vectors([("cat", "cat"), ("cat", "dog")]).toarray().reshape(2, 3, -1).any(axis=2)
+    same, other = ngram_vectors(vocabulary, [("cat", "cat"), ("cat", "dog")]).toarray().reshape(2, 3, -1).any(axis=2)
     assert (same.tolist(), other.tolist()) == ([False, False, True], [True, True, False])
 
 
 def test_the_commonest_are_kept():
     vocabulary = Vocabulary.of(["a", "a", "a", "b", "b"], 4)
-    assert np.diff(vocabulary.vectors([("a",), ("b",)]).indptr).tolist() == [4, 0]
+    assert np.diff(ngram_vectors(vocabulary, [("a",), ("b",)]).indptr).tolist() == [4, 0]

@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 
-from tune_almen.training.encoded import Encoded
+from almen_runtime.readout.encoded import Encoded
 from tune_almen.training.finetuner import FineTuner
 from tune_almen.training.recipe import Head, Recipe
 

@@ -4,7 +4,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tune_almen.training.encoded import length_groups
+from almen_runtime.arrays import length_groups
 
 
 @given(st.lists(st.integers(1, 100), min_size=1, max_size=8).map(sorted), st.integers(0, 300))

@@ -8,14 +8,14 @@ import numpy as np
 import pytest
 from safetensors import SafetensorError
 
-from search_spaces.errors import InputError
+from almen_runtime.errors import InputError
 from tests.tune_almen.training.samples import keyword_rows, random_rows, tuner
 from tune_almen.training.checkpoints import os_errors
 
 RESUME = """
 import sys
 sys.modules.update(ray=None, datasets=None, pydantic=None)
-import tune_almen.training.encoded, tune_almen.training.recipe
+import almen_runtime.readout.encoded, tune_almen.training.recipe
 assert "torch" not in sys.modules
 import numpy as np
 from tests.tune_almen.training.samples import keyword_rows, random_rows, tuner

@@ -5,7 +5,7 @@ import pytest
 import torch
 from transformers import AutoModelForSequenceClassification, get_linear_schedule_with_warmup
 
-from search_spaces.errors import InputError
+from almen_runtime.errors import InputError
 from tests.tiny_models import FAMILIES
 from tests.tune_almen.training.samples import COMPARABLE, keyword_rows, random_rows, row_logits, tuner
 from tune_almen.training.finetuner import Diverged, epoch_order

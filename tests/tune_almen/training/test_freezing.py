@@ -9,7 +9,7 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
-from search_spaces.errors import InputError
+from almen_runtime.errors import InputError
 from tests.tiny_models import FAMILIES, tiny_backbone
 from tests.tune_almen.training.samples import COMPARABLE, keyword_rows, random_rows, tuner
 from tune_almen.training.frozen_store import DiskStore, MemoryStore, keeping_frozen_outputs

@@ -83,4 +83,4 @@ def test_a_reused_head_turns_what_the_checkpoint_knows_into_answers_of_another_s
 
 def test_the_head_of_a_sentence_classifier_is_none_for_tagging(tmp_path):
     folder = str(tiny_backbone(tmp_path, num_labels=3))
-    assert has_output_layer(folder) and not has_output_layer(folder, per_word=True)
+    assert has_output_layer(folder) and not has_output_layer(folder, level="token")

@@ -9,7 +9,7 @@ import torch
 from safetensors.torch import load_file, save_file
 from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
-from search_spaces.errors import InputError
+from almen_runtime.errors import InputError
 from tests.tiny_models import FAMILIES, LIMIT, tiny_backbone
 from tests.tune_almen.training.samples import alone, keyword_rows, random_rows, tuner
 from tune_almen.training import models

@@ -5,10 +5,10 @@ import pytest
 import torch
 from transformers import AutoModelForSequenceClassification
 
-from search_spaces.errors import InputError
+from almen_runtime.errors import InputError
+from almen_runtime.readout.encoded import Encoded
 from tests.tiny_models import FAMILIES
 from tests.tune_almen.training.samples import keyword_rows, random_rows, row_logits, tuner
-from tune_almen.training.encoded import Encoded
 from tune_almen.training.scoring import score_saved
 
 

@@ -9,12 +9,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 from transformers import AutoTokenizer
 
+from almen_runtime.answers.decoding import best_valid_tags
+from almen_runtime.readout.tokenization import tokenize
+from almen_runtime.rows.split import Split
+from almen_runtime.rows.task_info import TaskInfo
+from almen_runtime.text.words import tag_names
 from tests.tiny_models import FAMILIES, _tokenizer
 from tests.tune_almen.training.samples import gradients, random_rows, with_no_zero_weights
-from tune_almen.data.labels.spans import entities_in_tags, tag_names
-from tune_almen.data.task import Split, TaskInfo
-from tune_almen.data.text.tokenization import tokenize
-from tune_almen.kinds.decoding import best_valid_tags, entity_f1
+from tune_almen.kinds.entity_scores import entity_f1
+from tune_almen.labels.spans import entities_in_tags
 from tune_almen.training.batches import DeviceTokens
 from tune_almen.training.models import load_backbone
 from tune_almen.training.packed.encoder import PackedForward
@@ -28,7 +31,7 @@ TOKENIZER = _tokenizer(token_types=True)
 
 @pytest.mark.parametrize("family", FAMILIES[:-1])
 def test_the_packed_pass_gives_each_tokens_logits_and_gradients(backbone, family):
-    model = with_no_zero_weights(load_backbone(backbone(family), 5, 0, per_word=True))
+    model = with_no_zero_weights(load_backbone(backbone(family), 5, 0, level="token"))
     tokens, sequences = DeviceTokens(random_rows([2, 9, 30]), CPU), np.arange(3)
     stock, packed = (forward(model)(tokens, sequences) for forward in (StockForward, PackedForward))
     assert stock.shape == (41, 5)
@@ -39,7 +42,7 @@ def test_the_packed_pass_gives_each_tokens_logits_and_gradients(backbone, family
 @pytest.mark.parametrize("family", ["bert", "modernbert", "xlnet", "gpt2"])
 def test_a_word_has_the_logits_of_its_first_token(backbone, family):
     model, tokenizer = (
-        load_backbone(backbone(family), 5, 0, per_word=True),
+        load_backbone(backbone(family), 5, 0, level="token"),
         AutoTokenizer.from_pretrained(backbone(family)),
     )
     texts = ["the xyz dog, too", "", "good", "a qq zz film in the park"]
@@ -62,7 +65,7 @@ def test_windows_answer_for_every_word_once_at_its_own_token(rows, max_length):
     tokenized = tokenize(split, TASK, TOKENIZER)
     cut = tokenized.cut(max_length)
     first_tokens = [TOKENIZER.tokenize(word)[0] for words in rows for word in words or ["[CLS]"]]
-    at_words = cut.token_ids[cut.words.among_tokens(np.arange(len(cut.lengths)), cut.lengths)]
+    at_words = cut.outputs.picked(cut.token_ids, np.arange(len(cut.lengths)), cut.lengths, np.take)
     assert TOKENIZER.convert_ids_to_tokens(at_words.tolist()) == first_tokens
     assert cut.lengths.max() <= max_length and cut.outputs_a_row.tolist() == [max(1, len(words)) for words in rows]
     assert set(cut.token_ids[cut.sequence_starts[1:] - 1]) == {TOKENIZER.sep_token_id}

@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 from transformers import AutoTokenizer
 
+from almen_runtime.errors import InputError
 from reports.page import report
-from search_spaces.errors import InputError
 from search_spaces.loading import load_space, preset_names
 from tests.ensemble.pools import quick_fit
 from tests.tiny_models import tiny_backbone

@@ -9,8 +9,8 @@ import torch
 import transformers
 from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
+from almen_runtime.errors import InputError
 from ensemble.predict import Predictor
-from search_spaces import InputError
 from tests.ensemble.pools import quick_fit
 from tests.tiny_models import _VOCABULARY, FAMILIES, OTHER_FAMILIES, _tokenizer, tiny_backbone
 from tune_almen.search import plan

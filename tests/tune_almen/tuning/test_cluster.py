@@ -12,10 +12,10 @@ import pytest
 import ray
 from ray import tune
 
+from almen_runtime.errors import InputError, WorkError
 from benchmarks.stand_in import stand_in
-from search_spaces.errors import InputError, WorkError
 from tests.searches import finish, flags, outcome, start, thorough, wait_for
-from tune_almen.command import sigterm_interrupts
+from tune_almen.processes import sigterm_interrupts
 from tune_almen.search import plan, search
 from tune_almen.store.remote import lease
 from tune_almen.store.run import Run

@@ -6,14 +6,14 @@ import pytest
 import torch
 from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
+from almen_runtime.errors import InputError
+from almen_runtime.rows.split import Split
 from ensemble.export import export
 from ensemble.predict import Predictor
 from reports.page import report
-from search_spaces.errors import InputError
 from tests.ensemble.pools import quick_fit
 from tests.searches import write_reviews
 from tune_almen.data.splitting import assign_folds
-from tune_almen.data.task import Split
 from tune_almen.training.finetuner import FineTuner
 
 ONE = {"learning_rates": [1e-2]}

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 import torch
 
-from search_spaces.errors import InputError
+from almen_runtime.errors import InputError
 from tests.tiny_models import tiny_backbone
 from tune_almen.search import plan
 from tune_almen.training import gpus

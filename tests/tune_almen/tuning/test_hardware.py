@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from search_spaces.errors import InputError
+from almen_runtime.errors import InputError
 from search_spaces.schema import Resources
 from tune_almen.tuning.planning.hardware import Footprint, Machine, allocate, usable_cpus, usable_memory
 

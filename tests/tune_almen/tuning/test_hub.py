@@ -8,10 +8,10 @@ from huggingface_hub import constants
 from safetensors.torch import load_file
 from transformers import AutoModel
 
-from search_spaces import InputError
+from almen_runtime.errors import InputError
 from tests.local_hub import LocalHub
 from tests.tiny_models import tiny_backbone
-from tune_almen.data.tables import read_table
+from tune_almen.data.sources import local_source
 from tune_almen.search import plan
 
 NAME = "acme/tiny"
@@ -103,7 +103,7 @@ def test_each_refusal_gets_its_own_advice(hub, planned, name, status, advice):
 def test_a_data_set_gets_the_same_advice(hub):
     hub.refusal = lambda token: (429, {})
     with pytest.raises(InputError, match="rate limit was reached"):
-        read_table("acme/reviews")
+        local_source("acme/reviews")
 
 
 def test_being_offline_is_not_taken_for_a_wrong_name(hub, planned, monkeypatch):

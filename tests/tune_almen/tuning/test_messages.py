@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from search_spaces.errors import InputError
+from almen_runtime.errors import InputError
 from tune_almen.search import search
 from tune_almen.tuning.display.search_log import SearchLog
 

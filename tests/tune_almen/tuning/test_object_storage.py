@@ -9,12 +9,12 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+from almen_runtime.errors import InputError, WorkError
 from ensemble.fit import fit
 from ensemble.fit import main as fit_command
 from ensemble.fitting.record import Ensemble
 from ensemble.predict import Predictor
 from reports.page import report
-from search_spaces.errors import InputError, WorkError
 from tests.searches import outcome, wait_for
 from tune_almen.search import plan
 from tune_almen.store.remote import bucket, fetched, lease, publisher, uploading

@@ -13,8 +13,8 @@ import pandas as pd
 import psutil
 import pytest
 
+from almen_runtime.errors import WorkError
 from ensemble.predict import predict
-from search_spaces.errors import WorkError
 from tests.searches import finish, flags, marked_processes, outcome, recorded, start, thorough, wait_for, workers
 from tune_almen.store.run import Run
 from tune_almen.tuning.local_ray import local_ray

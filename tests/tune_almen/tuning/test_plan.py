@@ -7,10 +7,10 @@ from collections import namedtuple
 import pandas as pd
 import pytest
 
-from search_spaces.errors import InputError
+from almen_runtime.errors import InputError
+from almen_runtime.readout import tokenization
 from tests.searches import flags
 from tests.tiny_models import tiny_backbone
-from tune_almen.data.text import tokenization
 from tune_almen.search import main, plan
 from tune_almen.tuning.execution import startup
 from tune_almen.tuning.execution.jobs import Timing

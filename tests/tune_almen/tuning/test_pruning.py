@@ -2,7 +2,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from search_spaces.errors import WorkError
+from almen_runtime.errors import WorkError
 from tune_almen.metrics import METRICS
 from tune_almen.store.trials import Evaluation, Trial
 from tune_almen.training.finetuner import Diverged, FineTuner

@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 from optuna.trial import TrialState
 
+from almen_runtime.errors import InputError, WorkError
 from ensemble.fit import fit
-from search_spaces.errors import InputError, WorkError
 from tests.searches import outcome, recorded
 from tests.tiny_models import tiny_backbone
 from tune_almen.store.run import Run

@@ -7,7 +7,7 @@ import pytest
 from optuna import samplers
 from optuna.trial import TrialState
 
-from search_spaces.errors import InputError
+from almen_runtime.errors import InputError
 
 SHORT = {"epochs": None, "steps": 4, "evaluations": 2}
 RANGE = SHORT | {"learning_rates": {"low": 1e-4, "high": 1e-1, "log": True}}

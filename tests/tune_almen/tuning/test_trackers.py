@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from search_spaces.errors import InputError
+from almen_runtime.errors import InputError
 from tests.ensemble.pools import quick_fit
 from tune_almen import tracking
 from tune_almen.tracking import track_report

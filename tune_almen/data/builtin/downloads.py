@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from urllib.parse import quote
 
-from search_spaces import InputError, WorkError
-from search_spaces.paths import cache_folder
-from tune_almen.command import DISK_FULL, Notify
+from almen_runtime.command import DISK_FULL, Notify
+from almen_runtime.errors import InputError, WorkError
+from tune_almen.cache import cache_folder
 
 HOST = "https://raw.githubusercontent.com"
 CACHE_VARIABLE = "TUNE_ALMEN_CACHE"

@@ -5,13 +5,14 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from search_spaces import InputError, user_path
-from tune_almen.command import Notify
+from almen_runtime.command import Notify
+from almen_runtime.errors import InputError
+from almen_runtime.paths import user_path
+from almen_runtime.rows.cells import check_ids
+from almen_runtime.rows.task_info import TaskInfo
+from almen_runtime.tables import Table, listed, read_table
 from tune_almen.data.builtin import releases
 from tune_almen.data.builtin.downloads import Release, download, find_file
-from tune_almen.data.rows import check_ids
-from tune_almen.data.tables import Table, listed, read_table
-from tune_almen.data.task import TaskInfo
 from tune_almen.store.remote import fetched
 
 Tables = dict[str, Table]

@@ -1,6 +1,6 @@
 """Runs, ensembles and files in an S3 store. Commands work on a local copy, and a store gets its changes whole.
 
-Importing this needs only the standard library. The rest is imported when an address is met.
+The client is slow to import, so that waits until an address is met.
 """
 
 from collections.abc import Iterator
@@ -8,8 +8,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
-from search_spaces import Place, user_path
-from search_spaces.paths import address_of, is_address
+from almen_runtime.paths import Place, address_of, is_address, user_path
 
 
 def fetched(place: Any, *, weights: bool = True) -> Any:

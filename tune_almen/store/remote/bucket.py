@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 from pyarrow import fs
 
-from search_spaces import InputError, WorkError
-from tune_almen.store.paths import is_plain_name
+from almen_runtime.errors import InputError, WorkError
+from almen_runtime.files.safe_paths import is_plain_name
 
 _CHUNK_BYTES = 8 * 2**20
 _LARGEST_COPY = 5 * 10**9

@@ -18,8 +18,8 @@ from typing import Annotated, Any, NamedTuple, TypeVar
 
 from pydantic import AfterValidator, BaseModel, ValidationError
 
-from search_spaces import InputError
-from tune_almen.store.paths import is_plain_name
+from almen_runtime.errors import InputError
+from almen_runtime.files.safe_paths import is_plain_name
 from tune_almen.store.remote.bucket import Bucket, Stamp, StoreError
 
 BOOKKEEPING = ".store"

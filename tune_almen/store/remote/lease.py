@@ -12,9 +12,10 @@ import uuid
 from contextlib import suppress
 from pathlib import Path
 
-from search_spaces import InputError, WorkError
-from tune_almen.command import Notify, duration
-from tune_almen.store.files import write_text
+from almen_runtime.command import Notify
+from almen_runtime.errors import InputError, WorkError
+from almen_runtime.files.atomic import write_text
+from almen_runtime.wording import duration
 from tune_almen.store.remote.bucket import Bucket, Stamp
 from tune_almen.store.remote.commits import BOOKKEEPING
 

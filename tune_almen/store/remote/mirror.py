@@ -11,10 +11,11 @@ from typing import Any, NamedTuple
 from filelock import FileLock, Timeout
 from pydantic import BaseModel, ValidationError
 
-from search_spaces import WorkError
-from search_spaces.paths import LOCAL_COPIES, cache_folder
-from tune_almen.store.files import PARTIAL_PREFIX, atomic_write, remove, write_text
-from tune_almen.store.paths import RUN_RECORDS
+from almen_runtime.errors import WorkError
+from almen_runtime.files.atomic import PARTIAL_PREFIX, atomic_write, remove, write_text
+from almen_runtime.files.safe_paths import RUN_RECORDS
+from almen_runtime.paths import LOCAL_COPIES
+from tune_almen.cache import cache_folder
 from tune_almen.store.remote.bucket import Bucket, Stamp, StoreError, endpoint
 from tune_almen.store.remote.commits import Commit, Committer, Entry, in_parallel, new_id, view
 

@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from search_spaces import InputError
-from search_spaces.paths import LOCAL_COPIES
-from tune_almen.store.files import PARTIAL_PREFIX, atomic_write, remove, write_text
-from tune_almen.store.paths import ENSEMBLE_RECORDS, MEMBER_FOLDERS, RECORDS
+from almen_runtime.errors import InputError
+from almen_runtime.files.atomic import PARTIAL_PREFIX, atomic_write, remove, write_text
+from almen_runtime.files.safe_paths import ENSEMBLE_RECORDS, MEMBER_FOLDERS, RECORDS
+from almen_runtime.paths import LOCAL_COPIES
 from tune_almen.store.remote.bucket import Bucket, Stamp
 from tune_almen.store.remote.mirror import Mirror, Scope, home_of
 

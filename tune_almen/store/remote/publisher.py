@@ -9,8 +9,9 @@ from pathlib import Path
 
 from filelock import Timeout
 
-from search_spaces import InputError, WorkError
-from tune_almen.command import Notify, duration
+from almen_runtime.command import Notify
+from almen_runtime.errors import InputError, WorkError
+from almen_runtime.wording import duration
 from tune_almen.store.remote import lease
 from tune_almen.store.remote.bucket import Bucket, StoreError
 from tune_almen.store.remote.lease import Lease, LeaseLost

@@ -9,9 +9,10 @@ import torch
 from torch import Tensor
 from transformers import PreTrainedModel
 
+from almen_runtime.arrays import offsets
+from almen_runtime.readout.encoded import Encoded
 from tune_almen.training.batches import DeviceTokens
 from tune_almen.training.devices import is_out_of_memory, upload
-from tune_almen.training.encoded import Encoded, offsets
 from tune_almen.training.models import classifies_tokens
 from tune_almen.training.packed.families import Layer, Unsupported, head_of, parts_of
 from tune_almen.training.packed.kernels import attend

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import torch
 
+from almen_runtime.arrays import length_groups
 from tune_almen.training.devices import upload
-from tune_almen.training.encoded import length_groups
 
 # The price of one more group, in cells of an attention matrix. A padded token costs its row, and its copying.
 _CPU_GROUP = 4_000

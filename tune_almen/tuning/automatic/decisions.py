@@ -5,9 +5,9 @@ from typing import Any
 
 import tomlkit
 
-from search_spaces.paths import is_address, user_path
+from almen_runtime.files.safe_paths import relative_path
+from almen_runtime.paths import is_address, user_path
 from search_spaces.schema import SETTINGS, Space
-from tune_almen.store.paths import relative_path
 from tune_almen.store.records import validated
 from tune_almen.store.run import Run
 from tune_almen.store.run_record import AutomaticRecord

@@ -5,9 +5,10 @@ import time
 from dataclasses import asdict
 from typing import Any
 
+from almen_runtime.command import Notify
+from almen_runtime.files.atomic import write_text
+from almen_runtime.wording import duration
 from search_spaces.schema import Space
-from tune_almen.command import Notify, duration
-from tune_almen.store.files import write_text
 from tune_almen.store.run import Run
 from tune_almen.store.writer import RunWriter
 from tune_almen.tuning.automatic.costs import default_budget

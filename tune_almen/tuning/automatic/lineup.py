@@ -4,7 +4,8 @@ import shutil
 from collections.abc import Iterator
 from itertools import chain
 
-from tune_almen.formatting import counted, show_rate
+from almen_runtime.wording import counted
+from tune_almen.formatting import show_rate
 from tune_almen.tuning.automatic.journal import Journal
 from tune_almen.tuning.automatic.rounds import Table
 from tune_almen.tuning.automatic.shortlist import Candidate, Family

@@ -2,10 +2,10 @@
 
 from itertools import chain
 
-from tune_almen.kinds import kind_of
+from almen_runtime.readout.kinds import readout_of
+from almen_runtime.text.ngrams import LONGEST_TEXT
 from tune_almen.quick.encoder import FrozenEncoder
 from tune_almen.quick.fitting import learning_order
-from tune_almen.quick.ngrams import LONGEST_TEXT
 from tune_almen.tuning.automatic.costs import ngram_seconds
 from tune_almen.tuning.automatic.journal import Journal
 from tune_almen.tuning.automatic.shortlist import Candidate
@@ -21,7 +21,7 @@ def limit_ngram_rows(journal: Journal) -> None:
     task = journal.planner.task
     sample = task.train.take(learning_order(task)[:1000])
     characters = sum(
-        min(len(text), LONGEST_TEXT) + 1 for text in chain(*chain(*kind_of(task.info).ngram_sequences(sample)))
+        min(len(text), LONGEST_TEXT) + 1 for text in chain(*readout_of(task.info).ngram_sequences(sample)[0])
     )
     a_row = ngram_seconds(characters, journal.planner.data.head.outputs) / len(sample)
     rows = max(len(sample), int(_NGRAM_SHARE * journal.seconds / a_row))

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from search_spaces import InputError
-from tune_almen.data.text.tokenization import tokenize
-from tune_almen.kinds import kind_of
+from almen_runtime.errors import InputError
+from almen_runtime.readout.kinds import readout_of
+from almen_runtime.readout.tokenization import tokenize
 from tune_almen.quick.fitting import learning_order
 from tune_almen.tuning.automatic import shortlist
 from tune_almen.tuning.automatic.costs import Costs, matrix_speed
@@ -33,7 +33,7 @@ class Survey:
         self._journal, self._unusable = journal, journal.decisions.skipped
         planner, task, named = journal.planner, journal.planner.task, journal.base.candidates
         sample = task.train.take(learning_order(task)[:_SAMPLE_ROWS])
-        rows = list(kind_of(task.info).sequences(sample))
+        rows = list(readout_of(task.info).sequences(sample))
         readers = self._readers(named)
         if named:
             own = [Candidate(each.name, each.layers, each.hidden_size) for each in readers]
@@ -58,7 +58,7 @@ class Survey:
             sizes, planner.data.head.outputs, task.fold_count, journal.base.search.refit, planner.gpu, 0.0, speed
         )
         self.policy = Policy(costs, self._undersampled_rows())
-        if planner.data.head.per_word:  # Long texts are read in windows, so a shorter length would save nothing.
+        if readout_of(task.info).reads_whole_text:  # A shorter length would save nothing.
             journal.decisions.max_length = default_max_length(planner.gpu_defaults)
         # An English tokenizer cuts other languages into more tokens than a multilingual one does.
         self._choose_max_length(lengths * (0.6 if english < shortlist.NOT_ENGLISH else 1), len(sample))
@@ -80,7 +80,7 @@ class Survey:
         decisions, costs, families = self._journal.decisions, self.policy.costs, self.families
 
         def tokens(max_length: int) -> float:
-            is_cut = not self._journal.planner.data.head.per_word
+            is_cut = not readout_of(self._journal.planner.task.info).reads_whole_text
             return float((np.minimum(lengths, max_length) if is_cut else lengths).sum() / rows)
 
         length = full = decisions.max_length or default_max_length(self._journal.planner.gpu_defaults)

@@ -4,8 +4,9 @@ import time
 from collections import Counter
 from typing import TextIO
 
-from tune_almen.command import Notify, duration
-from tune_almen.formatting import TextTable, counted
+from almen_runtime.command import Notify
+from almen_runtime.wording import counted, duration
+from tune_almen.formatting import TextTable
 from tune_almen.store.trials import Trial
 from tune_almen.tuning.display.screens import screen_for
 from tune_almen.tuning.execution.jobs import RefitJob, ScoreJob, TrainJob

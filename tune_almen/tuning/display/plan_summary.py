@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
+from almen_runtime.wording import counted, duration
 from search_spaces.values import Range
-from tune_almen.command import duration
-from tune_almen.formatting import counted, show_value
+from tune_almen.formatting import show_value
 from tune_almen.kinds import kind_of
 from tune_almen.store.run import Run
 from tune_almen.tuning.planning.groups import BackboneGrid

@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
 from typing import TextIO
 
-from search_spaces.paths import with_addresses
-from tune_almen.command import Notify
+from almen_runtime.command import Notify
+from almen_runtime.paths import with_addresses
 from tune_almen.store.run import Run
 
 

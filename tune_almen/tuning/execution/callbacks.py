@@ -10,8 +10,8 @@ from typing import Any
 
 from ray import tune
 
-from tune_almen.command import Notify
-from tune_almen.store.paths import inside
+from almen_runtime.command import Notify
+from almen_runtime.files.safe_paths import inside
 from tune_almen.store.trials import Trial
 
 

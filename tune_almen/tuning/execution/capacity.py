@@ -2,9 +2,9 @@
 
 import time
 
-from search_spaces.errors import WorkError
-from tune_almen.command import Notify, duration
-from tune_almen.formatting import counted
+from almen_runtime.command import Notify
+from almen_runtime.errors import WorkError
+from almen_runtime.wording import counted, duration
 from tune_almen.tuning.planning.cluster import FIRST_NODE_SECONDS, Demand, cluster_machines
 from tune_almen.tuning.planning.hardware import Allocation
 

@@ -12,8 +12,8 @@ from dataclasses import replace
 from pathlib import Path
 from unittest import mock
 
+from almen_runtime.rows.task_info import TaskInfo
 from search_spaces.schema import Space
-from tune_almen.data.task import TaskInfo
 from tune_almen.tuning.local_ray import local_ray
 from tune_almen.tuning.planning.checks import grid_points
 from tune_almen.tuning.planning.hardware import (

@@ -17,7 +17,7 @@ import ray
 from filelock import FileLock
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from tune_almen.store.files import PARTIAL_PREFIX, atomic_write, remove
+from almen_runtime.files.atomic import PARTIAL_PREFIX, atomic_write, remove
 from tune_almen.store.writer import checkpoint_files
 from tune_almen.tuning.execution.jobs import RunFiles
 

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from search_spaces.errors import InputError
+from almen_runtime.errors import InputError
+from almen_runtime.files.atomic import atomic_write, remove
 from tune_almen.kinds import kind_of, metric_of
-from tune_almen.store.files import atomic_write, remove
 from tune_almen.store.members import Logits, Member, MemberInfo
 from tune_almen.store.trials import Evaluation, fitness
 from tune_almen.store.writer import Workspace

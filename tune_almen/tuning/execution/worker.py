@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from transformers.utils import logging as transformers_logging
 
-from tune_almen.command import DISK_FULL
+from almen_runtime.command import DISK_FULL
 from tune_almen.store.members import REFITTED, Member
 from tune_almen.store.writer import Workspace, new_member
 from tune_almen.training.finetuner import Diverged, FineTuner

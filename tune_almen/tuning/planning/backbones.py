@@ -11,18 +11,18 @@ import numpy as np
 import torch
 from transformers import MODEL_FOR_TOKEN_CLASSIFICATION_MAPPING, AutoConfig
 
-from search_spaces.errors import InputError
-from search_spaces.paths import user_path
-from tune_almen.command import Notify, say
+from almen_runtime.command import Notify, say
+from almen_runtime.errors import InputError
+from almen_runtime.paths import user_path
+from almen_runtime.readout.encoded import Encoded
 from tune_almen.hub import WEIGHT_FILES, Repository, first_cause, has_weights, hub_failure
 from tune_almen.store.remote import fetched
 from tune_almen.training.batches import DeviceTokens
 from tune_almen.training.devices import seeded
-from tune_almen.training.encoded import Encoded
 from tune_almen.training.freezing import check_frozen_layers, separate_layers
 from tune_almen.training.lora import adaptable_layers, takes_no_lora
 from tune_almen.training.models import (
-    auto_class,
+    AUTO_CLASSES,
     encoder_has_dropout,
     forget_pretrained,
     has_output_layer,
@@ -124,15 +124,15 @@ def check_backbone(
 def _checked(name: str, folder: Path, revision: str | None, tokenizer: Any, head: Head) -> CheckedBackbone:
     config = with_padding_id(AutoConfig.from_pretrained(folder, trust_remote_code=False))
     _check_tokenizer(name, tokenizer, config)
-    if head.per_word and not (tokenizer.is_fast and type(config) in MODEL_FOR_TOKEN_CLASSIFICATION_MAPPING):
+    if head.level == "token" and not (tokenizer.is_fast and type(config) in MODEL_FOR_TOKEN_CLASSIFICATION_MAPPING):
         cause = "transformers has no such model for it" if tokenizer.is_fast else "its tokenizer gives no offsets"
         raise InputError(f"The backbone {name} cannot tag words, since {cause}. Use another backbone.")
     if revision is None or has_weights(folder):
-        model = load_backbone(str(folder), head.outputs, seed=0, per_word=head.per_word, borrowed=True)
+        model = load_backbone(str(folder), head.outputs, seed=0, level=head.level, borrowed=True)
         digest = _weights_digest(model)
     else:
         with torch.device("meta"):
-            model, digest = auto_class(head.per_word).from_config(config), None
+            model, digest = AUTO_CLASSES[head.level].from_config(config), None
     parameters = sum(parameter.numel() for parameter in model.parameters())
     if config.model_type not in USUAL_FAMILIES and (digest or parameters <= _LARGEST_STAND_IN):
         with seeded(torch.device("cpu"), 0):
@@ -151,7 +151,7 @@ def _checked(name: str, folder: Path, revision: str | None, tokenizer: Any, head
         separate_layers=separate_layers(model),
         length_limit=length_limit(config, tokenizer),
         has_dropout=encoder_has_dropout(config),
-        has_head=digest is None or has_output_layer(str(folder), head.per_word),
+        has_head=digest is None or has_output_layer(str(folder), head.level),
         takes_lora=bool(adaptable_layers(model)),
     )
 

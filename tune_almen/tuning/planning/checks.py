@@ -3,13 +3,14 @@
 import importlib.util
 from pathlib import Path
 
-from search_spaces.errors import InputError
-from search_spaces.paths import is_address, user_path
+from almen_runtime.errors import InputError
+from almen_runtime.paths import is_address, user_path
+from almen_runtime.readout.kinds import readout_of
+from almen_runtime.readout.templates import check_template
+from almen_runtime.rows.task_info import TaskInfo
 from search_spaces.schema import Backbone, Space
 from search_spaces.validation_messages import suggestion
 from search_spaces.values import Range
-from tune_almen.data.task import TaskInfo
-from tune_almen.data.text.templates import check_template
 from tune_almen.kinds import kind_of
 from tune_almen.training.losses import losses_for
 from tune_almen.tuning.planning.defaults import OPTUNA_TRIALS, Dimensions, dimensions_of
@@ -70,7 +71,7 @@ def check_grids(space: Space, info: TaskInfo, grids: list[tuple[Dimensions, int]
         )
     if space.search.trials and space.search.searcher == "grid":
         raise InputError("--trials sets how many trials Optuna draws. Add --searcher optuna, or leave it out.")
-    if space.training.selective_backprop and kind_of(info).head(info).per_word:
+    if space.training.selective_backprop and readout_of(info).outputs.level != "sequence":
         raise InputError("--selective-backprop skips whole rows by their loss, and tags have one a word. Leave it out.")
     for dimensions, _ in grids:
         templates, losses = dimensions["template"], dimensions["loss"]
@@ -85,7 +86,7 @@ def check_grids(space: Space, info: TaskInfo, grids: list[tuple[Dimensions, int]
         for name in space.search.separate:
             if name not in dimensions:
                 raise InputError(f"--separate names {name}, which has no values. Give some, or leave it out.")
-        if kind_of(info).head(info).per_word and (any(templates) or dimensions["cleaning"] != ("none",)):
+        if readout_of(info).needs_offsets and (any(templates) or dimensions["cleaning"] != ("none",)):
             raise InputError("Tags point into the text as it is, so it takes no template or cleaning. Leave them out.")
         for name in ("sampling", "class_weights"):
             if not kind_of(info).has_classes and dimensions[name] != ("none",):

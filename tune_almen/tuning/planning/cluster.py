@@ -10,10 +10,10 @@ import ray
 from ray.util import placement_group, placement_group_table, remove_placement_group
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from search_spaces.errors import InputError, WorkError
+from almen_runtime.command import Notify
+from almen_runtime.errors import InputError, WorkError
+from almen_runtime.wording import counted, duration
 from search_spaces.schema import Resources
-from tune_almen.command import Notify, duration
-from tune_almen.formatting import counted
 from tune_almen.tuning.planning.hardware import Machine
 
 FIRST_NODE_SECONDS = 600.0

@@ -2,9 +2,9 @@
 
 from typing import TYPE_CHECKING, Any
 
+from almen_runtime.rows.task_info import TaskInfo
 from search_spaces.schema import GRID, Backbone, Grid, Space
 from search_spaces.values import Range
-from tune_almen.data.task import TaskInfo
 from tune_almen.kinds import kind_of
 from tune_almen.training.losses import losses_for
 

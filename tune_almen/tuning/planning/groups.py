@@ -10,7 +10,7 @@ from functools import cached_property
 from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
 
-from search_spaces.paths import is_address, user_path
+from almen_runtime.paths import is_address, user_path
 from search_spaces.schema import GRID, Search
 from search_spaces.values import Range
 from tune_almen.tuning.planning.defaults import OPTUNA_TRIALS, Dimensions, always_lora, likely_rates

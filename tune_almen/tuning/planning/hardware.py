@@ -11,9 +11,9 @@ from unittest import mock
 
 import psutil
 
-from search_spaces.errors import InputError
+from almen_runtime.errors import InputError
+from almen_runtime.wording import counted
 from search_spaces.schema import Resources
-from tune_almen.formatting import counted
 
 _CGROUPS = Path("/sys/fs/cgroup")
 

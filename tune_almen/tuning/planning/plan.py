@@ -8,13 +8,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from search_spaces.errors import InputError
+from almen_runtime.command import Notify
+from almen_runtime.errors import InputError
+from almen_runtime.files.atomic import nearest_existing
+from almen_runtime.text.readability import unreadable
 from search_spaces.schema import Backbone, Space
-from tune_almen.command import Notify
-from tune_almen.data.task import Task
-from tune_almen.data.text.readability import unreadable
-from tune_almen.store.files import nearest_existing
 from tune_almen.store.run import Run
+from tune_almen.task import Task
 from tune_almen.tuning.planning.checks import MAX_GRID_POINTS, check_grids, points_of
 from tune_almen.tuning.planning.defaults import Dimensions, default_backbones, dimensions_of
 from tune_almen.tuning.planning.groups import BackboneGrid, Group, backbone_slug, group_name

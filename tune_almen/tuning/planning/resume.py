@@ -8,14 +8,14 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from search_spaces.errors import InputError
-from search_spaces.paths import is_address, user_path
+from almen_runtime.errors import InputError
+from almen_runtime.files.safe_paths import relative_path
+from almen_runtime.paths import is_address, user_path
 from search_spaces.schema import GRID, SECTIONS, SETTINGS, Space, with_older_values
 from tune_almen.data.sources import input_paths
-from tune_almen.data.task import Task
 from tune_almen.kinds import kind_of
-from tune_almen.store.paths import relative_path
 from tune_almen.store.run import Run
+from tune_almen.task import Task
 from tune_almen.tuning.planning.plan import Plan
 
 _LIBRARIES = ("tune-almen", "torch", "transformers", "ray", "optuna", "numpy")

@@ -7,13 +7,16 @@ from typing import Any
 
 import numpy as np
 
+from almen_runtime.readout.encoded import Encoded
+from almen_runtime.readout.kinds import readout_of
+from almen_runtime.readout.lines import flat_labels, full_width
+from almen_runtime.readout.tokenization import Tokenized, tokenize
+from almen_runtime.rows.task_info import TaskInfo
 from search_spaces.schema import Training
 from tune_almen.data.sampling import balanced_weights, sample_rows
-from tune_almen.data.task import Task, TaskInfo
-from tune_almen.data.text.tokenization import Tokenized, tokenize
 from tune_almen.kinds import kind_of
 from tune_almen.store.members import Logits
-from tune_almen.training.encoded import Encoded, flat_labels, full_width
+from tune_almen.task import Task
 from tune_almen.training.recipe import Head, Recipe, steps_per_epoch
 
 TrialConfig = dict[str, Any]
@@ -37,7 +40,7 @@ class TrialData:
 
     @classmethod
     def of(cls, task: Task, training: Training) -> "TrialData":
-        ids = {name: kind_of(task.info).line_ids(split) for name, split in task.splits.items() if name != "train"}
+        ids = {name: readout_of(task.info).line_ids(split) for name, split in task.splits.items() if name != "train"}
         return cls(task.info, training, ids, {name: split.labels for name, split in task.splits.items()}, task.folds)
 
     def add(self, task: Task, tokenizer: Any, tokenizer_digest: str, cleaning: str, template: str) -> None:

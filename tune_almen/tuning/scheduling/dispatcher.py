@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from search_spaces.errors import WorkError
-from tune_almen.command import Notify
+from almen_runtime.command import Notify
+from almen_runtime.errors import WorkError
 from tune_almen.store.tensorboard_log import TensorBoardLog
 from tune_almen.store.trials import Status, Trial
 from tune_almen.store.writer import RunWriter

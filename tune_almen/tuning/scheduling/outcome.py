@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from search_spaces.errors import WorkError
-from tune_almen.command import Notify
-from tune_almen.formatting import counted
+from almen_runtime.command import Notify
+from almen_runtime.errors import WorkError
+from almen_runtime.files.safe_paths import MEMBER_FOLDERS
+from almen_runtime.wording import counted
 from tune_almen.store.members import QUICK, Member
-from tune_almen.store.paths import MEMBER_FOLDERS
 from tune_almen.store.run import Run
 from tune_almen.store.writer import RunWriter
 from tune_almen.tuning.scheduling.trial_queue import TrialQueue

@@ -15,7 +15,7 @@ from unittest import mock
 import optuna
 from optuna.trial import TrialState
 
-from search_spaces.errors import InputError
+from almen_runtime.errors import InputError
 from tune_almen.metrics import Metric
 from tune_almen.store.trials import Trial
 from tune_almen.tuning.planning.groups import Group

@@ -7,8 +7,8 @@ from dataclasses import replace
 import numpy as np
 import torch
 
+from almen_runtime.readout.encoded import Encoded
 from tune_almen.training.allocator import keeping_freed_memory
-from tune_almen.training.encoded import Encoded
 from tune_almen.training.finetuner import FineTuner, epoch_order, probe_rows
 from tune_almen.training.frozen_store import MemoryStore, keeping_frozen_outputs
 from tune_almen.training.gpus import best_device

@@ -1,6 +1,6 @@
 """Getting a stored run ready to go on, with its damaged and lost members due to be made again."""
 
-from tune_almen.command import Notify
+from almen_runtime.command import Notify
 from tune_almen.kinds import metric_of
 from tune_almen.store.damage import Damage
 from tune_almen.store.trials import Trial, fitness

@@ -1,0 +1,1 @@
+"""From the logits of members to calibrated answers and their columns."""

@@ -1,0 +1,1 @@
+"""Rows in, answers out: the inputs, the models, and the writers of predictions."""

@@ -1,0 +1,78 @@
+"""What the back ends share: how a member reads rows, and the n-gram model, which needs no back end."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple, Protocol
+
+from ..arrays import Array
+from ..command import Notify
+from ..readout.encoded import Encoded
+from ..readout.kinds import readout_of
+from ..readout.lines import full_width
+from ..readout.tokenization import tokenize
+from ..rows.split import Split
+from ..rows.task_info import TaskInfo
+from ..text.ngrams import Vocabulary
+from ..text.readability import unreadable
+
+Progress = Callable[[int], None] | None
+_ROWS_TO_JUDGE = 10
+"""In fewer, one odd word could make the text seem unreadable."""
+_JUDGED_ROWS = 200
+
+
+class Running(NamedTuple):
+    """Where and how a torch model runs."""
+
+    device: str | None
+    precision: str
+    forward: str
+
+
+class LoadedModel(Protocol):
+    device: str
+
+    def logits(self, rows: Split, progress: Progress) -> Array:
+        """Rows by labels. `progress` is called with the number of rows newly done."""
+
+    def close(self) -> None:
+        """Give back the memory of the device."""
+
+
+class EncoderModel(ABC):
+    """It cleans, fills in, tokenizes and cuts a row as the member's `setting` says."""
+
+    def __init__(self, name: str, task: TaskInfo, setting: Mapping[str, Any], tokenizer: Any, notify: Notify) -> None:
+        self._name, self._task, self._setting, self._tokenizer, self._notify = name, task, setting, tokenizer, notify
+        self._judged = 0
+
+    def logits(self, rows: Split, progress: Progress) -> Array:
+        cleaning, template = self._setting.get("cleaning", "none"), self._setting.get("template")
+        tokens = tokenize(rows, self._task, self._tokenizer, cleaning=cleaning, template=template)
+        if len(rows) >= _ROWS_TO_JUDGE and self._judged < _JUDGED_ROWS:
+            self._judged += len(rows)
+            for warning in unreadable(self._name, self._tokenizer, rows):
+                self._notify(warning)
+        return full_width(self._logits(tokens.cut(self._setting["max_length"]), progress), len(self._task.labels))
+
+    @abstractmethod
+    def _logits(self, rows: Encoded, progress: Progress) -> Array: ...
+
+
+class NgramModel:
+    device = "cpu"
+
+    def __init__(self, task: TaskInfo, arrays: Mapping[str, Array]) -> None:
+        self._task, self._vocabulary = task, Vocabulary(arrays["hashes"], arrays["idf"])
+        self._weight, self._bias = arrays["weight"], arrays["bias"]
+
+    def logits(self, rows: Split, progress: Progress) -> Array:
+        readout = readout_of(self._task)
+        sequences, counts = readout.ngram_sequences(rows)
+        outputs = self._vocabulary.times(sequences, self._weight) + self._bias
+        if progress is not None:
+            progress(len(rows))
+        return full_width(readout.outputs.logits(outputs, counts), len(self._task.labels))
+
+    def close(self) -> None:
+        """It holds no device."""

@@ -1,0 +1,14 @@
+"""The readout of each kind of task."""
+
+from ..rows.task_info import TaskInfo
+from .base import Readout
+from .options import OptionReadout
+from .words import WordReadout
+
+ONE_SEQUENCE = Readout()
+READOUTS: dict[str, Readout] = {"choice": OptionReadout(), "tagging": WordReadout()}
+"""A row of any other kind is one sequence."""
+
+
+def readout_of(task: TaskInfo) -> Readout:
+    return READOUTS.get(task.kind, ONE_SEQUENCE)

@@ -1,0 +1,1 @@
+"""From a table to rows: which column has which role, and reading their cells."""

@@ -1,0 +1,83 @@
+"""Rows in memory."""
+
+import hashlib
+import json
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ..tables import text_key
+
+
+@dataclass(frozen=True, eq=False)
+class Split:
+    """Rows as the user wrote them, before any cleaning or template."""
+
+    ids: list[str]
+    texts: list[tuple[str, ...]]
+    """For each row, the cells of `TaskInfo.text_columns`."""
+    choices: list[tuple[str, ...]] | None
+    """For each row, its options (their number may vary). None in classification."""
+    labels: np.ndarray | None
+    """One for each row, such as an index into `TaskInfo.labels`. None for a split without labels."""
+    is_tokenized: bool = False
+    """Whether each text is the user's own tokens, with one space between them."""
+    soft_labels: np.ndarray | None = None
+    """What a student learns in place of `labels`: for each row, a teacher's probabilities or its number."""
+    carried: Mapping[str, list[tuple[str, ...]]] = field(default_factory=dict)
+    """By the name of each carried role that has columns: each row's cells."""
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    @property
+    def known_labels(self) -> np.ndarray:
+        assert self.labels is not None, "train and dev always have labels"
+        return self.labels
+
+    def take(self, rows: np.ndarray) -> "Split":
+        picked = rows.tolist()
+        return Split(
+            ids=[self.ids[row] for row in picked],
+            texts=[self.texts[row] for row in picked],
+            choices=None if self.choices is None else [self.choices[row] for row in picked],
+            labels=None if self.labels is None else self.labels[rows],
+            is_tokenized=self.is_tokenized,
+            soft_labels=None if self.soft_labels is None else self.soft_labels[rows],
+            carried={role: [cells[row] for row in picked] for role, cells in self.carried.items()},
+        )
+
+    @classmethod
+    def joined(cls, parts: Sequence["Split"]) -> "Split":
+        """The rows of each in turn, without their labels."""
+        ids, texts = ([cell for part in parts for cell in getattr(part, name)] for name in ("ids", "texts"))
+        choices = None if parts[0].choices is None else [row for part in parts for row in part.choices or ()]
+        carried = {role: [row for part in parts for row in part.carried[role]] for role in parts[0].carried}
+        return cls(ids, texts, choices, None, parts[0].is_tokenized, carried=carried)
+
+    @cached_property
+    def repeat_keys(self) -> list[str]:
+        """Equal for rows that are repeats: case, spaces and the order of the options don't count."""
+        keys = ["\n".join(map(text_key, texts)) for texts in self.texts]
+        if self.choices is None:
+            return keys
+        return ["\n".join([key, *sorted(map(text_key, row))]) for key, row in zip(keys, self.choices, strict=True)]
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A digest of the ids and texts. It leaves out the labels and the order of the rows."""
+        choices = self.choices or [()] * len(self)
+        rows = zip(self.ids, self.texts, choices, strict=True)
+        digests = sorted(hashlib.sha256(json.dumps(row).encode()).digest() for row in rows)
+        return hashlib.sha256(b"".join(digests)).hexdigest()[:32]
+
+    def label_fingerprint(self, values: Callable[[np.ndarray], list[Any]]) -> str:
+        """A digest of the ids and the labels' `values`, in row order, since that order decides the batches."""
+        labels = None if self.labels is None else values(self.labels)
+        digest = hashlib.sha256(json.dumps([self.ids, labels]).encode())
+        for row in () if self.soft_labels is None else self.soft_labels:
+            digest.update(np.asarray(row, "<f4").tobytes())
+        return digest.hexdigest()[:32]

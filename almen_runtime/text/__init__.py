@@ -1,0 +1,1 @@
+"""Work on texts alone: cleaning, words, n-grams, tokenizers and truncation."""

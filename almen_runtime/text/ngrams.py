@@ -1,0 +1,105 @@
+"""TF-IDF vectors of words, pairs of words, and runs of letters. Letters serve languages that have no spaces.
+
+An n-gram is known by a 40-bit hash, so that NumPy can count millions in a second. Stored models depend on the hash.
+"""
+
+import re
+import zlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain, pairwise
+from typing import NamedTuple, Self
+
+import numpy as np
+
+LONGEST_TEXT = 2000
+"""Only so many characters of a text are read."""
+MOST_WEIGHTS = 5_000_000
+"""The commonest n-grams are kept, as many as give the model this many weights."""
+
+_WORD = re.compile(r"[^\W\u3040-\u9fff]+|\S")  # Each sign, and each Chinese or Japanese character, counts as a word.
+_HASH_BITS = np.uint64(40)
+_TEXTS_AT_ONCE = 2000
+
+
+class Entries(NamedTuple):
+    """The cells of some vectors that are not zero."""
+
+    rows: np.ndarray
+    columns: np.ndarray
+    values: np.ndarray
+
+    def where(self, kept: np.ndarray, shift: int) -> "Entries":
+        return Entries(self.rows[kept], self.columns[kept] + shift, self.values[kept])
+
+
+@dataclass(frozen=True, eq=False)
+class Vocabulary:
+    hashes: np.ndarray
+    """Ascending. The lowest bit is 1 for letters, and 0 for words."""
+    idf: np.ndarray
+
+    @classmethod
+    def of(cls, texts: Sequence[str], size: int) -> Self:
+        """The n-grams that stand in two texts or more."""
+        hashes, counts = np.unique(np.concatenate([each[1] for each in _counted(texts)]), return_counts=True)
+        kept = np.sort(np.argsort(-counts, kind="stable")[: max(1, min(size, (counts > 1).sum()))])
+        return cls(hashes[kept], (1 + np.log((1 + len(texts)) / (1 + counts[kept]))).astype(np.float32))
+
+    def times(self, sequences: Sequence[tuple[str, ...]], weight: np.ndarray) -> np.ndarray:
+        """The product of their vectors and `weight`."""
+        products = []
+        for (rows, columns, values), size in self.entries(sequences):
+            order = np.argsort(rows, kind="stable")
+            bounds, columns, values = np.searchsorted(rows[order], np.arange(size + 1)), columns[order], values[order]
+            products += [values[start:stop] @ weight[columns[start:stop]] for start, stop in pairwise(bounds.tolist())]
+        return np.array(products)
+
+    def entries(self, sequences: Sequence[tuple[str, ...]]) -> Iterator[tuple[Entries, int]]:
+        """For each chunk, with the number of its sequences."""
+        for (first, size), *second in zip(*map(self._tf_idf, zip(*sequences, strict=True)), strict=True):
+            yield self._paired(first, second[0][0]) if second else first, size
+
+    def _paired(self, first: Entries, second: Entries) -> Entries:
+        """A pair becomes what only its first text has, what only its second has, and what they share."""
+        width = len(self.hashes)
+        one, other = (each.rows * width + each.columns for each in (first, second))
+        in_second, in_first = np.isin(one, other, assume_unique=True), np.isin(other, one, assume_unique=True)
+        shared = first.where(in_second, 2 * width)
+        shared = shared._replace(values=np.minimum(shared.values, second.values[in_first]))  # Both are in one order.
+        parts = (first.where(~in_second, 0), second.where(~in_first, width), shared)
+        return Entries(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def _tf_idf(self, texts: Sequence[str]) -> Iterator[tuple[Entries, int]]:
+        for rows, hashes, counts, size in _counted(texts):
+            columns = np.searchsorted(self.hashes, hashes).clip(max=len(self.hashes) - 1)
+            known = self.hashes[columns] == hashes
+            rows, columns = rows[known], columns[known]
+            values = (1 + np.log(counts[known])) * self.idf[columns]
+            part = 2 * rows + (hashes[known] & 1).astype(int)  # Words and letters each get a length of 1.
+            values /= np.sqrt(np.bincount(part, values**2))[part]
+            yield Entries(rows, columns, values.astype(np.float32)), size
+
+
+def _counted(texts: Sequence[str]) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray, int]]:
+    """For each chunk of texts: the text, hash and count of each n-gram in it, and how many texts it has."""
+    for start in range(0, len(texts), _TEXTS_AT_ONCE):
+        words = [_WORD.findall(text[:LONGEST_TEXT].lower()) for text in texts[start : start + _TEXTS_AT_ONCE]]
+        spaced = [f" {' '.join(each)} " for each in words]
+        word_codes = np.array([zlib.crc32(word.encode(errors="replace")) for word in chain(*words)], np.uint64)
+        letters = np.frombuffer("".join(spaced).encode("utf-32-le", errors="replace"), "<u4").astype(np.uint64)
+        found = [*_keys(word_codes, words, range(1, 3), 0), *_keys(letters, spaced, range(2, 6), 1)]
+        keys, counts = np.unique(np.concatenate(found), return_counts=True)
+        yield (keys >> _HASH_BITS).astype(int), keys & (2**_HASH_BITS - 1), counts, len(words)
+
+
+def _keys(codes: np.ndarray, texts: Sequence[Sequence[str]], sizes: range, mark: int) -> Iterator[np.ndarray]:
+    """For the n-grams of each size: the number of the text, above the bits of the hash."""
+    rows = np.repeat(np.arange(len(texts), dtype=np.uint64), [len(text) for text in texts])
+    state = np.zeros(len(codes) + 1, np.uint64)
+    for size in range(1, sizes.stop):
+        state = (state[:-1] + codes[size - 1 :] + 1) * np.uint64(0x9E3779B97F4A7C15)
+        state ^= state >> 32
+        if size in sizes:
+            within = rows[: len(state)] == rows[size - 1 :]
+            yield (rows[: len(state)] << _HASH_BITS | (state >> 25) << 1 | np.uint64(mark))[within]

@@ -1,1 +1,0 @@
-"""From a row's cells to token ids: cleaning, templates, tokenization and truncation."""
