@@ -8,11 +8,11 @@ import tomllib
 
 import pytest
 
+from almen.cli import COMMANDS
 from docs import write_settings
 from search_spaces.loading import load_space, preset_names
 from search_spaces.schema import OPTIONS, SETTINGS
 from tests.searches import ROOT
-from tune_almen_cli import COMMANDS
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 PACKAGES = ("search_spaces", "tune_almen", "ensemble", "reports", "benchmarks")

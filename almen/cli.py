@@ -21,7 +21,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="tune-almen", epilog="tune-almen COMMAND --help lists a command's flags.")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for name, (module, summary) in COMMANDS.items():
-        command = commands.add_parser(name, help=summary, add_help=False, aliases=["reports"] * (name == "report"))
+        command = commands.add_parser(name, help=summary, add_help=False)
         command.set_defaults(name=name, module=module)
     chosen = parser.parse_args(sys.argv[1:2])
     launch(chosen.module, sys.argv[2:], f"tune-almen {chosen.name}")

@@ -1,0 +1,1 @@
+"""Text classifiers from labelled rows."""
