@@ -93,10 +93,9 @@ class EnsembleFolder:
         task, members = validated(TaskInfo, record["task"]), [member["name"] for member in record["members"]]
         with reading(self._rows_file(split), self.mend):
             table = pq.read_table(self._rows_file(split))
-            width = max(
-                sum(name.startswith("probability_") for name in table.column_names),
-                len(task.labels) * kind_of(task).has_probabilities,
-            )
+            width = sum(name.startswith("probability_") for name in table.column_names)
+            if kind_of(task).has_probabilities:  # So that a lost column is missed below.
+                width = max(width, len(task.labels))
 
             def answers(column: str) -> np.ndarray:
                 if table[column].null_count:

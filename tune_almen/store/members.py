@@ -37,6 +37,8 @@ PARENTS = {
     **dict.fromkeys(QUICK, "quick-members"),
 }
 """The folder of a run or an export that holds each kind. Only `members` has plain models with their own logits."""
+_QUICK_SETTINGS = {NGRAMS: (), PROBE: ("max_length", "depth")}
+"""The keys that prediction needs in the setting of each kind of quick member."""
 MAKE_AGAIN = "Restore it from a copy, or repeat the search's command, which makes the member again."
 
 
@@ -159,7 +161,7 @@ def _check_setting(info: MemberInfo) -> None:
         raise ValueError(f"there is no kind of member {info.kind!r}")
     if info.kind in (FINE_TUNED, FOLDS, REFITTED) and not info.trial:
         raise ValueError("it names no trial")
-    needed = {NGRAMS: (), PROBE: ("max_length", "depth")}.get(info.kind, ("max_length",) * bool(info.trial))
+    needed = _QUICK_SETTINGS.get(info.kind, ("max_length",))
     if lacking := [key for key in needed if key not in info.setting]:
         raise ValueError(f"its setting lacks {lacking[0]!r}")
     checked_setting({key: value for key, value in info.setting.items() if info.trial or key in GRID})

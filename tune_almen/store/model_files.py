@@ -44,9 +44,10 @@ def check_model(model: Path, mend: str) -> None:
     for path in _needed(model):
         if not path.is_file():
             raise DamageError(path, None, mend)
-    for path in (path for name, path in files.items() if not stored):
-        with reading(path, mend):
-            _check_whole(path)
+    if not stored:
+        for path in files.values():
+            with reading(path, mend):
+                _check_whole(path)
 
 
 def _needed(model: Path) -> Iterator[Path]:

@@ -21,11 +21,13 @@ def write_report(folder: Path, page: str, files: dict[str, bytes]) -> Path:
     with suppress(DamageError):
         earlier = read_json(parts / _MARKER)
     is_ours = (parts / _MARKER).exists()
-    in_the_way = [
-        *[page_file] * (page_file.exists() and not _is_a_report(page_file, is_ours)),
-        *[parts] * (parts.exists() and not is_ours and not (parts.is_dir() and _is_a_report(page_file, False))),
-        *(parts / name for name in files if earlier and name not in earlier and (parts / name).exists()),
-    ]
+    in_the_way = []
+    if page_file.exists() and not _is_a_report(page_file, if_empty=is_ours):
+        in_the_way.append(page_file)
+    if parts.exists() and not is_ours and not (parts.is_dir() and _is_a_report(page_file, if_empty=False)):
+        in_the_way.append(parts)
+    if earlier:
+        in_the_way += [parts / name for name in files if name not in earlier and (parts / name).exists()]
     if in_the_way:
         raise InputError(f"{in_the_way[0]} is in the way, and is not an earlier report. Move it, or give --out.")
     checksums = {name: zlib.crc32(content) for name, content in files.items()}
@@ -42,7 +44,7 @@ def write_report(folder: Path, page: str, files: dict[str, bytes]) -> Path:
     return page_file
 
 
-def _is_a_report(page_file: Path, if_empty: bool) -> bool:
+def _is_a_report(page_file: Path, *, if_empty: bool) -> bool:
     if not page_file.is_file():
         return False
     with page_file.open("rb") as file:

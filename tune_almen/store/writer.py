@@ -6,7 +6,6 @@ logits. Each change is ordered so that, after a kill at any point, `RunWriter.re
 
 import itertools
 import shutil
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass
@@ -29,14 +28,11 @@ from almen_runtime.files.safe_paths import RUN_RECORDS, check_no_links, check_ou
 from almen_runtime.rows.split import Split
 from tune_almen.kinds import metric_of
 from tune_almen.store.damage import Damage
+from tune_almen.store.locks import CHANGING, LOCK_FILE
 from tune_almen.store.members import Member, MemberInfo, write_rows
 from tune_almen.store.model_files import CHECKSUMS
 from tune_almen.store.run import FORMAT_VERSION, Run
 from tune_almen.store.trials import Trial, fitness, trials_csv
-
-LOCK_FILE = ".search.lock"
-CHANGING = threading.RLock()
-"""Held while a record is saved. A thread that lists a run for an upload holds it to slow the changes down."""
 
 
 @dataclass(frozen=True)
@@ -159,7 +155,8 @@ class RunWriter:
     def _write_split(self, name: str, split: Split) -> None:
         cells = {"texts": split.texts, "choices": split.choices}
         columns = {key: pa.array(rows, pa.list_(pa.string())) for key, rows in cells.items() if rows is not None}
-        columns |= {"tokenized": pa.array([True] * len(split))} if split.is_tokenized else {}
+        if split.is_tokenized:
+            columns["tokenized"] = pa.array([True] * len(split))
         write_rows(self.run.folder / "data" / f"{name}.parquet", split.ids, split.labels, columns)
 
     def write_table(self, trials: list[Trial]) -> None:

@@ -23,6 +23,7 @@ from almen_runtime.wording import duration
 from search_spaces.schema import Search
 from tune_almen.processes import APART
 from tune_almen.store.run import Run
+from tune_almen.tracking.sender import SAID_WHY
 
 PATIENCE_SECONDS = 45.0
 """How long a command that is done waits for a tracker that makes no progress."""
@@ -35,11 +36,6 @@ def check_installed(trackers: Iterable[str]) -> None:
         # A folder of W&B's logs in the current one can be imported too.
         if (found := importlib.util.find_spec(name)) is None or found.origin is None:
             raise InputError(f'--track {name} needs its client. In the folder of tune-almen: pip install ".[{name}]"')
-
-
-def id_file(run: Run) -> Path:
-    """It holds the name by which trackers know the run, wherever it is moved."""
-    return run.folder / "tracking" / "id"
 
 
 class _Sender:
@@ -87,7 +83,9 @@ class _Sender:
             self._errors.seek(0)
             last = ["", *self._errors.read().strip().splitlines()][-1]
         if status != 0 and not is_interrupted:
-            cause = f"It did not answer for {duration(patience)}." if status is None else last * (status != 3)
+            cause = "" if status == SAID_WHY else last
+            if status is None:
+                cause = f"It did not answer for {duration(patience)}."
             self.lines.append(
                 f"Warning: {self._tracker} lacks some of {self._run.place}. {cause} The same command sends it later."
             )
@@ -100,8 +98,8 @@ def _trackers(run: Run) -> tuple[str, ...]:
 @contextmanager
 def following(run: Run, notify: Notify) -> Iterator[Callable[[], Iterator[str]]]:
     """Inside this, the run's trackers are kept up to date. What it yields gives the lines that they have to say."""
-    if _trackers(run) and not id_file(run).exists():
-        write_text(id_file(run), uuid.uuid4().hex[:16])
+    if _trackers(run) and not run.tracking_id_file.exists():
+        write_text(run.tracking_id_file, uuid.uuid4().hex[:16])
     senders: list[_Sender] = []
 
     def news() -> Iterator[str]:
@@ -134,7 +132,7 @@ def track_finished(run: Run, trackers: tuple[str, ...], notify: Notify) -> None:
 
 
 def _send(runs: Iterable[Run], what: str, path: Path, notify: Notify) -> None:
-    for run in (run for run in runs if id_file(run).is_file()):
+    for run in (run for run in runs if run.tracking_id_file.is_file()):
         for sender in [_Sender(name, run, what, path) for name in _trackers(run)]:
             sender.finish(PATIENCE_SECONDS)
             for line in sender.lines:

@@ -60,7 +60,8 @@ def search_entry(run: Run, name: str, place: str, state: State) -> Entry:
     if state != "running" and (members := run.all_members()):
         best = max((member.info.dev_score for member in members), key=lambda score: metric.sign * score)
         scores = {"best_dev_score": best, "members": len(members), "seconds": run.record["seconds"]}
-    files = tuple(filter(Path.is_file, [run.folder / "trials.csv"] * (state != "running")))
+    table = run.folder / "trials.csv"
+    files = (table,) if state != "running" and table.is_file() else ()
     return Entry("search", name, state, _flat(settings), scores=scores, notes={"folder": place}, files=files)
 
 

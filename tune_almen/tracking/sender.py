@@ -13,19 +13,18 @@ from typing import TextIO
 from filelock import FileLock
 
 from tune_almen.store.run import Run
-from tune_almen.tracking import id_file
 from tune_almen.tracking.entries import Entry, State, Tracker, ensemble_entry, report_entry, search_entry, trial_entry
 
 _POLL_SECONDS = 3.0
 _RETRY_SECONDS = 15.0
-_SAID_WHY = 3
+SAID_WHY = 3
 """The exit status after a failure that has been explained."""
 
 
 class Sender:
     def __init__(self, tracker: str, folder: Path, place: str, out: TextIO) -> None:
         self._name, self._folder, self._place, self._out = tracker, folder, place, out
-        self.id = hashlib.sha256(id_file(Run.open(folder)).read_bytes()).hexdigest()[:12]
+        self.id = hashlib.sha256(Run.open(folder).tracking_id_file.read_bytes()).hexdigest()[:12]
         self._tracker: Tracker | None = None
         self._sent: dict[str, object] = {}
         self._is_down = False
@@ -98,4 +97,4 @@ def main() -> None:
             is_sent = sender.follow()
     else:
         is_sent = sender.send(map({"ensemble": ensemble_entry, "report": report_entry}[what], map(Path, path)))
-    sys.exit(0 if is_sent else _SAID_WHY)
+    sys.exit(0 if is_sent else SAID_WHY)

@@ -37,7 +37,7 @@ class WandbTracker:
         self._open: dict[str, Any] = {}
 
     def where(self) -> str:
-        offline = ", offline. `wandb sync` uploads it" * self._is_offline
+        offline = ", offline. `wandb sync` uploads it" if self._is_offline else ""
         return f"W&B, project {os.environ['WANDB_PROJECT']}, group {self._group}{offline}"
 
     def _start(self, entry: Entry) -> Any:

@@ -96,7 +96,8 @@ class Mirror:
         write_text(self._home / "index.json", index.model_dump_json())
 
     def _scan(self, scope: Scope) -> dict[str, Local]:
-        found, folders = {}, [(str(self.folder), "")] * self.folder.is_dir()
+        found = {}
+        folders = [(str(self.folder), "")] if self.folder.is_dir() else []
         while folders:
             folder, prefix = folders.pop()
             with suppress(FileNotFoundError), os.scandir(folder) as entries:

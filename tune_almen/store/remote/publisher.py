@@ -12,12 +12,12 @@ from filelock import Timeout
 from almen_runtime.command import Notify
 from almen_runtime.errors import InputError, WorkError
 from almen_runtime.wording import duration
+from tune_almen.store.locks import CHANGING
 from tune_almen.store.remote import lease
 from tune_almen.store.remote.bucket import Bucket, StoreError
 from tune_almen.store.remote.lease import Lease, LeaseLost
 from tune_almen.store.remote.mirror import SEARCH, Mirror, is_of_search
 from tune_almen.store.remote.places import check_output
-from tune_almen.store.writer import CHANGING
 
 UPLOAD_SECONDS = 5.0
 """Between the end of one commit and the start of the next."""
