@@ -1,4 +1,4 @@
-"""The largest input that is accepted. docs/data.md lists the same numbers."""
+"""The largest input that is accepted. docs/reference/data.md lists the same numbers."""
 
 ROWS = 5_000_000
 COLUMNS = 5_000

@@ -1,11 +1,11 @@
-"""Write the tables of docs/spaces.md from the settings' declarations: `make docs`."""
+"""Write the tables of docs/reference/settings.md from the settings' declarations: `make docs`."""
 
 import re
 from pathlib import Path
 
 from search_spaces.schema import SETTINGS
 
-PAGE = Path(__file__).with_name("spaces.md")
+PAGE = Path(__file__).parent / "reference" / "settings.md"
 
 
 def table(section: str) -> str:

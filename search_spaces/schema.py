@@ -1,4 +1,4 @@
-"""Every setting of a search. Its flag, keyword, help and line in docs/spaces.md all come from its declaration here."""
+"""Every setting of a search. Its flag, keyword, help and line in the docs all come from its declaration here."""
 
 from pathlib import PurePath
 from typing import Annotated, Any, Literal, Self

@@ -14,7 +14,7 @@ from search_spaces.loading import load_space, preset_names
 from search_spaces.schema import OPTIONS, SETTINGS
 from tests.searches import ROOT
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 PACKAGES = ("search_spaces", "tune_almen", "ensemble", "reports", "benchmarks")
 COMMAND = re.compile(r"tune-almen (search|fit|predict|export|evaluate|distil|serve|report)\b((?:\\\n|[^\n])*)")
 
@@ -54,7 +54,7 @@ def test_documented_spaces_load(toml):
 
 
 def test_the_reference_names_every_flag_and_preset_and_no_other_flag():
-    page = (ROOT / "docs" / "spaces.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs" / "reference" / "settings.md").read_text(encoding="utf-8")
     flags = {option.flag for option in OPTIONS.values()} | {"--space", "--out", "--dry-run", "--estimate", "--json"}
     assert set(re.findall(r"`(--[a-z-]+)", page)) == flags
     assert all(f"`{name}`" in page for name in preset_names())

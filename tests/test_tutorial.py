@@ -9,7 +9,7 @@ from pathlib import Path
 
 from tests.searches import ROOT
 
-PAGE = (ROOT / "docs" / "tutorial.md").read_text(encoding="utf-8")
+PAGE = (ROOT / "docs" / "tutorial" / "index.md").read_text(encoding="utf-8")
 
 
 def shape(line):

@@ -1,4 +1,4 @@
-"""The pinned files of the built-in tasks. docs/tasks.md gives their credit and licences."""
+"""The pinned files of the built-in tasks. docs/reference/tasks.md gives their credit and licences."""
 
 from tune_almen.data.builtin.downloads import Release
 
