@@ -75,7 +75,11 @@ def detect_encoding(name: str, content: bytes) -> tuple[str, list[str]]:
     if found is None or found.encoding in ("ascii", "utf_8"):
         return "utf-8", []  # Decoding then names the line at fault.
     encoding, accent = found.encoding.replace("_", "-"), re.search(r"[^\0-\x7f]", text := str(found))
-    example = f", which gives {text[max(0, accent.start() - 10) : accent.start() + 30]!r}" if accent else ""
+    example = (
+        f", which gives {text[max(0, accent.start() - 10) : accent.start() + 30]!r}"
+        if accent and encoding == "cp1252"
+        else ""
+    )
     note = f"{name} was read as {encoding.upper()}{example}. If its letters look wrong, give --encoding."
     return encoding, [f"Warning: {note}" if encoding == "cp1252" else note]
 
