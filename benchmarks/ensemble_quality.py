@@ -17,7 +17,7 @@ from almen_runtime.command import exit_status, say
 from almen_runtime.errors import InputError
 from ensemble.evaluation.selection import Settings, choose, validate_methods
 from ensemble.kinds import objective_of
-from ensemble.members.external.files import ExternalFiles
+from ensemble.members.external_files import ExternalFiles
 from ensemble.members.gathering import gather
 from ensemble.methods.combiners import BEST, COMBINERS
 from ensemble.methods.sample import Sample

@@ -17,7 +17,7 @@ import pandas as pd
 from almen_runtime.command import exit_status
 from benchmarks.commands import official_folder
 from ensemble.fit import fit
-from ensemble.fitting.record import Ensemble, Scores
+from ensemble.record import Ensemble, Scores
 from reports.sections.published import PAPERS
 from search_spaces.schema import Data
 from tune_almen.data.loading import load_task

@@ -13,7 +13,7 @@ from almen_runtime.command import exit_status, say
 from almen_runtime.prediction.flags import add_reading_flags
 from ensemble.distillation.comparison import Distillation
 from ensemble.distillation.pipeline import DEFAULT_STUDENT, SEARCH_OPTIONS, distil
-from ensemble.fitting.record import Ensemble
+from ensemble.record import Ensemble
 from search_spaces.flags import add_option
 
 __all__ = ["Distillation", "distil", "main"]

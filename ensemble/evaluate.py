@@ -20,9 +20,9 @@ from almen_runtime.prediction.writers import write_predictions
 from almen_runtime.rows.split import Split
 from almen_runtime.wording import counted
 from ensemble.display.evaluation import evaluation_text
-from ensemble.fitting.record import Ensemble
 from ensemble.predict import add_ensemble_flags
 from ensemble.prediction.predictor import Predictor
+from ensemble.record import Ensemble
 from ensemble.scoring.evaluation import Evaluation, evaluated
 from ensemble.scoring.labelled import read_labelled
 from ensemble.scoring.suspects import suspect_columns

@@ -19,8 +19,8 @@ from almen_runtime.files.checksums import bytes_in
 from almen_runtime.paths import Place, is_address
 from almen_runtime.wording import counted
 from ensemble.display.onnx_check import check_table
-from ensemble.fitting.record import Ensemble
-from ensemble.shipping.check import Check
+from ensemble.prediction.export_check import Check
+from ensemble.record import Ensemble
 from ensemble.shipping.folder import write_export, write_onnx_export
 from tune_almen.store.remote import fetched, uploading
 

@@ -19,10 +19,10 @@ from almen_runtime.paths import Place, address_of, is_address
 from ensemble.display.summary import summary
 from ensemble.evaluation.selection import Settings
 from ensemble.fitting import pipeline
-from ensemble.fitting.record import Ensemble
-from ensemble.members.external.files import parse_member_flags
+from ensemble.members.external_files import parse_member_flags
 from ensemble.members.kinds import stored_models
 from ensemble.methods.combiners import COMBINERS
+from ensemble.record import Ensemble
 from tune_almen.metrics import METRICS
 from tune_almen.store.remote import adding_to, fetched, uploading
 from tune_almen.store.run import Run

@@ -9,7 +9,7 @@ from almen_runtime.errors import InputError
 from almen_runtime.paths import Place, is_address, user_path
 from almen_runtime.rows.split import Split
 from almen_runtime.rows.task_info import TaskInfo
-from ensemble.fitting.record import Ensemble
+from ensemble.record import Ensemble
 from tune_almen.store.ensembles import AnsweredRows, EnsembleFolder
 from tune_almen.store.remote import fetched
 from tune_almen.store.run import Run

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from decimal import ROUND_CEILING, Context
 
-from ensemble.fitting.record import Ensemble
+from ensemble.record import Ensemble
 from tune_almen.kinds import metric_of
 
 

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from ensemble.display.onnx_check import check_table, loss_warning
 from ensemble.display.plain_example import plain_example
 from ensemble.display.summary import methods_table, verdict
-from ensemble.fitting.record import UNFINISHED, Ensemble
 from ensemble.kinds import calibration_of, ensemble_kind
 from ensemble.members.base import StoredModel
+from ensemble.record import UNFINISHED, Ensemble
 from tune_almen.formatting import TextTable, markdown_text
 from tune_almen.kinds import kind_of
 

@@ -1,6 +1,6 @@
 """What an ONNX export's check found, for the terminal and the model card."""
 
-from ensemble.fitting.record import Ensemble, OnnxCheck
+from ensemble.record import Ensemble, OnnxCheck
 from tune_almen.formatting import TextTable
 from tune_almen.kinds import metric_of
 

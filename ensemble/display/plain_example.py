@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterator
 
-from ensemble.fitting.record import Ensemble
 from ensemble.kinds import calibration_of, ensemble_kind
 from ensemble.members.base import PlainCheckpoint, StoredModel
 from ensemble.methods.combiners import combiner_named
+from ensemble.record import Ensemble
 
 
 def plain_example(ensemble: Ensemble, models: dict[str, StoredModel]) -> Iterator[str]:

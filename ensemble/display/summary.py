@@ -2,9 +2,9 @@
 
 from almen_runtime.wording import counted
 from ensemble.display.costs import cost_of, show_cost
-from ensemble.fitting.record import Ensemble, Figures, Scores
 from ensemble.kinds import calibration_of, ensemble_kind, objective_of
 from ensemble.methods.combiners import COMBINERS
+from ensemble.record import Ensemble, Figures, Scores
 from tune_almen.formatting import TextTable, show_setting
 from tune_almen.kinds import metric_of
 from tune_almen.metrics import METRICS

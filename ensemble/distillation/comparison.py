@@ -9,10 +9,10 @@ from pydantic import Field
 from almen_runtime.rows.split import Split
 from almen_runtime.rows.task_info import TaskInfo
 from ensemble.evaluation.bootstrap import interval, resampled_scores
-from ensemble.fitting.record import Ensemble, Frozen
 from ensemble.kinds import calibration_of, objective_of
 from ensemble.prediction.predictor import Predictor
 from ensemble.prediction.speed import Timed, sample_of
+from ensemble.record import Ensemble, Frozen
 from tune_almen.formatting import TextTable
 from tune_almen.kinds import metric_of
 from tune_almen.store.run import Run
@@ -20,7 +20,7 @@ from tune_almen.store.run import Run
 _TIMED_ROWS = 300
 
 
-class Contender(Frozen):
+class ModelResult(Frozen):
     cv: float
     test: float | None
     test_interval: tuple[float, float] | None
@@ -45,9 +45,9 @@ class Distillation(Frozen):
     """What `distillation.json` holds. It stands for the student's run, wherever that is asked for."""
 
     metric: str
-    teacher: Contender
-    student: Contender
-    alone: Contender | None
+    teacher: ModelResult
+    student: ModelResult
+    alone: ModelResult | None
     gain_interval: tuple[float, float] | None
     """Of the student's test score, less that of the student trained alone."""
     unlabelled_rows: int

@@ -8,12 +8,12 @@ from almen_runtime.command import Notify, say
 from almen_runtime.errors import InputError
 from almen_runtime.files.atomic import write_json
 from almen_runtime.paths import Place, is_address, user_path
-from ensemble.distillation.comparison import Contender, Distillation, gain_interval
-from ensemble.distillation.lessons import taught_task
+from ensemble.distillation.comparison import Distillation, ModelResult, gain_interval
 from ensemble.distillation.rows import teachers_task, unlabelled_rows
+from ensemble.distillation.soft_labels import soft_labelled_task
 from ensemble.fitting.pipeline import fit
-from ensemble.fitting.record import Ensemble
 from ensemble.prediction.predictor import Predictor
+from ensemble.record import Ensemble
 from search_spaces.loading import load_space
 from search_spaces.schema import OPTIONS, Training
 from tune_almen.search import plan, search
@@ -70,21 +70,21 @@ def distil(
     more = None if unlabelled is None else unlabelled_rows(fetched(unlabelled), task, reading, notify)
     if earlier is None:
         plan(out=folder, train=task, notify=lambda _: None, **options)  # A fault shows before the teacher's long work.
-    with taught_task(teacher, task, more, folder, notify) as taught:
-        taught_run, distilled = _searched(taught, folder, notify, options)
+    with soft_labelled_task(teacher, task, more, folder, notify) as soft_labelled:
+        student_run, distilled = _searched(soft_labelled, folder, notify, options)
     on_its_own = None
     if alone:
         notify("Now the same student without the teacher, to compare")
-        steps = _steps_alone(taught_run, distilled, len(task.train) / len(taught.train))
+        steps = _steps_alone(student_run, distilled, len(task.train) / len(soft_labelled.train))
         own = {key: value for key, value in options.items() if key not in ("epochs", "evals_per_epoch")}
         _, on_its_own = _searched(task, folder / "alone", notify, own | steps)
     notify("Timing the models")
     rows = task.test or task.dev
     result = Distillation(
         metric=task.info.metric,
-        teacher=Contender.of(teacher.ensemble, rows, device),
-        student=Contender.of(distilled, rows, device),
-        alone=Contender.of(on_its_own, rows, device) if on_its_own else None,
+        teacher=ModelResult.of(teacher.ensemble, rows, device),
+        student=ModelResult.of(distilled, rows, device),
+        alone=ModelResult.of(on_its_own, rows, device) if on_its_own else None,
         gain_interval=gain_interval(distilled, on_its_own) if on_its_own else None,
         unlabelled_rows=len(more or ()),
         folder=folder,

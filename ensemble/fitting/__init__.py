@@ -1,1 +1,1 @@
-"""One whole fit (`pipeline`), its scores (`results`), and what is stored of it (`record`)."""
+"""One whole fit (`pipeline`), and its scores (`results`)."""

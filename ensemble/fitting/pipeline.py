@@ -13,15 +13,16 @@ from almen_runtime.paths import Place, user_path
 from almen_runtime.readout.kinds import readout_of
 from almen_runtime.rows.split import Split
 from ensemble.display.costs import show_cost
+from ensemble.display.displayed import DisplayedEnsemble
 from ensemble.evaluation.selection import Settings
-from ensemble.fitting.record import Ensemble, Origin, RunReference, Selection
 from ensemble.fitting.results import Fitted, Results, separate_groups
 from ensemble.kinds import ensemble_kind
-from ensemble.members.external.files import ExternalFiles
+from ensemble.members.external_files import ExternalFiles
 from ensemble.members.gathering import gather
 from ensemble.methods.combiners import COMBINERS, Combiner, combiner_named
 from ensemble.methods.many_classes import with_shortcuts
 from ensemble.methods.sample import Sample
+from ensemble.record import Ensemble, Origin, RunReference, Selection
 from tune_almen.store.ensembles import EnsembleFolder
 from tune_almen.store.run import Run
 
@@ -85,7 +86,7 @@ def fit(
     fitted = Fitted(with_shortcuts(dev), separate_groups(pool), settings, notify)
     chosen = fitted.choice.method if forced is None else forced.name
     results = Results(pool, fitted, seed)
-    ensemble = Ensemble(
+    ensemble = DisplayedEnsemble(
         metric=pool.task.metric,
         chosen=chosen,
         methods=results.methods(),

@@ -10,12 +10,12 @@ from almen_runtime.command import Notify
 from almen_runtime.readout.kinds import readout_of
 from ensemble.evaluation.bootstrap import expected_interval, interval, resampled_scores
 from ensemble.evaluation.selection import Settings, Validated, choose, cross_validate, fit_methods
-from ensemble.fitting.record import Figures, Gain, MemberResult, MethodResult, Scores, Separate, Size
 from ensemble.kinds import ensemble_kind, objective_of
 from ensemble.members.pool import Pool
 from ensemble.methods.combiners import BEST, MAX, STACK, Rule
 from ensemble.methods.sample import Sample
 from ensemble.methods.stacking import Stack
+from ensemble.record import Figures, Gain, MemberResult, MethodResult, Scores, Separate, Size
 from tune_almen.metrics import precision_recall_f1
 from tune_almen.store.ensembles import AnsweredRows
 from tune_almen.store.members import Logits

@@ -2,7 +2,6 @@
 
 from almen_runtime.answers.calibrations import Calibration
 from almen_runtime.rows.task_info import TaskInfo
-from ensemble.fitting.record import Ensemble
 from ensemble.kinds.base import EnsembleKind
 from ensemble.kinds.classification import Classification
 from ensemble.kinds.multi_label import MultiLabel
@@ -10,6 +9,7 @@ from ensemble.kinds.multiple_choice import MultipleChoice
 from ensemble.kinds.regression import Regression
 from ensemble.kinds.tagging import Tagging
 from ensemble.methods.calibration import Objective
+from ensemble.record import Ensemble
 from tune_almen.store.ensembles import EnsembleFolder
 from tune_almen.store.records import DamageError
 

@@ -1,7 +1,7 @@
 """What a kind of task defines for ensembles."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -10,18 +10,13 @@ from almen_runtime.answers.calibrations import Answers, Calibration
 from almen_runtime.answers.forms import AnswerForm
 from almen_runtime.answers.merges import Merge, count_votes, largest_probability, sum_logits, sum_probabilities
 from almen_runtime.arrays import Array
-from almen_runtime.command import Notify
 from almen_runtime.errors import InputError
 from almen_runtime.readout.kinds import readout_of
 from almen_runtime.rows.task_info import TaskInfo
-from ensemble.members.external.files import ExternalFiles
-from ensemble.members.external.label_files import read_labels
-from ensemble.members.external.member_files import Reading, read_member_file
-from ensemble.members.pool import Rows
-from ensemble.members.screening import collapse
+from ensemble.kinds.collapse import collapse
+from ensemble.kinds.label_errors import class_error_scores
 from ensemble.methods.calibration import Objective
 from ensemble.methods.combiners import COMBINERS
-from ensemble.scoring.doubts import label_doubts
 from tune_almen.kinds import kind_of, metric_of
 from tune_almen.metrics import METRICS, class_counts
 from tune_almen.store.members import Logits
@@ -44,7 +39,6 @@ class EnsembleKind(AnswerForm):
     counted_unit = "rows"
     """What `label_counts` and `confusions` count."""
     methods: Sequence[str] = tuple(COMBINERS)
-    read_external: Callable[..., Reading] = staticmethod(read_member_file)
     example_merges: Mapping[Merge, str] = _MERGES
     """For the model card: code that merges the logits of `each` member by their `weights`."""
 
@@ -68,10 +62,6 @@ class EnsembleKind(AnswerForm):
         columns = [own.labels.index(label) for label in task.labels]
         labels = None if logits.labels is None else self.reordered_labels(logits.labels, columns)
         return Logits(logits.ids, labels, logits.values[:, columns])
-
-    def labelled_test(self, files: ExternalFiles, task: TaskInfo, rows: Rows | None, notify: Notify) -> Rows:
-        """The rows of `--test-labels`. `rows` are those of the run, if there is one."""
-        return read_labels(files, "test", task, notify)[1]
 
     def reordered_labels(self, labels: Array, columns: list[int]) -> Array:
         return np.argsort(columns)[labels]
@@ -114,9 +104,9 @@ class EnsembleKind(AnswerForm):
     def contradicts(self, predictions: Array, probabilities: Array, labels: Array) -> Array:
         return ~self.same_answers(predictions, labels, probabilities)
 
-    def doubts(self, predictions: Array, probabilities: Array, labels: Array) -> Array:
+    def label_error_scores(self, predictions: Array, probabilities: Array, labels: Array) -> Array:
         """Higher where a label is likelier to be wrong."""
-        return label_doubts(probabilities, labels)
+        return class_error_scores(probabilities, labels)
 
     def label_counts(self, task: TaskInfo, predictions: Array, labels: Array) -> LabelCounts:
         return task.labels, *class_counts(predictions, labels, len(task.labels))

@@ -12,17 +12,15 @@ from almen_runtime.answers.merges import sum_logits, sum_probabilities
 from almen_runtime.arrays import Array
 from almen_runtime.rows.task_info import TaskInfo
 from ensemble.kinds.base import EnsembleKind, LabelCounts
-from ensemble.members.external.other_kinds import read_label_sets
+from ensemble.kinds.label_errors import surprise
 from ensemble.methods.calibration import Objective
 from ensemble.methods.label_sets import SetObjective
-from ensemble.scoring.doubts import surprise
 from tune_almen.kinds import KINDS, kind_of, metric_of
 from tune_almen.kinds.multi_label import label_counts
 
 
 class MultiLabel(LabelSetForm, EnsembleKind):
     job = "gives a row any number of its labels"
-    read_external = staticmethod(read_label_sets)
     example_merges = {sum_logits: "weights @ each", sum_probabilities: "(weights @ each.sigmoid()).logit()"}  # noqa: RUF012
 
     def objective(self, task: TaskInfo) -> Objective:
@@ -44,7 +42,7 @@ class MultiLabel(LabelSetForm, EnsembleKind):
             f"Each label has its own threshold, from {low:.2f} to {high:.2f}. Untuned scores are with 0.5 for all.",
         ]
 
-    def doubts(self, predictions: Array, probabilities: Array, labels: Array) -> Array:
+    def label_error_scores(self, predictions: Array, probabilities: Array, labels: Array) -> Array:
         return surprise(np.where(labels, probabilities, 1 - probabilities)).max(axis=1)
 
     def label_counts(self, task: TaskInfo, predictions: Array, labels: Array) -> LabelCounts:

@@ -6,7 +6,7 @@ from almen_runtime.answers.forms import OptionForm
 from almen_runtime.arrays import Array
 from almen_runtime.rows.task_info import TaskInfo
 from ensemble.kinds.base import EnsembleKind
-from ensemble.scoring.doubts import surprise
+from ensemble.kinds.label_errors import surprise
 from tune_almen.store.members import Logits
 
 
@@ -18,7 +18,7 @@ class MultipleChoice(OptionForm, EnsembleKind):
         is_alike = own.kind == task.kind and len(own.labels) == len(task.labels)
         return logits if is_alike else super().aligned(logits, name, own, task)
 
-    def doubts(self, predictions: Array, probabilities: Array, labels: Array) -> Array:
+    def label_error_scores(self, predictions: Array, probabilities: Array, labels: Array) -> Array:
         """Which positions are confused says nothing."""
         return surprise(probabilities[np.arange(len(labels)), labels])
 

@@ -11,7 +11,6 @@ from almen_runtime.answers.merges import sum_logits, sum_probabilities
 from almen_runtime.arrays import Array
 from almen_runtime.rows.task_info import TaskInfo
 from ensemble.kinds.base import EnsembleKind, LabelCounts
-from ensemble.members.external.other_kinds import read_numbers
 from ensemble.methods.calibration import Objective
 from ensemble.methods.combiners import COMBINERS
 from ensemble.methods.numbers import COVERAGE, NumberObjective
@@ -26,7 +25,6 @@ _SAME_NUMBER = 0.01
 class Regression(NumberForm, EnsembleKind):
     job = "gives a row a number"
     methods: Sequence[str] = tuple(name for name in COMBINERS if name in ("mean", "stack", "best", "greedy", "de"))
-    read_external = staticmethod(read_numbers)
     example_merges = dict.fromkeys((sum_logits, sum_probabilities), "weights @ each")
 
     def objective(self, task: TaskInfo) -> Objective:
@@ -63,7 +61,7 @@ class Regression(NumberForm, EnsembleKind):
     def contradicts(self, predictions: Array, probabilities: Array, labels: Array) -> Array:
         return (labels < probabilities[:, 0]) | (labels > probabilities[:, 1])
 
-    def doubts(self, predictions: Array, probabilities: Array, labels: Array) -> Array:
+    def label_error_scores(self, predictions: Array, probabilities: Array, labels: Array) -> Array:
         """The error, in halves of the interval."""
         return 2 * np.abs(labels - predictions) / np.maximum(probabilities[:, 1] - probabilities[:, 0], 1e-12)
 

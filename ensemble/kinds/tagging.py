@@ -1,31 +1,24 @@
 """Ensembles that find the entities in a text."""
 
 from collections import Counter
-from dataclasses import replace
 
 import numpy as np
 
 from almen_runtime.answers.calibrations import Answers, Calibration
 from almen_runtime.answers.forms import EntityForm
 from almen_runtime.arrays import Array
-from almen_runtime.command import Notify
-from almen_runtime.paths import user_path
 from almen_runtime.rows.task_info import TaskInfo
 from almen_runtime.text.words import entities_of, type_names
 from ensemble.kinds.base import EnsembleKind, LabelCounts
-from ensemble.members.external.files import ExternalFiles
-from ensemble.members.external.other_kinds import read_tags
-from ensemble.members.pool import Rows
+from ensemble.kinds.label_errors import surprise
 from ensemble.methods.calibration import Objective
 from ensemble.methods.tags import TagObjective
-from ensemble.scoring.doubts import surprise
 from tune_almen.kinds import KINDS, metric_of
 from tune_almen.kinds.entity_scores import entity_marks
 
 
 class Tagging(EntityForm, EnsembleKind):
     job, counted_unit = "finds entities in a text", "entities"
-    read_external = staticmethod(read_tags)
     example_merges = {}  # noqa: RUF012
 
     def objective(self, task: TaskInfo) -> Objective:
@@ -33,12 +26,6 @@ class Tagging(EntityForm, EnsembleKind):
 
     def why_useless(self, logits: Array, labels: Array, objective: Objective) -> str | None:
         return "it does no better than chance on dev" if KINDS["tagging"].at_chance(logits, labels) else None
-
-    def labelled_test(self, files: ExternalFiles, task: TaskInfo, rows: Rows | None, notify: Notify) -> Rows:
-        source = user_path(files.test_labels) if isinstance(files.test_labels, str) else files.test_labels
-        tags = read_tags(source, task, rows, **files.text_format).logits
-        assert rows is not None
-        return replace(rows, labels=tags.values.argmax(axis=1), source="--test-labels")
 
     def other_scores(self, task: TaskInfo, answers: Answers, labels: Array) -> dict[str, float]:
         right, given, actual = map(len, entity_marks(answers.predictions, labels, len(task.labels) // 2))
@@ -52,7 +39,7 @@ class Tagging(EntityForm, EnsembleKind):
     def same_answers(self, one: Array, other: Array, probabilities: Array) -> Array:
         return np.logical_and.reduceat(one == other, self.row_starts(probabilities))
 
-    def doubts(self, predictions: Array, probabilities: Array, labels: Array) -> Array:
+    def label_error_scores(self, predictions: Array, probabilities: Array, labels: Array) -> Array:
         of_words = surprise(probabilities[np.arange(len(labels)), labels])
         return np.maximum.reduceat(of_words, self.row_starts(probabilities))
 

@@ -6,9 +6,9 @@ from typing import NamedTuple, Protocol
 from almen_runtime.command import Notify
 from almen_runtime.prediction.models import LoadedModel
 from almen_runtime.rows.task_info import TaskInfo
-from ensemble.fitting.record import Ensemble, Origin
-from ensemble.members.external.files import ExternalFiles
+from ensemble.members.external_files import ExternalFiles
 from ensemble.members.pool import MemberOutputs, Rows
+from ensemble.record import Ensemble, Origin
 from tune_almen.store.ensembles import EnsembleFolder
 from tune_almen.store.run import Run
 

@@ -14,12 +14,12 @@ class Checkpoints(MemberFolder):
     """One for each fold. The mean of their logits is the member's."""
 
     def _load(self, device: str | None, notify: Notify) -> LoadedModel:
-        from ensemble.prediction.torch_backend import FineTunedModel
+        from ensemble.backends.torch_backend import FineTunedModel
 
         return FineTunedModel(self._member, self._running(device), notify)
 
     def _convert(self, out: Path, int8: bool) -> dict[str, Any]:
-        from ensemble.shipping.graphs import convert_checkpoints
+        from ensemble.backends.graphs import convert_checkpoints
 
         return convert_checkpoints(self._member, out, int8)
 

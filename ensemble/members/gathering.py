@@ -7,13 +7,14 @@ from almen_runtime.command import Notify
 from almen_runtime.errors import InputError
 from almen_runtime.readout.kinds import readout_of
 from almen_runtime.tables.table import listed
-from ensemble.fitting.record import LeftOut
 from ensemble.kinds import ensemble_kind, objective_of
-from ensemble.members.external.files import ExternalFiles
 from ensemble.members.external.label_files import read_labels
+from ensemble.members.external.readers import readers_of
+from ensemble.members.external_files import ExternalFiles
 from ensemble.members.kinds import MEMBER_KINDS
 from ensemble.members.pool import MemberOutputs, Pool, Rows, line_up
 from ensemble.members.screening import screened
+from ensemble.record import LeftOut
 from tune_almen.kinds import kind_of
 from tune_almen.store.damage import lost_members
 from tune_almen.store.ensembles import SPLITS
@@ -51,7 +52,7 @@ def gather(runs: list[Run], files: ExternalFiles, metric: str | None, positive: 
     if files.answers_file is not None:
         task = replace(task, answers_file=files.answers_file)
     if files.test_labels is not None:
-        rows["test"] = ensemble_kind(task).labelled_test(files, task, rows.get("test"), notify)
+        rows["test"] = readers_of(task).test_labels(files, task, rows.get("test"), notify)
 
     members += [outputs for kind in MEMBER_KINDS.values() for outputs in kind.in_files(files, task, rows, notify)]
     names = [outputs.origin.name for outputs in members]

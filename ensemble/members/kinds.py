@@ -3,13 +3,13 @@
 from typing import get_args
 
 from almen_runtime.errors import InputError
-from ensemble.fitting.record import Ensemble, MemberResult
 from ensemble.members.base import MemberKind, StoredModel
 from ensemble.members.external.kind import External
 from ensemble.members.fine_tuned import Checkpoint, Checkpoints
 from ensemble.members.onnx_members import OnnxFolder
 from ensemble.members.quick import Ngrams, Probe
 from ensemble.members.stored import StoredKind
+from ensemble.record import Ensemble, MemberResult
 from search_spaces.schema import Training
 from tune_almen.store.ensembles import EnsembleFolder
 from tune_almen.store.members import FINE_TUNED, FOLDS, NGRAMS, PROBE, REFITTED

@@ -8,8 +8,8 @@ from almen_runtime.errors import InputError
 from almen_runtime.files.atomic import write_json
 from almen_runtime.files.checksums import bytes_in, checksums_of
 from almen_runtime.prediction.onnx_backend import RECORD, OnnxMember, sealed
-from ensemble.fitting.record import Ensemble, Origin
 from ensemble.kinds import ensemble_kind
+from ensemble.record import Ensemble, Origin
 from tune_almen.store.ensembles import EnsembleFolder
 from tune_almen.store.members import MemberInfo
 from tune_almen.store.records import DamageError

@@ -9,7 +9,7 @@ from almen_runtime.command import Notify
 from almen_runtime.errors import InputError
 from almen_runtime.rows.split import Split
 from almen_runtime.rows.task_info import TaskInfo
-from ensemble.fitting.record import LeftOut, Origin
+from ensemble.record import LeftOut, Origin
 from tune_almen.store.members import Logits
 
 

@@ -37,12 +37,12 @@ class Ngrams(MemberFolder):
 
 class Probe(MemberFolder):
     def _load(self, device: str | None, notify: Notify) -> LoadedModel:
-        from ensemble.prediction.torch_backend import ProbeModel
+        from ensemble.backends.torch_backend import ProbeModel
 
         linear = _arrays(self._member.linear_file, "weight", "bias")
         return ProbeModel(self._member, linear, self._running(device), notify)
 
     def _convert(self, out: Path, int8: bool) -> dict[str, Any]:
-        from ensemble.shipping.graphs import convert_probe
+        from ensemble.backends.graphs import convert_probe
 
         return convert_probe(self._member, _arrays(self._member.linear_file, "weight", "bias"), out, int8)

@@ -4,17 +4,16 @@ from collections.abc import Callable
 
 import numpy as np
 
-from almen_runtime.arrays import Array, log_softmax
+from almen_runtime.arrays import Array
 from almen_runtime.command import Notify
 from almen_runtime.errors import InputError
 from ensemble.members.pool import Pool, some_ids
 from ensemble.methods.calibration import Objective
-from ensemble.methods.log_loss import centred
 from tune_almen.kinds import kind_of
 from tune_almen.store.members import QUICK, Logits
 
 LARGEST_LOGIT = 1e15
-CHANCE_AUC = 0.55
+"""Only a model that has diverged gives larger ones, and their squares would overflow float32."""
 LEAST_SKILL = 0.1
 """Skill is how far a member lowers the loss of guessing. Under this share of the best one's, it is near chance."""
 
@@ -69,35 +68,3 @@ def _faulty_rows(rows: Logits) -> Array:
     present = usable.any(axis=0)
     is_right = np.where(present, usable, rows.values == -np.inf)
     return ~is_right.all(axis=-1) | (present.sum(axis=-1) < min(2, present.shape[-1]))
-
-
-def collapse(logits: Array, labels: Array, objective: Objective) -> str | None:
-    """Why a member's dev logits show that it has learnt nothing, or None."""
-    answers = logits.argmax(axis=-1)
-    if (answers == answers[0]).all() and (labels != answers[0]).any():
-        # Where the cut can move, a member that only ranks the rows well is still of use.
-        cut_can_move = objective.shifted_class is not None or objective.metric.from_counts is None
-        if not cut_can_move or np.ptp(np.exp(log_softmax(logits)), axis=0).max() < 0.01:
-            return "it has collapsed, and gives one answer to every dev row"
-    area, error = _ranking_skill(logits, labels)
-    if area < 1 - CHANCE_AUC and area < 0.5 - 3 * error:
-        return f"it is worse than chance on dev (ROC AUC {area:.2f}), as if its labels were in another order"
-    if area < CHANCE_AUC and area < 0.5 + 3 * error:
-        return f"it has collapsed, and does no better than chance on dev (ROC AUC {area:.2f})"
-    return None
-
-
-def _ranking_skill(logits: Array, labels: Array) -> tuple[float, float]:
-    """The ROC AUC of each class against the rest, weighted by its rows, and its standard error under chance."""
-    areas, pairs = [], []
-    for label, scores in enumerate(centred(logits)):
-        hits, misses = scores[labels == label], np.sort(scores[(labels != label) & (logits[:, label] > -np.inf)])
-        if len(hits) and len(misses):
-            beaten = np.searchsorted(misses, hits, "left") + np.searchsorted(misses, hits, "right")
-            areas.append(beaten.mean() / (2 * len(misses)))
-            pairs.append(len(hits) * len(misses) / (len(hits) + len(misses)))
-    if not areas:
-        return 1.0, 0.0
-    # With two classes both areas are one and the same, so they count once.
-    evidence = sum(pairs) / (2 if len(areas) == 2 else 1)
-    return float(np.average(areas, weights=pairs)), float(np.sqrt(1 / (12 * evidence)))

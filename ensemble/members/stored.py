@@ -13,11 +13,11 @@ from almen_runtime.errors import InputError
 from almen_runtime.files.checksums import bytes_in
 from almen_runtime.prediction.models import LoadedModel, Running
 from almen_runtime.rows.task_info import TaskInfo
-from ensemble.fitting.record import Ensemble, Origin
 from ensemble.kinds import ensemble_kind
 from ensemble.members.base import MemberKind, PlainCheckpoint, StoredModel
 from ensemble.members.onnx_members import write_onnx_member
 from ensemble.members.pool import MemberOutputs
+from ensemble.record import Ensemble, Origin
 from tune_almen.store.ensembles import SPLITS, EnsembleFolder
 from tune_almen.store.members import Logits, Member
 from tune_almen.store.model_files import check_model

@@ -8,7 +8,7 @@ from scipy.optimize import OptimizeResult, differential_evolution
 
 from almen_runtime.answers.merges import sum_logits
 from almen_runtime.arrays import Array
-from ensemble.methods.contenders import contender_scores
+from ensemble.methods.dominance import undominated_scores
 from ensemble.methods.many_classes import ManyClasses
 from ensemble.methods.sample import Sample
 from tune_almen.metrics import class_counts
@@ -68,8 +68,8 @@ def population_errors(sample: Sample) -> Errors:
     elif sample.objective.metric.from_counts is None:
         of_block = _from_logits(sample)
     elif isinstance(sample, ManyClasses):
-        of_block = contender_scores(sample.logits, sample.contenders, sample.labels, sample.objective, np.float32)
-        cells = int(sample.contenders.sum())
+        of_block = undominated_scores(sample.logits, sample.undominated, sample.labels, sample.objective, np.float32)
+        cells = int(sample.undominated.sum())
     else:
         of_block = counted_scores(sample)
     block = max(1, CELLS_AT_ONCE // cells)

@@ -6,7 +6,7 @@ import numpy as np
 
 from almen_runtime.answers.merges import sum_probabilities
 from almen_runtime.arrays import Array
-from ensemble.methods.contenders import contender_scores
+from ensemble.methods.dominance import undominated_scores
 from ensemble.methods.many_classes import ManyClasses
 from ensemble.methods.sample import Sample
 
@@ -53,7 +53,7 @@ def _next_scores(sample: Sample, probabilities: Array) -> Callable[[Array], Arra
     objective, labels = sample.objective, sample.labels
     if isinstance(sample, ManyClasses) and objective.metric.from_counts is not None:
         # Not float32, in which sure members' probabilities are all 1.
-        of_weights = contender_scores(probabilities, sample.contenders, labels, objective, np.float64)
+        of_weights = undominated_scores(probabilities, sample.undominated, labels, objective, np.float64)
         return lambda picks: of_weights(picks + np.eye(sample.members))
 
     # Candidates are compared at one threshold, the plain average's: fitting one for each would be slow, and noisier.

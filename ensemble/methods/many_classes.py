@@ -9,40 +9,40 @@ from almen_runtime.answers.calibrations import Calibration
 from almen_runtime.answers.merges import Merge, merged, sum_logits
 from almen_runtime.arrays import Array
 from ensemble.methods.calibration import Objective
-from ensemble.methods.contenders import find_contenders
+from ensemble.methods.dominance import undominated_classes
 from ensemble.methods.log_loss import LogLoss
 from ensemble.methods.sample import Sample
-from ensemble.methods.stand_ins import StandIns
+from ensemble.methods.sampled_softmax import SampledClasses
 
 FEW_CLASSES = 10
 
 
 @dataclass(frozen=True, eq=False)
 class ManyClasses(Sample):
-    """A row's contenders and stand-ins follow from that row alone, so a fold learns nothing of the rows held out."""
+    """A row's undominated and sampled classes follow from it alone, so a fold learns nothing of the rows held out."""
 
-    contenders: Array
-    stand_ins: StandIns
+    undominated: Array
+    sampled: SampledClasses
     source: "tuple[ManyClasses, Array] | None" = None
     """The sample that these rows were taken from, and which they are."""
     _shared: dict[Merge, Array] = field(default_factory=dict, init=False)
 
     def rows(self, rows: Array) -> "ManyClasses":
-        logits, labels, stand_ins = self.logits.take(rows, axis=1), self.labels[rows], self.stand_ins.rows(rows)
-        return ManyClasses(logits, labels, self.objective, self.contenders[rows], stand_ins, (self, rows))
+        logits, labels, sampled = self.logits.take(rows, axis=1), self.labels[rows], self.sampled.rows(rows)
+        return ManyClasses(logits, labels, self.objective, self.undominated[rows], sampled, (self, rows))
 
     def only(self, members: list[int]) -> Sample:
-        return ManyClasses(self.logits[members], self.labels, self.objective, self.contenders, self.stand_ins)
+        return ManyClasses(self.logits[members], self.labels, self.objective, self.undominated, self.sampled)
 
     def calibrate(self, combined: Array) -> Calibration:
-        return Calibration(self.stand_ins.temperature(self.stand_ins.features(combined[None])[0]))
+        return Calibration(self.sampled.temperature(self.sampled.features(combined[None])[0]))
 
     def calibrate_merged(self, merge: Merge, weights: Array) -> Calibration:
-        if merge is sum_logits:  # It is linear, so it needs no classes but the stand-ins.
-            return Calibration(self.stand_ins.temperature(np.tensordot(weights, self._features, axes=1)))
+        if merge is sum_logits:  # It is linear, so it needs no classes but the sampled classes.
+            return Calibration(self.sampled.temperature(np.tensordot(weights, self._features, axes=1)))
         if np.ptp(weights) > 0:
             return super().calibrate_merged(merge, weights)
-        return Calibration(self.stand_ins.temperature(self._feature_of_equals(merge)))
+        return Calibration(self.sampled.temperature(self._feature_of_equals(merge)))
 
     def _feature_of_equals(self, merge: Merge) -> Array:
         """Equal weights give a row the same logits in every fold, so the folds share them."""
@@ -51,24 +51,24 @@ class ManyClasses(Sample):
             return whole._feature_of_equals(merge).take(rows, axis=1)
         if merge not in self._shared:
             combined = merged(merge, self.logits, np.full(self.members, 1 / self.members))
-            self._shared[merge] = self.stand_ins.features(combined[None])[0]
+            self._shared[merge] = self.sampled.features(combined[None])[0]
         return self._shared[merge]
 
     @cached_property
     def _features(self) -> Array:
-        return self.stand_ins.features(self.logits)
+        return self.sampled.features(self.logits)
 
     def judge(self, member: int) -> tuple[float, Array]:
         if self.objective.metric.from_counts is None:
             return super().judge(member)
         scaled = self._features[member] / self.calibrations[member].temperature
-        return self.objective.metric.score(self.logits[member], self.labels), self.stand_ins.row_losses(scaled)
+        return self.objective.metric.score(self.logits[member], self.labels), self.sampled.row_losses(scaled)
 
     def stacking_problem(self) -> tuple[LogLoss, Array]:
-        return self.stand_ins.loss, self._features
+        return self.sampled.loss, self._features
 
     def spreads(self, features: Array) -> Array:
-        return np.sqrt((features**2 * self.stand_ins.counts).sum(axis=(1, 2)) / self.logits[0].size)
+        return np.sqrt((features**2 * self.sampled.counts).sum(axis=(1, 2)) / self.logits[0].size)
 
     def probabilities(self) -> Array:
         if self.source is None:
@@ -86,4 +86,4 @@ def with_shortcuts(sample: Sample) -> Sample:
     logits, labels, objective = sample.logits, sample.labels, sample.objective
     if logits.shape[-1] <= FEW_CLASSES or type(objective) is not Objective:
         return sample
-    return ManyClasses(logits, labels, objective, find_contenders(logits), StandIns.of(logits, labels))
+    return ManyClasses(logits, labels, objective, undominated_classes(logits), SampledClasses.of(logits, labels))

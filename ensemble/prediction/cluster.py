@@ -18,8 +18,8 @@ from almen_runtime.errors import InputError, WorkError
 from almen_runtime.prediction.base import Advance, Answering
 from almen_runtime.prediction.inputs import Inputs
 from almen_runtime.wording import counted
-from ensemble.fitting.record import Ensemble
 from ensemble.prediction.predictor import Predictor
+from ensemble.record import Ensemble
 from ensemble.shipping.folder import write_export
 from tune_almen.tuning.local_ray import cluster_ray
 

@@ -18,11 +18,12 @@ from almen_runtime.prediction.models import LoadedModel
 from almen_runtime.prediction.progress import Progress
 from almen_runtime.rows.split import Split
 from almen_runtime.tables.blocks import BLOCK_ROWS
-from ensemble.fitting.record import Ensemble
+from ensemble.display.displayed import DisplayedEnsemble
 from ensemble.kinds import calibration_of, ensemble_kind
 from ensemble.members.base import StoredModel
 from ensemble.members.kinds import stored_models
 from ensemble.methods.combiners import combiner_named
+from ensemble.record import Ensemble
 from tune_almen.data.sources import local_source
 from tune_almen.store.remote import uploading
 from tune_almen.training.frozen_store import MemoryStore, keeping_frozen_outputs
@@ -66,7 +67,7 @@ class Predictor(BasePredictor):
         `precision` overrules that of the search. Without `keep_models`, the models are loaded one at a time for each
         block of rows instead, which needs less memory.
         """
-        return cls(Ensemble.open(ensemble), device, keep_models, notify, precision)
+        return cls(DisplayedEnsemble.open(ensemble), device, keep_models, notify, precision)
 
     def predict(self, source: Any, *, out: Place | None = None, **options: Any) -> "pd.DataFrame":
         """Label a list of texts, a file, a DataFrame or a Dataset. `options` are the command's flags.

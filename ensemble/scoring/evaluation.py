@@ -7,8 +7,8 @@ from almen_runtime.arrays import Array
 from almen_runtime.readout.lines import flat_labels
 from almen_runtime.rows.task_info import TaskInfo
 from ensemble.evaluation.bootstrap import interval, resampled_scores
-from ensemble.fitting.record import Frozen
 from ensemble.kinds import ensemble_kind, objective_of
+from ensemble.record import Frozen
 from ensemble.scoring.labelled import LabelledRows
 
 DRAWS = 1000

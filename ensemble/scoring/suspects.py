@@ -16,17 +16,17 @@ from ensemble.scoring.labelled import LabelledRows
 def ranked_suspects(task: TaskInfo, predictions: Array, probabilities: Array, labels: Array) -> tuple[Array, Array]:
     """The rows on which answer and label disagree, from the most doubtful label, and the doubt of each."""
     kind = ensemble_kind(task)
-    doubts = kind.doubts(predictions, probabilities, labels)
+    error_scores = kind.label_error_scores(predictions, probabilities, labels)
     rows = np.flatnonzero(kind.contradicts(predictions, probabilities, labels))
-    rows = rows[np.argsort(-doubts[rows], kind="stable")]
-    return rows, doubts[rows]
+    rows = rows[np.argsort(-error_scores[rows], kind="stable")]
+    return rows, error_scores[rows]
 
 
 def suspect_columns(task: TaskInfo, labelled: LabelledRows, answers: Answers) -> Columns:
     """With each row's place in its file, and all its cells."""
     kind, table, split = ensemble_kind(task), labelled.table, labelled.rows
     labels = flat_labels(split.known_labels)
-    rows, doubts = ranked_suspects(task, answers.predictions, kind.probabilities(answers), labels)
+    rows, error_scores = ranked_suspects(task, answers.predictions, kind.probabilities(answers), labels)
     predicted, given = (
         kind.columns(task, split.ids, each, split) for each in (answers, replace(answers, predictions=labels))
     )
@@ -42,6 +42,6 @@ def suspect_columns(task: TaskInfo, labelled: LabelledRows, answers: Answers) ->
         if cells != whole.get(name):
             whole[f"input_{name}" if name in whole else name] = cells
     return {
-        name: doubts.round(3).tolist() if name == "doubt" else [cells[row] for row in rows]
+        name: error_scores.round(3).tolist() if name == "doubt" else [cells[row] for row in rows]
         for name, cells in whole.items()
     }

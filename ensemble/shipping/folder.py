@@ -9,11 +9,12 @@ from almen_runtime.answers.forms import form_of
 from almen_runtime.command import Notify
 from almen_runtime.files.atomic import atomic_write, write_json, write_text
 from almen_runtime.prediction.onnx_backend import sealed
+from ensemble.display.displayed import DisplayedEnsemble
 from ensemble.display.model_card import model_card
-from ensemble.fitting.record import Ensemble, Onnx, OnnxCheck
 from ensemble.kinds import calibration_of
 from ensemble.members.kinds import stored_models, with_search_settings
 from ensemble.methods.combiners import combiner_named
+from ensemble.record import Ensemble, Onnx, OnnxCheck
 from ensemble.shipping.bundle import write_code
 from tune_almen.store.ensembles import FORMAT_VERSION, EnsembleFolder
 
@@ -26,7 +27,7 @@ def write_export(fitted: Ensemble, out: Path) -> Ensemble:
             model.export(folder)
         write_json(folder.record_file, exported.model_dump(mode="json"))
         write_text(folder.card_file, model_card(exported, models))
-    return exported
+    return DisplayedEnsemble.of(exported)
 
 
 def write_onnx_export(
@@ -52,7 +53,7 @@ def write_onnx_export(
         exported = _without_runs(fitted, out).model_copy(update={"onnx": Onnx(int8=int8, check=check(partial))})
         write_json(folder.record_file, exported.model_dump(mode="json"))
         write_text(folder.card_file, model_card(exported, models))
-    return exported
+    return DisplayedEnsemble.of(exported)
 
 
 def _without_runs(fitted: Ensemble, out: Path) -> Ensemble:

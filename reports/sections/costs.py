@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from matplotlib.ticker import FormatStrFormatter, NullFormatter
 
 from ensemble.display.costs import cost_of, cost_points, show_cost, worth_their_cost
-from ensemble.fitting.record import Ensemble
+from ensemble.record import Ensemble
 from reports.blocks import COLOURS, Block, Picture, Table, new_figure
 from tune_almen.formatting import TextTable
 from tune_almen.kinds import metric_of

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from matplotlib.ticker import MaxNLocator
 
 from ensemble.display.summary import members_table, methods_table, separate_table, sizes_table
-from ensemble.fitting.record import Ensemble
+from ensemble.record import Ensemble
 from reports.blocks import COLOURS, Block, Picture, Table, new_figure
 from reports.sections.costs import cost_blocks
 from reports.short_names import short_names

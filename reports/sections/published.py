@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from ensemble.fitting.record import Ensemble, Figures
+from ensemble.record import Ensemble, Figures
 from reports.blocks import Table
 from tune_almen.formatting import TextTable, show_setting
 from tune_almen.metrics import metric_named

@@ -7,7 +7,7 @@ import numpy as np
 from almen_runtime.readout.kinds import readout_of
 from almen_runtime.rows.task_info import TaskInfo
 from almen_runtime.wording import counted
-from ensemble.fitting.record import Ensemble
+from ensemble.record import Ensemble
 from ensemble.scoring.suspects import ranked_suspects
 from reports.blocks import Block, Table
 from reports.report_data import AnswersShown
@@ -23,7 +23,7 @@ def suspect_blocks(ensemble: Ensemble, runs: list[Run]) -> Iterator[Block]:
     if not runs or runs[0].folds == 1 or (answered := EnsembleFolder(ensemble.folder).answered("dev")) is None:
         return
     data, task = AnswersShown(ensemble, answered, "train", runs[0].split("dev")), ensemble.task
-    suspects, doubts = ranked_suspects(task, data.predictions, answered.probabilities, data.labels)
+    suspects, error_scores = ranked_suspects(task, data.predictions, answered.probabilities, data.labels)
     ids = readout_of(task).row_ids(answered.ids)
     labels, answers = (readout_of(task).by_row(each, answered.ids) for each in (data.labels, data.predictions))
     rows = [
@@ -34,7 +34,7 @@ def suspect_blocks(ensemble: Ensemble, runs: list[Run]) -> Iterator[Block]:
             "predicted": _shown(task, answers[row : row + 1]),
             "doubt": f"{doubt:.1f}",
         }
-        for row, doubt in zip(suspects[:SUSPECTS], doubts, strict=False)
+        for row, doubt in zip(suspects[:SUSPECTS], error_scores, strict=False)
     ]
     if rows:
         title = (

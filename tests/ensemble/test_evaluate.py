@@ -7,8 +7,8 @@ import pytest
 from almen_runtime.errors import InputError
 from almen_runtime.rows.task_info import TaskInfo
 from ensemble.evaluate import evaluate, main
-from ensemble.fitting.record import Ensemble
 from ensemble.predict import Predictor, predict
+from ensemble.record import Ensemble
 from ensemble.scoring.labelled import read_labelled
 from search_spaces.schema import Data
 from tune_almen.data.loading import load_task

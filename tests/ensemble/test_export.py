@@ -7,8 +7,8 @@ import pytest
 
 from almen_runtime.errors import InputError
 from ensemble.export import export, main
-from ensemble.fitting.record import Ensemble
 from ensemble.predict import predict
+from ensemble.record import Ensemble
 from tests.ensemble.pools import quick_fit
 from tests.ensemble.tiny_runs import plain_logits
 from tune_almen.store.members import Member

@@ -9,11 +9,11 @@ from almen_runtime.arrays import log_softmax
 from almen_runtime.errors import InputError
 from almen_runtime.rows.task_info import TaskInfo
 from ensemble.fit import main
-from ensemble.fitting.record import Ensemble
-from ensemble.members.external.files import parse_member_flags
 from ensemble.members.external.member_files import read_member_file
+from ensemble.members.external_files import parse_member_flags
 from ensemble.members.pool import Rows
 from ensemble.predict import predict
+from ensemble.record import Ensemble
 from tests.ensemble.pools import QUIZ, REVIEWS, TOPICS, quick_fit, simulate, simulated_run
 
 ROWS = Rows(["7", "3", "11"], np.array([1, 0, 1]), "gold.csv")

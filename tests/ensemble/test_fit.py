@@ -12,7 +12,7 @@ import pytest
 from almen_runtime.errors import InputError
 from ensemble.display.summary import summary
 from ensemble.fit import main
-from ensemble.fitting.record import Ensemble
+from ensemble.record import Ensemble
 from tests.ensemble.pools import QUIZ, RARE, REVIEWS, TOPICS, add_member, quick_fit, simulate, simulated_run, store_run
 from tune_almen.metrics import METRICS
 from tune_almen.store.ensembles import EnsembleFolder

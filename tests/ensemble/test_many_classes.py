@@ -5,11 +5,11 @@ from almen_runtime.answers.merges import merged, sum_logits, sum_probabilities
 from ensemble.evaluation.selection import Settings, validate_methods
 from ensemble.methods.calibration import Objective
 from ensemble.methods.combiners import COMBINERS
-from ensemble.methods.contenders import find_contenders
+from ensemble.methods.dominance import undominated_classes
 from ensemble.methods.evolution import population_errors
 from ensemble.methods.many_classes import ManyClasses, with_shortcuts
 from ensemble.methods.sample import Sample
-from ensemble.methods.stand_ins import StandIns
+from ensemble.methods.sampled_softmax import SampledClasses
 from tests.ensemble.pools import sample_of, simulate
 from tune_almen.metrics import METRICS
 
@@ -74,14 +74,14 @@ def test_few_classes_and_other_objectives_are_left_alone():
 @pytest.mark.parametrize("merge", [sum_logits, sum_probabilities])
 def test_no_weighting_answers_a_class_that_is_no_contender(pool, merge):
     logits, labels = pool()
-    contenders = find_contenders(logits)
-    assert contenders.sum(axis=1).mean() < 7
+    undominated = undominated_classes(logits)
+    assert undominated.sum(axis=1).mean() < 7
     for weights in [*np.eye(4), *np.random.default_rng(0).dirichlet([0.5] * 4, 30)]:
-        assert contenders[np.arange(len(labels)), merged(merge, logits, weights).argmax(axis=1)].all()
+        assert undominated[np.arange(len(labels)), merged(merge, logits, weights).argmax(axis=1)].all()
 
 
 def test_a_class_that_is_no_members_first_can_contend():
-    assert find_contenders(np.array([[[9.0, 0, 6, 4, 0]], [[0, 9, 6, 4, 0]]])).tolist() == [[1, 1, 1, 0, 0]]
+    assert undominated_classes(np.array([[[9.0, 0, 6, 4, 0]], [[0, 9, 6, 4, 0]]])).tolist() == [[1, 1, 1, 0, 0]]
 
 
 @every_pool
@@ -97,9 +97,9 @@ def test_contenders_give_the_scores_of_all_classes(pool, members):
 @pytest.mark.parametrize("classes", [11, 24, 25, 26, 33, 1000])
 def test_stand_ins_start_with_the_label_and_count_every_class_once(classes):
     logits, labels = plain(classes, 20)
-    stand_ins = StandIns.of(logits, labels)
-    assert (stand_ins.classes[0] == labels).all() and (stand_ins.counts.sum(axis=0) == classes).all()
-    assert {len(set(row)) for row in stand_ins.classes.T} == {min(classes, 24)}
+    sampled = SampledClasses.of(logits, labels)
+    assert (sampled.classes[0] == labels).all() and (sampled.counts.sum(axis=0) == classes).all()
+    assert {len(set(row)) for row in sampled.classes.T} == {min(classes, 24)}
 
 
 @pytest.mark.parametrize("name", COMBINERS)

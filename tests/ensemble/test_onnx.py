@@ -12,11 +12,11 @@ import pytest
 from almen_runtime.errors import InputError, WorkError
 from almen_runtime.files.checksums import bytes_in
 from almen_runtime.prediction.onnx_backend import graph_outputs, session_of
+from ensemble.backends.graphs import convert_checkpoints
 from ensemble.display.onnx_check import loss_warning
 from ensemble.export import export, main
 from ensemble.predict import Predictor, predict
-from ensemble.shipping import check
-from ensemble.shipping.graphs import convert_checkpoints
+from ensemble.prediction import export_check as check
 from tests.ensemble.pools import REVIEWS, quick_fit
 from tests.searches import ROOT
 from tests.tiny_models import FAMILIES, tiny_backbone

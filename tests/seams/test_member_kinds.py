@@ -11,11 +11,11 @@ from almen_runtime.errors import InputError
 from ensemble.display.summary import summary
 from ensemble.export import export
 from ensemble.fit import fit
-from ensemble.fitting.record import Origin
 from ensemble.members.base import MemberKind
 from ensemble.members.kinds import MEMBER_KINDS
 from ensemble.members.pool import MemberOutputs
 from ensemble.predict import predict
+from ensemble.record import Origin
 from tune_almen.store.ensembles import EnsembleFolder
 from tune_almen.store.members import Logits
 

@@ -9,12 +9,13 @@ from almen_runtime.command import Notify
 from almen_runtime.errors import InputError
 from almen_runtime.paths import user_path
 from almen_runtime.rows.task_info import TaskInfo
-from ensemble.fitting.record import Ensemble, Origin
 from ensemble.kinds import ensemble_kind
 from ensemble.members.base import MemberKind, StoredModel
-from ensemble.members.external.files import USAGE, ExternalFiles
 from ensemble.members.external.member_files import Reading
+from ensemble.members.external.readers import readers_of
+from ensemble.members.external_files import USAGE, ExternalFiles
 from ensemble.members.pool import MemberOutputs, Rows
+from ensemble.record import Ensemble, Origin
 from tune_almen.store.ensembles import SPLITS, member_beside
 
 
@@ -69,7 +70,7 @@ def _is_array(source: Any) -> bool:
 def _read(source: Any, split: str, name: str, task: TaskInfo, rows: Rows | None, files: ExternalFiles) -> Reading:
     kind, source = ensemble_kind(task), user_path(source) if isinstance(source, str | Path) else source
     if not isinstance(source, Path) or (member := member_beside(source)) is None:
-        return kind.read_external(source, task, rows, **files.text_format)
+        return readers_of(task).member(source, task, rows, **files.text_format)
     if source.stem != split:
         raise InputError(f"{source} holds {source.stem} rows, and was given for {split}. {USAGE}")
     logits = kind.aligned(member.logits(split), name, member.info.task, task)

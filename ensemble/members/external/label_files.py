@@ -11,7 +11,7 @@ from almen_runtime.rows.task_info import TaskInfo
 from almen_runtime.tables import Table, label_key, read_table
 from almen_runtime.tables.names import LABEL_TIERS, bare
 from almen_runtime.tables.table import label_name, listed, quoted
-from ensemble.members.external.files import ExternalFiles
+from ensemble.members.external_files import ExternalFiles
 from ensemble.members.pool import Rows
 from search_spaces.schema import Data
 from tune_almen.kinds import kind_for, kind_of

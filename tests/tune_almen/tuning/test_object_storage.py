@@ -12,8 +12,8 @@ import pytest
 from almen_runtime.errors import InputError, WorkError
 from ensemble.fit import fit
 from ensemble.fit import main as fit_command
-from ensemble.fitting.record import Ensemble
 from ensemble.predict import Predictor
+from ensemble.record import Ensemble
 from reports.page import report
 from tests.searches import outcome, wait_for
 from tune_almen.search import plan

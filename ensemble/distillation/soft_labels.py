@@ -27,7 +27,9 @@ GOLD_SHARE = 0.5
 
 
 @contextmanager
-def taught_task(teacher: Predictor, task: Task, unlabelled: Split | None, out: Path, notify: Notify) -> Iterator[Task]:
+def soft_labelled_task(
+    teacher: Predictor, task: Task, unlabelled: Split | None, out: Path, notify: Notify
+) -> Iterator[Task]:
     """The task with soft labels. Inside, a search makes the run `out`."""
     train, rows = task.train, Split.joined([task.train, unlabelled] if unlabelled else [task.train])
     fitted, path = teacher.ensemble, out / "teacher.npz"
@@ -43,12 +45,12 @@ def taught_task(teacher: Predictor, task: Task, unlabelled: Split | None, out: P
     if (answers := _kept(path, key)) is None:
         notify(f"The teacher answers {len(train):,} train rows and {len(rows) - len(train):,} unlabelled ones")
         answers = teacher.answers_in_blocks(rows)
-    taught = _taught(task, rows, answers)
+    soft_labelled = _with_soft_labels(task, rows, answers)
     try:
-        yield replace(task, train=taught)
+        yield replace(task, train=soft_labelled)
     finally:
         # Only now, since a search wants its folder empty at the start.
-        own = taught.label_fingerprint(lambda labels: kind_of(task.info).label_values(task.info, labels))
+        own = soft_labelled.label_fingerprint(lambda labels: kind_of(task.info).label_values(task.info, labels))
         if (run := existing_run(out)) and run.record["label_fingerprints"]["train"] == own and not path.exists():
             with atomic_write(path) as partial:
                 np.savez(partial, key=key, **vars(answers))
@@ -65,7 +67,7 @@ def _kept(path: Path, key: str) -> Answers | None:
     return answers
 
 
-def _taught(task: Task, rows: Split, answers: Answers) -> Split:
+def _with_soft_labels(task: Task, rows: Split, answers: Answers) -> Split:
     """Beside the soft labels each row has a plain one, for whatever counts or samples the rows."""
     kind, gold = ensemble_kind(task.info), flat_labels(task.train.known_labels)
     soft, plain = kind.soft_labels(answers), answers.predictions.copy()

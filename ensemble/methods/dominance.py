@@ -9,7 +9,7 @@ from almen_runtime.arrays import Array
 from ensemble.methods.calibration import Objective
 
 
-def find_contenders(logits: Array) -> Array:
+def undominated_classes(logits: Array) -> Array:
     """Rows by classes: false for a class that can lead no weighted sum of logits, and none of probabilities.
 
     That holds if one rival, or the mean of several, is ahead of it in every member. Since the exponential is convex,
@@ -23,20 +23,20 @@ def find_contenders(logits: Array) -> Array:
     for rival in range(len(rivals)):
         is_ahead = (logits[:, at, classes] > of_rivals[:, rival, at]).any(axis=0)
         at, classes = at[is_ahead], classes[is_ahead]
-    contenders = np.zeros(logits.shape[1:], dtype=bool)
-    contenders[at, classes] = contenders[rows, rivals] = True
-    return contenders
+    undominated = np.zeros(logits.shape[1:], dtype=bool)
+    undominated[at, classes] = undominated[rows, rivals] = True
+    return undominated
 
 
-def contender_scores(
-    values: Array, contenders: Array, labels: Array, objective: Objective, dtype: type
+def undominated_scores(
+    values: Array, undominated: Array, labels: Array, objective: Objective, dtype: type
 ) -> Callable[[Array], Array]:
     """From candidates by members, to the score of each weighted sum of `values`, for a metric that counts answers."""
-    classes, sizes = contenders.shape[1], contenders.sum(axis=1)
-    at, answer = np.nonzero(contenders)
+    classes, sizes = undominated.shape[1], undominated.sum(axis=1)
+    at, answer = np.nonzero(undominated)
     first = (np.cumsum(sizes) - sizes)[at]
     place = np.arange(len(at)) - first
-    # A row's leads over its first contender are small, and so keep their order in float32.
+    # A row's leads over its first undominated class are small, and so keep their order in float32.
     cells = values[:, at, answer]
     leads = cells - cells[:, first]
 
@@ -49,7 +49,8 @@ def contender_scores(
     settled = tally @ (sizes[at] == 1)
     actual = np.bincount(labels, minlength=classes)
 
-    # A layer holds every row's n-th contender. Rows with the most come first, so its rows start the layer before it.
+    # A layer holds every row's n-th undominated class. Rows with the most come first,
+    # so its rows start the layer before it.
     order = np.lexsort((at, -sizes[at], place))
     order = order[sizes[at[order]] > 1]
     leads, tally = np.ascontiguousarray(leads.T[order], dtype=dtype), tally[:, order]

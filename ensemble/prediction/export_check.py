@@ -9,10 +9,10 @@ from almen_runtime.readout.lines import flat_labels
 from almen_runtime.rows.split import Split
 from almen_runtime.standalone import StandalonePredictor
 from ensemble.display.onnx_check import loss_warning
-from ensemble.fitting.record import Ensemble, OnnxCheck, Origin
 from ensemble.kinds import ensemble_kind, objective_of
 from ensemble.prediction.predictor import Predictor
 from ensemble.prediction.speed import Timed, sample_of, this_cpu
+from ensemble.record import Ensemble, OnnxCheck, Origin
 from ensemble.scoring.labelled import read_labelled
 from tune_almen.store.ensembles import EnsembleFolder
 from tune_almen.store.members import FOLDS

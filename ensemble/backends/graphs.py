@@ -18,8 +18,8 @@ from almen_runtime.readout.encoded import Encoded
 from almen_runtime.readout.kinds import readout_of
 from almen_runtime.readout.outputs import Level
 from almen_runtime.text.plain_tokenizer import PlainTokenizer
-from ensemble.prediction.torch_backend import member_tokenizer
-from ensemble.shipping.packed_graph import PackedGraph, mean_of_tokens
+from ensemble.backends.packed_graph import PackedGraph, mean_of_tokens
+from ensemble.backends.torch_backend import member_tokenizer
 from tune_almen.quick.encoder import at_depth
 from tune_almen.store.members import Member
 from tune_almen.training.linear import Features, Linear
@@ -127,7 +127,7 @@ class _Converter:
     def write(self, name: str, graph: torch.nn.Module, reference: Reference) -> None:
         import onnx
 
-        from ensemble.shipping.quantization import quantize
+        from ensemble.backends.quantization import quantize
 
         with tempfile.TemporaryDirectory(dir=self._out) as scratch:
             try:

@@ -20,8 +20,8 @@ ROWS_TO_START = 250
 
 
 @dataclass(frozen=True, eq=False)
-class StandIns:
-    """Both arrays are stand-ins by rows. The first stand-in is the label."""
+class SampledClasses:
+    """Both arrays are sampled classes by rows. The first of a row is the label."""
 
     classes: Array
     counts: Array
@@ -41,8 +41,8 @@ class StandIns:
         counts[0] = has_label
         return cls(order[rows, middles], counts.astype(float))
 
-    def rows(self, rows: Array) -> "StandIns":
-        return StandIns(self.classes.take(rows, axis=1), self.counts.take(rows, axis=1))
+    def rows(self, rows: Array) -> "SampledClasses":
+        return SampledClasses(self.classes.take(rows, axis=1), self.counts.take(rows, axis=1))
 
     @cached_property
     def _shares(self) -> Array:
@@ -57,7 +57,7 @@ class StandIns:
             return LogLoss(np.log(self.counts), targets)
 
     def features(self, logits: Array) -> Array:
-        """As `centred`, for the stand-ins of a stack of logits."""
+        """As `centred`, for the sampled classes of a stack of logits."""
         _, rows, classes = logits.shape
         present = self.counts > 0
         picked = logits.reshape(len(logits), -1).take(self.classes + classes * np.arange(rows), axis=1)
@@ -87,7 +87,7 @@ def _plausibility(logits: Array) -> Array:
 
 
 def _edges(classes: int) -> Array:
-    """The rank at which each stand-in's classes start, and the end. Bands widen as their classes matter less."""
+    """The rank at which each band starts, and the end. Bands widen as their classes matter less."""
     if classes <= KEPT + BANDS:
         return np.arange(classes + 1)
     spare = np.geomspace(KEPT, classes - BANDS, BANDS + 1).round().astype(int)

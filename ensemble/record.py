@@ -10,7 +10,6 @@ from almen_runtime.errors import InputError
 from almen_runtime.paths import Place
 from ensemble.methods.combiners import combiner_named
 from tune_almen.kinds import metric_of
-from tune_almen.notebooks import as_html
 from tune_almen.store.ensembles import FORMAT_VERSION, EnsembleFolder
 from tune_almen.store.members import QUICK
 from tune_almen.store.records import DamageError, Natural, PlainName, Scalars, StoredTask, reading
@@ -222,11 +221,6 @@ class Ensemble(Frozen):
     def __fspath__(self) -> str:
         """An ensemble can be given wherever its folder can."""
         return str(self.folder)
-
-    def _repr_html_(self) -> str:
-        from ensemble.display.summary import members_table, methods_table, verdict  # It imports this module.
-
-        return as_html([members_table(self), methods_table(self), *verdict(self)])
 
     @property
     def result(self) -> MethodResult:

@@ -11,7 +11,7 @@ def surprise(chances: Array) -> Array:
     return -np.log(np.maximum(chances, 1e-30))
 
 
-def label_doubts(probabilities: Array, labels: Array) -> Array:
+def class_error_scores(probabilities: Array, labels: Array) -> Array:
     """A model is too sure between classes that are alike, so each class lends a little to those it shares rows with."""
     shared = probabilities.T @ probabilities
     alike = shared / np.maximum(shared.sum(axis=1, keepdims=True), 1e-30)
