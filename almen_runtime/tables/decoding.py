@@ -74,14 +74,11 @@ def detect_encoding(name: str, content: bytes) -> tuple[str, list[str]]:
     found = charset_normalizer.from_bytes(content, cp_isolation=_DETECTED, preemptive_behaviour=False).best()
     if found is None or found.encoding in ("ascii", "utf_8"):
         return "utf-8", []  # Decoding then names the line at fault.
-    encoding, accent = found.encoding.replace("_", "-"), re.search(r"[^\0-\x7f]", text := str(found))
-    example = (
-        f", which gives {text[max(0, accent.start() - 10) : accent.start() + 30]!r}"
-        if accent and encoding == "cp1252"
-        else ""
-    )
-    note = f"{name} was read as {encoding.upper()}{example}. If its letters look wrong, give --encoding."
-    return encoding, [f"Warning: {note}" if encoding == "cp1252" else note]
+    encoding, mend = found.encoding.replace("_", "-"), "If its letters look wrong, give --encoding."
+    if encoding == "cp1252" and (accent := re.search(r"[^\0-\x7f]", text := str(found))):
+        example = text[max(0, accent.start() - 10) : accent.start() + 30]
+        return encoding, [f"Warning: {name} was read as CP1252, which gives {example!r}. {mend}"]
+    return encoding, [f"{name} was read as {encoding.upper()}. {mend}"]
 
 
 def invalid_text(name: str, line: int, encoding: str) -> InputError:
