@@ -14,7 +14,7 @@ from benchmarks.quality_sets import SETS
 from ensemble.fit import fit
 from tune_almen.formatting import TextTable
 from tune_almen.search import search
-from tune_almen.tuning.automatic.costs import default_folds
+from tune_almen.tuning.strategies.automatic.costs import default_folds
 
 TRAIN_ROWS = {"irony": 500, "counterfactual": 800, "sick": 1500, "banking77": 2000}
 TEST_ROWS = 1000

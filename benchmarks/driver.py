@@ -41,7 +41,7 @@ def measure(scratch: Path, backbone: str, trials: int, flags: argparse.Namespace
         mock.patch(
             "tune_almen.tuning.execution.tune_loop.Worker", stand_in(flags.step_seconds, str(log), flags.workers)
         ),
-        mock.patch("tune_almen.tuning.execution.startup.this_machine", lambda: machine),
+        mock.patch("tune_almen.tuning.execution.private_ray.this_machine", lambda: machine),
     ):
         began = time.time()
         run = search(

@@ -12,8 +12,8 @@ from almen_runtime.files.atomic import atomic_write
 from tune_almen.store.members import Member, MemberInfo
 from tune_almen.store.trials import Evaluation
 from tune_almen.store.writer import Workspace
-from tune_almen.tuning.execution.jobs import Job, Report, Timing, TrainJob, WorkerContext
 from tune_almen.tuning.execution.trainable import Worker
+from tune_almen.tuning.jobs import Job, Report, Timing, TrainJob, WorkerContext
 
 
 def stand_in(seconds_a_step: float, log: str | None = None, workers: int = 0) -> type[Worker]:

@@ -19,13 +19,10 @@ from tune_almen.store.damage import damaged_members
 from tune_almen.store.run import Run
 from tune_almen.store.writer import RunWriter, existing_run, run_lock
 from tune_almen.tracking import following, track_finished
-from tune_almen.tuning.automatic.costs import default_folds
-from tune_almen.tuning.automatic.decisions import with_shared_settings
-from tune_almen.tuning.automatic.journal import Journal
 from tune_almen.tuning.display.plan_summary import plan_json, plan_text, plan_warnings
 from tune_almen.tuning.display.search_log import SearchLog
-from tune_almen.tuning.execution.jobs import WorkerContext
-from tune_almen.tuning.execution.startup import PACKAGES, PrivateRay
+from tune_almen.tuning.execution.private_ray import PACKAGES, PrivateRay
+from tune_almen.tuning.jobs import WorkerContext
 from tune_almen.tuning.local_ray import cluster_ray
 from tune_almen.tuning.planning.checks import check_space
 from tune_almen.tuning.planning.hardware import Machine, driver_threads
@@ -37,9 +34,12 @@ from tune_almen.tuning.scheduling.estimate import estimate
 from tune_almen.tuning.scheduling.outcome import conclude
 from tune_almen.tuning.scheduling.repair import repaired
 from tune_almen.tuning.scheduling.trial_queue import TrialQueue
+from tune_almen.tuning.strategies.automatic.costs import default_folds
+from tune_almen.tuning.strategies.automatic.decisions import with_shared_settings
+from tune_almen.tuning.strategies.automatic.state import Journal
 
 if TYPE_CHECKING:
-    from tune_almen.tuning.automatic.search import AutomaticSearch
+    from tune_almen.tuning.strategies.automatic.strategy import AutomaticSearch
 
 
 def run_search(request: Request) -> Run:
@@ -106,7 +106,7 @@ def dry_run(request: Request, *, timed: bool) -> tuple[dict[str, Any], str]:
     download = timed and not request.is_automatic(earlier)
     with _load(request, earlier, log, PrivateRay(), download=download) as (planner, journal):
         if journal:
-            from tune_almen.tuning.automatic.search import forecast  # It imports transformers.
+            from tune_almen.tuning.strategies.automatic.strategy import forecast  # It imports transformers.
         plan = _checked(forecast(journal) if journal else planner.plan(request.space), planner, request.folder, earlier)
         queue = TrialQueue(plan.groups, metric_of(plan.task.info), earlier.trials() if earlier else [])
         facts = plan_json(plan, queue, earlier) | ({"automatic": asdict(journal.decisions)} if journal else {})
@@ -157,8 +157,8 @@ def _fit_quick_members(
     plan: Plan, planner: Planner, journal: Journal | None, writer: RunWriter, log: SearchLog
 ) -> "AutomaticSearch | None":
     # These import transformers, which a refusal of the data need not wait for.
-    from tune_almen.tuning.automatic.search import AutomaticSearch
-    from tune_almen.tuning.quick_stage import QuickStage
+    from tune_almen.tuning.strategies.automatic.strategy import AutomaticSearch
+    from tune_almen.tuning.strategies.quick_stage import QuickStage
 
     quick = QuickStage(writer.run, plan.space, planner, log.notify)
     if journal:

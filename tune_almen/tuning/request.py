@@ -17,8 +17,8 @@ from tune_almen.store.remote import fetched
 from tune_almen.store.run import Run
 from tune_almen.store.writer import existing_run
 from tune_almen.tracking import check_installed
-from tune_almen.tuning.automatic.decisions import Decisions, continued_by_hand, with_shared_settings
 from tune_almen.tuning.scheduling.trial_queue import Draw
+from tune_almen.tuning.strategies.automatic.decisions import Decisions, continued_by_hand, with_shared_settings
 
 
 @dataclass(frozen=True)
@@ -88,7 +88,7 @@ def _checked_callbacks(callbacks: Any) -> Sequence[Any]:
 def _drawing(sampler: Any) -> Draw | None:
     if sampler is None:
         return None
-    from tune_almen.tuning.scheduling.own_sampler import OwnSampler  # Other searches need not import Optuna.
+    from tune_almen.tuning.strategies.own_sampler import OwnSampler  # Other searches need not import Optuna.
 
     return OwnSampler(sampler).draw
 

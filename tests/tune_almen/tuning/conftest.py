@@ -49,7 +49,7 @@ def _jobs_in_this_process(watcher):
     threads = torch.get_num_threads()
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("tune_almen.tuning.execution.tune_loop.run_jobs", run_jobs)
-        patch.setattr("tune_almen.tuning.execution.startup.local_ray", lambda *_: nullcontext())
+        patch.setattr("tune_almen.tuning.execution.private_ray.local_ray", lambda *_: nullcontext())
         yield
     torch.set_num_threads(threads)
 

@@ -16,10 +16,10 @@ from tune_almen.search import plan
 from tune_almen.training import finetuner
 from tune_almen.training.finetuner import FineTuner
 from tune_almen.training.scoring import Scorer
-from tune_almen.tuning.automatic import shortlist
-from tune_almen.tuning.automatic.rounds import next_rate
-from tune_almen.tuning.automatic.shortlist import Candidate
 from tune_almen.tuning.planning.hardware import Machine
+from tune_almen.tuning.strategies.automatic import shortlist
+from tune_almen.tuning.strategies.automatic.rounds import next_rate
+from tune_almen.tuning.strategies.automatic.shortlist import Candidate
 
 UNNAMED = dict.fromkeys(["backbones", "learning_rates", "max_lengths", "epochs"]) | {"precision": "fp32"}
 A_TOKEN = 1e-3
@@ -161,7 +161,7 @@ def test_encoders_that_were_missing_are_tried_again(automatic, inline, tmp_path)
 
 
 def test_trials_that_start_together_each_get_all_the_time(automatic, inline, base, tmp_path, monkeypatch):
-    monkeypatch.setattr("tune_almen.tuning.execution.startup.this_machine", lambda: Machine(16, 0, 2**34))
+    monkeypatch.setattr("tune_almen.tuning.execution.private_ray.this_machine", lambda: Machine(16, 0, 2**34))
     automatic(time_budget=300, candidates=[*base["backbones"], tiny_backbone(tmp_path / "twin")], max_concurrent=2)
     assert [job.share.parts for job in inline.jobs[:1]] == [1]
     assert len({job.trial.backbone for job in inline.jobs if hasattr(job, "trial")}) == 2

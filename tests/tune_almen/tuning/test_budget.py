@@ -2,7 +2,7 @@ import pytest
 
 from tune_almen.training.finetuner import FineTuner
 from tune_almen.tuning import pipeline
-from tune_almen.tuning.execution import startup
+from tune_almen.tuning.execution import private_ray
 
 BEGAN = 1e9
 LONG = {"seeds": [1, 2, 3], "epochs": 8, "learning_rates": [1e-2, 3e-3]}
@@ -34,13 +34,13 @@ def test_a_time_budget_is_shared_so_that_every_group_has_a_member(inline, now, o
 
 
 def test_starting_ray_is_not_charged_to_the_first_group(inline, now, monkeypatch):
-    start = startup.local_ray
+    start = private_ray.local_ray
 
     def slow_start(*arguments):
         now[0] += 40
         return start(*arguments)
 
-    monkeypatch.setattr(startup, "local_ray", slow_start)
+    monkeypatch.setattr(private_ray, "local_ray", slow_start)
     steps = [trial.step for trial in inline(**LONG, time_budget="2m").trials()[:3]]
     assert min(steps) >= 20
 

@@ -12,7 +12,7 @@ from tests.searches import outcome, write_reviews
 from tune_almen.metrics import Metric
 from tune_almen.training import models
 from tune_almen.training.finetuner import FineTuner
-from tune_almen.tuning.execution.jobs import ScoreJob
+from tune_almen.tuning.jobs import ScoreJob
 
 
 def plain_logits(member, texts):

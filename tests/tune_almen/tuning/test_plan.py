@@ -12,13 +12,13 @@ from almen_runtime.readout import tokenization
 from tests.searches import flags
 from tests.tiny_models import tiny_backbone
 from tune_almen.search import main, plan
-from tune_almen.tuning.execution import startup
-from tune_almen.tuning.execution.jobs import Timing
+from tune_almen.tuning.execution import private_ray
+from tune_almen.tuning.jobs import Timing
 from tune_almen.tuning.planning import plan as planning
 from tune_almen.tuning.planning.defaults import default_backbones, default_dimensions
 from tune_almen.tuning.planning.groups import backbone_slug
 from tune_almen.tuning.planning.hardware import Machine
-from tune_almen.tuning.scheduling import rehearsal
+from tune_almen.tuning.scheduling import timed_steps
 
 
 @pytest.fixture
@@ -209,8 +209,8 @@ def test_lora_gets_higher_rates_by_default_and_its_package_is_named(planned, mon
 
 @pytest.mark.parametrize("seeds", [5, 6])
 def test_oversampled_rows_pass_the_frozen_layers_once_in_the_estimate(planned, monkeypatch, seeds):
-    monkeypatch.setattr(rehearsal, "_training_rates", lambda *_: (0.0, 1.0))
-    monkeypatch.setattr(rehearsal, "_scoring_rates", lambda *_: (0.0, 0.0))
+    monkeypatch.setattr(timed_steps, "_training_rates", lambda *_: (0.0, 1.0))
+    monkeypatch.setattr(timed_steps, "_scoring_rates", lambda *_: (0.0, 0.0))
     train = pd.DataFrame({"text": [f"good film {n}" for n in range(100)], "label": ["a"] * 90 + ["b"] * 10})
     options = {"train": train, "dev": train[85:95], "test": None, "frozen_layers": [1], "seeds": list(range(seeds))}
     plain, over = (planned(**options, sampling=[way], estimate=True)["estimated_seconds"] for way in ("none", "over"))
@@ -219,8 +219,8 @@ def test_oversampled_rows_pass_the_frozen_layers_once_in_the_estimate(planned, m
 
 @pytest.mark.parametrize(("first_seed_only", "turns"), [(False, 1), (True, 2)])
 def test_the_estimate_lets_later_seeds_wait_for_the_first(planned, monkeypatch, first_seed_only, turns):
-    monkeypatch.setattr(startup, "this_machine", lambda: Machine(2, 0, 2**34))
-    monkeypatch.setattr(rehearsal, "rehearse", lambda *_: (Timing(load=0, step=100, dev=0, test=500), 300))
+    monkeypatch.setattr(private_ray, "this_machine", lambda: Machine(2, 0, 2**34))
+    monkeypatch.setattr(timed_steps, "time_steps", lambda *_: (Timing(load=0, step=100, dev=0, test=500), 300))
     options = {
         "learning_rates": [1e-3],
         "seeds": [1, 2],
@@ -235,10 +235,10 @@ def test_the_estimate_lets_later_seeds_wait_for_the_first(planned, monkeypatch, 
 
 
 def test_the_estimate_counts_the_writing_of_models(planned, monkeypatch):
-    monkeypatch.setattr(rehearsal, "_training_rates", lambda *_: (0.0, 0.0))
-    monkeypatch.setattr(rehearsal, "_scoring_rates", lambda *_: (0.0, 0.0))
+    monkeypatch.setattr(timed_steps, "_training_rates", lambda *_: (0.0, 0.0))
+    monkeypatch.setattr(timed_steps, "_scoring_rates", lambda *_: (0.0, 0.0))
     quick = planned(estimate=True)["estimated_seconds"]
-    monkeypatch.setattr(rehearsal, "_WRITTEN_BYTES_A_SECOND", 100)
+    monkeypatch.setattr(timed_steps, "_WRITTEN_BYTES_A_SECOND", 100)
     assert planned(estimate=True)["estimated_seconds"] > quick + 100
     assert planned(estimate=True, no_weights=True, test=None)["estimated_seconds"] < quick + 100
 

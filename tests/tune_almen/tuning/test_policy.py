@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tune_almen.tuning.automatic.costs import Costs
-from tune_almen.tuning.automatic.policy import Policy
-from tune_almen.tuning.automatic.shortlist import GENERAL, INFERENCE, SENTENCE
+from tune_almen.tuning.strategies.automatic.costs import Costs
+from tune_almen.tuning.strategies.automatic.policy import Policy
+from tune_almen.tuning.strategies.automatic.shortlist import GENERAL, INFERENCE, SENTENCE
 
 CORE, GPU = 2e11, 1e14
 

@@ -15,9 +15,9 @@ from tests.tiny_models import tiny_backbone
 from tune_almen.store.run import Run
 from tune_almen.store.writer import run_lock
 from tune_almen.training.finetuner import FineTuner
-from tune_almen.tuning.execution.jobs import TrainJob
-from tune_almen.tuning.scheduling import optuna_sampler
+from tune_almen.tuning.jobs import TrainJob
 from tune_almen.tuning.scheduling.pruning import Pruner
+from tune_almen.tuning.strategies import optuna_sampler
 
 RANGES = {
     "grid": {"learning_rate": {"low": 1e-4, "high": 1, "log": True}, "batch_size": {"low": 8, "high": 32}},

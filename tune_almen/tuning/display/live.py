@@ -9,7 +9,7 @@ from almen_runtime.wording import counted, duration
 from tune_almen.formatting import TextTable
 from tune_almen.store.trials import Trial
 from tune_almen.tuning.display.screens import screen_for
-from tune_almen.tuning.execution.jobs import RefitJob, ScoreJob, TrainJob
+from tune_almen.tuning.jobs import RefitJob, ScoreJob, TrainJob
 from tune_almen.tuning.scheduling.dispatcher import Dispatcher
 from tune_almen.tuning.scheduling.estimate import seconds_left
 from tune_almen.tuning.scheduling.trial_queue import TrialQueue

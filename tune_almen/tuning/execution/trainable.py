@@ -13,8 +13,8 @@ from ray import tune
 
 from tune_almen.training.allocator import give_back_freed_memory, keep_freed_memory
 from tune_almen.training.frozen_store import DiskStore
-from tune_almen.tuning.execution.jobs import Job, Report, WorkerContext
 from tune_almen.tuning.execution.transfer import Depot, RelayedFiles
+from tune_almen.tuning.jobs import Job, Report, WorkerContext
 
 
 @functools.cache

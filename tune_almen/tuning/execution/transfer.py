@@ -19,7 +19,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from almen_runtime.files.atomic import PARTIAL_PREFIX, atomic_write, remove
 from tune_almen.store.writer import checkpoint_files
-from tune_almen.tuning.execution.jobs import RunFiles
+from tune_almen.tuning.jobs import RunFiles
 
 _CHUNK_BYTES = 4 * 2**20
 _CHUNKS_IN_FLIGHT = 3

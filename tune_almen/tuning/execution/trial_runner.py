@@ -21,7 +21,7 @@ from tune_almen.training.finetuner import Diverged, FineTuner
 from tune_almen.training.folds import FoldTuner
 from tune_almen.training.recipe import evaluation_steps
 from tune_almen.training.tokenizer import load_tokenizer
-from tune_almen.tuning.execution.jobs import Report, Timing, TrainJob, WorkerContext
+from tune_almen.tuning.jobs import Report, Timing, TrainJob, WorkerContext
 
 REPORT_SECONDS = 2.0
 _POINTS_IN_A_CURVE = 50

@@ -16,9 +16,9 @@ from ray.tune.search import Searcher
 
 from tune_almen.tuning.execution.callbacks import UserCallbacks, latest_result
 from tune_almen.tuning.execution.capacity import Capacity
-from tune_almen.tuning.execution.jobs import Job, TrainJob, WorkerContext
 from tune_almen.tuning.execution.trainable import Worker
 from tune_almen.tuning.execution.transfer import open_depot
+from tune_almen.tuning.jobs import Job, TrainJob, WorkerContext
 from tune_almen.tuning.local_ray import short_temporary_folder
 from tune_almen.tuning.scheduling.dispatcher import Dispatcher
 

@@ -3,7 +3,7 @@
 import math
 import time
 
-from tune_almen.tuning.execution.jobs import TimeShare, Timing
+from tune_almen.tuning.jobs import TimeShare, Timing
 
 
 class Budget:

@@ -11,7 +11,7 @@ from almen_runtime.errors import WorkError
 from tune_almen.store.tensorboard_log import TensorBoardLog
 from tune_almen.store.trials import Status, Trial
 from tune_almen.store.writer import RunWriter
-from tune_almen.tuning.execution.jobs import Job, RefitJob, Report, ScoreJob, Timing, TrainJob
+from tune_almen.tuning.jobs import Job, RefitJob, Report, ScoreJob, Timing, TrainJob
 from tune_almen.tuning.planning.groups import Group
 from tune_almen.tuning.scheduling.budget import Budget
 from tune_almen.tuning.scheduling.pruning import Pruner

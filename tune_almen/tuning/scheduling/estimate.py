@@ -4,7 +4,7 @@ import heapq
 from collections import defaultdict
 
 from tune_almen.store.trials import Trial
-from tune_almen.tuning.execution.jobs import Timing
+from tune_almen.tuning.jobs import Timing
 from tune_almen.tuning.planning.groups import Group
 from tune_almen.tuning.planning.hardware import Allocation
 from tune_almen.tuning.scheduling.trial_queue import TrialQueue
@@ -70,12 +70,12 @@ def seconds_left(queue: TrialQueue, timings: dict[str, Timing], at_once: int) ->
 
 def estimate(queue: TrialQueue, allocation: Allocation) -> float:
     """Time a few real steps of each backbone, on this machine, and return the seconds the search should take."""
-    from tune_almen.tuning.scheduling.rehearsal import rehearse  # It imports torch.
+    from tune_almen.tuning.scheduling.timed_steps import time_steps  # It imports torch.
 
     timings, frozen = {}, 0.0
     for first in {group.grid.backbone: group for group in reversed(queue.groups)}.values():
         left = [each for each in queue.groups if each.grid.backbone is first.grid.backbone and not queue.is_over(each)]
-        timings[first.name], once = rehearse(first.grid, allocation, len(left))
+        timings[first.name], once = time_steps(first.grid, allocation, len(left))
         frozen += once
     if not (seconds := seconds_left(queue, timings, allocation.at_once)):
         return 0.0

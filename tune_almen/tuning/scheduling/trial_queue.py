@@ -133,7 +133,7 @@ class TrialQueue:
             earlier = self._earlier_fitness(group).values()
             best = max(earlier, key=lambda pair: pair[0], default=(0.0, None))[1]
             return best if group.reuses_best else best or group.grid.likeliest
-        from tune_almen.tuning.scheduling.optuna_sampler import draw  # A grid search need not import Optuna.
+        from tune_almen.tuning.strategies.optuna_sampler import draw  # A grid search need not import Optuna.
 
         return draw(group, self.of(group), self.metric)
 

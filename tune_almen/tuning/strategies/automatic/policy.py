@@ -5,8 +5,8 @@ from collections.abc import Container, Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from tune_almen.tuning.automatic.costs import RAY_SECONDS, Costs
-from tune_almen.tuning.automatic.shortlist import Candidate, Family
+from tune_almen.tuning.strategies.automatic.costs import RAY_SECONDS, Costs
+from tune_almen.tuning.strategies.automatic.shortlist import Candidate, Family
 
 UNDER_RATIO = 3.0
 LEAST_USEFUL_ROWS = 400

@@ -4,17 +4,17 @@ from collections.abc import Iterator
 from itertools import chain, islice
 
 from tune_almen.store.writer import RunWriter
-from tune_almen.tuning.automatic import rounds
-from tune_almen.tuning.automatic.costs import RAY_SECONDS
-from tune_almen.tuning.automatic.journal import Journal
-from tune_almen.tuning.automatic.lineup import Lineup
-from tune_almen.tuning.automatic.probing import Prober, limit_ngram_rows
-from tune_almen.tuning.automatic.survey import Survey
-from tune_almen.tuning.execution.jobs import Timing
+from tune_almen.tuning.jobs import Timing
 from tune_almen.tuning.planning.plan import Plan
 from tune_almen.tuning.planning.resume import run_record
-from tune_almen.tuning.quick_stage import QuickStage
 from tune_almen.tuning.scheduling.trial_queue import TrialQueue
+from tune_almen.tuning.strategies.automatic import rounds
+from tune_almen.tuning.strategies.automatic.costs import RAY_SECONDS
+from tune_almen.tuning.strategies.automatic.probing import Prober, limit_ngram_rows
+from tune_almen.tuning.strategies.automatic.selection import Lineup
+from tune_almen.tuning.strategies.automatic.state import Journal
+from tune_almen.tuning.strategies.automatic.survey import Survey
+from tune_almen.tuning.strategies.quick_stage import QuickStage
 
 _TRAINING_SHARE = 0.7
 """About this much of a budget is left after the quick members."""

@@ -9,14 +9,14 @@ import pytest
 
 from search_spaces.loading import load_space
 from tune_almen.data.loading import load_task
-from tune_almen.tuning.execution import startup
+from tune_almen.tuning.execution import private_ray
 from tune_almen.tuning.planning.hardware import Allocation, Machine
 
 
 @pytest.fixture
 def started(monkeypatch, base):
     """A machine of 16 cores, in a program that has not imported torch."""
-    rays, private = [], startup.PrivateRay()
+    rays, private = [], private_ray.PrivateRay()
 
     @contextmanager
     def local_ray(cpus, gpus, object_bytes, preload=""):
@@ -30,12 +30,12 @@ def started(monkeypatch, base):
         private.start_early(space, load_task(None, space.data, notify=print).info)
         return private, rays
 
-    monkeypatch.setattr(startup, "sys", SimpleNamespace(modules=set(sys.modules) - {"torch"}))
-    monkeypatch.setattr(startup, "local_ray", local_ray)
-    monkeypatch.setattr(startup, "may_have_gpu", lambda: False)
-    monkeypatch.setattr(startup, "usable_cpus", lambda: 16)
-    monkeypatch.setattr(startup, "usable_memory", lambda: 2**35)
-    monkeypatch.setattr(startup, "this_machine", lambda: Machine(16, 1, 2**30))
+    monkeypatch.setattr(private_ray, "sys", SimpleNamespace(modules=set(sys.modules) - {"torch"}))
+    monkeypatch.setattr(private_ray, "local_ray", local_ray)
+    monkeypatch.setattr(private_ray, "may_have_gpu", lambda: False)
+    monkeypatch.setattr(private_ray, "usable_cpus", lambda: 16)
+    monkeypatch.setattr(private_ray, "usable_memory", lambda: 2**35)
+    monkeypatch.setattr(private_ray, "this_machine", lambda: Machine(16, 1, 2**30))
     yield started
     private.close()
     assert not any(each.is_up for each in rays)
@@ -74,7 +74,7 @@ def test_all_the_trials_of_the_plan_fit_on_an_early_ray(started, at_once):
 )
 def test_no_early_start_with_a_gpu_little_memory_or_torch_imported(started, monkeypatch, name, value):
     importlib.import_module("torch")
-    monkeypatch.setattr(startup, name, value)
+    monkeypatch.setattr(private_ray, name, value)
     assert started()[1] == []
 
 

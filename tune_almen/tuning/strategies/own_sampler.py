@@ -20,7 +20,7 @@ from tune_almen.metrics import Metric
 from tune_almen.store.trials import Trial
 from tune_almen.tuning.planning.groups import Group
 from tune_almen.tuning.planning.trial_data import TrialConfig
-from tune_almen.tuning.scheduling.optuna_sampler import distributions_of, frozen_trial, setting_of, study_of
+from tune_almen.tuning.strategies.optuna_sampler import distributions_of, frozen_trial, setting_of, study_of
 
 _REPEATS = 50
 """A sampler that draws so many more known settings in a row than there are trials has no new one to give."""

@@ -11,10 +11,10 @@ from almen_runtime.wording import duration
 from search_spaces.schema import Space
 from tune_almen.store.run import Run
 from tune_almen.store.writer import RunWriter
-from tune_almen.tuning.automatic.costs import default_budget
-from tune_almen.tuning.automatic.decisions import Decisions, space_toml, with_defaults
 from tune_almen.tuning.planning.plan import Planner
 from tune_almen.tuning.scheduling.budget import Budget
+from tune_almen.tuning.strategies.automatic.costs import default_budget
+from tune_almen.tuning.strategies.automatic.decisions import Decisions, space_toml, with_defaults
 
 _LEAST_RESUMED_SECONDS = 60.0
 _THREADS_A_TRIAL = 8

@@ -6,11 +6,11 @@ from itertools import chain
 
 from almen_runtime.wording import counted
 from tune_almen.formatting import show_rate
-from tune_almen.tuning.automatic.journal import Journal
-from tune_almen.tuning.automatic.rounds import Table
-from tune_almen.tuning.automatic.shortlist import Candidate, Family
-from tune_almen.tuning.automatic.survey import Survey
 from tune_almen.tuning.planning.hardware import fits_in_memory
+from tune_almen.tuning.strategies.automatic.rounds import Table
+from tune_almen.tuning.strategies.automatic.shortlist import Candidate, Family
+from tune_almen.tuning.strategies.automatic.state import Journal
+from tune_almen.tuning.strategies.automatic.survey import Survey
 
 _LARGEST_VOCABULARY = 130_000
 _COPIES_IN_MEMORY, _COPIES_ON_DISK = 5, 10

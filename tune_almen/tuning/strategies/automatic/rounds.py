@@ -5,7 +5,7 @@ from typing import Any
 
 from tune_almen.formatting import show_rate
 from tune_almen.store.trials import Trial, fitness
-from tune_almen.tuning.execution.jobs import Timing
+from tune_almen.tuning.jobs import Timing
 from tune_almen.tuning.scheduling.trial_queue import TrialQueue
 
 MOST_RATES = 5

@@ -11,7 +11,7 @@ from search_spaces.schema import SETTINGS, Space
 from tune_almen.store.records import validated
 from tune_almen.store.run import Run
 from tune_almen.store.run_record import AutomaticRecord
-from tune_almen.tuning.automatic.policy import UNDER_RATIO
+from tune_almen.tuning.strategies.automatic.policy import UNDER_RATIO
 
 
 class Decisions(AutomaticRecord):

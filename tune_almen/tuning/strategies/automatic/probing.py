@@ -6,11 +6,11 @@ from almen_runtime.readout.kinds import readout_of
 from almen_runtime.text.ngrams import LONGEST_TEXT
 from tune_almen.quick.encoder import FrozenEncoder
 from tune_almen.quick.fitting import learning_order
-from tune_almen.tuning.automatic.costs import ngram_seconds
-from tune_almen.tuning.automatic.journal import Journal
-from tune_almen.tuning.automatic.shortlist import Candidate
-from tune_almen.tuning.automatic.survey import Survey
-from tune_almen.tuning.quick_stage import QuickStage
+from tune_almen.tuning.strategies.automatic.costs import ngram_seconds
+from tune_almen.tuning.strategies.automatic.shortlist import Candidate
+from tune_almen.tuning.strategies.automatic.state import Journal
+from tune_almen.tuning.strategies.automatic.survey import Survey
+from tune_almen.tuning.strategies.quick_stage import QuickStage
 
 # Shares of the budget.
 _NGRAM_SHARE, _SCOUTING_SHARE = 0.25, 0.2

@@ -13,8 +13,8 @@ from tune_almen.training.finetuner import FineTuner, epoch_order, probe_rows
 from tune_almen.training.frozen_store import MemoryStore, keeping_frozen_outputs
 from tune_almen.training.gpus import best_device
 from tune_almen.training.recipe import steps_per_epoch
-from tune_almen.tuning.execution.jobs import Timing
 from tune_almen.tuning.execution.trial_runner import REPORT_SECONDS
+from tune_almen.tuning.jobs import Timing
 from tune_almen.tuning.planning.groups import BackboneGrid
 from tune_almen.tuning.planning.hardware import Allocation
 
@@ -27,7 +27,7 @@ _SAVED_EVALUATIONS = 0.5
 """The share of them that beat the best so far."""
 
 
-def rehearse(grid: BackboneGrid, allocation: Allocation, groups: int) -> tuple[Timing, float]:
+def time_steps(grid: BackboneGrid, allocation: Allocation, groups: int) -> tuple[Timing, float]:
     """A trial's times once the outputs of frozen layers are there, and the seconds that those take for all `groups`."""
     data, setting, device = grid.data, grid.likeliest, best_device() if allocation.gpus else "cpu"
     encoded = data.encoded(grid.backbone.tokenizer_digest, setting)

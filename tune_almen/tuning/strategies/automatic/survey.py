@@ -10,12 +10,12 @@ from almen_runtime.errors import InputError
 from almen_runtime.readout.kinds import readout_of
 from almen_runtime.readout.tokenization import tokenize
 from tune_almen.quick.fitting import learning_order
-from tune_almen.tuning.automatic import shortlist
-from tune_almen.tuning.automatic.costs import Costs, matrix_speed
-from tune_almen.tuning.automatic.journal import Journal
-from tune_almen.tuning.automatic.policy import Policy
-from tune_almen.tuning.automatic.shortlist import Candidate, Family
 from tune_almen.tuning.planning.defaults import default_max_length
+from tune_almen.tuning.strategies.automatic import shortlist
+from tune_almen.tuning.strategies.automatic.costs import Costs, matrix_speed
+from tune_almen.tuning.strategies.automatic.policy import Policy
+from tune_almen.tuning.strategies.automatic.shortlist import Candidate, Family
+from tune_almen.tuning.strategies.automatic.state import Journal
 
 if TYPE_CHECKING:
     from tune_almen.tuning.planning.backbones import CheckedBackbone

@@ -3,7 +3,7 @@
 import time
 from dataclasses import dataclass, field
 
-from tune_almen.tuning.automatic.shortlist import Candidate
+from tune_almen.tuning.strategies.automatic.shortlist import Candidate
 
 FEW_ROWS = 1000
 """Below this, a dev split would have under 200 rows, and holding them out would cost a fifth of the labels."""
