@@ -18,6 +18,10 @@ from .table import Table
 SEPARATORS = "\t;|,"
 """In a tie the earlier wins, since prose and decimal numbers are full of commas."""
 NO_SEPARATOR = "\0"
+_REGULAR_SHARE = 0.6
+"""If a character gives so many rows the same width, it may be the separator."""
+_FITTING_HEADER = 0.5
+"""A header of the rows' width counts as much as this share of the rows."""
 
 _QUOTED = re.compile(r'"(?:[^"]|"")*+"')
 
@@ -134,6 +138,10 @@ def _separator_score(name: str, text: str, separator: str, header: bool | None) 
     known = 0 if header is False else sum(map(is_known, wide[0]))
     splits_header = header is True and len(sample[0]) > 1
     one_column = header is not False and len(sample[0]) == 1 and is_known(sample[0][0])
-    regular = share >= 0.6 or (separator == "\t" and len(wide) > len(sample) / 2)
+    regular = share >= _REGULAR_SHARE or (separator == "\t" and len(wide) > len(sample) / 2)
     plausible = known or splits_header or (regular and not one_column)
-    return known > 1, (share + 0.5 * (splits_header and len(wide[0]) == width) if plausible else 0)
+    if not plausible:
+        return False, 0
+    if splits_header and len(wide[0]) == width:
+        share += _FITTING_HEADER
+    return known > 1, share

@@ -107,7 +107,7 @@ def _media_columns(schema: Any) -> list[str]:
 
 
 def _media_note(name: str, media: list[str]) -> list[str]:
-    return [f"{name}: passed over {listed(media)}, which holds pictures, sound or video."] * bool(media)
+    return [f"{name}: passed over {listed(media)}, which holds pictures, sound or video."] if media else []
 
 
 def read_parquet(name: str, content: bytes) -> Table:

@@ -12,6 +12,7 @@ from almen_runtime.tables.typed import cell_text
 from almen_runtime.wording import counted
 from search_spaces.schema import Data
 from tune_almen.kinds.base import TaskKind
+from tune_almen.labels.annotation_tools import commonest
 from tune_almen.labels.scheme import Labelled
 from tune_almen.labels.unlabelled import NoLabel
 
@@ -42,8 +43,7 @@ def _merged_annotations(table: Table, column: str) -> Table:
         rows_of.setdefault(key or f"row {row}", []).append(row)
     labels = []
     for rows in rows_of.values():
-        ranked = [*Counter(cells[row] for row in rows if cells[row].strip()).most_common(2), ("", 0), ("", 0)]
-        labels.append(ranked[0][0] if ranked[0][1] > ranked[1][1] else "")
+        labels.append(commonest(cells[row] for row in rows if cells[row].strip()) or "")
     merged = table.take([rows[0] for rows in rows_of.values()]).with_column(column, labels, marks_unlabelled=True)
     if len(merged) == len(table):
         return merged

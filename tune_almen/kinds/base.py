@@ -1,7 +1,7 @@
 """What a kind of task defines for reading, training and storing."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -15,7 +15,7 @@ from almen_runtime.readout.encoded import Encoded
 from almen_runtime.readout.kinds import ONE_SEQUENCE, READOUTS
 from almen_runtime.rows.roles import Roles
 from almen_runtime.rows.task_info import TaskInfo
-from almen_runtime.tables import Table, listed
+from almen_runtime.tables import Table, listed, quoted
 from tune_almen.labels.scheme import Labelled, LabelScheme
 from tune_almen.labels.unlabelled import with_single_labels
 from tune_almen.metrics import METRICS, Metric, at_chance, log_loss, metric_named
@@ -27,6 +27,13 @@ if TYPE_CHECKING:
 
 SMALL_DEV = 100
 """A dev split of fewer rows gets a warning."""
+_LABELS_SHOWN = 12
+
+
+def with_counts(labels: Sequence[str], counts: Array) -> str:
+    """The first labels, each with its count."""
+    shown = ", ".join(f"{quoted(name)} {count:,}" for name, count in zip(labels[:_LABELS_SHOWN], counts, strict=False))
+    return shown if len(labels) <= _LABELS_SHOWN else f"{shown} and {len(labels) - _LABELS_SHOWN:,} more"
 
 
 class TaskKind(ABC):

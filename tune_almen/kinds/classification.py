@@ -13,7 +13,7 @@ from almen_runtime.rows.roles import Roles
 from almen_runtime.rows.task_info import TaskInfo
 from almen_runtime.tables import Table, is_number, label_key, label_name, listed, quoted
 from almen_runtime.wording import counted
-from tune_almen.kinds.base import SMALL_DEV, TaskKind
+from tune_almen.kinds.base import SMALL_DEV, TaskKind, with_counts
 from tune_almen.labels.scheme import Labelled, LabelScheme, check_filled
 from tune_almen.metrics import metric_named
 from tune_almen.task import Task
@@ -38,11 +38,7 @@ class Classification(TaskKind):
     def with_metric(self, info: TaskInfo, labels: Array, metric: str | None, positive: str | None) -> TaskInfo:
         counts = np.bincount(labels, minlength=len(info.labels))
         index = _positive_class(info, counts, positive)
-        # Accuracy, unless a class has under half the rows of another, so that ignoring it would score well.
-        uneven = "f1" if index is not None and (positive is not None or counts[index] == counts.min()) else "macro-f1"
-        metric = metric_named(
-            metric or info.metric or ("accuracy" if 2 * counts.min() >= counts.max() else uneven)
-        ).name
+        metric = metric_named(metric or info.metric or _suitable_metric(counts, index, positive is not None)).name
         if metric == "f1" and index is None:
             raise InputError(f"The metric f1 needs two classes, and this task has {len(counts)} classes. Use macro-f1.")
         return replace(info, metric=metric, positive=index)
@@ -63,9 +59,7 @@ class Classification(TaskKind):
     def diagnostics(self, task: Task) -> Iterator[str]:
         info, train = task.info, task.train
         in_train, in_dev = (np.bincount(each.known_labels, minlength=len(info.labels)) for each in (train, task.dev))
-        shown = [f"{quoted(label)} {count:,}" for label, count in zip(info.labels[:12], in_train, strict=False)]
-        more = f" and {len(in_train) - 12:,} more" if len(in_train) > 12 else ""
-        yield f"Classes in train: {', '.join(shown)}{more}."
+        yield f"Classes in train: {with_counts(info.labels, in_train)}."
         first: dict[str, int] = {}
         labels, keys = train.known_labels.tolist(), train.repeat_keys
         if rows := [row for row, key in enumerate(keys) if labels[first.setdefault(key, row)] != labels[row]]:
@@ -80,6 +74,15 @@ class Classification(TaskKind):
 
     def head(self, info: TaskInfo) -> Head:
         return Head(len(info.labels), info.labels, "single_label_classification")
+
+
+def _suitable_metric(counts: Array, positive: int | None, is_named: bool) -> str:
+    """Accuracy, unless a class has under half the rows of another, so that ignoring it would score well."""
+    if 2 * counts.min() >= counts.max():
+        return "accuracy"
+    if positive is not None and (is_named or counts[positive] == counts.min()):
+        return "f1"
+    return "macro-f1"
 
 
 def _positive_class(info: TaskInfo, counts: Array, named: str | None) -> int | None:

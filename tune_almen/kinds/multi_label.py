@@ -16,7 +16,7 @@ from almen_runtime.rows.task_info import TaskInfo
 from almen_runtime.tables import Table, label_key, label_name, listed, quoted
 from almen_runtime.tables.typed import cell_text
 from almen_runtime.wording import counted
-from tune_almen.kinds.base import TaskKind
+from tune_almen.kinds.base import TaskKind, with_counts
 from tune_almen.labels.scheme import Labelled, LabelScheme, rarest_label
 from tune_almen.labels.sets import are_joined, joining_character, labels_in, listed_labels, vectors
 from tune_almen.metrics import METRICS as CLASS_METRICS
@@ -26,6 +26,9 @@ from tune_almen.training.recipe import Head
 
 if TYPE_CHECKING:
     from search_spaces.schema import Data
+
+_LABELS_RANKED, _CHANCE_AUC = 20, 0.55
+"""A model has learnt nothing if its mean ROC AUC on so many of the commonest labels is under this."""
 
 
 def micro_f1(right: Array, given: Array, actual: Array) -> Array:
@@ -139,9 +142,10 @@ class MultiLabel(TaskKind):
             for cell in sets
             if cell.strip() in ("-", "?") or (not cell.strip() and column in table.marks_unlabelled)
         }
-        changed = sum(kept[cell] != sets[cell] for cell in cells)
-        note = f"{table.name}: took the labels of --drop-labels off {counted(changed, 'row')}."
-        return table.with_column(column, [lists[cell] for cell in cells]).noting(*[note] * bool(changed))
+        table = table.with_column(column, [lists[cell] for cell in cells])
+        if changed := sum(kept[cell] != sets[cell] for cell in cells):
+            table = table.noting(f"{table.name}: took the labels of --drop-labels off {counted(changed, 'row')}.")
+        return table
 
     def label_scheme(self, labelled: Mapping[str, Labelled], roles: Roles, width: int, base: int | None) -> LabelScheme:
         train = labelled["train"]
@@ -169,13 +173,9 @@ class MultiLabel(TaskKind):
 
     def diagnostics(self, task: Task) -> Iterator[str]:
         labels = task.train.known_labels
-        shown = [
-            f"{quoted(name)} {count:,}" for name, count in zip(task.info.labels[:12], labels.sum(axis=0), strict=False)
-        ]
-        more = f" and {labels.shape[1] - 12:,} more" * (labels.shape[1] > 12)
         yield (
-            f"Labels in train: {', '.join(shown)}{more}. A row has {labels.sum() / len(labels):.2f} on average, and "
-            f"{(~labels.any(axis=1)).sum():,} have none."
+            f"Labels in train: {with_counts(task.info.labels, labels.sum(axis=0))}. A row has "
+            f"{labels.sum() / len(labels):.2f} on average, and {(~labels.any(axis=1)).sum():,} have none."
         )
 
     def strata(self, labels: Array) -> Array:
@@ -195,9 +195,12 @@ class MultiLabel(TaskKind):
     def at_chance(self, logits: Array, labels: Array) -> bool:
         """Whether each label's rows are ranked no better than by guessing."""
         counts = labels.sum(axis=0)
-        varied = [label for label in np.argsort(-counts)[:20] if 0 < counts[label] < len(labels)]
-        pairs = ((np.stack([0 * logits[:, label], logits[:, label]], axis=1), labels[:, label]) for label in varied)
-        return bool(varied) and np.mean([CLASS_METRICS["roc-auc"].score(*pair) for pair in pairs]).item() < 0.55
+        varied = [label for label in np.argsort(-counts)[:_LABELS_RANKED] if 0 < counts[label] < len(labels)]
+        scores = []
+        for label in varied:
+            two_classes = np.column_stack([np.zeros(len(logits)), logits[:, label]])
+            scores.append(CLASS_METRICS["roc-auc"].score(two_classes, labels[:, label]))
+        return bool(scores) and float(np.mean(scores)) < _CHANCE_AUC
 
     def baseline(self, info: TaskInfo, train_labels: Array, rows: int) -> Array:
         counts = train_labels.sum(axis=0)

@@ -17,11 +17,11 @@ from almen_runtime.readout.lines import flat_labels, lines_a_row
 from almen_runtime.rows.cells import holds_tokens
 from almen_runtime.rows.roles import Roles
 from almen_runtime.rows.task_info import TaskInfo
-from almen_runtime.tables import Table, label_key, quoted
+from almen_runtime.tables import Table, label_key
 from almen_runtime.tables.typed import cell_text
 from almen_runtime.text.words import tag_names, type_names
 from almen_runtime.wording import counted
-from tune_almen.kinds.base import TaskKind
+from tune_almen.kinds.base import TaskKind, with_counts
 from tune_almen.kinds.entity_scores import entity_f1
 from tune_almen.labels.scheme import Labelled, LabelScheme, rarest_label
 from tune_almen.labels.tags import Tags, holds_spans, holds_tags, marked_rows, without_types
@@ -98,9 +98,7 @@ class Tagging(TaskKind):
     def diagnostics(self, task: Task) -> Iterator[str]:
         tags, types = flat_labels(task.train.known_labels), self.shown_labels(task.info)
         counts = np.bincount(tags, minlength=len(task.info.labels))[1:]
-        shown = ", ".join(f"{quoted(name)} {count:,}" for name, count in zip(types[:12], counts, strict=False))
-        more = f" and {len(types) - 12:,} more" * (len(types) > 12)
-        yield f"Entities among the {len(tags):,} words of train: {shown}{more}."
+        yield f"Entities among the {len(tags):,} words of train: {with_counts(types, counts)}."
 
     def shown_labels(self, info: TaskInfo) -> tuple[str, ...]:
         return type_names(info.labels)

@@ -47,11 +47,14 @@ def plain_table(table: Table, label: str | None, needed: Iterable[str] = ()) -> 
 def _with_labels(
     table: Table, labels: Iterable[list[Any] | None], column: str, note: str, unused: Iterable[str] = ()
 ) -> Table:
-    cells = [
-        cell_text(each[0] if each and len(each) == 1 and not isinstance(each[0], list | dict) else each)
-        for each in labels
-    ]
+    cells = list(map(_label_cell, labels))
     return table.without(unused).with_column(column, cells, marks_unlabelled=True).noting(f"{table.name} {note}.")
+
+
+def _label_cell(labels: list[Any] | None) -> str:
+    if labels and len(labels) == 1 and not isinstance(labels[0], list | dict):
+        return cell_text(labels[0])
+    return cell_text(labels)
 
 
 def _objects(cell: str) -> list[dict[str, Any]]:
@@ -60,14 +63,24 @@ def _objects(cell: str) -> list[dict[str, Any]]:
 
 
 def _as_list(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [] if value is None else [value]
+    if value is None:
+        return []
+    return value if isinstance(value, list) else [value]
 
 
 def _majority(votes: list[list[Any]]) -> list[Any] | None:
     """What most of those who labelled a row gave it. In a tie it counts as skipped."""
-    ranked = Counter(cell_text(sorted(each, key=cell_text)) for each in [each for each in votes if each] or votes)
-    (first, most), (_, second), *_ = [*ranked.most_common(2), ("", 0), ("", 0)]
-    return _as_list(parsed(first)) if most > second else None
+    given = [each for each in votes if each] or votes
+    winner = commonest(cell_text(sorted(each, key=cell_text)) for each in given)
+    return None if winner is None else _as_list(parsed(winner))
+
+
+def commonest(votes: Iterable[str]) -> str | None:
+    """None in a tie."""
+    ranked = Counter(votes).most_common(2)
+    if not ranked or (len(ranked) == 2 and ranked[0][1] == ranked[1][1]):
+        return None
+    return ranked[0][0]
 
 
 def _label_studio(table: Table, label: str | None) -> Table | None:
@@ -80,9 +93,7 @@ def _label_studio(table: Table, label: str | None) -> Table | None:
         [each for each in _objects(cell) if not (each.get("was_cancelled") or each.get("skipped"))]
         for cell in table.column(column)
     ]
-    answers = [
-        [_label_studio_answers(each) for each in [a for a in row if a.get("ground_truth")] or row] for row in rows
-    ]
+    answers = [list(map(_label_studio_answers, _ground_truth(row) or row)) for row in rows]
     questions = list(dict.fromkeys(question for row in answers for each in row for question in each))
     if not questions and any(each.get("result") for row in rows for each in row):
         raise InputError(f"{table.name} is from Label Studio, but has no choices, numbers or spans to learn.")
@@ -97,9 +108,14 @@ def _label_studio(table: Table, label: str | None) -> Table | None:
     question = label or next(iter(questions), "")
     labels = [_majority([each.get(question, []) for each in row]) for row in answers]
     note = f"is from Label Studio. Its labels are the answers to {question!r}"
-    note += ", by majority" * any(len(row) > 1 for row in answers)
+    if any(len(row) > 1 for row in answers):
+        note += ", by majority"
     unused = [name for name in table.columns if name not in ("id", *inputs)]
     return _with_labels(table, labels, label or "label", note, unused)
+
+
+def _ground_truth(annotations: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    return [each for each in annotations if each.get("ground_truth")]
 
 
 def _label_studio_answers(annotation: dict[str, Any]) -> dict[str, list[Any]]:
@@ -123,7 +139,7 @@ def _label_studio_flat(table: Table, label: str | None) -> Table | None:
     for name in table.columns:  # An annotation that marks nothing lacks the field.
         if holds_spans(cells := table.column(name)) or any(cell.startswith('{"choices"') for cell in cells):
             rows = zip(cells, table.column("annotation_id"), strict=True)
-            table = table.with_column(name, [cell or "[]" * bool(annotation) for cell, annotation in rows])
+            table = table.with_column(name, ["[]" if annotation and not cell else cell for cell, annotation in rows])
     table = table.without(name for name in _LABEL_STUDIO_NOTES if name != label)
     return replace(table, annotated_by="id").noting(f"{table.name} is from Label Studio.")
 
@@ -209,17 +225,17 @@ def _doccano(table: Table, label: str | None) -> Table | None:
     rows = list(map(_objects, table.column("annotations")))
     if not any(rows) or not all("label" in each for row in rows for each in row):
         return None
-    users = [dict.fromkeys(cell_text(each.get("user")) for each in row) for row in rows]
-    votes = [
-        [[_doccano_label(each) for each in row if cell_text(each.get("user")) == user] for user in own]
-        for row, own in zip(rows, users, strict=True)
-    ]
-    return _with_labels(table, map(_majority, votes), "label", "is from doccano", ["annotations"])
+    labels = [_majority(_doccano_votes(row)) for row in rows]
+    return _with_labels(table, labels, "label", "is from doccano", ["annotations"])
 
 
-def _doccano_label(annotation: dict[str, Any]) -> Any:
-    span = stated_span(annotation)
-    return annotation["label"] if span is None else list(span)
+def _doccano_votes(annotations: list[dict[str, Any]]) -> list[list[Any]]:
+    """The labels or spans that each user gave."""
+    by_user: dict[str, list[Any]] = {}
+    for each in annotations:
+        span = stated_span(each)
+        by_user.setdefault(cell_text(each.get("user")), []).append(each["label"] if span is None else list(span[:3]))
+    return list(by_user.values())
 
 
 def _doccano_flat(table: Table, label: str | None) -> Table | None:

@@ -59,7 +59,9 @@ def marked_rows(labelled: Labelled) -> Iterator[Marked]:
         if count_tokens:  # As if each token were one character.
             text, words = "w" * len(words), np.arange(len(words))[:, None] + np.array([0, 1])
         try:
-            yield _from_spans(cell, text, words) if are_spans else _from_tags(cell, len(words) * bool(text), each_alone)
+            yield (
+                _from_spans(cell, text, words) if are_spans else _from_tags(cell, len(words) if text else 0, each_alone)
+            )
         except ValueError as error:
             raise InputError(f"{labelled.table.where(row)} {error}") from None
 

@@ -49,7 +49,7 @@ class NoLabel:
         shown = sorted(cell.strip() for cell in marks if cell.strip())
         why = f"no label, or the label {listed(shown)}" if 0 < len(shown) < len(marks) else "no label"
         why = f"the label {listed(shown)}" if len(shown) == len(marks) else why
-        keeping = " To train on such a class, give it to --keep-labels." * bool(_MARKS & set(shown))
+        keeping = " To train on such a class, give it to --keep-labels." if _MARKS & set(shown) else ""
         note = f"{table.name}: left out {counted(len(left_out), 'row')} with {why} (first: {table.place(left_out[0])})."
         return table.take([row for row, cell in enumerate(cells) if cell not in marks]).noting(note + keeping)
 
