@@ -33,8 +33,10 @@ check: setup
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# With ruff on the path, the Python reference wraps long signatures.
 docs: setup
 	$(BIN)/python -m docs.write_settings
+	PATH="$(abspath $(BIN)):$$PATH" zensical build --strict --clean
 
 setup: .venv/installed
 
