@@ -16,7 +16,7 @@ from tests.searches import ROOT
 
 SITE = [*sorted((ROOT / "docs").glob("*.md")), *sorted((ROOT / "docs").glob("*/*.md"))]
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", ROOT / "CHANGELOG.md", *SITE]
-PACKAGES = ("search_spaces", "tune_almen", "ensemble", "reports", "benchmarks")
+PACKAGES = ("almen_runtime", "search_spaces", "tune_almen", "ensemble", "reports", "almen", "benchmarks")
 COMMAND = re.compile(r"tune-almen (search|fit|predict|export|evaluate|distil|serve|report)\b((?:\\\n|[^\n])*)")
 
 
