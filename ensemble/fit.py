@@ -77,6 +77,7 @@ def _parser(prog: str) -> argparse.ArgumentParser:
     add("--repeats", type=int, default=Settings.repeats, metavar="N", help=f"How often it is repeated.{usual}")
     add("--seed", type=int, default=Settings.seed, metavar="N", help=f"The seed of the folds, de and intervals.{usual}")
     add("--json", action="store_true", help="Print ensemble.json in place of the tables.")
+    add("--details", action="store_true", help="Also print every method, each size, and why this method was chosen.")
     add = parser.add_argument_group("members from other tools").add_argument
     files = "Files of ids with logits, probabilities or predicted labels, or .npy arrays in row order."
     add("--member", action="extend", nargs="+", default=[], metavar="NAME=DEV_FILE[,TEST_FILE]", help=files)
@@ -94,10 +95,12 @@ def main(argv: Sequence[str] | None = None, prog: str = "python -m ensemble.fit"
     flags = vars(_parser(prog).parse_intermixed_args(argv))
 
     def command() -> None:
+        details = flags.pop("details")
         runs, as_json, members = flags.pop("runs"), flags.pop("json"), parse_member_flags(flags.pop("member"))
         out, folders = flags.pop("out"), [fetched(run, weights=False) for run in runs]
         ensemble = _fit(folders, out, flags | {"members": members})
-        print(json.dumps(ensemble.model_dump(mode="json"), indent=2) if as_json else summary(ensemble), flush=True)
+        shown = json.dumps(ensemble.model_dump(mode="json"), indent=2) if as_json else summary(ensemble, details)
+        print(shown, flush=True)
         written = "and its test predictions are" if "test" in ensemble.rows else "is"
         say(f"\nThe ensemble {written} in {ensemble.folder}")
         say(_next_step(ensemble, list(map(Run.open, folders)), out or runs[0]))

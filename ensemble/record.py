@@ -1,5 +1,6 @@
 """What `ensemble.json` holds. Scores are fractions, and a figure that needs test labels is None without them."""
 
+import math
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -109,6 +110,11 @@ class Gain(Frozen):
     difference: float
     interval: tuple[float, float]
 
+    @property
+    def could_be_chance(self) -> bool:
+        low, high = self.interval
+        return low <= 0 <= high
+
 
 class Separate(Frozen):
     """One model against the max ensemble, among the members that share a value of `search.separate`."""
@@ -166,12 +172,18 @@ class Onnx(Frozen):
     check: OnnxCheck | None = None
 
 
+def _is_split_among(names: set[str], parts: dict[str, float]) -> bool:
+    return parts.keys() == names and math.isclose(sum(parts.values()), 1, abs_tol=1e-6)
+
+
 class Ensemble(Frozen):
     format_version: int = FORMAT_VERSION
     metric: str
     chosen: str
     methods: dict[str, MethodResult]
     members: list[MemberResult]
+    shares: dict[str, Annotated[float, Field(ge=0)]] | None = None
+    """Each member's share of the chosen method's answers on dev. Older ensembles lack it: ask `shares_of`."""
     left_out: list[LeftOut]
     selection: Selection
     expected_interval: tuple[float, float] | None = None
@@ -198,11 +210,16 @@ class Ensemble(Frozen):
         names = {member.name for member in self.members}
         for name, method in self.methods.items():
             combiner_named(name)
-            if method.weights.keys() != names or abs(sum(method.weights.values()) - 1) > 1e-6:
+            if not _is_split_among(names, method.weights):
                 raise ValueError(f"the weights of {name} are not one share for each member")
+        if self.shares is not None and not _is_split_among(names, self.shares):
+            raise ValueError("its shares are not one for each member")
         if unknown := {self.chosen, self.selection.leader, *self.selection.near_ties} - self.methods.keys():
             raise ValueError(f"it has no method {min(unknown)!r}")
-        if unknown := {*(size.added for size in self.sizes), *([self.gain.over] if self.gain else [])} - names:
+        mentioned = {size.added for size in self.sizes}
+        if self.gain is not None:
+            mentioned.add(self.gain.over)
+        if unknown := mentioned - names:
             raise ValueError(f"it has no member {min(unknown)!r}")
         if any(member.run is not None and member.run >= len(self.runs) for member in self.members):
             raise ValueError("a member is of a run that it does not list")
@@ -230,6 +247,11 @@ class Ensemble(Frozen):
     def needed(self) -> list[MemberResult]:
         """The members that have weight in the chosen method."""
         return [member for member in self.members if self.result.weights[member.name] > 0]
+
+    @property
+    def is_best_member_alone(self) -> bool:
+        """Whether its one model is the very member that `gain` compares it with."""
+        return self.gain is not None and [member.name for member in self.needed] == [self.gain.over]
 
     @property
     def floor(self) -> MemberResult | None:

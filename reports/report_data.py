@@ -16,6 +16,7 @@ from tune_almen.store.run import Run
 from tune_almen.store.trials import Trial
 
 _LONGEST_TEXT = 400
+"""In characters: about five lines of a table's cell."""
 
 
 class AnswersShown(NamedTuple):
@@ -85,6 +86,15 @@ class ReportData:
             None if answered is None or answered.labels is None else AnswersShown(ensemble, answered, split, texts)
         )
         return cls(folder if folder.is_dir() else folder.parent, runs, trials, ensemble, answers, stale)
+
+    @property
+    def subsets(self) -> list[str]:
+        """In words, the splits that the runs cut."""
+        cut = []
+        for run in self.runs:
+            for split, whole in run.record.get("subset_of", {}).items():
+                cut.append(f"{run.record['rows'][split]:,} of {whole:,} {split} rows")
+        return list(dict.fromkeys(cut))
 
     @property
     def task(self) -> TaskInfo:

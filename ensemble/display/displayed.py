@@ -3,7 +3,9 @@
 from typing import Self
 
 from ensemble.display.headline import headline
-from ensemble.display.summary import members_table, methods_table, summary
+from ensemble.display.remarks import caveats, comparisons, fit_remarks
+from ensemble.display.summary import summary
+from ensemble.display.tables import members_table, methods_table
 from ensemble.record import Ensemble
 from tune_almen.notebooks import as_html
 
@@ -17,4 +19,5 @@ class DisplayedEnsemble(Ensemble):
         return summary(self)
 
     def _repr_html_(self) -> str:
-        return as_html([*headline(self), members_table(self), methods_table(self)])
+        remarks = [*comparisons(self), *fit_remarks(self), *caveats(self)]
+        return as_html([*headline(self), members_table(self), methods_table(self), *remarks])

@@ -13,12 +13,12 @@ from tune_almen.formatting import TextTable
 from tune_almen.kinds import kind_of, metric_of
 
 _CLASSES, _CONFUSIONS = 20, 10
+"""So many rows of each table fit one screen together."""
 
 
 def evaluation_text(task: TaskInfo, found: Evaluation) -> str:
-    return "\n\n".join(
-        [*(table.text() for table in _tables(task, found) if table.rows), "\n".join(_verdict(task, found))]
-    )
+    tables = [table.text() for table in _tables(task, found) if table.rows]
+    return "\n\n".join(["\n".join(_verdict(task, found)), *tables])
 
 
 def _tables(task: TaskInfo, found: Evaluation) -> Iterator[TextTable]:

@@ -2,9 +2,12 @@
 
 from collections.abc import Iterator
 
+from ensemble.display.headline import headline
 from ensemble.display.onnx_check import check_table, loss_warning
 from ensemble.display.plain_example import plain_example
-from ensemble.display.summary import methods_table, verdict
+from ensemble.display.remarks import caveats, comparisons, fit_remarks
+from ensemble.display.shares import ShownShares
+from ensemble.display.tables import methods_table
 from ensemble.kinds import calibration_of, ensemble_kind
 from ensemble.members.base import StoredModel
 from ensemble.record import UNFINISHED, Ensemble
@@ -21,33 +24,53 @@ _ONNX_USE = (
 
 
 def model_card(ensemble: Ensemble, models: dict[str, StoredModel]) -> str:
-    task, result = ensemble.task, ensemble.result
+    task = ensemble.task
     job, columns = ensemble_kind(task).job, ", ".join((*task.text_columns, *task.choice_columns))
     labels = ", ".join(kind_of(task).shown_labels(task))
-    subset = " The test rows are a subset of the test set." if ensemble.test_is_subset else ""
-    rows = " and ".join(f"{count:,} {split}" for split, count in ensemble.rows.items())
-    members = [
-        {"member": name, "weight": f"{result.weights[name]:.3f}", **each.card_cells()} for name, each in models.items()
-    ]
     sections = [
         f"# An ensemble for the task {markdown_text(task.name)}",
         markdown_text(f"Made with tune-almen. It {job} ({labels}), from the columns {columns}."),
+        *_result(ensemble),
+        "## Use",
         *(_ONNX_USE if ensemble.onnx else _TORCH_USE),
-        "## Results",
-        *[f"**Caution:** {UNFINISHED}"] * ensemble.is_of_unfinished_search,
-        *map(markdown_text, verdict(ensemble)),
-        f"The metric is {ensemble.metric}, on {rows} rows.{subset}",
-        methods_table(ensemble).markdown(),
+        *_members(ensemble, models),
+        *_scores(ensemble),
         *_onnx_check(ensemble),
-        "## Members",
-        TextTable("", members).markdown(),
-        f"{ensemble_kind(task).describe_calibration(calibration_of(ensemble))} `ensemble.json` has the exact figures.",
         *(() if ensemble.onnx else plain_example(ensemble, models)),
         "## Limits",
         "The scores hold for text like the dev and test rows. The members inherit the biases and the licences of their "
         "backbones and of the training data.",
     ]
     return "\n\n".join(sections) + "\n"
+
+
+def _result(ensemble: Ensemble) -> Iterator[str]:
+    yield from map(markdown_text, headline(ensemble))
+    if ensemble.test_is_subset:
+        yield "The test rows are a subset of the test set."
+    if ensemble.is_of_unfinished_search:
+        yield f"**Caution:** {UNFINISHED}"
+
+
+def _members(ensemble: Ensemble, models: dict[str, StoredModel]) -> Iterator[str]:
+    shares = ShownShares.of(ensemble)
+    rows = [
+        {"member": name, shares.heading: shares.cell(name), **models[name].card_cells()}
+        for name in shares.values
+        if name in models
+    ]
+    calibration = ensemble_kind(ensemble.task).describe_calibration(calibration_of(ensemble))
+    yield "## Members"
+    yield TextTable("", rows).markdown()
+    yield f"{shares.note} {calibration} `ensemble.json` has the exact figures."
+
+
+def _scores(ensemble: Ensemble) -> Iterator[str]:
+    rows = " and ".join(f"{count:,} {split}" for split, count in ensemble.rows.items())
+    yield "## Results"
+    yield f"The metric is {ensemble.metric}, on {rows} rows."
+    yield methods_table(ensemble).markdown()
+    yield from map(markdown_text, [*comparisons(ensemble), *fit_remarks(ensemble), *caveats(ensemble)])
 
 
 def _onnx_check(ensemble: Ensemble) -> Iterator[str]:

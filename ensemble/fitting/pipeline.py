@@ -80,7 +80,7 @@ def fit(
     if not offered or (forced and forced not in offered):
         raise InputError(f"This kind of task has only the methods {', '.join(own.methods)}. Leave one of them in.")
     settings = replace(settings, combiners=offered, folds=min(folds, len(row_ids(pool.dev.ids))))
-    settings = replace(settings, costs=None if max_cost is None else _shares_of(max_cost, pool.origins))
+    settings = replace(settings, costs=None if max_cost is None else _relative_costs(max_cost, pool.origins))
     assert pool.dev.labels is not None
     dev = Sample(pool.dev.values, pool.dev.labels, own.objective(pool.task))
     fitted = Fitted(with_shortcuts(dev), separate_groups(pool), settings, notify)
@@ -91,6 +91,7 @@ def fit(
         chosen=chosen,
         methods=results.methods(),
         members=results.members(),
+        shares=results.shares(chosen),
         left_out=pool.left_out,
         selection=Selection(forced=forced is not None, **vars(fitted.choice), **vars(settings)),
         expected_interval=results.expected_interval(chosen),
@@ -130,7 +131,7 @@ def _compared(forced: Combiner | None, skip: Sequence[str]) -> tuple[Combiner, .
     return compared
 
 
-def _shares_of(max_cost: float, origins: list[Origin]) -> tuple[float, ...]:
+def _relative_costs(max_cost: float, origins: list[Origin]) -> tuple[float, ...]:
     if unknown := [origin.name for origin in origins if origin.flops_per_row is None]:
         raise InputError(f"The cost of {unknown[0]} is not known, so --max-cost cannot be kept. Use --max-members.")
     costs = [(origin.flops_per_row or 0) / 1e9 for origin in origins]

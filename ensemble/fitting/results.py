@@ -108,6 +108,11 @@ class Results:
             for name, each in self._fitted.methods.items()
         }
 
+    def shares(self, chosen: str) -> dict[str, float]:
+        rule = self._fitted.methods[chosen].rule
+        shares = rule.combiner.shares(self._objective, self._pool.dev.values, rule.weights)
+        return dict(zip(self._names, shares.tolist(), strict=True))
+
     def sizes(self) -> list[Size]:
         return [
             Size(size=size, added=self._names[member], cv=each.score, **dict(self._figures(each.rule)))

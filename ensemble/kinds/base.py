@@ -77,7 +77,7 @@ class EnsembleKind(AnswerForm):
         return {name: replace(objective, metric=metric).score(answers, labels) for name, metric in own.items()}
 
     def remarks(self, task: TaskInfo, calibration: Calibration, scores: dict[str, float], where: str) -> list[str]:
-        """Sentences for the verdict. `where` says which rows the `other_scores` are of."""
+        """Sentences for the details of a fit. `where` says which rows the `other_scores` are of."""
         metrics = kind_of(task).metrics
         shown = [f"{metrics[name].title} {metrics[name].show(scores[name])}" for name in scores if name in metrics]
         return [f"All its scores {where}: {', '.join(shown)}."] if shown else []

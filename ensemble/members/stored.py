@@ -62,7 +62,7 @@ class MemberFolder(ABC):
     def _check_unchanged(self, member: Member) -> None:
         """A search that is still running may replace a member at any time, also while it is loaded or copied."""
         origin, info = self._origin, member.info
-        if (info.trial, info.step, _digest(member.logits("dev"))) != (origin.trial, origin.step, origin.digest):
+        if (info.trial, info.step, logits_digest(member.logits("dev"))) != (origin.trial, origin.step, origin.digest):
             raise InputError(f"The member {origin.name} was replaced after the ensemble was fitted. {self._advice}")
 
     def load(self, device: str | None, notify: Notify) -> LoadedModel:
@@ -123,7 +123,7 @@ class StoredKind(MemberKind):
             # Only a member of an unfinished search may still lack its test logits.
             is_scored = member.has_logits("test") or ("test" in info.fingerprints and run.finished)
             splits = {split: member.logits(split) for split in SPLITS if split == "dev" or is_scored}
-            origin = Origin(name_in_run=info.name, digest=_digest(splits["dev"]), **vars(info))
+            origin = Origin(name_in_run=info.name, digest=logits_digest(splits["dev"]), **vars(info))
             found.append(MemberOutputs(origin, splits, info.fingerprints))
         return found
 
@@ -131,5 +131,5 @@ class StoredKind(MemberKind):
         return self.folder(ensemble, origin)
 
 
-def _digest(dev: Logits) -> str:
+def logits_digest(dev: Logits) -> str:
     return hashlib.sha256(np.ascontiguousarray(dev.values, dtype="<f4").tobytes()).hexdigest()[:32]

@@ -8,8 +8,10 @@ import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
 from almen_runtime.answers.calibrations import Answers, Calibration
+from almen_runtime.answers.merges import Merge
 from almen_runtime.arrays import Array
 from ensemble.methods.log_loss import NO_BOUND, LogLoss, centred, with_bias
+from ensemble.methods.shares import influences
 from tune_almen.data.splitting import Strata
 from tune_almen.metrics import METRICS, Metric, class_counts
 
@@ -61,6 +63,10 @@ class Objective:
     def resampler(self, candidates: list[Answers], labels: Array) -> Resampler | None:
         """The same for the bootstrap."""
         return None
+
+    def influences(self, merge: Merge, logits: Array, weights: Array) -> Array:
+        """How far each of the members that have weight moves the merged outputs."""
+        return influences(merge, logits, weights)
 
     def from_counts(self, right: Array, given: Array, actual: Array) -> Array:
         assert self.metric.from_counts is not None

@@ -9,9 +9,11 @@ from almen_runtime.answers.calibrations import Answers, Calibration
 from almen_runtime.answers.merges import Merge, count_votes, largest_probability, sum_logits, sum_probabilities
 from almen_runtime.arrays import Array
 from almen_runtime.errors import InputError
+from ensemble.methods.calibration import Objective
 from ensemble.methods.evolution import evolved_weights
 from ensemble.methods.greedy import greedy_weights
 from ensemble.methods.sample import Sample
+from ensemble.methods.shares import shares_from
 from ensemble.methods.stacking import Stack, stacked_weights
 
 
@@ -34,6 +36,12 @@ class Combiner:
     def with_weights(self, sample: Sample, weights: Array) -> "Rule":
         weights = weights / weights.sum()
         return Rule(self, weights, sample.calibrate_merged(self.merge, weights))
+
+    def shares(self, objective: Objective, logits: Array, weights: Array) -> Array:
+        """Each member's share of the answers to the rows of `logits`."""
+        used, shares = weights > 0, np.zeros(len(weights))
+        shares[used] = shares_from(objective.influences(self.merge, logits[used], weights[used]), weights[used])
+        return shares
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,9 +9,11 @@ from scipy.ndimage import gaussian_filter1d
 from scipy.sparse import csr_array
 
 from almen_runtime.answers.calibrations import Answers, Calibration, Thresholds
+from almen_runtime.answers.merges import Merge
 from almen_runtime.arrays import Array
 from ensemble.methods.calibration import LEAST_SCALE, Objective, Resampler
 from ensemble.methods.log_loss import NO_BOUND, LogLoss
+from ensemble.methods.shares import influences
 from tune_almen.kinds.multi_label import F1_OF_COUNTS, label_counts, macro_f1, row_losses
 
 SHRINKAGE = 20.0
@@ -74,6 +76,10 @@ class SetObjective(Objective):
         if self.reads_probabilities:
             return self.metric.score(answers.log_probabilities, labels)
         return float(self._f1(*label_counts(answers.predictions, labels)))
+
+    def influences(self, merge: Merge, logits: Array, weights: Array) -> Array:
+        """Each label is a choice between two classes, as it is in the merge."""
+        return influences(merge, np.stack([np.zeros_like(logits), logits], axis=-1), weights)
 
     def row_losses(self, answers: Answers, labels: Array) -> Array:
         return row_losses(answers.log_probabilities, labels)

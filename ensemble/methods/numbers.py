@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from almen_runtime.answers.calibrations import Answers, Calibration, Line
+from almen_runtime.answers.merges import Merge
 from almen_runtime.arrays import Array
 from ensemble.methods.calibration import LEAST_SCALE, Objective, Resampler
 from ensemble.methods.log_loss import LogLoss
@@ -38,6 +39,10 @@ class SquaredError(LogLoss):
 
 class NumberObjective(Objective):
     calibration, stacking_loss = Line, SquaredError
+
+    def influences(self, merge: Merge, logits: Array, weights: Array) -> Array:
+        """Every method takes the weighted mean of numbers."""
+        return weights * logits.std(axis=(1, 2))
 
     def row_losses(self, answers: Answers, labels: Array) -> Array:
         return (answers.predictions - labels) ** 2

@@ -13,6 +13,7 @@ from ensemble.display.displayed import DisplayedEnsemble
 from ensemble.display.model_card import model_card
 from ensemble.kinds import calibration_of
 from ensemble.members.kinds import stored_models, with_search_settings
+from ensemble.members.shares import shares_of
 from ensemble.methods.combiners import combiner_named
 from ensemble.record import Ensemble, Onnx, OnnxCheck
 from ensemble.shipping.bundle import write_code
@@ -60,4 +61,5 @@ def _without_runs(fitted: Ensemble, out: Path) -> Ensemble:
     needed = {origin.name: with_search_settings(fitted, origin) for origin in fitted.needed}
     members = [needed.get(origin.name, origin).model_copy(update={"run": None}) for origin in fitted.members]
     finished = not fitted.is_of_unfinished_search
-    return fitted.model_copy(update={"runs": [], "members": members, "search_finished": finished, "folder": out})
+    changes = {"runs": [], "members": members, "shares": shares_of(fitted), "search_finished": finished, "folder": out}
+    return fitted.model_copy(update=changes)

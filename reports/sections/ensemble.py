@@ -1,10 +1,11 @@
-"""The ensemble's members and methods, its weights, and its score against its size."""
+"""The ensemble's members and methods, the members' shares, and its score against its size."""
 
 from collections.abc import Iterator
 
 from matplotlib.ticker import MaxNLocator
 
-from ensemble.display.summary import members_table, methods_table, separate_table, sizes_table
+from ensemble.display.shares import ShownShares
+from ensemble.display.tables import members_table, methods_table, separate_table, sizes_table
 from ensemble.record import Ensemble
 from reports.blocks import COLOURS, Block, Picture, Table, new_figure
 from reports.sections.costs import cost_blocks
@@ -14,34 +15,36 @@ from tune_almen.kinds import metric_of
 
 
 def ensemble_blocks(ensemble: Ensemble) -> Iterator[Block]:
+    shares = ShownShares.of(ensemble)
+    yield Table("members", members_table(ensemble), shares.note)
+    if len(ensemble.members) > 1:
+        yield _shares(ensemble, shares)
     yield Table("methods", methods_table(ensemble))
-    yield Table("members", members_table(ensemble))
     if ensemble.left_out:
         rows = [{"member": each.name, "reason": each.reason} for each in ensemble.left_out]
         yield Table("left-out", TextTable("Members left out", rows))
     if ensemble.separate:
         yield Table("separate", separate_table(ensemble))
     if len(ensemble.members) > 1:
-        yield _weights(ensemble)
         yield _sizes(ensemble)
         yield Table("sizes", sizes_table(ensemble))
         yield from cost_blocks(ensemble)
 
 
-def _weights(ensemble: Ensemble) -> Picture:
-    weights = sorted(((ensemble.result.weights[each.name], each.name) for each in ensemble.needed), reverse=True)
-    figure = new_figure(7, 0.7 + 0.24 * len(weights))
+def _shares(ensemble: Ensemble, shares: ShownShares) -> Picture:
+    needed = {member.name for member in ensemble.needed}
+    names = [name for name in shares.values if name in needed]
+    values = [shares.values[name] for name in names]
+    figure = new_figure(7, 0.4 + 0.24 * len(names))
     axes = figure.add_subplot()
-    bars = axes.barh(range(len(weights)), [weight for weight, _ in weights], color=COLOURS[0])
-    axes.bar_label(bars, fmt="%.3f", padding=3)
-    axes.set_yticks(range(len(weights)), short_names((name for _, name in weights), 44))
-    axes.xaxis.set_major_locator(MaxNLocator(5))
-    axes.set(xlabel="weight", xlim=(0, 1.15 * weights[0][0]), ylim=(len(weights) - 0.4, -0.6))
-    unused = len(ensemble.members) - len(weights)
+    bars = axes.barh(range(len(names)), values, color=COLOURS[0])
+    axes.bar_label(bars, [shares.cell(name) for name in names], padding=3)
+    axes.set_yticks(range(len(names)), short_names(names, 44))
+    axes.set(xticks=[], xlim=(0, 1.15 * max(values)), ylim=(len(names) - 0.4, -0.6))
+    axes.spines["bottom"].set_visible(False)
+    unused = len(ensemble.members) - len(names)
     note = f"It leaves out {unused} of the {len(ensemble.members)} members." if unused else ""
-    if len(weights) > 1:
-        note += " A larger weight need not mean a better member: one whose logits are small needs more weight."
-    return Picture("weights", f"The weights of {ensemble.chosen}", figure, note.strip())
+    return Picture("weights", f"Each member's {shares.heading} in {ensemble.chosen}", figure, note)
 
 
 def _sizes(ensemble: Ensemble) -> Picture:

@@ -25,7 +25,7 @@ def test_every_method_keeps_to_the_limit(run, limit, best):
     fitted, _ = quick_fit(run, max_cost=limit, skip=[])
     for method in fitted.methods.values():
         assert cost_of(fitted, (name for name, weight in method.weights.items() if weight)) <= limit * 1e9
-    assert fitted.methods["best"].weights[best] == 1 and "that --max-cost allows" in summary(fitted)
+    assert fitted.methods["best"].weights[best] == 1 and "that --max-cost allows" in summary(fitted, details=True)
 
 
 def test_a_point_of_the_report_can_be_picked_by_its_cost(run):

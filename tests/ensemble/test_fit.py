@@ -43,7 +43,7 @@ def test_the_command_prints_what_it_stores_and_loads_neither_torch_nor_ray(tmp_p
 
 def test_the_tables_and_the_verdict(tmp_path, capsys):
     run = simulated_run(tmp_path / "run", RARE)
-    assert main([str(run.folder), "--method", "vote", *QUICK]) == 0
+    assert main([str(run.folder), "--method", "vote", "--details", *QUICK]) == 0
     printed, fitted = capsys.readouterr().out, Ensemble.open(run)
     vote, gain = fitted.methods["vote"], fitted.gain
     assert re.search(rf"vote \(chosen\) +3 +{100 * vote.dev:.1f} +{100 * vote.cv:.1f} +{100 * vote.test:.1f}", printed)

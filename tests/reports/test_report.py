@@ -77,6 +77,15 @@ def test_a_run_gives_a_self_contained_page_and_its_files(run, capsys):
     assert {path: path.read_bytes() for path in before} == before
 
 
+def test_the_page_opens_with_the_score_and_does_not_repeat_its_cards(run):
+    result = ReportData.open(run).ensemble.result
+    opening, _, rest = Page(report(run)).text.partition("The ensemble")
+    assert opening.index(f"Test accuracy{100 * result.test:.1f}95% interval") < opening.index("Chosen")
+    assert "optimistic" in rest and "optimistic" not in opening
+    assert "Test accuracy" not in rest and "Against the best member" not in rest
+    assert "share" in block_named(run, "members").content.rows[0]
+
+
 def test_an_unfinished_run_without_an_ensemble_shows_its_failures(run):
     shutil.rmtree(run / "ensemble")
     for path, changes in {
