@@ -5,6 +5,7 @@ import importlib
 import re
 import shlex
 import tomllib
+from string import Template
 
 import pytest
 
@@ -24,13 +25,21 @@ def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
 
 
+def expanded(script):
+    """With the values of the shell variables that it sets."""
+    variables = {}
+    for name, value in re.findall(r'^(\w+)="(.*?)"$', script, re.MULTILINE | re.DOTALL):
+        variables[name] = Template(" ".join(value.split())).safe_substitute(variables)
+    return Template(script).safe_substitute(variables)
+
+
 class Parsed(Exception):
     pass
 
 
 @pytest.mark.parametrize(
     ("module", "words"),
-    [found for page in PAGES for block in blocks(page, "(?:sh|console)") for found in COMMAND.findall(block)],
+    [found for page in PAGES for block in blocks(page, "(?:sh|console)") for found in COMMAND.findall(expanded(block))],
 )
 def test_documented_commands_parse(module, words, monkeypatch):
     def stop(command):
