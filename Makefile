@@ -3,12 +3,10 @@ BIN := .venv/bin
 # Packages are installed uncompiled. Without a cache of bytecode, each process would compile torch anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-thorough test-lowest check docs setup
+.PHONY: demo test test-thorough test-lowest check generate docs setup
 
 demo: setup
-	$(BIN)/tune-almen search --out runs/demo
-	$(BIN)/tune-almen fit runs/demo
-	$(BIN)/tune-almen report runs/demo
+	$(BIN)/tune-almen train --out runs/demo
 
 test: setup
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n 2 --dist worksteal
@@ -35,8 +33,11 @@ check: setup
 
 # With ruff on the path, the Python reference wraps long signatures.
 docs: setup
-	$(BIN)/python -m docs.write_settings
 	PATH="$(abspath $(BIN)):$$PATH" zensical build --strict --clean
+
+# The typed keywords and the settings' reference, from search_spaces/schema.py and the roles.
+generate: setup
+	$(BIN)/python -m tools.generate
 
 setup: .venv/installed
 

@@ -6,7 +6,8 @@ import sys
 from tune_almen.launch import launch
 
 COMMANDS = {
-    "search": ("tune_almen.search", "Search how to fine-tune encoders on labelled text."),
+    "train": ("almen.train_command", "Go from labelled text to an ensemble and its report. Start here."),
+    "search": ("tune_almen.search", "Search how to fine-tune encoders: the first step of train."),
     "fit": ("ensemble.fit", "Combine the best models of a search into an ensemble."),
     "predict": ("ensemble.predict", "Label new rows with an ensemble."),
     "export": ("ensemble.export", "Copy an ensemble into a folder that needs no run."),

@@ -1,6 +1,8 @@
 """Counts, times and users' text, as messages and files show them."""
 
+import difflib
 import re
+from collections.abc import Iterable
 
 
 def counted(count: float, noun: str) -> str:
@@ -17,3 +19,9 @@ def duration(seconds: float) -> str:
         return f"{max(seconds, 0):.0f} s"
     minutes = round(seconds / 60)
     return f"{minutes} min" if minutes < 90 else f"{minutes // 60} h {minutes % 60} min"
+
+
+def suggestion(wrong: str, valid: Iterable[str]) -> str:
+    names = list(valid)
+    nearest = difflib.get_close_matches(wrong.lower(), names, n=1, cutoff=0.5)
+    return f" Did you mean {nearest[0]!r}?" if nearest else f" Use one of: {', '.join(names)}."

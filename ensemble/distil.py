@@ -12,9 +12,10 @@ from collections.abc import Sequence
 from almen_runtime.command import exit_status, say
 from almen_runtime.prediction.flags import add_reading_flags
 from ensemble.distillation.comparison import Distillation
-from ensemble.distillation.pipeline import DEFAULT_STUDENT, SEARCH_OPTIONS, distil
+from ensemble.distillation.pipeline import DEFAULT_STUDENT, distil
 from ensemble.record import Ensemble
 from search_spaces.flags import add_option
+from search_spaces.schema import TUNING_OPTIONS
 
 __all__ = ["Distillation", "distil", "main"]
 
@@ -34,7 +35,7 @@ def main(argv: Sequence[str] | None = None, prog: str = "python -m ensemble.dist
     add("--json", action="store_true", help="Print distillation.json in place of the table.")
     add_reading_flags(parser.add_argument_group("reading the unlabelled file").add_argument)
     searching = parser.add_argument_group("the student's search")
-    for option in SEARCH_OPTIONS.values():
+    for option in TUNING_OPTIONS.values():
         add_option(searching.add_argument, option)
     flags = vars(parser.parse_args(argv))
 

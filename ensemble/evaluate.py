@@ -6,16 +6,17 @@ if __name__ == "__main__":  # Before the slow imports.
     launch("ensemble.evaluate")
 
 import argparse
-import itertools
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Unpack
 
 from almen_runtime.command import Notify, exit_status, say
+from almen_runtime.keywords import Rows, checked_keywords
 from almen_runtime.paths import Place, user_path
 from almen_runtime.prediction.destination import check_destination
 from almen_runtime.prediction.flags import add_reading_flags
+from almen_runtime.prediction.options import LabelOptions
 from almen_runtime.prediction.writers import write_predictions
 from almen_runtime.rows.split import Split
 from almen_runtime.wording import counted
@@ -31,25 +32,40 @@ from tune_almen.store.remote import fetched, uploading
 __all__ = ["Evaluation", "evaluate", "main"]
 
 
+@checked_keywords
 def evaluate(
     ensemble: Place | Predictor,
-    source: Any,
+    source: Rows,
     *,
     out: Place | None = None,
     device: str | None = None,
     precision: str | None = None,
     notify: Notify = say,
-    **reading: Any,
+    **options: Unpack[LabelOptions],
 ) -> Evaluation:
-    """Score on a file, a DataFrame or a Dataset. Keywords are as flags, but only `out` makes it write."""
+    """Score an ensemble on new labelled rows.
+
+    Args:
+        ensemble: A run with a fitted ensemble, an export, the folder of a fit, or a loaded `Predictor`.
+        source: A file, a DataFrame or a Dataset.
+        out: A file for the rows whose labels are likeliest wrong. Without it, nothing is written.
+        device: Where the models run, such as `cpu` or `cuda:1`. By default, on a GPU if there is one.
+        precision: `auto`, `fast`, `bf16`, `fp16` or `fp32`. By default, that of the search.
+        notify: Receives every message. The default prints them to standard error.
+        **options: How the rows and their labels are read.
+
+    Returns:
+        The figures that `--json` prints.
+    """
     if not isinstance(predictor := ensemble, Predictor):
         predictor = Predictor.load(predictor, device=device, precision=precision, keep_models=False, notify=notify)
-    task, source, labels_file = predictor.task, fetched(source), fetched(reading.pop("labels_file", None))
+    task, source = predictor.task, fetched(source)
+    options["labels_file"] = labels_file = fetched(options.get("labels_file"))
     with uploading(out) as path:
         if path is not None:
             read = [user_path(each) for each in (source, labels_file) if isinstance(each, str | os.PathLike)]
             check_destination(path, [*read, *predictor.ensemble.inputs], any_format=False)
-        labelled = read_labelled(source, task, notify, labels_file=labels_file, **reading)
+        labelled = read_labelled(source, task, notify, **options)
         _warn_of_seen_rows(predictor.ensemble, labelled.rows, notify)
         answers = predictor.answers_in_blocks(labelled.rows)
         suspects = suspect_columns(task, labelled, answers)
@@ -74,8 +90,11 @@ def _warn_of_seen_rows(ensemble: Ensemble, rows: Split, notify: Notify) -> None:
 def _free_name(source: str) -> str:
     """An earlier list may hold the user's corrections by now."""
     stem = Path(Path(source).name.removesuffix(".gz")).stem
-    names = (f"{stem}-suspects{f'-{number}' * (number > 1)}.csv" for number in itertools.count(1))
-    return next(name for name in names if not os.path.lexists(name))
+    name, number = f"{stem}-suspects.csv", 1
+    while os.path.lexists(name):
+        number += 1
+        name = f"{stem}-suspects-{number}.csv"
+    return name
 
 
 def main(argv: Sequence[str] | None = None, prog: str = "python -m ensemble.evaluate") -> int:

@@ -10,12 +10,12 @@ import importlib.util
 import shlex
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from almen_runtime.command import Notify, exit_status, say
 from almen_runtime.errors import InputError
 from almen_runtime.files.atomic import check_folder_can_be_made
 from almen_runtime.files.checksums import bytes_in
+from almen_runtime.keywords import Rows, checked_keywords
 from almen_runtime.paths import Place, is_address
 from almen_runtime.wording import counted
 from ensemble.display.onnx_check import check_table
@@ -29,12 +29,28 @@ __all__ = ["export", "main"]
 FORMATS = ("torch", "onnx")
 
 
+@checked_keywords
 def export(
-    ensemble: Place, out: Place, *, format: str = "torch", int8: bool = False, check: Any = None, notify: Notify = say
+    ensemble: Place,
+    out: Place,
+    *,
+    format: str = "torch",
+    int8: bool = False,
+    check: Rows | None = None,
+    notify: Notify = say,
 ) -> Ensemble:
-    """Write the export into `out`, a new or empty folder. `predict` takes that folder, or the value returned.
+    """Copy an ensemble into one folder that needs no run.
 
-    `check` is a labelled source on which an ONNX export checks itself, in place of the run's dev rows.
+    Args:
+        ensemble: A run with a fitted ensemble, or the folder of a fit.
+        out: A new or empty folder, or an `s3://` address.
+        format: `torch`, or `onnx`, which has a `predict.py` that needs neither tune-almen nor torch.
+        int8: With `onnx`, store 8-bit weights, which are a quarter of the size and faster on a CPU.
+        check: With `onnx`, labelled rows on which the export checks itself, in place of the run's dev rows.
+        notify: Receives every message. The default prints them to standard error.
+
+    Returns:
+        The exported ensemble, which can be given wherever its folder can.
     """
     format = format.lower()
     if format not in FORMATS:

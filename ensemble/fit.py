@@ -6,15 +6,15 @@ if __name__ == "__main__":  # Before the slow imports.
     launch("ensemble.fit")
 
 import argparse
-import functools
 import json
 import shlex
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from typing import Any
+from typing import Any, TypedDict, Unpack
 
-from almen_runtime.command import add_text_format_flags, exit_status, say
+from almen_runtime.command import Notify, add_text_format_flags, exit_status, say
 from almen_runtime.errors import InputError
+from almen_runtime.keywords import Name, Rows, checked_keywords
 from almen_runtime.paths import Place, address_of, is_address
 from ensemble.display.summary import summary
 from ensemble.evaluation.selection import Settings
@@ -31,9 +31,65 @@ from tune_almen.tracking import track_ensemble
 __all__ = ["fit", "main"]
 
 
-@functools.wraps(pipeline.fit)
-def fit(*runs: Place, out: Place | None = None, **options: Any) -> Ensemble:
-    return _fit([fetched(run) for run in runs], out, options)
+class FitOptions(TypedDict, total=False):
+    """The flags of `fit`."""
+
+    method: str | None
+    """Use this method, whatever cross-validation says."""
+    skip: str | Sequence[str]
+    """Do not try these methods."""
+    max_members: int | None
+    """Use at most this many models."""
+    max_cost: float | None
+    """Use models that together cost at most this many GFLOP a row."""
+    metric: str | None
+    """Fit for another metric than the run's."""
+    positive: str | None
+    """Which of two classes is the positive one."""
+    folds: int
+    """The folds of the cross-validation."""
+    repeats: int
+    """How often the cross-validation is repeated."""
+    seed: int
+    """The seed of the folds, of the method `de` and of the intervals."""
+    members: Mapping[str, Rows] | None
+    """Members from other tools, by name: the answers on dev, or a pair of those on dev and on test. Each is a path, a
+    DataFrame, a Dataset or an array in row order."""
+    dev_labels: Rows | None
+    """The dev ids with their right labels. Needed if no run is given."""
+    test_labels: Rows | None
+    """The test ids with their right labels, to score on test."""
+    label: str | None
+    """The column of labels in those rows, if it is unclear."""
+    kind: str | None
+    """`classification`, `multi-label` or `regression`. By default the labels decide."""
+    classes: Sequence[Name] | None
+    """All classes, in the order of unnamed columns. By default they are sorted."""
+    answers_file: str | None
+    """Also write the test answers under this name, as `id,answer`."""
+    encoding: str | None
+    """The encoding of text files, such as `cp1250`."""
+    separator: str | None
+    """The character between the cells of a row, or `tab`."""
+
+
+@checked_keywords
+def fit(*runs: Place, out: Place | None = None, notify: Notify = say, **options: Unpack[FitOptions]) -> Ensemble:
+    """Combine the members of runs, choose the method by cross-validation on dev, and write the ensemble.
+
+    Args:
+        *runs: The folders of searches on the same rows.
+        out: The folder to write into. By default it is `ensemble/` in the first run.
+        notify: Receives every message. The default prints them to standard error.
+        **options: The command's flags, with underscores.
+
+    Returns:
+        The ensemble, with the fields of `ensemble.json`. It can be given wherever its folder can.
+
+    Raises:
+        InputError: The runs, the members or the options are wrong.
+    """
+    return _fit([fetched(run) for run in runs], out, {**options, "notify": notify})
 
 
 def _fit(runs: list[Place], out: Place | None, options: dict[str, Any]) -> Ensemble:
@@ -53,13 +109,19 @@ def _fit(runs: list[Place], out: Place | None, options: dict[str, Any]) -> Ensem
     return ensemble
 
 
-def _next_step(ensemble: Ensemble, runs: list[Run], place: str) -> str:
+def predict_command(ensemble: Ensemble, runs: list[Run], place: str) -> str:
+    """The command that labels new rows. If the ensemble cannot, an InputError says why."""
+    is_in_a_store = any(address_of(run.folder) and run.keeps_weights for run in runs)
+    if not is_in_a_store:  # From a store, the models were not downloaded.
+        stored_models(ensemble)
+    return f"tune-almen predict {shlex.quote(place)} FILE --out predictions.csv"
+
+
+def next_step(ensemble: Ensemble, runs: list[Run], place: str) -> str:
     try:
-        if not any(address_of(run.folder) and run.keeps_weights for run in runs):  # Their models were not downloaded.
-            stored_models(ensemble)
+        return f"To label new rows: {predict_command(ensemble, runs, place)}"
     except InputError as obstacle:
         return f"It cannot label new rows. {obstacle}"
-    return f"To label new rows: tune-almen predict {shlex.quote(place)} FILE --out predictions.csv"
 
 
 def _parser(prog: str) -> argparse.ArgumentParser:
@@ -103,6 +165,6 @@ def main(argv: Sequence[str] | None = None, prog: str = "python -m ensemble.fit"
         print(shown, flush=True)
         written = "and its test predictions are" if "test" in ensemble.rows else "is"
         say(f"\nThe ensemble {written} in {ensemble.folder}")
-        say(_next_step(ensemble, list(map(Run.open, folders)), out or runs[0]))
+        say(next_step(ensemble, list(map(Run.open, folders)), out or runs[0]))
 
     return exit_status(command)

@@ -8,12 +8,14 @@ if __name__ == "__main__":  # Before the slow imports.
 import argparse
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Unpack
 
 from almen_runtime.command import Notify, exit_status, say
+from almen_runtime.keywords import Rows, checked_keywords
 from almen_runtime.paths import Place
-from almen_runtime.prediction.base import Answering, each_once
+from almen_runtime.prediction.base import each_once
 from almen_runtime.prediction.flags import Add, add_prediction_flags
+from almen_runtime.prediction.options import PredictionOptions
 from ensemble.prediction.predictor import Predictor
 
 if TYPE_CHECKING:
@@ -22,37 +24,74 @@ if TYPE_CHECKING:
 __all__ = ["Predictor", "main", "predict", "predict_to_file"]
 
 
-def predict(ensemble: Place, source: Any, **options: Any) -> "pd.DataFrame":
-    """`Predictor.predict` for a single call, with one model in memory at a time. `options` are the command's flags."""
-    with _for_one_call(ensemble, **options) as (predictor, options):
-        return predictor.predict(source, **options)
-
-
-def predict_to_file(ensemble: Place, source: Any, out: Place, **options: Any) -> int:
-    """The same for a source of any size. It keeps no rows, and returns how many it wrote."""
-    with _for_one_call(ensemble, **options) as (predictor, options):
-        return predictor.write(source, out, **options)
-
-
-@contextmanager
-def _for_one_call(
+@checked_keywords
+def predict(
     ensemble: Place,
+    source: Rows,
     *,
+    out: Place | None = None,
+    answers: bool = False,
     device: str | None = None,
     precision: str | None = None,
     address: str | None = None,
     notify: Notify = say,
-    **options: Any,
-) -> Iterator[tuple[Predictor, dict[str, Any]]]:
+    **options: Unpack[PredictionOptions],
+) -> "pd.DataFrame":
+    """Label rows in a single call, with one model in memory at a time. For many calls, load a `Predictor`.
+
+    Args:
+        ensemble: A run with a fitted ensemble, an export, or the folder of a fit.
+        source: A list of texts, a file, a DataFrame or a Dataset.
+        out: A file to write the predictions to as well.
+        answers: Write only `id,answer` with no header, as official scorers want.
+        device: Where the models run, such as `cpu` or `cuda:1`. By default, on a GPU if there is one.
+        precision: `auto`, `fast`, `bf16`, `fp16` or `fp32`. By default, that of the search.
+        address: A Ray cluster to run the models on: `auto` or `HOST:PORT`.
+        notify: Receives every message. The default prints them to standard error.
+        **options: How the rows are read, and what is added to their predictions.
+
+    Returns:
+        In the rows' order: `id`, `prediction`, `probability_LABEL` for each label, and the input's columns.
+    """
+    with _for_one_call(ensemble, device, precision, address, notify) as predictor:
+        return predictor.predict(source, out=out, answers=answers, **options)
+
+
+@checked_keywords
+def predict_to_file(
+    ensemble: Place,
+    source: Rows,
+    out: Place,
+    *,
+    answers: bool = False,
+    device: str | None = None,
+    precision: str | None = None,
+    address: str | None = None,
+    notify: Notify = say,
+    **options: Unpack[PredictionOptions],
+) -> int:
+    """Label a source of any size into the file `out`, keeping no rows in memory. It takes the arguments of `predict`.
+
+    Returns:
+        The number of rows.
+    """
+    with _for_one_call(ensemble, device, precision, address, notify) as predictor:
+        return predictor.write(source, out, answers=answers, **options)
+
+
+@contextmanager
+def _for_one_call(
+    ensemble: Place, device: str | None, precision: str | None, address: str | None, notify: Notify
+) -> Iterator[Predictor]:
     predictor = Predictor.load(ensemble, device=device, precision=precision, keep_models=False, notify=notify)
     if address in (None, "local"):
-        yield predictor, options
+        yield predictor
         return
     from ensemble.prediction.cluster import on_cluster
 
-    answering: Answering
     with on_cluster(predictor.ensemble, str(address), device, precision, each_once(notify)) as answering:
-        yield predictor, options | {"answering": answering}
+        predictor.answering = answering
+        yield predictor
 
 
 def add_ensemble_flags(add: Add) -> None:

@@ -13,10 +13,11 @@ import signal
 import socket
 import threading
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, TypedDict, Unpack
 
 from almen_runtime.command import Notify, exit_status, say
 from almen_runtime.errors import InputError
+from almen_runtime.keywords import checked_keywords
 from almen_runtime.paths import Place
 from ensemble.predict import add_ensemble_flags
 from ensemble.prediction.predictor import Predictor
@@ -30,10 +31,37 @@ __all__ = ["app", "main", "serve"]
 HOST, PORT = "127.0.0.1", 8000
 
 
+class LimitOptions(TypedDict, total=False):
+    """What a server takes on."""
+
+    max_bytes: int
+    """The size of the largest request."""
+    max_rows: int
+    """The most rows in a request."""
+    max_queue: int
+    """The most rows that may wait for an answer."""
+    max_batch: int
+    """The most rows that are answered together."""
+
+
+@checked_keywords
 def app(
-    ensemble: Place, *, device: str | None = None, precision: str | None = None, notify: Notify = say, **limits: int
+    ensemble: Place,
+    *,
+    device: str | None = None,
+    precision: str | None = None,
+    notify: Notify = say,
+    **limits: Unpack[LimitOptions],
 ) -> "FastAPI":
-    """The application, with its models loaded, to mount in a server of your own. `limits` are the command's flags."""
+    """Make the FastAPI application, with its models loaded, to mount in a server of your own.
+
+    Args:
+        ensemble: A run with a fitted ensemble, an export, or the folder of a fit.
+        device: Where the models run, such as `cpu` or `cuda:1`. By default, on a GPU if there is one.
+        precision: `auto`, `fast`, `bf16`, `fp16` or `fp32`. By default, that of the search.
+        notify: Receives every message. The default prints them to standard error.
+        **limits: What the server takes on.
+    """
     if not all(map(importlib.util.find_spec, ("fastapi", "uvicorn"))):
         raise InputError('The server needs the extra `serve`. In the folder of tune-almen: pip install ".[serve]"')
     from ensemble.serving.app import make_app
@@ -42,10 +70,25 @@ def app(
     return make_app(Predictor.load(ensemble, device=device, precision=precision, notify=notify), checked)
 
 
-def serve(ensemble: Place, *, host: str = HOST, port: int = PORT, notify: Notify = say, **options: Any) -> None:
-    """Run until SIGTERM or Ctrl-C, and answer what was accepted before that."""
+@checked_keywords
+def serve(
+    ensemble: Place,
+    *,
+    host: str = HOST,
+    port: int = PORT,
+    device: str | None = None,
+    precision: str | None = None,
+    notify: Notify = say,
+    **limits: Unpack[LimitOptions],
+) -> None:
+    """Answer HTTP requests until SIGTERM or Ctrl-C, and then those already accepted. It takes the arguments of `app`.
+
+    Args:
+        host: The address to listen on. `0.0.0.0` opens the server to other machines.
+        port: The port to listen on. 0 takes any that is free.
+    """
     with _bound(host, port) as listener:
-        application = app(ensemble, notify=notify, **options)
+        application = app(ensemble, device=device, precision=precision, notify=notify, **limits)
         import uvicorn
 
         server = uvicorn.Server(uvicorn.Config(application, log_level="warning", access_log=False))

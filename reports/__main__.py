@@ -22,6 +22,8 @@ def main(argv: Sequence[str] | None = None, prog: str = "python -m reports") -> 
         from reports.page import report  # matplotlib takes a second to import.
 
         page = report(flags.run, out=flags.out)
-        print(f"Open the report: {page}" + (f"\nIt is also at {address}" if (address := address_of(page)) else ""))
+        print(f"Open the report: {page}")
+        if address := address_of(page):
+            print(f"It is also at {address}")
 
     return exit_status(command)

@@ -9,6 +9,7 @@ import jinja2
 import matplotlib
 
 from almen_runtime.files.atomic import check_folder_can_be_made
+from almen_runtime.keywords import checked_keywords
 from almen_runtime.paths import Place
 from ensemble.display.remarks import caveats, fit_remarks
 from reports.blocks import STYLE, Block, Picture
@@ -27,10 +28,16 @@ from tune_almen.tracking import track_report
 _ENSEMBLE, _SEARCH = "The ensemble", "The search"
 
 
+@checked_keywords
 def report(place: Place, *, out: Place | None = None) -> Path:
-    """Write the report of a run, or of a folder that `ensemble.fit` wrote, into that folder or `out`.
+    """Write one HTML page that opens offline, and its tables and figures as files.
 
-    Returns the path of the page. For an address, that is the path of its local copy.
+    Args:
+        place: A run, an export, or the folder of a fit.
+        out: The folder for `report.html` and `report/`. By default it is `place`.
+
+    Returns:
+        The path of the page. For an `s3://` address, that is the path of its local copy.
     """
     with report_places(place, out) as (place, folder):
         page = _write(ReportData.open(place), folder)

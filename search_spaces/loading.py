@@ -10,11 +10,12 @@ from typing import Any
 from pydantic import ValidationError
 
 from almen_runtime.errors import InputError
-from almen_runtime.paths import user_path
+from almen_runtime.paths import Place, user_path
+from almen_runtime.wording import suggestion
 from search_spaces.schema import OPTIONS, SECTIONS, SETTINGS, Space
-from search_spaces.validation_messages import explain, suggestion
+from search_spaces.validation_messages import explain
 
-SpaceSource = str | Path | Mapping[str, Any] | Space | None
+SpaceSource = Place | Mapping[str, Any] | Space | None
 _PRESETS = resources.files("search_spaces") / "presets"
 
 

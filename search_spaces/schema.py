@@ -1,4 +1,7 @@
-"""Every setting of a search. Its flag, keyword, help and line in the docs all come from its declaration here."""
+"""Every setting of a search. Its flag, keyword, help and line in the reference all come from its declaration here.
+
+After a change, run `make generate`.
+"""
 
 from pathlib import PurePath
 from typing import Annotated, Any, Literal, Self
@@ -285,13 +288,12 @@ class Space(Section):
         """What the user has named of the choices that an automatic search would make. With none, the search is one."""
         left_alone = {"time_budget", "checkpoint_every", "keep_weights", "quick_members", "refit", "track"}
         lengths = {"epochs", "steps", "evals_per_epoch", "evaluations"}
-        return [
-            *["backbones"] * bool(self.backbones),
-            *sorted(self.model_fields_set & {"seeds", "probes", "ngram_rows"}),
-            *self.grid.dimensions(),
-            *sorted(self.training.model_fields_set & lengths),
-            *sorted(self.search.model_fields_set - left_alone),
-        ]
+        named = ["backbones"] if self.backbones else []
+        named += sorted(self.model_fields_set & {"seeds", "probes", "ngram_rows"})
+        named += self.grid.dimensions()
+        named += sorted(self.training.model_fields_set & lengths)
+        named += sorted(self.search.model_fields_set - left_alone)
+        return named
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -321,6 +323,13 @@ SETTINGS = {"": settings_of(Space)} | {name: settings_of(section, name) for name
 GRID = SETTINGS["grid"]
 OPTIONS = {each.keyword: each for section in SETTINGS.values() for each in section.values() if each.flag}
 """The settings that have a flag, by their keyword."""
+TUNING_OPTIONS = {
+    name: each
+    for name, each in OPTIONS.items()
+    if each.path[0] in ("grid", "training", "search", "resources", "seeds")
+    and name not in ("quick_members", "refit", "no_weights", "separate")
+}
+"""Those that suit any one encoder on any rows, as in distillation."""
 
 
 def with_older_values(section: str, stored: dict[str, Any]) -> dict[str, Any]:

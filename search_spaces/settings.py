@@ -1,9 +1,12 @@
 """What the declaration of a setting holds. The settings themselves are declared in `schema`."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Annotated, Any, Literal, get_args, get_origin
 
 from pydantic import BaseModel, Field
+
+from search_spaces.values import Range
 
 
 @dataclass(frozen=True)
@@ -27,6 +30,9 @@ class Setting:
     help: str = ""
     type: Any = str
     several: bool = False
+    choices: tuple[Any, ...] = ()
+    """The only values that it takes, if its type lists them."""
+    takes_range: bool = False
 
     @property
     def key(self) -> str:
@@ -39,7 +45,9 @@ class Setting:
 
     @property
     def shown_default(self) -> str:
-        return self.default_text or ("" if self.default in (None, ()) or self.type is bool else str(self.default))
+        if self.default_text or self.default in (None, ()) or self.type is bool:
+            return self.default_text
+        return str(self.default)
 
     def value_of(self, given: Any) -> Any:
         """A switch for a setting that is on by default, such as `--no-header`, turns it off."""
@@ -66,16 +74,29 @@ def settings_of(model: type[BaseModel], *section: str) -> dict[str, Setting]:
     found = {}
     for key, field in model.model_fields.items():
         for declared in (each for each in field.metadata if isinstance(each, Setting)):
-            types = _types_in(field.annotation)
+            parts = list(_parts_of(field.annotation))
+            choices = [value for part in parts if get_origin(part) is Literal for value in get_args(part)]
+            types = {get_origin(part) or part for part in parts} | set(map(type, choices))
             # A duration is a number of seconds, but is typed as text.
             own = next((each for each in (bool, int, float) if each in types and declared.metavar != "TIME"), str)
-            text = " ".join((field.description or "").split())
-            found[key] = replace(declared, path=(*section, key), help=text, type=own, several=tuple in types)
+            found[key] = replace(
+                declared,
+                path=(*section, key),
+                help=" ".join((field.description or "").split()),
+                type=own,
+                several=tuple in types,
+                choices=tuple(choices),
+                takes_range=Range in types,
+            )
     return found
 
 
-def _types_in(annotation: Any) -> set[Any]:
+def _parts_of(annotation: Any) -> Iterator[Any]:
+    """An annotation, and every type within it."""
+    yield annotation
     origin, arguments = get_origin(annotation), get_args(annotation)
-    if origin is Literal:
-        return set(map(type, arguments))
-    return {origin or annotation}.union(*map(_types_in, arguments[:1] if origin is Annotated else arguments))
+    if origin is Annotated:
+        yield from _parts_of(arguments[0])
+    elif origin is not Literal:
+        for argument in arguments:
+            yield from _parts_of(argument)

@@ -1,18 +1,12 @@
 """Putting the schema's refusals into words that name the key or flag, and the fix."""
 
 import difflib
-from collections.abc import Iterable
 
 from pydantic import ValidationError
 
+from almen_runtime.wording import suggestion
 from search_spaces.schema import SECTIONS, Backbone, Grid, Space
 from search_spaces.values import Range
-
-
-def suggestion(wrong: str, valid: Iterable[str]) -> str:
-    names = list(valid)
-    nearest = difflib.get_close_matches(wrong.lower(), names, n=1, cutoff=0.5)
-    return f" Did you mean {nearest[0]!r}?" if nearest else f" Use one of: {', '.join(names)}."
 
 
 def _explain_unknown_key(place: list[str]) -> str:

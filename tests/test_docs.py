@@ -10,9 +10,8 @@ from string import Template
 import pytest
 
 from almen.cli import COMMANDS
-from docs import write_settings
 from search_spaces.loading import load_space, preset_names
-from search_spaces.schema import OPTIONS, SETTINGS
+from search_spaces.schema import OPTIONS
 from tests.searches import ROOT
 
 SITE = [*sorted((ROOT / "docs").glob("*.md")), *sorted((ROOT / "docs").glob("*/*.md"))]
@@ -68,12 +67,6 @@ def test_the_reference_names_every_flag_and_preset_and_no_other_flag():
     flags = {option.flag for option in OPTIONS.values()} | {"--space", "--out", "--dry-run", "--estimate", "--json"}
     assert set(re.findall(r"`(--[a-z-]+)", page)) == flags
     assert all(f"`{name}`" in page for name in preset_names())
-
-
-def test_the_reference_is_that_of_the_declarations():
-    page = write_settings.PAGE.read_text(encoding="utf-8")
-    assert re.findall(r"<!-- settings: \[(\w*)", page) == list(SETTINGS)
-    assert page == write_settings.updated(page), "run `make docs`"
 
 
 def test_every_file_that_the_architecture_names_exists():

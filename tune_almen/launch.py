@@ -35,8 +35,8 @@ def _leaving_at_once_on_interrupt() -> Iterator[None]:
         os.write(2, b"Interrupted.\n")
         os._exit(130)
 
-    is_ours = threading.current_thread() is threading.main_thread()
-    is_ours &= signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    is_main_thread = threading.current_thread() is threading.main_thread()
+    is_ours = is_main_thread and signal.getsignal(signal.SIGINT) is signal.default_int_handler
     if is_ours:
         signal.signal(signal.SIGINT, leave)
     try:

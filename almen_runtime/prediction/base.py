@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from ..answers.routing import Routing
 from ..arrays import Array
 from ..command import Notify
 from ..errors import WorkError
+from ..keywords import Rows, checked_keywords
 from ..paths import Place, user_path
 from ..readout.kinds import readout_of
 from ..rows.split import Split
@@ -25,6 +26,7 @@ from ..rows.task_info import TaskInfo
 from .destination import check_destination, check_fits
 from .inputs import Inputs
 from .models import LoadedModel
+from .options import PredictionOptions
 from .progress import Progress
 from .reading import Reading
 from .writers import records, write_predictions
@@ -64,13 +66,30 @@ class BasePredictor:
         self.task, self.form = task, form
         self._models, self._merge, self._calibration, self._notify = models, merge, calibration, notify
         self._turn = threading.Lock()
+        self.answering: Answering | None = None
+        """What answers the rows in place of the models here, such as a cluster."""
 
-    def records(self, source: Any, **options: Any) -> list[dict[str, Any]]:
-        """Label a list of rows or a file, and give a dict for each row. The options are those of `write`."""
-        return [row for block in self._all_blocks(source, **options) for row in records(block)]
+    @checked_keywords
+    def records(
+        self, source: Rows, *, out: Place | None = None, answers: bool = False, **options: Unpack[PredictionOptions]
+    ) -> list[dict[str, Any]]:
+        """Label rows, and give a dict for each. For one text this is quicker than a DataFrame.
 
-    def write(self, source: Any, out: Place, *, answers: bool = False, **options: Any) -> int:
-        """Label a source of any size into the file `out`, and count its rows. `options` are the command's flags."""
+        Args:
+            source: A list of texts, a file, a DataFrame or a Dataset.
+            out: A file to write the predictions to as well.
+            answers: Write only `id,answer` with no header, as official scorers want.
+            **options: How the rows are read, and what is added to their predictions.
+        """
+        return [row for block in self._all_blocks(source, out, answers, **options) for row in records(block)]
+
+    @checked_keywords
+    def write(self, source: Rows, out: Place, *, answers: bool = False, **options: Unpack[PredictionOptions]) -> int:
+        """Label a source of any size into the file `out`. It takes the arguments of `records`.
+
+        Returns:
+            The number of rows.
+        """
         with self._writing_to(out) as path:
             inputs, blocks = self._checked(source, path, answers, shows_progress=True, **options)
             write_predictions(path, blocks, answers_only=answers)
@@ -119,7 +138,6 @@ class BasePredictor:
         path: Path | None,
         answers_only: bool,
         shows_progress: bool = False,
-        answering: Answering | None = None,
         **options: Any,
     ) -> tuple[Inputs, Iterator[Columns]]:
         """Every check is made here. The models run only as the blocks are taken."""
@@ -135,14 +153,12 @@ class BasePredictor:
         if path is not None and not answers_only:
             check_fits(path, inputs.rows, inputs.longest_cells)
         progress = Progress(inputs.rows, self._notify) if shows_progress else None
-        return inputs, self._blocks(inputs, routing, answering, progress)
+        return inputs, self._blocks(inputs, routing, progress)
 
-    def _blocks(
-        self, inputs: Inputs, routing: Routing, answering: Answering | None, progress: Progress | None
-    ) -> Iterator[Columns]:
+    def _blocks(self, inputs: Inputs, routing: Routing, progress: Progress | None) -> Iterator[Columns]:
         advance = progress.advance if progress else lambda _: None
         ours = {"id", "prediction", *routing.names(self.task), *self.form.added_columns(self.task)}
-        elsewhere = iter(answering(inputs, advance)) if answering else None
+        elsewhere = iter(self.answering(inputs, advance)) if self.answering else None
         for table, rows in inputs:
             answers = next(elsewhere) if elsewhere else self.answers(rows, advance if progress else None)
             columns = routing.columns(self.form, self.task, rows, answers)

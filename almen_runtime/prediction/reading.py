@@ -9,7 +9,7 @@ from typing import Any
 from ..errors import InputError
 from ..readout.kinds import readout_of
 from ..rows.matching import id_column, match_columns
-from ..rows.roles import ID, ROLES, Roles
+from ..rows.roles import ID, Roles
 from ..rows.task_info import TaskInfo
 from ..tables import Table, quoted, read_table
 from ..tables.nested import with_paths
@@ -32,10 +32,6 @@ class Reading:
     def of(cls, options: Mapping[str, Any]) -> "Reading":
         """From the flags of `predict`."""
         text_format = {name: options.get(name) for name in ("header", "encoding", "separator")}
-        if unknown := options.keys() - text_format.keys() - {role.name for role in ROLES if role.help}:
-            raise InputError(
-                f"There is no option {min(unknown)!r}. The options are the command's flags, with underscores."
-            )
         return cls(Roles.named_in(options), options.get(ID.name) == "", **text_format)
 
     def table_options(self, info: TaskInfo) -> dict[str, Any]:

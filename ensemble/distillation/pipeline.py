@@ -2,12 +2,14 @@
 
 import math
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 from almen_runtime.command import Notify, say
 from almen_runtime.errors import InputError
 from almen_runtime.files.atomic import write_json
+from almen_runtime.keywords import Rows, checked_keywords
 from almen_runtime.paths import Place, is_address, user_path
+from almen_runtime.prediction.options import ReadingOptions
 from ensemble.distillation.comparison import Distillation, ModelResult, gain_interval
 from ensemble.distillation.rows import teachers_task, unlabelled_rows
 from ensemble.distillation.soft_labels import soft_labelled_task
@@ -15,7 +17,8 @@ from ensemble.fitting.pipeline import fit
 from ensemble.prediction.predictor import Predictor
 from ensemble.record import Ensemble
 from search_spaces.loading import load_space
-from search_spaces.schema import OPTIONS, Training
+from search_spaces.options import TuningOptions
+from search_spaces.schema import TUNING_OPTIONS, Training
 from tune_almen.search import plan, search
 from tune_almen.store.remote import fetched
 from tune_almen.store.run import Run
@@ -24,38 +27,50 @@ from tune_almen.task import Task
 from tune_almen.training.recipe import steps_per_epoch
 
 DEFAULT_STUDENT = "sentence-transformers/all-MiniLM-L6-v2"
-SEARCH_OPTIONS = {
-    name: each
-    for name, each in OPTIONS.items()
-    if each.path[0] in ("grid", "training", "search", "resources", "seeds")
-    and name not in ("quick_members", "refit", "no_weights", "separate")
-}
-"""The search's own flags that suit a student."""
-_READING = ("text", "choices", "id", "header", "encoding", "separator")
 _EPOCHS_ALONE = 10
 """Alone, the student gets as many steps as with its teacher, up to so many passes over train."""
 
 
+class DistilOptions(TuningOptions, ReadingOptions, total=False):
+    """How the student is searched for, and how the unlabelled rows are read."""
+
+
+@checked_keywords
 def distil(
     run: Place,
     *,
     out: Place,
     student: Place = DEFAULT_STUDENT,
-    unlabelled: Any = None,
-    train: Any = None,
-    dev: Any = None,
+    unlabelled: Rows | None = None,
+    train: Rows | None = None,
+    dev: Rows | None = None,
     alone: bool = True,
     device: str | None = None,
     notify: Notify = say,
-    **options: Any,
+    **keywords: Unpack[DistilOptions],
 ) -> Distillation:
-    """Distil a run's ensemble into the new run `out`, or go on with the one there. Keywords are the command's flags."""
-    reading = {name: options.pop(name) for name in _READING if name in options}
-    if unknown := options.keys() - SEARCH_OPTIONS.keys():
-        raise InputError(f"distil has no option {min(unknown)!r}. `tune-almen distil --help` lists them.")
-    options = {name: value for name, value in options.items() if value is not None}
+    """Train one small model on an ensemble's answers, and compare the two.
+
+    Args:
+        run: The teacher: a run with a fitted ensemble, or the folder of a fit.
+        out: The student's run, in a local folder. The same call goes on with it.
+        student: The encoder to train, as a Hub name or a folder.
+        unlabelled: More text of the same kind. It needs no labels.
+        train: The teacher's train rows, if they are not where its search found them.
+        dev: The same for its dev rows.
+        alone: Also train the student without the teacher, to compare.
+        device: Where the teacher runs, such as `cpu` or `cuda:1`. By default, on a GPU if there is one.
+        notify: Receives every message. The default prints them to standard error.
+        **keywords: The flags of the student's search, and those that say how `unlabelled` is read.
+
+    Returns:
+        The fields of `distillation.json`. It can be given wherever the student's run can.
+    """
+    given: dict[str, Any] = {name: value for name, value in keywords.items() if value is not None}
+    options = {name: value for name, value in given.items() if name in TUNING_OPTIONS}
+    reading = {name: value for name, value in given.items() if name not in TUNING_OPTIONS}
     if budget := load_space(None, **options).search.time_budget:
-        options["time_budget"] = budget / (1 + alone)
+        options["time_budget"] = budget / 2 if alone else budget
     if is_address(out):
         raise InputError(
             f"distil keeps two runs in --out, which must be a local folder. Export the student to {out} afterwards."
@@ -69,7 +84,8 @@ def distil(
     )
     more = None if unlabelled is None else unlabelled_rows(fetched(unlabelled), task, reading, notify)
     if earlier is None:
-        plan(out=folder, train=task, notify=lambda _: None, **options)  # A fault shows before the teacher's long work.
+        # A fault shows before the teacher's long work.
+        plan(out=folder, notify=lambda _: None, **_with_rows(options, task))
     with soft_labelled_task(teacher, task, more, folder, notify) as soft_labelled:
         student_run, distilled = _searched(soft_labelled, folder, notify, options)
     on_its_own = None
@@ -107,8 +123,13 @@ def _reading_of(teacher: Ensemble) -> dict[str, Any]:
     return {keyword: [setting[key]] for key, keyword in keywords.items() if key in setting}
 
 
+def _with_rows(options: dict[str, Any], task: Task) -> dict[str, Any]:
+    """A search takes a task that is loaded already in the place of its train rows."""
+    return options | {"train": task}
+
+
 def _searched(task: Task, folder: Path, notify: Notify, options: dict[str, Any]) -> tuple[Run, Ensemble]:
-    run = search(out=folder, train=task, notify=notify, **options)
+    run = search(out=folder, notify=notify, **_with_rows(options, task))
     return run, fit(run, method="best", skip=["de", "greedy"], notify=notify)
 
 

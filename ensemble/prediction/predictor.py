@@ -5,16 +5,18 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, closing
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, Unpack
 
 import numpy as np
 
 from almen_runtime.answers.calibrations import Answers
 from almen_runtime.answers.forms import Columns
 from almen_runtime.command import Notify, say
+from almen_runtime.keywords import Rows, checked_keywords
 from almen_runtime.paths import Place
 from almen_runtime.prediction.base import Advance, BasePredictor, WeightedModel, each_once, kept
 from almen_runtime.prediction.models import LoadedModel
+from almen_runtime.prediction.options import PredictionOptions
 from almen_runtime.prediction.progress import Progress
 from almen_runtime.rows.split import Split
 from almen_runtime.tables.blocks import BLOCK_ROWS
@@ -33,7 +35,10 @@ if TYPE_CHECKING:
 
 
 class Predictor(BasePredictor):
-    """Make one with `load`. It may be called from several threads."""
+    """An ensemble with its models loaded, for labelling rows many times. Make one with `load`.
+
+    It may be called from several threads.
+    """
 
     def __init__(
         self, ensemble: Ensemble, device: str | None, keep_models: bool, notify: Notify, precision: str | None = None
@@ -53,6 +58,7 @@ class Predictor(BasePredictor):
         super().__init__(ensemble.task, ensemble_kind(ensemble.task), models, merge, calibration, notify)
 
     @classmethod
+    @checked_keywords
     def load(
         cls,
         ensemble: Place,
@@ -64,17 +70,32 @@ class Predictor(BasePredictor):
     ) -> Self:
         """Open the ensemble of a run, a fit or an export of either format, and load the models that have weight.
 
-        `precision` overrules that of the search. Without `keep_models`, the models are loaded one at a time for each
-        block of rows instead, which needs less memory.
+        Args:
+            ensemble: The folder, or its `s3://` address.
+            device: Where the models run, such as `cpu` or `cuda:1`. By default, on a GPU if there is one.
+            precision: `auto`, `fast`, `bf16`, `fp16` or `fp32`. By default, that of the search.
+            keep_models: If False, the models are loaded one at a time for each block of rows, which needs less memory.
+            notify: Receives every message. The default prints them to standard error.
         """
         return cls(DisplayedEnsemble.open(ensemble), device, keep_models, notify, precision)
 
-    def predict(self, source: Any, *, out: Place | None = None, **options: Any) -> "pd.DataFrame":
-        """Label a list of texts, a file, a DataFrame or a Dataset. `options` are the command's flags.
+    @checked_keywords
+    def predict(
+        self, source: Rows, *, out: Place | None = None, answers: bool = False, **options: Unpack[PredictionOptions]
+    ) -> "pd.DataFrame":
+        """Label rows.
 
-        Returns, in the rows' order: `id`, `prediction`, `probability_LABEL` for each label, and the input's columns.
+        Args:
+            source: A list, a file, a DataFrame or a Dataset. In a list, each row is a text or a dict by column. For a
+                pair or multiple choice it may be a tuple of the texts, followed by the options.
+            out: A file to write the predictions to as well.
+            answers: Write only `id,answer` with no header, as official scorers want.
+            **options: How the rows are read, and what is added to their predictions.
+
+        Returns:
+            In the rows' order: `id`, `prediction`, `probability_LABEL` for each label, and the input's columns.
         """
-        blocks = self._all_blocks(source, out, shows_progress=not self._keeps_models, **options)
+        blocks = self._all_blocks(source, out, answers, shows_progress=not self._keeps_models, **options)
         import pandas as pd  # It is slow to import, so every check comes first.
 
         frame = _frame({name: list(chain.from_iterable(block[name] for block in blocks)) for name in blocks[0]})

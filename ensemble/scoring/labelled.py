@@ -44,10 +44,12 @@ def read_labelled(
     label: str | Sequence[str] | None = None,
     labels_file: Place | None = None,
     label_separator: str | None = None,
-    drop_labels: Sequence[str] = (),
+    drop_labels: str | Sequence[str] = (),
     **options: Any,
 ) -> LabelledRows:
     reading, kind = Reading.of(options), kind_of(task)
+    if isinstance(drop_labels, str):
+        drop_labels = [drop_labels]
     table, named = reading.table(local_source(source), task), [label] if isinstance(label, str) else list(label or ())
     if labels_file is not None:
         table = with_labels(table, user_path(labels_file), reading.encoding)

@@ -39,7 +39,11 @@ def test_every_subcommand_in_a_folder_whose_files_have_our_names_and_on_rays_fir
 
 
 def test_help_names_the_command_as_it_was_typed():
-    assert all(name in tune_almen("--help").stdout for name in ("search", "fit", "predict", "export", "report"))
+    assert all(
+        name in tune_almen("--help").stdout for name in ("train", "search", "fit", "predict", "export", "report")
+    )
     assert tune_almen("report", "--help").stdout.startswith("usage: tune-almen report ")
-    assert "invalid choice: 'train'" in tune_almen("train", status=2).stderr
+    assert "invalid choice: 'trian'" in tune_almen("trian", status=2).stderr
+    module = subprocess.run([sys.executable, "-m", "almen", "--help"], capture_output=True, text=True)
+    assert module.stdout == tune_almen("--help").stdout
     assert "COMMAND" in tune_almen(status=2).stderr

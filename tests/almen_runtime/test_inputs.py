@@ -69,7 +69,6 @@ def test_a_series_an_array_tokens_and_options_in_one_list():
     for source, info, options, message in [
         (["a b", ["a", "b"]], tags, {}, "Row 1 of the list is a text, and row 2 is tokens"),
         ("A fine film.", INFO, {}, "give it in a list"),
-        (["a"], INFO, {"topk": 1}, "no option 'topk'"),
     ]:
         with pytest.raises(InputError, match=message):
             read_inputs(source, info, **options)

@@ -20,6 +20,8 @@ from tune_almen.tracking import check_installed
 from tune_almen.tuning.scheduling.trial_queue import Draw
 from tune_almen.tuning.strategies.automatic.decisions import Decisions, continued_by_hand, with_shared_settings
 
+SPLITS = ("train", "dev", "test")
+
 
 @dataclass(frozen=True)
 class Request:
@@ -39,26 +41,24 @@ class Request:
         return not self.space.named_choices and (earlier is None or earlier.is_automatic)
 
 
-def resolve(source: SpaceSource, out: Place | None, notify: Notify, options: dict[str, Any]) -> Request:
+def resolve(source: SpaceSource, out: Place | None, notify: Notify, given: Mapping[str, Any]) -> Request:
     """Lay the options over the space, and name the run's folder."""
-    began, options = time.time(), dict(options)
+    began, options = time.time(), dict(given)
     callbacks, draw = _checked_callbacks(options.pop("callbacks", None)), _drawing(options.pop("sampler", None))
     if draw:
         if options.get("searcher") == "grid":
             raise InputError("A sampler draws the settings, so the searcher cannot be the grid. Leave one of them out.")
         options["searcher"] = "optuna"
-    splits = {name: options[name] for name in ("train", "dev", "test") if options.get(name) is not None}
+    source = _or_demo(source, options)
+    splits = {name: options[name] for name in SPLITS if options.get(name) is not None}
     tables = {name: rows for name, rows in splits.items() if not isinstance(rows, str | os.PathLike)}
-    if source is None and not splits and options.get("task") is None:
-        source = "demo"
-    options = options | {name: f"<{type(rows).__name__}>" for name, rows in tables.items()}
+    options |= {name: f"<{type(rows).__name__}>" for name, rows in tables.items()}
     space = load_space(fetched(source), **options)
     check_installed(space.search.track)
     if space.task is None and space.data.train is None:
         raise InputError("There is no data to search on. Give --train FILE, or --task NAME.")
     if out is None:
-        named = source if isinstance(source, str | Path) else space.task or ("run" if tables else space.data.train)
-        out = Path("runs") / (Path(str(named)).name.split(".")[0] or "run")
+        out = default_folder(source, given)
     if is_address(out):
         from tune_almen.store.remote.publisher import copy_of_run
 
@@ -72,6 +72,26 @@ def resolve(source: SpaceSource, out: Place | None, notify: Notify, options: dic
             unhurried = space.model_copy(update={"search": space.search.model_copy(update={"time_budget": None})})
             space = Decisions.of(earlier).space(with_shared_settings(unhurried))
     return Request(space, user_path(out), tables, notify, began, callbacks, draw)
+
+
+def default_folder(source: SpaceSource, options: Mapping[str, Any]) -> Path:
+    """`runs/NAME`, after the space, the task or the train file."""
+    source, train = _or_demo(source, options), options.get("train")
+    if isinstance(source, str | os.PathLike):
+        named = os.fspath(source)
+    elif isinstance(train, str | os.PathLike):
+        named = os.fspath(train)
+    elif train is not None:
+        named = "run"
+    else:
+        stated = load_space(source, task=options.get("task"))
+        named = stated.task or stated.data.train or "run"
+    return Path("runs") / (Path(named).name.split(".")[0] or "run")
+
+
+def _or_demo(source: SpaceSource, options: Mapping[str, Any]) -> SpaceSource:
+    names_rows = any(options.get(name) is not None for name in ("task", *SPLITS))
+    return "demo" if source is None and not names_rows else source
 
 
 def _checked_callbacks(callbacks: Any) -> Sequence[Any]:
@@ -95,6 +115,6 @@ def _drawing(sampler: Any) -> Draw | None:
 
 def _has_work_without_a_clock(run: Run, space: Space) -> bool:
     """Of a finished automatic search: a refit, or members to make again."""
-    if space.search.refit > run.record["space"]["search"].get("refit", False):
+    if space.search.refit and not run.record["space"]["search"].get("refit"):
         return True
     return (space.search.time_budget or 0) <= Decisions.of(run).budget and not is_whole(run)

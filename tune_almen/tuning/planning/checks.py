@@ -8,8 +8,8 @@ from almen_runtime.paths import is_address, user_path
 from almen_runtime.readout.kinds import readout_of
 from almen_runtime.readout.templates import check_template
 from almen_runtime.rows.task_info import TaskInfo
+from almen_runtime.wording import suggestion
 from search_spaces.schema import Backbone, Space
-from search_spaces.validation_messages import suggestion
 from search_spaces.values import Range
 from tune_almen.kinds import kind_of
 from tune_almen.training.losses import losses_for

@@ -1,0 +1,1 @@
+"""Programs for working on tune-almen. They are not installed with it."""
