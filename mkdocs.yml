@@ -30,6 +30,7 @@ plugins:
         python:
           options:
             allow_inspection: false  # The source is parsed and never imported, so torch stays unloaded.
+            docstring_section_style: list
             heading_level: 3
             members_order: source
             separate_signature: true

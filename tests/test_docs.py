@@ -17,7 +17,7 @@ from tests.searches import ROOT
 SITE = [*sorted((ROOT / "docs").glob("*.md")), *sorted((ROOT / "docs").glob("*/*.md"))]
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", ROOT / "CHANGELOG.md", *SITE]
 PACKAGES = ("almen_runtime", "search_spaces", "tune_almen", "ensemble", "reports", "almen", "benchmarks")
-COMMAND = re.compile(r"tune-almen (search|fit|predict|export|evaluate|distil|serve|report)\b((?:\\\n|[^\n])*)")
+COMMAND = re.compile(r"tune-almen ([a-z]+)\b((?:\\\n|[^\n])*)")
 
 
 def blocks(page, language):
@@ -51,7 +51,7 @@ def test_documented_commands_parse(module, words, monkeypatch):
     monkeypatch.setattr(command, "exit_status", stop)
     with pytest.raises(Parsed):
         command.main(parsed)
-    if module == "search":
+    if module in ("search", "train"):
         flags: argparse.Namespace = command.build_parser().parse_args(parsed)
         preset = None if str(flags.space).endswith(".toml") else flags.space
         load_space(preset, **{name: getattr(flags, name) for name in OPTIONS})
