@@ -20,6 +20,7 @@ def main() -> None:
     flags = parser.parse_args()
 
     from ensemble.distil import distil
+    from ensemble.distillation.summary import distillation_text
     from ensemble.evaluate import evaluate
     from ensemble.export import export
     from ensemble.fit import fit
@@ -36,7 +37,7 @@ def main() -> None:
     run = search(TEACHER, train=out / "train.csv", test=out / "test.csv", out=out / "teacher")
     task = fit(run).task
     result = distil(run, unlabelled=out / "unlabelled.csv", out=out / "student", learning_rates=[1e-4])
-    print(result.text(task))
+    print(distillation_text(result, task))
     if not (out / "int8").exists():
         export(result, out / "int8", format="onnx", int8=True)
     small = Predictor.load(out / "int8")

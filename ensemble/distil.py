@@ -13,6 +13,7 @@ from almen_runtime.command import exit_status, say
 from almen_runtime.prediction.flags import add_reading_flags
 from ensemble.distillation.comparison import Distillation
 from ensemble.distillation.pipeline import DEFAULT_STUDENT, distil
+from ensemble.distillation.summary import distillation_text
 from ensemble.record import Ensemble
 from search_spaces.flags import add_option
 from search_spaces.schema import TUNING_OPTIONS
@@ -41,9 +42,10 @@ def main(argv: Sequence[str] | None = None, prog: str = "python -m ensemble.dist
 
     def command() -> None:
         as_json, result = flags.pop("json"), distil(**flags)
-        print(
-            result.model_dump_json(indent=2) if as_json else "\n" + result.text(Ensemble.open(result).task), flush=True
-        )
+        if as_json:
+            print(result.model_dump_json(indent=2), flush=True)
+        else:
+            print("\n" + distillation_text(result, Ensemble.open(result).task), flush=True)
         say(f"\nTo ship it: tune-almen export {shlex.quote(flags['out'])} --out DIR --format onnx --int8")
 
     return exit_status(command)

@@ -55,12 +55,12 @@ class Table:
         heading, *rows = (" & ".join(map(escaped, row)) + r" \\" for row in cells)
         long = [max(map(len, column)) > _LONGEST_UNWRAPPED for column in zip(*cells, strict=True)]
         paragraph = rf"p{{{0.5 / max(1, sum(long)):.2f}\linewidth}}"
-        columns = "".join(
-            paragraph if wraps else "r" if right else "l"
-            for wraps, right in zip(long, self.content.numeric, strict=True)
-        )
+        sides = ["r" if is_numeric else "l" for is_numeric in self.content.numeric]
+        columns = "".join(paragraph if wraps else side for wraps, side in zip(long, sides, strict=True))
         lines = [rf"\begin{{tabular}}{{{columns}}}", r"\hline", heading, r"\hline", *rows, r"\hline", r"\end{tabular}"]
-        return "\n".join(lines + [f"% {escaped(self.note)}"] * bool(self.note)) + "\n"
+        if self.note:
+            lines.append(f"% {escaped(self.note)}")
+        return "\n".join(lines) + "\n"
 
 
 @dataclass(frozen=True)

@@ -82,9 +82,9 @@ class ReportData:
         trials = [trial for run in runs for trial in run.trials()]
         answered = files.answered(split)
         texts = runs[0].split(split) if runs else None
-        answers = (
-            None if answered is None or answered.labels is None else AnswersShown(ensemble, answered, split, texts)
-        )
+        answers = None
+        if answered is not None and answered.labels is not None:
+            answers = AnswersShown(ensemble, answered, split, texts)
         return cls(folder if folder.is_dir() else folder.parent, runs, trials, ensemble, answers, stale)
 
     @property

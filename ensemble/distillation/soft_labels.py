@@ -23,7 +23,7 @@ from tune_almen.store.writer import existing_run
 from tune_almen.task import Task
 
 GOLD_SHARE = 0.5
-"""Of what a labelled row teaches, so much is its own label."""
+"""Of a labelled row's soft label, so much is its own label, so that the teacher's mistakes cannot outweigh it."""
 
 
 @contextmanager

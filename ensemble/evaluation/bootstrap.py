@@ -8,9 +8,15 @@ from almen_runtime.arrays import Array
 from ensemble.methods.calibration import Objective
 
 CELLS_AT_ONCE = 2_000_000
+"""Draws are scored in blocks of about this many counts, which bounds the memory."""
 Z = 1.96
+"""The standard errors on either side of a 95% interval."""
 _LEAST_DRAWS, _MOST_CELLS = 100, 10**9
 """Where draws are dear, there are fewer different ones."""
+INTERVAL_DRAWS = 1000
+"""For the percentiles of an interval, each end of which then rests on 25 draws."""
+ERROR_DRAWS = 200
+"""For a standard error, which so many give to within 5%."""
 
 
 def resampled_scores(candidates: list[Answers], labels: Array, objective: Objective, draws: int, seed: int) -> Array:
@@ -68,6 +74,10 @@ def expected_interval(
     if not is_share:
         return score - Z * variance**0.5, score + Z * variance**0.5
     # Wilson's interval, which has a width even when every dev row is right.
-    weight = Z**2 * (variance / (score * (1 - score)) if variance and 0 < score < 1 else widening / rows)
+    one_over_rows = widening / rows
+    if variance and 0 < score < 1:
+        one_over_rows = variance / (score * (1 - score))
+    weight = Z**2 * one_over_rows
+    middle = score + weight / 2
     half = (weight * score * (1 - score) + weight**2 / 4) ** 0.5
-    return max(0.0, (score + weight / 2 - half) / (1 + weight)), min(1.0, (score + weight / 2 + half) / (1 + weight))
+    return max(0.0, (middle - half) / (1 + weight)), min(1.0, (middle + half) / (1 + weight))

@@ -9,6 +9,7 @@ from almen_runtime.wording import duration
 QUIET_SECONDS = 3.0
 """Nothing is said before this much time has passed, or when less than this remains."""
 LINES = 4
+"""At most so many are said, so that they do not bury the result."""
 
 
 class Progress:

@@ -9,7 +9,7 @@ from almen_runtime.answers.calibrations import Answers
 from almen_runtime.arrays import Array
 from almen_runtime.command import Notify
 from almen_runtime.errors import InputError
-from ensemble.evaluation.bootstrap import resampled_scores
+from ensemble.evaluation.bootstrap import ERROR_DRAWS, resampled_scores
 from ensemble.evaluation.progress import Progress
 from ensemble.methods.combiners import BEST, COMBINERS, Combiner, Rule, shortlist
 from ensemble.methods.many_classes import ManyClasses
@@ -84,9 +84,8 @@ def cross_validate(
     predictions = np.empty((len(rules), settings.repeats, *dev.labels.shape), dev.labels.dtype)
     losses = np.empty(predictions.shape[:3])
     # With many classes these would take most of the memory, and a metric that counts answers never reads them.
-    keeps_all = dev.objective.reads_probabilities and not (
-        isinstance(dev, ManyClasses) and dev.objective.metric.from_counts
-    )
+    counts_many_classes = isinstance(dev, ManyClasses) and dev.objective.metric.from_counts is not None
+    keeps_all = dev.objective.reads_probabilities and not counts_many_classes
     example = rules[0].answers(dev.logits[:, :1]).log_probabilities
     shape = (*losses.shape, example.shape[1])
     log_probabilities = np.empty(shape, example.dtype) if keeps_all else np.broadcast_to(np.nan, shape)
@@ -135,7 +134,8 @@ def choose(dev: Sample, methods: dict[str, Validated], seed: int) -> Choice:
     leader = int(fitnesses.argmax())
     held_out = [answers for each in methods.values() for answers in each.held_out]
     # Rows are resampled, not folds: repeats share their rows, so the spread of folds understates the error.
-    draws = resampled_scores(held_out, dev.labels, dev.objective, 200, seed).reshape(len(names), -1, 200).mean(axis=1)
+    by_repeat = resampled_scores(held_out, dev.labels, dev.objective, ERROR_DRAWS, seed)
+    draws = by_repeat.reshape(len(names), -1, ERROR_DRAWS).mean(axis=1)
     errors = (draws - draws[leader]).std(axis=1)
     is_near = fitnesses[leader] - fitnesses <= SCORE_ERRORS * errors + 1e-12
     near_ties = [names[index] for index in np.flatnonzero(is_near)]

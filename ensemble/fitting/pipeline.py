@@ -58,7 +58,7 @@ def fit(
     forced = None if method is None else combiner_named(method)
     settings = Settings(_compared(forced, skip), max_members, folds, repeats, seed, max_cost)
     opened = [Run.open(run) for run in runs]
-    sources = {str(name): each if isinstance(each, tuple | list) else [each] for name, each in (members or {}).items()}
+    sources = {str(name): _as_list(each) for name, each in (members or {}).items()}
     text_format = {"encoding": encoding, "separator": separator}
     files = ExternalFiles(sources, dev_labels, test_labels, label, classes, answers_file, text_format, kind)
     if out is None and not opened and files.members:
@@ -123,8 +123,13 @@ def fit(
     return ensemble
 
 
+def _as_list(sources: Any) -> Sequence[Any]:
+    return sources if isinstance(sources, tuple | list) else [sources]
+
+
 def _compared(forced: Combiner | None, skip: Sequence[str]) -> tuple[Combiner, ...]:
-    skipped = [combiner_named(name) for name in ([skip] if isinstance(skip, str) else skip)]
+    names = [skip] if isinstance(skip, str) else skip
+    skipped = [combiner_named(name) for name in names]
     compared = tuple(each for each in COMBINERS.values() if each is forced or each not in skipped)
     if not compared:
         raise InputError("--skip leaves no method. Skip fewer.")

@@ -8,7 +8,7 @@ from almen_runtime.answers.calibrations import Answers
 from almen_runtime.arrays import Array
 from almen_runtime.command import Notify
 from almen_runtime.readout.kinds import readout_of
-from ensemble.evaluation.bootstrap import expected_interval, interval, resampled_scores
+from ensemble.evaluation.bootstrap import ERROR_DRAWS, INTERVAL_DRAWS, expected_interval, interval, resampled_scores
 from ensemble.evaluation.selection import Settings, Validated, choose, cross_validate, fit_methods
 from ensemble.kinds import ensemble_kind, objective_of
 from ensemble.members.pool import Pool
@@ -20,9 +20,8 @@ from tune_almen.metrics import precision_recall_f1
 from tune_almen.store.ensembles import AnsweredRows
 from tune_almen.store.members import Logits
 
-BOOTSTRAP_DRAWS = 1000
 LARGEST_SIZE = 32
-"""Where the table of score against size ends."""
+"""Where the table of score against size ends. Each size is one more fit in every fold."""
 
 
 class Fitted:
@@ -55,7 +54,10 @@ def separate_groups(pool: Pool) -> list[list[int]]:
 
 def _mean(figures: list[Figures]) -> Figures:
     known = [name for name, value in figures[0] if value is not None]
-    return figures[0].model_copy(update={name: float(np.mean([getattr(f, name) for f in figures])) for name in known})
+    means = {}
+    for name in known:
+        means[name] = float(np.mean([getattr(each, name) for each in figures]))
+    return figures[0].model_copy(update=means)
 
 
 class Results:
@@ -69,7 +71,7 @@ class Results:
         if pool.test is not None and pool.test.labels is not None:
             scored = [*fitted.methods.values(), *fitted.members, *fitted.groups]
             answers = [each.rule.answers(pool.test.values) for each in scored]
-            draws = resampled_scores(answers, pool.test.labels, self._objective, BOOTSTRAP_DRAWS, seed)
+            draws = resampled_scores(answers, pool.test.labels, self._objective, INTERVAL_DRAWS, seed)
             self._draws = dict(zip(scored, draws, strict=True))
 
     def _figures(self, rule: Rule) -> Figures:
@@ -133,7 +135,7 @@ class Results:
     def expected_interval(self, chosen: str) -> tuple[float, float]:
         dev, test, validated = self._pool.dev, self._pool.test, self._fitted.methods[chosen]
         assert dev.labels is not None
-        draws = resampled_scores(validated.held_out, dev.labels, self._objective, 200, self._seed).mean(axis=0)
+        draws = resampled_scores(validated.held_out, dev.labels, self._objective, ERROR_DRAWS, self._seed).mean(axis=0)
         is_share = self._objective.metric.higher_is_better and 0 <= draws.min() <= draws.max() <= 1
         row_ids = readout_of(self._pool.task).row_ids
         return expected_interval(

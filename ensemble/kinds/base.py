@@ -132,10 +132,11 @@ class EnsembleKind(AnswerForm):
 
     def example_answer(self, task: TaskInfo, calibration: Calibration) -> str:
         """For the model card: code that turns a row's combined `logits` into what `predict` gives."""
-        is_shifted = calibration.shifted_class is not None
-        positive = f"positive = torch.eye({len(task.labels)})[{calibration.shifted_class}]\n" * is_shifted
-        bias, cutoff = f" + {calibration.bias!r} * positive", f" - {calibration.cutoff!r} * positive"
+        labels, scaled = f"labels = {list(task.labels)!r}", f"logits / {calibration.temperature!r}"
+        if calibration.shifted_class is None:
+            return f"probabilities = ({scaled}).softmax(-1)\n{labels}\nprediction = labels[torch.argmax(logits)]"
         return (
-            f"{positive}probabilities = (logits / {calibration.temperature!r}{bias * is_shifted}).softmax(-1)\n"
-            f"labels = {list(task.labels)!r}\nprediction = labels[torch.argmax(logits{cutoff * is_shifted})]"
+            f"positive = torch.eye({len(task.labels)})[{calibration.shifted_class}]\n"
+            f"probabilities = ({scaled} + {calibration.bias!r} * positive).softmax(-1)\n"
+            f"{labels}\nprediction = labels[torch.argmax(logits - {calibration.cutoff!r} * positive)]"
         )

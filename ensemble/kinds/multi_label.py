@@ -12,7 +12,7 @@ from almen_runtime.answers.merges import sum_logits, sum_probabilities
 from almen_runtime.arrays import Array
 from almen_runtime.rows.task_info import TaskInfo
 from ensemble.kinds.base import EnsembleKind, LabelCounts
-from ensemble.kinds.label_errors import surprise
+from ensemble.kinds.label_errors import surprisal
 from ensemble.methods.calibration import Objective
 from ensemble.methods.label_sets import SetObjective
 from tune_almen.kinds import KINDS, kind_of, metric_of
@@ -43,7 +43,7 @@ class MultiLabel(LabelSetForm, EnsembleKind):
         ]
 
     def label_error_scores(self, predictions: Array, probabilities: Array, labels: Array) -> Array:
-        return surprise(np.where(labels, probabilities, 1 - probabilities)).max(axis=1)
+        return surprisal(np.where(labels, probabilities, 1 - probabilities)).max(axis=1)
 
     def label_counts(self, task: TaskInfo, predictions: Array, labels: Array) -> LabelCounts:
         return task.labels, *label_counts(predictions, labels)

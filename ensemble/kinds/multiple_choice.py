@@ -6,7 +6,7 @@ from almen_runtime.answers.forms import OptionForm
 from almen_runtime.arrays import Array
 from almen_runtime.rows.task_info import TaskInfo
 from ensemble.kinds.base import EnsembleKind
-from ensemble.kinds.label_errors import surprise
+from ensemble.kinds.label_errors import surprisal
 from tune_almen.store.members import Logits
 
 
@@ -20,7 +20,7 @@ class MultipleChoice(OptionForm, EnsembleKind):
 
     def label_error_scores(self, predictions: Array, probabilities: Array, labels: Array) -> Array:
         """Which positions are confused says nothing."""
-        return surprise(probabilities[np.arange(len(labels)), labels])
+        return surprisal(probabilities[np.arange(len(labels)), labels])
 
     def example_row(self, task: TaskInfo) -> list[dict[str, str]]:
         context = {"context": "a text"} if task.text_columns else {}

@@ -11,6 +11,7 @@ from almen_runtime.answers.merges import sum_logits, sum_probabilities
 from almen_runtime.arrays import Array
 from almen_runtime.rows.task_info import TaskInfo
 from ensemble.kinds.base import EnsembleKind, LabelCounts
+from ensemble.kinds.collapse import STANDARD_ERRORS
 from ensemble.methods.calibration import Objective
 from ensemble.methods.combiners import COMBINERS
 from ensemble.methods.numbers import COVERAGE, NumberObjective
@@ -20,6 +21,8 @@ from tune_almen.store.members import Logits
 
 _SAME_NUMBER = 0.01
 """Two answers count as the same within this share of the labels' standard deviation."""
+_CHANCE_CORRELATION = 0.1
+"""Below this a member explains under 1% of the variance. It stays only if dev is large enough to show that skill."""
 
 
 class Regression(NumberForm, EnsembleKind):
@@ -32,7 +35,7 @@ class Regression(NumberForm, EnsembleKind):
 
     def why_useless(self, logits: Array, labels: Array, objective: Objective) -> str | None:
         correlation = METRICS["pearson"].score(logits, labels)
-        is_useless = correlation < min(0.1, 3 / len(labels) ** 0.5)
+        is_useless = correlation < min(_CHANCE_CORRELATION, STANDARD_ERRORS / len(labels) ** 0.5)
         return f"it does no better than chance on dev (correlation {correlation:.2f})" if is_useless else None
 
     def aligned(self, logits: Logits, name: str, own: TaskInfo, task: TaskInfo) -> Logits:

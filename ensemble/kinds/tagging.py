@@ -10,11 +10,16 @@ from almen_runtime.arrays import Array
 from almen_runtime.rows.task_info import TaskInfo
 from almen_runtime.text.words import entities_of, type_names
 from ensemble.kinds.base import EnsembleKind, LabelCounts
-from ensemble.kinds.label_errors import surprise
+from ensemble.kinds.label_errors import surprisal
 from ensemble.methods.calibration import Objective
 from ensemble.methods.tags import TagObjective
 from tune_almen.kinds import KINDS, metric_of
 from tune_almen.kinds.entity_scores import entity_marks
+
+
+def _types_by_span(tags: Array, types: tuple[str, ...]) -> dict[tuple[int, int], str]:
+    entities = zip(*entities_of(tags, len(types)), strict=True)
+    return {(start, stop): types[label] for start, stop, label in entities}
 
 
 class Tagging(EntityForm, EnsembleKind):
@@ -40,7 +45,7 @@ class Tagging(EntityForm, EnsembleKind):
         return np.logical_and.reduceat(one == other, self.row_starts(probabilities))
 
     def label_error_scores(self, predictions: Array, probabilities: Array, labels: Array) -> Array:
-        of_words = surprise(probabilities[np.arange(len(labels)), labels])
+        of_words = surprisal(probabilities[np.arange(len(labels)), labels])
         return np.maximum.reduceat(of_words, self.row_starts(probabilities))
 
     def label_counts(self, task: TaskInfo, predictions: Array, labels: Array) -> LabelCounts:
@@ -52,10 +57,7 @@ class Tagging(EntityForm, EnsembleKind):
     def confusions(self, task: TaskInfo, predictions: Array, labels: Array) -> Counter[tuple[str, str]]:
         """An entity whose first or last word is wrong counts as missed, and as a false one too."""
         types = type_names(task.labels)
-        true, given = (
-            {(start, stop): types[label] for start, stop, label in zip(*entities_of(tags, len(types)), strict=True)}
-            for tags in (labels, predictions)
-        )
+        true, given = _types_by_span(labels, types), _types_by_span(predictions, types)
         pairs = ((true.get(span, "(none)"), given.get(span, "(none)")) for span in sorted({*true, *given}))
         return Counter(pair for pair in pairs if pair[0] != pair[1])
 

@@ -23,6 +23,7 @@ from tune_almen.store.records import DamageError
 from tune_almen.store.run import Run
 
 LEAST_DEV_ROWS = 2
+"""Cross-validation needs one row to fit to, and one to hold out."""
 
 
 def gather(runs: list[Run], files: ExternalFiles, metric: str | None, positive: str | None, notify: Notify) -> Pool:
@@ -99,7 +100,8 @@ def _members_of(runs: list[Run]) -> tuple[list[MemberOutputs], list[LeftOut]]:
             name = outputs.origin.name if len(runs) == 1 else f"{prefixes[index]}.{outputs.origin.name}"
             aligned = partial(ensemble_kind(runs[0].task).aligned, name=name, own=run.task, task=runs[0].task)
             origin = outputs.origin.model_copy(update={"name": name, "run": index})
-            members.append(replace(outputs, origin=origin, splits={k: aligned(v) for k, v in outputs.splits.items()}))
+            splits = {split: aligned(logits) for split, logits in outputs.splits.items()}
+            members.append(replace(outputs, origin=origin, splits=splits))
     waiting = [outputs for outputs in members if "test" in outputs.fingerprints and "test" not in outputs.splits]
     if len(waiting) == len(members):
         return members, []

@@ -49,4 +49,6 @@ def with_search_settings(ensemble: Ensemble, origin: MemberResult, precision: st
     """A member runs with the precision and the forward pass that gave its dev logits."""
     stated = run.record["space"]["training"] if (run := ensemble.run_of(origin)) else {}
     settings = {f"{key}_setting": stated[key] for key in ("precision", "forward") if key in stated}
-    return origin.model_copy(update=settings | ({"precision_setting": precision} if precision else {}))
+    if precision:
+        settings["precision_setting"] = precision
+    return origin.model_copy(update=settings)

@@ -12,6 +12,9 @@ from almen_runtime.rows.task_info import TaskInfo
 from ensemble.record import LeftOut, Origin
 from tune_almen.store.members import Logits
 
+_IDS_SHOWN = 3
+"""In a message: enough to find the fault by."""
+
 
 @dataclass(frozen=True, eq=False)
 class MemberOutputs:
@@ -77,7 +80,8 @@ def line_up(members: list[MemberOutputs], split: str, rows: Rows, notify: Notify
     reliable = reliable or [index for index, outputs in enumerate(members) if not outputs.is_labels_only]
     if reliable:
         absent = ~np.isfinite(stacked)[reliable].any(axis=0) & (stacked == -np.inf)[reliable].any(axis=0)
-        stacked[:, absent & ((~absent).sum(axis=1, keepdims=True) >= 2)] = -np.inf
+        leaves_a_choice = (~absent).sum(axis=1, keepdims=True) >= 2
+        stacked[:, absent & leaves_a_choice] = -np.inf
     return Logits(rows.ids, rows.labels, stacked)
 
 
@@ -113,5 +117,9 @@ def _check_fingerprints(members: list[MemberOutputs], split: str) -> None:
 
 
 def some_ids(ids: list[str]) -> str:
-    shown = ", ".join(repr(row_id[:40]) for row_id in ids[:3])
-    return f"id {shown}" if len(ids) == 1 else f"{len(ids):,} ids ({shown}{', ...' if len(ids) > 3 else ''})"
+    shown = ", ".join(repr(row_id[:40]) for row_id in ids[:_IDS_SHOWN])
+    if len(ids) == 1:
+        return f"id {shown}"
+    if len(ids) > _IDS_SHOWN:
+        shown += ", ..."
+    return f"{len(ids):,} ids ({shown})"

@@ -25,6 +25,7 @@ from tune_almen.store.records import DamageError
 from tune_almen.store.run import Run
 
 _READING = ("max_length", "cleaning", "template", "depth")
+"""The settings that decide how a member reads a row."""
 
 
 class MemberFolder(ABC):
@@ -96,10 +97,11 @@ class MemberFolder(ABC):
     def card_cells(self) -> dict[str, str]:
         info, setting = self._member.info, self._member.info.setting
         others = {key: value for key, value in setting.items() if key not in ("max_length", "cleaning", "template")}
+        # A card gets published, and a local path says more about its author than about the model.
+        backbone = Path(info.backbone).name if Path(info.backbone).is_absolute() else info.backbone
         return {
             "kind": info.kind,
-            # A card gets published, and a local path says more about its author than about the model.
-            "backbone": Path(info.backbone).name if Path(info.backbone).is_absolute() else info.backbone or "-",
+            "backbone": backbone or "-",
             "seed": str(info.seed),
             "max length": str(setting.get("max_length", "-")),
             "cleaning": str(setting.get("cleaning", "none")),

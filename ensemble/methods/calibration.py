@@ -10,13 +10,19 @@ from scipy.ndimage import gaussian_filter1d
 from almen_runtime.answers.calibrations import Answers, Calibration
 from almen_runtime.answers.merges import Merge
 from almen_runtime.arrays import Array
-from ensemble.methods.log_loss import NO_BOUND, LogLoss, centred, with_bias
+from ensemble.methods.log_loss import LEAST_PROBABILITY, NO_BOUND, LogLoss, centred, with_bias
 from ensemble.methods.shares import influences
 from tune_almen.data.splitting import Strata
 from tune_almen.metrics import METRICS, Metric, class_counts
 
 LEAST_SCALE = 1e-3
 """Above zero, so that calibration never reorders a row's options."""
+_LARGEST_LOG_ODDS = 10
+"""No useful threshold lies beyond, and a few very sure rows would stretch the bins."""
+_KERNEL_SHARE, _WIDEST_KERNEL = 0.2, 0.5
+"""The curve is smoothed over this share of the log-odds' spread, up to a width at which its peak would shift."""
+_BINS = 256
+"""Enough for a bin to be narrower than the kernel."""
 
 
 class Resampler(NamedTuple):
@@ -82,7 +88,7 @@ class Objective:
         return self.metric.sign * self.score(answers, labels), -float(self.row_losses(answers, labels).mean())
 
     def row_losses(self, answers: Answers, labels: Array) -> Array:
-        return -np.maximum(answers.log_probabilities[np.arange(len(labels)), labels], np.log(1e-15))
+        return -np.maximum(answers.log_probabilities[np.arange(len(labels)), labels], np.log(LEAST_PROBABILITY))
 
     def calibrate(self, logits: Array, labels: Array) -> Calibration:
         return fit_calibration(logits, labels, self)
@@ -93,7 +99,8 @@ def fit_calibration(logits: Array, labels: Array, objective: Objective) -> Calib
     feature = centred(logits)
     spread = float(feature.std()) or 1.0
     features = with_bias(feature[None] / spread, shifted)
-    start, lower = np.array([[1.0, 0.0], [LEAST_SCALE, NO_BOUND]])[:, : len(features)]
+    start = np.array([1.0, 0.0])[: len(features)]
+    lower = np.array([LEAST_SCALE, NO_BOUND])[: len(features)]
     fitted = LogLoss.of(logits, labels).minimise(features, start, lower)
     temperature = spread / float(fitted[0])
     if shifted is None:
@@ -109,9 +116,9 @@ def fit_calibration(logits: Array, labels: Array, objective: Objective) -> Calib
 
 def _best_log_odds(log_odds: Array, labels: Array, objective: Objective) -> float:
     """The peak of the smoothed curve of score against threshold. The raw curve's peak follows single rows."""
-    log_odds = np.clip(log_odds, -10, 10)
-    width = min(0.5, 0.2 * float(log_odds.std())) + 1e-6
-    edges = np.linspace(log_odds.min() - 4 * width, log_odds.max() + 4 * width, 257)
+    log_odds = np.clip(log_odds, -_LARGEST_LOG_ODDS, _LARGEST_LOG_ODDS)
+    width = min(_WIDEST_KERNEL, _KERNEL_SHARE * float(log_odds.std())) + 1e-6
+    edges = np.linspace(log_odds.min() - 4 * width, log_odds.max() + 4 * width, _BINS + 1)
     counts = np.array([np.histogram(log_odds[labels == label], edges)[0] for label in (0, 1)], dtype=float)
     below = gaussian_filter1d(counts, width / (edges[1] - edges[0]), mode="constant").cumsum(axis=1).T
     actual = below[-1]

@@ -14,9 +14,11 @@ from ensemble.methods.sample import Sample
 from tune_almen.metrics import class_counts
 
 PAPER_SETTINGS = {"maxiter": 10_000, "tol": 1e-7}
+"""As the ALMEn paper gives them."""
 PATIENCE = 30
 """The search ends once this many generations have together gained less than `LEAST_GAIN`."""
 LEAST_GAIN = 1e-5
+"""Less than one row's worth on any dev set of up to 100,000 rows."""
 LEAST_SMOOTH_GAIN = 1e-3
 """The same for ROC AUC and log loss, which go on creeping by far less than their standard error."""
 CELLS_AT_ONCE = 1_000_000
@@ -24,6 +26,8 @@ CELLS_AT_ONCE = 1_000_000
 
 Errors = Callable[[Array], Array]
 """From candidates by members, to each candidate's error."""
+_LEAST_BLOCK = 30
+"""A kind's own scoring reads only a part of the logits, so it takes at least so many candidates at once."""
 
 
 def evolved_weights(sample: Sample, seed: int) -> Array:
@@ -64,7 +68,7 @@ def evolved_weights(sample: Sample, seed: int) -> Array:
 def population_errors(sample: Sample) -> Errors:
     cells = sample.logits[0].size
     if own := sample.objective.weighing_scores(sample.logits, sample.labels):
-        of_block, cells = own, min(cells, CELLS_AT_ONCE // 30)
+        of_block, cells = own, min(cells, CELLS_AT_ONCE // _LEAST_BLOCK)
     elif sample.objective.metric.from_counts is None:
         of_block = _from_logits(sample)
     elif isinstance(sample, ManyClasses):

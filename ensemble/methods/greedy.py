@@ -7,10 +7,14 @@ import numpy as np
 from almen_runtime.answers.merges import sum_probabilities
 from almen_runtime.arrays import Array
 from ensemble.methods.dominance import undominated_scores
+from ensemble.methods.log_loss import LEAST_PROBABILITY
 from ensemble.methods.many_classes import ManyClasses
 from ensemble.methods.sample import Sample
 
 STEPS = 20
+"""Weights come in twentieths at the finest. More steps would mostly fit the noise of dev."""
+_TIE_BREAK = 1e-8
+"""The weight of the log loss beside the score: so small that it decides only between equal scores."""
 
 
 def greedy_weights(sample: Sample, seed: int) -> Array:
@@ -23,8 +27,9 @@ def greedy_weights(sample: Sample, seed: int) -> Array:
     scores_after = _next_scores(sample, probabilities)
 
     def fitnesses_after(picks: Array) -> Array:
-        losses = -np.log(np.maximum((picks @ of_truth + of_truth) / (picks.sum() + 1), 1e-15)).mean(axis=1)
-        return objective.metric.sign * scores_after(picks) - 1e-8 * losses
+        mean_of_truth = (picks @ of_truth + of_truth) / (picks.sum() + 1)
+        losses = -np.log(np.maximum(mean_of_truth, LEAST_PROBABILITY)).mean(axis=1)
+        return objective.metric.sign * scores_after(picks) - _TIE_BREAK * losses
 
     best_picks = _picks(sample, fitnesses_after)
     if not objective.fits_threshold:
@@ -42,7 +47,7 @@ def _picks(sample: Sample, fitnesses_after: Callable[[Array], Array]) -> Array:
     best_fitness, best_picks = -np.inf, picks
     for _ in range(STEPS):
         fitnesses = fitnesses_after(picks)
-        picks = picks + (np.arange(sample.members) == fitnesses.argmax())
+        picks = picks + np.eye(sample.members)[fitnesses.argmax()]
         if fitnesses.max() > best_fitness:
             best_fitness, best_picks = fitnesses.max(), picks
     return best_picks
@@ -58,7 +63,8 @@ def _next_scores(sample: Sample, probabilities: Array) -> Callable[[Array], Arra
 
     # Candidates are compared at one threshold, the plain average's: fitting one for each would be slow, and noisier.
     calibration = sample.calibrate(sum_probabilities(sample.logits, np.full(sample.members, 1 / sample.members)))
-    odds_shift = np.exp(calibration.shifted(np.zeros(probabilities.shape[-1]), -np.clip(calibration.cutoff, -300, 300)))
+    cutoff = np.clip(calibration.cutoff, -300, 300)  # So that its exponential is finite.
+    odds_shift = np.exp(calibration.shifted(np.zeros(probabilities.shape[-1]), -cutoff))
     shifted = probabilities * odds_shift
 
     def scores(picks: Array) -> Array:

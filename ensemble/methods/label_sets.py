@@ -18,10 +18,15 @@ from tune_almen.kinds.multi_label import F1_OF_COUNTS, label_counts, macro_f1, r
 
 SHRINKAGE = 20.0
 """A label with this many dev rows gets a threshold halfway between its own best and the one that all share."""
-_EDGES = np.arange(-7, 4.01, 0.125)
+_STEP = 0.125
+_EDGES = np.arange(-7, 4.01, _STEP)
 """The thresholds that are tried, as calibrated log-odds."""
 _SMOOTHING = 3
+"""The kernel's width in steps, about that of the threshold for two classes."""
 _MOST_CELLS = 100_000
+"""So many cells without their label are plenty for fitting a few weights."""
+_STRIDES = (1, 3, 11, 31, 101, 307, 1009)
+"""Primes, since those fall on every label alike."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,9 +41,9 @@ class BinaryLoss(LogLoss):
     @classmethod
     def of(cls, logits: Array, labels: Array) -> Self:
         flat = labels.ravel()
-        # A prime stride falls on every label alike.
-        stride = next(each for each in (1, 3, 11, 31, 101, 307, 1009) if len(flat) <= each * _MOST_CELLS or each > 1000)
-        stride = stride + 2 if stride > 1 and labels.shape[1] % stride == 0 else stride
+        stride = next((each for each in _STRIDES if len(flat) <= each * _MOST_CELLS), _STRIDES[-1])
+        if stride > 1 and labels.shape[1] % stride == 0:
+            stride += 2
         is_taken = flat.copy()
         is_taken[::stride] = True
         cells = np.flatnonzero(is_taken)
@@ -89,22 +94,19 @@ class SetObjective(Objective):
         feature = loss.features(logits[None])
         features = np.concatenate([feature, np.ones_like(feature)])
         scale, bias = loss.minimise(features, np.array([1.0, 0.0]), np.array([LEAST_SCALE, NO_BOUND])).tolist()
-        return Thresholds(
-            1 / scale, None, bias, details=tuple(self._thresholds(logits * scale + bias, labels).tolist())
-        )
+        thresholds = self._thresholds(logits * scale + bias, labels)
+        return Thresholds(1 / scale, None, bias, details=tuple(thresholds.tolist()))
 
     def _thresholds(self, log_odds: Array, labels: Array) -> Array:
         """The peaks of smoothed curves of F1 against the threshold. A raw curve's peak follows single rows."""
         width, bins = labels.shape[1], len(_EDGES) + 1
-        places = np.ceil((log_odds - _EDGES[0]) * 8).clip(0, bins - 1).astype(np.int32) + bins * np.arange(
-            width, dtype=np.int32
-        )
+        own_bins = np.ceil((log_odds - _EDGES[0]) / _STEP).clip(0, bins - 1).astype(np.int32)
+        places = own_bins + bins * np.arange(width, dtype=np.int32)
 
         def above(cells: Array) -> Array:
             counts = np.bincount(cells, minlength=bins * width).reshape(width, bins)
-            return gaussian_filter1d(
-                counts[:, :0:-1].cumsum(axis=1)[:, ::-1].astype(float), _SMOOTHING, mode="nearest"
-            ).T
+            from_the_top = counts[:, :0:-1].cumsum(axis=1)
+            return gaussian_filter1d(from_the_top[:, ::-1].astype(float), _SMOOTHING, mode="nearest").T
 
         right, given, actual = above(places[labels]), above(places.ravel()), labels.sum(axis=0)
         own_f1 = 2 * right / np.maximum(given + actual, 1)

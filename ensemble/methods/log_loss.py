@@ -11,6 +11,14 @@ from almen_runtime.arrays import Array
 
 NO_BOUND = -1e4
 """A lower bound that no useful bias reaches."""
+LEAST_PROBABILITY = 1e-15
+"""A row's loss is cut off here, so that one sure mistake cannot make a mean infinite."""
+_MOST_STEPS, _MOST_HALVINGS = 50, 30
+"""Of Newton's method and of its line search. Both are far beyond what it takes, and only make sure that it ends."""
+_RIDGE = 1e-9
+"""Keeps the Hessian positive definite when two members are the same."""
+_TOLERANCE = 1e-3
+"""It ends when a step would gain less than this in the loss summed over all rows, which no sample can tell from 0."""
 
 
 def centred(logits: Array) -> Array:
@@ -18,7 +26,8 @@ def centred(logits: Array) -> Array:
     transposed = np.ascontiguousarray(np.swapaxes(logits, -1, -2))
     present = transposed > -np.inf
     filled = np.where(present, transposed, 0.0)
-    return (filled - filled.sum(axis=-2, keepdims=True) / present.sum(axis=-2, keepdims=True)) * present
+    means = filled.sum(axis=-2, keepdims=True) / present.sum(axis=-2, keepdims=True)
+    return np.where(present, filled - means, 0.0)
 
 
 def with_bias(features: Array, positive: int | None) -> Array:
@@ -44,7 +53,7 @@ class LogLoss:
         present = np.ascontiguousarray(-np.inf < logits.T)
         # Platt's smoothing keeps the weights finite when every row is right.
         smoothing = 2 / (len(labels) + 2)
-        targets = smoothing * present / present.sum(axis=0)
+        targets = np.where(present, smoothing / present.sum(axis=0), 0.0)
         targets[labels, np.arange(len(labels))] += 1 - smoothing
         return cls(np.where(present, 0.0, -np.inf), targets)
 
@@ -75,16 +84,16 @@ class LogLoss:
         weights = start
         loss, probabilities = self.at(features, weights)
         loss += weights @ penalty @ weights / 2
-        for _ in range(50):
+        for _ in range(_MOST_STEPS):
             gradient, hessian = self.slopes(features, probabilities)
             gradient, hessian = gradient + penalty @ weights, hessian + penalty
-            hessian += 1e-9 * (1 + np.trace(hessian)) * np.eye(size)
+            hessian += _RIDGE * (1 + np.trace(hessian)) * np.eye(size)
             root = np.triu(cho_factor(hessian, check_finite=False)[0])
             target = root @ (weights - lower) - solve_triangular(root, gradient, trans="T", check_finite=False)
             step = nnls(root, target, maxiter=30 * size)[0] + lower - weights
-            if -gradient @ step < 1e-3:
+            if -gradient @ step < _TOLERANCE:
                 return np.maximum(weights + step, lower)
-            for length in 0.5 ** np.arange(30):
+            for length in 0.5 ** np.arange(_MOST_HALVINGS):
                 tried = np.maximum(weights + length * step, lower)
                 tried_loss, probabilities = self.at(features, tried)
                 tried_loss += tried @ penalty @ tried / 2

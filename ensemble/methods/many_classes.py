@@ -15,6 +15,7 @@ from ensemble.methods.sample import Sample
 from ensemble.methods.sampled_softmax import SampledClasses
 
 FEW_CLASSES = 10
+"""Up to so many, the shortcuts leave out too little to be worth their cost."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +39,7 @@ class ManyClasses(Sample):
         return Calibration(self.sampled.temperature(self.sampled.features(combined[None])[0]))
 
     def calibrate_merged(self, merge: Merge, weights: Array) -> Calibration:
-        if merge is sum_logits:  # It is linear, so it needs no classes but the sampled classes.
+        if merge is sum_logits:  # It is linear, so it needs only the sampled classes.
             return Calibration(self.sampled.temperature(np.tensordot(weights, self._features, axes=1)))
         if np.ptp(weights) > 0:
             return super().calibrate_merged(merge, weights)

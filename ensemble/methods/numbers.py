@@ -13,6 +13,7 @@ from ensemble.methods.calibration import LEAST_SCALE, Objective, Resampler
 from ensemble.methods.log_loss import LogLoss
 
 COVERAGE = 0.9
+"""Of a prediction interval. At 95%, each end would rest on two or three rows of a small dev set."""
 
 
 @dataclass(frozen=True, eq=False)

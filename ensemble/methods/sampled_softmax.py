@@ -1,4 +1,4 @@
-"""The log loss over many classes, from a few of each row's.
+"""A stratified sampled softmax: the log loss over many classes, from a few of each row's.
 
 A row keeps its label and its likeliest classes. The others are cut by rank into bands, and the middle class of a band
 stands in for all of it. One lump for the rest would not do, since its share moves with the weights and the temperature.
@@ -12,11 +12,14 @@ import numpy as np
 
 from almen_runtime.arrays import Array, log_softmax
 from ensemble.methods.calibration import LEAST_SCALE
-from ensemble.methods.log_loss import LogLoss, centred
+from ensemble.methods.log_loss import LEAST_PROBABILITY, LogLoss, centred
 
 KEPT = 16
+"""A row's likeliest classes, which hold nearly all of its probability and so are taken exactly."""
 BANDS = 8
+"""For the rest. With them, a row costs as much as one of 24 classes, however many it has."""
 ROWS_TO_START = 250
+"""Enough for a rough temperature, from which Newton's method on all rows takes a step or two."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +38,9 @@ class SampledClasses:
         order = np.argsort(-rank, axis=1, kind="stable")
         edges = _edges(present.shape[1])[:, None]
         has_label = present[rows, labels]
-        starts, stops = edges[:-1], np.minimum(edges[1:], present.sum(axis=1) + ~has_label)
+        # The label takes the first rank even in a row that lacks that option.
+        ranked = present.sum(axis=1) + np.where(has_label, 0, 1)
+        starts, stops = edges[:-1], np.minimum(edges[1:], ranked)
         counts = np.maximum(stops - starts, 0)
         middles = starts + np.maximum(counts - 1, 0) // 2
         counts[0] = has_label
@@ -62,10 +67,11 @@ class SampledClasses:
         present = self.counts > 0
         picked = logits.reshape(len(logits), -1).take(self.classes + classes * np.arange(rows), axis=1)
         filled = np.where(present, picked, 0.0)
-        return (filled - (filled * self._shares).sum(axis=1, keepdims=True)) * present
+        means = (filled * self._shares).sum(axis=1, keepdims=True)
+        return np.where(present, filled - means, 0.0)
 
     def row_losses(self, feature: Array) -> Array:
-        return -np.maximum(log_softmax((feature + self.loss.mask).T)[:, 0], np.log(1e-15))
+        return -np.maximum(log_softmax((feature + self.loss.mask).T)[:, 0], np.log(LEAST_PROBABILITY))
 
     def temperature(self, feature: Array) -> float:
         spread = float(feature.std()) or 1.0
@@ -79,7 +85,8 @@ class SampledClasses:
 
 def _plausibility(logits: Array) -> Array:
     """High for a class that any member favours, or all do. A member's scale has no say."""
-    highest, total = np.full(logits.shape[:0:-1], -np.inf), np.zeros(logits.shape[:0:-1])
+    _, rows, classes = logits.shape
+    highest, total = np.full((classes, rows), -np.inf), np.zeros((classes, rows))
     for member in map(centred, logits):
         member /= np.maximum(member.std(axis=0), 1e-30)
         highest, total = np.maximum(highest, member), total + member

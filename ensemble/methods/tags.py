@@ -14,8 +14,9 @@ from tune_almen.kinds.entity_scores import entity_f1, entity_marks
 from tune_almen.kinds.multi_label import micro_f1
 
 _CUTOFFS = (0.0, 0.5, 1.0, 1.5, 2.0, 2.5)
+"""What is tried off the logit of `O`. Each costs a decoding of dev, so they are few."""
 _MOST_WORDS = 10_000
-"""A temperature is fitted to about so many."""
+"""A temperature is fitted to about so many, which is plenty for one number."""
 
 
 @dataclass(frozen=True)
@@ -46,13 +47,19 @@ class TagObjective(Objective):
     def weighing_scores(self, logits: Array, labels: Array) -> Callable[[Array], Array]:
         """Decoding for each of thousands of weightings would take too long, so these go by single words."""
         mean = self.calibrate(logits.mean(axis=0), labels)
-        shift = mean.cutoff * mean.temperature * (np.arange(logits.shape[-1]) == 0)
+        shift = np.zeros(logits.shape[-1])
+        shift[0] = mean.cutoff * mean.temperature  # The first tag is `O`.
         return counted_scores(Sample(logits - shift, labels, self))
 
     def resampler(self, candidates: list[Answers], labels: Array) -> Resampler:
-        rows, types = self.rows_of_lines(candidates[0].log_probabilities), candidates[0].log_probabilities.shape[1] // 2
-        marks = (entity_marks(answers.predictions, labels, types) for answers in candidates)
-        counts = np.array([[np.bincount(rows[at], minlength=rows[-1] + 1) for at in each] for each in marks], float)
+        first = candidates[0].log_probabilities
+        rows, types = self.rows_of_lines(first), first.shape[1] // 2
+
+        def counts_by_row(answers: Answers) -> list[Array]:
+            marks = entity_marks(answers.predictions, labels, types)
+            return [np.bincount(rows[starts], minlength=rows[-1] + 1) for starts in marks]
+
+        counts = np.array([counts_by_row(answers) for answers in candidates], float)
 
         def scores(times: Array) -> Array:
             right, given, actual = (counts @ times).T

@@ -26,7 +26,9 @@ from tune_almen.tuning.local_ray import cluster_ray
 TASK_ROWS = 1000
 """A worker answers so many at a time."""
 _PIECE_BYTES = 2**25
+"""A model's file travels in pieces, so that neither end holds all of it in memory."""
 _MEMORY_FACTOR, _MEMORY_OF_A_PROCESS = 2, 2**30
+"""A worker needs its models twice over while it loads them, and room for torch itself."""
 _PACKAGES = Path(__file__).absolute().parents[2]
 """Ray's workers import from the driver's folder first, and the user's might shadow our modules."""
 

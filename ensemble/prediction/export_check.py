@@ -18,8 +18,9 @@ from tune_almen.store.ensembles import EnsembleFolder
 from tune_almen.store.members import FOLDS
 
 MOST_ROWS = 2000
+"""Enough to see a loss of half a point, while the check stays quicker than the conversion."""
 LEAST_AGREEMENT = 0.998
-"""Of a float32 export."""
+"""Of a float32 export, which may differ from torch only where rounding decides a near tie."""
 
 
 class Check:
@@ -61,7 +62,7 @@ class Check:
             )
         if self._int8 and check.source == "dev" and any(map(_has_learnt_dev, self._fitted.needed)):
             self._notify("Some members have learnt the dev rows, which can hide a loss. --check names other rows.")
-        if warning := loss_warning(self._fitted, check) if self._int8 else None:
+        if self._int8 and (warning := loss_warning(self._fitted, check)):
             self._notify(f"Warning: {warning}")
 
 

@@ -15,6 +15,7 @@ from almen_runtime.rows.split import Split
 from almen_runtime.wording import counted
 
 _SINGLE_CALLS, _SINGLE_SECONDS = 50, 3.0
+"""Calls enough for a steady median, unless a slow model takes longer than this over them."""
 
 
 @dataclass(frozen=True, eq=False)

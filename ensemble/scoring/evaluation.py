@@ -6,13 +6,13 @@ from almen_runtime.answers.calibrations import Answers
 from almen_runtime.arrays import Array
 from almen_runtime.readout.lines import flat_labels
 from almen_runtime.rows.task_info import TaskInfo
-from ensemble.evaluation.bootstrap import interval, resampled_scores
+from ensemble.evaluation.bootstrap import INTERVAL_DRAWS, interval, resampled_scores
 from ensemble.kinds import ensemble_kind, objective_of
 from ensemble.record import Frozen
 from ensemble.scoring.labelled import LabelledRows
 
-DRAWS = 1000
-SHARES = (0, 0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5)
+ABSTAINED_SHARES = (0, 0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5)
+"""The lines of the table of abstention. They are closest at the start, where abstaining buys the most."""
 
 
 class ClassScores(Frozen):
@@ -64,7 +64,7 @@ def evaluated(task: TaskInfo, labelled: LabelledRows, answers: Answers, suspects
     return Evaluation(
         metric=task.metric,
         score=objective.score(answers, labels),
-        interval=interval(resampled_scores([answers], labels, objective, DRAWS, 0)[0]),
+        interval=interval(resampled_scores([answers], labels, objective, INTERVAL_DRAWS, 0)[0]),
         rows=len(labelled.rows),
         other_scores=kind.other_scores(task, answers, labels),
         classes=[_class_scores(*each) for each in zip(names, *(own.tolist() for own in counts), strict=True)],
@@ -87,8 +87,9 @@ def _class_scores(label: str, right: int, given: int, actual: int) -> ClassScore
 def abstention(confidence: Array, is_right: Array) -> list[Abstention]:
     """Each bound has four decimals, and its figures are those of `--abstain-below` with just that number."""
     found: dict[int, Abstention] = {}
-    for share in SHARES:
-        bound = float(np.floor(np.sort(confidence)[int(share * len(confidence))] * 1e4) / 1e4) if share else 0.0
+    for share in ABSTAINED_SHARES:
+        quantile = np.sort(confidence)[int(share * len(confidence))] if share else 0.0
+        bound = float(np.floor(quantile * 1e4) / 1e4)
         if (is_answered := confidence >= bound).any():
             point = Abstention(share=1 - is_answered.mean(), abstain_below=bound, accuracy=is_right[is_answered].mean())
             found.setdefault(int(is_answered.sum()), point)

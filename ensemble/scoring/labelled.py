@@ -25,6 +25,9 @@ from tune_almen.labels.annotation_tools import plain_table
 from tune_almen.labels.scheme import Labelled
 from tune_almen.labels.sets import with_indicators_listed
 
+_NAMED_LABELS = 20
+"""So many unknown labels fit a warning of a few lines."""
+
 
 @dataclass(frozen=True, eq=False)
 class LabelledRows:
@@ -79,14 +82,15 @@ def read_labelled(
                 f"ensemble knows {listed(task.labels, 5)}. Write the labels as in train, or check --label."
             )
         cells = read([*drop_labels, *unknown], lambda _: None)
-        names = ", ".join(f"{quoted(name)} ({count:,})" for name, count in list(unknown.items())[:20])
-        more = f" and {len(unknown) - 20:,} more" * (len(unknown) > 20)
+        names = ", ".join(f"{quoted(name)} ({count:,})" for name, count in list(unknown.items())[:_NAMED_LABELS])
+        if len(unknown) > _NAMED_LABELS:
+            names += f" and {len(unknown) - _NAMED_LABELS:,} more"
         effect = "The scores leave out those rows."
         if len(cells.table) == len(whole.table):
             effect = "They are taken off their rows, so an answer in their place counts as wrong."
         notify(
             f"Warning: {table.name} has {counted(len(unknown), 'label')} that the ensemble has not learnt and can "
-            f"never give: {names}{more}. {effect}"
+            f"never give: {names}. {effect}"
         )
     assert cells.rows is not None
     for note in kind.label_notes(cells):

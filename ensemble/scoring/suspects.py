@@ -14,7 +14,7 @@ from ensemble.scoring.labelled import LabelledRows
 
 
 def ranked_suspects(task: TaskInfo, predictions: Array, probabilities: Array, labels: Array) -> tuple[Array, Array]:
-    """The rows on which answer and label disagree, from the most doubtful label, and the doubt of each."""
+    """The rows on which answer and label disagree, from the label likeliest to be wrong, and the score of each."""
     kind = ensemble_kind(task)
     error_scores = kind.label_error_scores(predictions, probabilities, labels)
     rows = np.flatnonzero(kind.contradicts(predictions, probabilities, labels))
@@ -27,9 +27,8 @@ def suspect_columns(task: TaskInfo, labelled: LabelledRows, answers: Answers) ->
     kind, table, split = ensemble_kind(task), labelled.table, labelled.rows
     labels = flat_labels(split.known_labels)
     rows, error_scores = ranked_suspects(task, answers.predictions, kind.probabilities(answers), labels)
-    predicted, given = (
-        kind.columns(task, split.ids, each, split) for each in (answers, replace(answers, predictions=labels))
-    )
+    predicted = kind.columns(task, split.ids, answers, split)
+    given = kind.columns(task, split.ids, replace(answers, predictions=labels), split)
     shown = "tags" if "tags" in predicted else "prediction"
     whole: Columns = {
         "id": split.ids,
@@ -41,7 +40,7 @@ def suspect_columns(task: TaskInfo, labelled: LabelledRows, answers: Answers) ->
     for name, cells in zip(table.columns, table.cells, strict=True):
         if cells != whole.get(name):
             whole[f"input_{name}" if name in whole else name] = cells
-    return {
-        name: error_scores.round(3).tolist() if name == "doubt" else [cells[row] for row in rows]
-        for name, cells in whole.items()
-    }
+    columns: Columns = {}
+    for name, values in whole.items():
+        columns[name] = error_scores.round(3).tolist() if name == "doubt" else [values[row] for row in rows]
+    return columns

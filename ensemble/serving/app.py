@@ -25,6 +25,7 @@ from tune_almen.kinds import kind_of
 BODY_SECONDS = 20
 """A client that stops halfway through its request must not keep the server from ending."""
 MOST_KEYS = 200
+"""Each key becomes a column. No task has nearly so many, and a table of thousands would hold up other clients."""
 _AS_FIELDS = {"--top-k": "top_k", "--abstain-below": "abstain_below", "--confidence and ": ""}
 
 
@@ -169,13 +170,12 @@ def _check_keys(rows: list[Any]) -> None:
 def _check_texts(sent: list[Any], rows: Split, task: TaskInfo) -> None:
     """An empty text gets an answer and a warning, but a mistyped key must not pass for one."""
     for number, (row, texts) in enumerate(zip(sent, rows.texts, strict=False), 1):
-        is_blank = (
-            (isinstance(value, str | list) and not "".join(map(str, value)).strip() for value in row.values())
-            if isinstance(row, dict)
-            else [True]
-        )
-        if "" in texts and not any(is_blank):
+        if "" in texts and isinstance(row, dict) and not any(map(_is_blank, row.values())):
             raise InputError(f"Row {number} lacks {task.text_columns[texts.index('')]!r}.")
+
+
+def _is_blank(value: Any) -> bool:
+    return isinstance(value, str | list) and not "".join(map(str, value)).strip()
 
 
 def _example(task: TaskInfo) -> dict[str, Any]:
@@ -188,8 +188,6 @@ def _in_fields(message: str, task: TaskInfo) -> str:
     for flag, field in _AS_FIELDS.items():
         message = message.replace(flag, field)
     kept = [each for each in re.split(r"(?<=\.) (?=[A-Z])", message) if not re.search(r" --[a-z]|right file", each)]
-    return (
-        message
-        if " ".join(kept) == message
-        else f"{' '.join(kept)} Send, say, {json.dumps(_example(task), ensure_ascii=False)}"
-    )
+    if " ".join(kept) == message:
+        return message
+    return f"{' '.join(kept)} Send, say, {json.dumps(_example(task), ensure_ascii=False)}"

@@ -12,8 +12,13 @@ from reports.short_names import short_names
 from tune_almen.formatting import TextTable
 
 _MOST_CLASSES = 20
+"""In the matrix, whose counts would not fit their cells with more."""
 _ALWAYS_SHOWN = 5
+"""The classes in the most mistakes, which a reader looks for whatever they are taken for."""
 _PAIRS = 15
+"""As many lines as the table of mistakes has."""
+_DARK_SHARE = 0.6
+"""Above it a cell is too dark for black text."""
 
 
 def class_blocks(data: AnswersShown) -> Iterator[Block]:
@@ -34,11 +39,9 @@ def class_scores(names: tuple[str, ...], counts: np.ndarray, split: str) -> Tabl
     """`counts`, here and below, are rows by label and prediction."""
     right, given, actual = np.diag(counts), counts.sum(axis=0), counts.sum(axis=1)
     rows = score_rows("class", names, right, given, actual, {})
-    note = (
-        ""
-        if given.all() and actual.all()
-        else "A class has no precision if never predicted, and no recall without rows."
-    )
+    note = ""
+    if not (given.all() and actual.all()):
+        note = "A class has no precision if never predicted, and no recall without rows."
     return Table("classes", TextTable(f"Every class on {split}, from the lowest F1", rows), note)
 
 
@@ -106,7 +109,9 @@ def confusion_matrix(names: tuple[str, ...], counts: np.ndarray, split: str) -> 
     axes = figure.add_subplot()
     axes.pcolormesh(*[np.arange(len(shown))] * 2, shares, cmap="Blues", vmin=0, vmax=1)
     for (row, column), count in np.ndenumerate(cells):
-        colour = "white" if shares[row, column] > 0.6 else "black" if count else "#aab0b8"
+        colour = "black" if count else "#aab0b8"
+        if shares[row, column] > _DARK_SHARE:
+            colour = "white"
         axes.text(column, row, str(count), ha="center", va="center", color=colour, fontsize=8)
     ticks = short_names((names[label] for label in shown), 20 if len(shown) < _MOST_CLASSES else 28)
     axes.set_xticks(range(len(shown)), ticks, rotation=90 if max(map(len, ticks)) > 4 else 0)

@@ -22,7 +22,7 @@ def cost_blocks(ensemble: Ensemble) -> Iterator[Block]:
     for colour, marker, label, is_alone in ((COLOURS[0], "o", "one member", True), (COLOURS[1], "s", "several", False)):
         own = [point for point in points if (len(point.members) == 1) == is_alone]
         places = [point.flops / 1e9 for point in own], [metric.points(point.cv) for point in own]
-        axes.scatter(*places, s=22, color=colour, marker=marker, label=label, zorder=1 + is_alone)
+        axes.scatter(*places, s=22, color=colour, marker=marker, label=label, zorder=2 if is_alone else 1)
     if chosen := cost_of(ensemble, (member.name for member in ensemble.needed)):
         place = chosen / 1e9, metric.points(ensemble.result.cv)
         axes.scatter(*place, s=130, facecolors="none", edgecolors="black", label="chosen")

@@ -16,6 +16,7 @@ from tune_almen.formatting import TextTable
 from tune_almen.labels.spans import Entity
 
 _WORDS_AROUND = 12
+"""On each side of a mistake: about a clause, by which to judge it."""
 _FAULTS = ("missed", "not an entity", "wrong type", "wrong bounds")
 
 
@@ -28,11 +29,11 @@ def entity_blocks(data: AnswersShown) -> Iterator[Block]:
 
     if not (stretches := _wrong_stretches(labels, answers, len(types))):
         return
-    counts = Counter(_fault(*(_entities(tags, *each, types) for tags in (labels, answers))) for each in stretches)
+    counts = Counter(_fault(_entities(labels, *each, types), _entities(answers, *each, types)) for each in stretches)
     rows = [{"mistake": fault, "count": str(counts[fault])} for fault in _FAULTS]
     yield Table("kinds-of-mistake", TextTable(f"The mistakes on {data.split}, by kind", rows))
-    doubt = data.answered.probabilities[np.arange(len(labels)), labels]
-    surest = sorted(stretches, key=lambda each: doubt[slice(*each)].min())[:MISTAKES]
+    label_probabilities = data.answered.probabilities[np.arange(len(labels)), labels]
+    surest = sorted(stretches, key=lambda each: label_probabilities[slice(*each)].min())[:MISTAKES]
     note = "Each mistake stands in its text as [words | TYPE]."
     yield Table(
         "mistakes", TextTable("The most confident of them", [_row(data, *each, types) for each in surest]), note
@@ -65,16 +66,17 @@ def _row(data: AnswersShown, start: int, stop: int, types: tuple[str, ...]) -> d
         return cells
     (text,), first = data.texts.texts[data.texts.ids.index(row_id)], start - int(place)
     words = word_spans(text, data.texts.is_tokenized)
-    left, right = (
-        words[max(0, start - first - _WORDS_AROUND), 0],
-        words[min(len(words), stop - first + _WORDS_AROUND) - 1, 1],
-    )
+    left = words[max(0, start - first - _WORDS_AROUND), 0]
+    right = words[min(len(words), stop - first + _WORDS_AROUND) - 1, 1]
+    before = "…" if text[:left].strip() else ""
+    after = "…" if text[right:].strip() else ""
 
     def marked(entities: list[Entity]) -> str:
-        parts, done = ["…" * bool(text[:left].strip())], left
+        parts, done = [before], left
         for each in entities:
             begin, end = words[each.start - first, 0], words[each.stop - first - 1, 1]
-            parts, done = [*parts, text[done:begin], f"[{text[begin:end]} | {each.label}]"], end
-        return "".join([*parts, text[done:right], "…" * bool(text[right:].strip())])
+            parts += [text[done:begin], f"[{text[begin:end]} | {each.label}]"]
+            done = end
+        return "".join([*parts, text[done:right], after])
 
     return cells | {"true": marked(true), "predicted": marked(given)}

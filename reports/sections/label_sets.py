@@ -15,15 +15,12 @@ from tune_almen.formatting import TextTable
 from tune_almen.kinds.multi_label import average_precisions, label_counts
 
 _PAIRS = 15
+"""As many lines as the table of mistakes has."""
 
 
 def label_set_blocks(data: AnswersShown) -> Iterator[Block]:
-    names, labels, answers, chances = (
-        data.ensemble.task.labels,
-        data.labels,
-        data.predictions,
-        data.answered.probabilities,
-    )
+    names, labels = data.ensemble.task.labels, data.labels
+    answers, chances = data.predictions, data.answered.probabilities
     more = {
         "average precision": [
             "-" if np.isnan(each) else f"{100 * each:.1f}" for each in average_precisions(chances, labels)

@@ -10,11 +10,14 @@ from reports.report_data import AnswersShown
 from tune_almen.formatting import TextTable
 
 MISTAKES = 15
+"""So many rows, with their texts, fill about a screen."""
+_MOST_BINS, _LEAST_BIN_ROWS = 10, 20
+"""The usual deciles of a reliability diagram, or fewer where a bin's share of right answers would be mostly noise."""
 
 
 def mistake_blocks(data: AnswersShown) -> Iterator[Block]:
-    (ensemble, answered, split, _), labels, predictions = data, data.labels, data.predictions
-    task = ensemble.task
+    task, answered, split = data.ensemble.task, data.answered, data.split
+    labels, predictions = data.labels, data.predictions
     confidence = answered.probabilities[np.arange(len(labels)), predictions]
     yield _calibration(confidence, predictions == labels)
     wrong = np.flatnonzero(predictions != labels)
@@ -33,7 +36,8 @@ def mistake_blocks(data: AnswersShown) -> Iterator[Block]:
 
 
 def _calibration(confidence: np.ndarray, right: np.ndarray) -> Picture:
-    bins = np.array_split(np.argsort(confidence, kind="stable"), min(10, max(1, len(confidence) // 20)))
+    count = min(_MOST_BINS, max(1, len(confidence) // _LEAST_BIN_ROWS))
+    bins = np.array_split(np.argsort(confidence, kind="stable"), count)
     stated, found = (np.array([values[rows].mean() for rows in bins]) for values in (confidence, right))
     low = max(0.0, min(stated.min(), found.min()) - 0.05)
     figure = new_figure(4.4, 3.6)

@@ -11,12 +11,13 @@ from reports.sections.mistakes import MISTAKES
 from tune_almen.formatting import TextTable
 
 _MOST_POINTS = 3000
+"""More would only cover one another, and swell the page."""
 
 
 def number_blocks(data: AnswersShown) -> Iterator[Block]:
     labels, answers, (low, high) = data.labels, data.predictions, data.answered.probabilities.T
     errors, shown = labels - answers, np.random.default_rng(0).permutation(len(labels))[:_MOST_POINTS]
-    some = f" A random {_MOST_POINTS:,} of the rows are shown." * (len(labels) > _MOST_POINTS)
+    some = f" A random {_MOST_POINTS:,} of the rows are shown." if len(labels) > _MOST_POINTS else ""
     dots: dict[str, Any] = {
         "s": 9,
         "alpha": max(0.25, min(0.9, 200 / len(shown))),

@@ -19,7 +19,9 @@ Region = tuple[bool, ...]
 """For each model, whether it is right."""
 
 _MOST_SETS = 10
+"""Beyond so many models, nearly every row has a region of its own."""
 _MOST_REGIONS = 15
+"""So many bars fit the page's width with their labels."""
 # Each circle's centre and the place of its name, and the place of each region's text.
 _CIRCLES: dict[int, list[tuple[Point, Point]]] = {
     2: [((-0.55, 0), (-0.9, 1.2)), ((0.55, 0), (0.9, 1.2))],

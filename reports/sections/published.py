@@ -60,7 +60,8 @@ def published_blocks(ensemble: Ensemble, subsets: list[str]) -> Iterator[Table]:
     paper = PAPERS.get(ensemble.task.name)
     if paper is None or ensemble.metric != paper.metric or ensemble.result.test is None:
         return
-    metric, own = metric_named(paper.metric), "this run" + ", on a subset" * bool(subsets)
+    metric = metric_named(paper.metric)
+    own = "this run, on a subset" if subsets else "this run"
     headings = [{"test": metric.title, "f1": "F1"}.get(name, name) for name in paper.measures]
 
     def row(system: str, source: str, scores: Iterable[str]) -> dict[str, str]:

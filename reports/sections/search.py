@@ -32,6 +32,7 @@ _END_STYLES: dict[str, dict[str, Any]] = {
     "unfinished": {"color": COLOURS[4], "marker": ">"},
 }
 _MOST_CELLS_A_SIDE = 12
+"""With more, a score no longer fits its cell."""
 
 
 def search_blocks(data: ReportData) -> Iterator[Block]:
@@ -53,13 +54,13 @@ def search_blocks(data: ReportData) -> Iterator[Block]:
     if members := [member.info for run in data.runs for member in run.members(run.trained_kind)]:
         scores: dict[str, list[float]] = defaultdict(list)
         for info in members:
-            scores[
-                " ".join([names.get(info.backbone, info.backbone), *map(show_value, info.separate.values())])
-            ].append(info.dev_score)
+            label = " ".join([names.get(info.backbone, info.backbone), *map(show_value, info.separate.values())])
+            scores[label].append(info.dev_score)
         if any(len(each) > 1 for each in scores.values()):
             yield _seeds(scores, metric)
-        tuned = objective_of(data.runs[0].task).fits_threshold
-        note = "These scores use no fitted threshold. The ensemble's tables call such scores untuned." * tuned
+        note = ""
+        if objective_of(data.runs[0].task).fits_threshold:
+            note = "These scores use no fitted threshold. The ensemble's tables call such scores untuned."
         yield settings_table(members, data.trials, metric, note)
     if lost := [trial for trial in data.trials if not trial.can_win]:
         rows = [{"trial": trial.name, "status": trial.status, "cause": trial.reason} for trial in lost]
@@ -94,7 +95,8 @@ def _curves(panels: dict[str, list[Trial]], rungs: dict[str, list[int]], metric:
     if handles := [keys[end] for end in _END_STYLES if end in keys]:
         figure.legend(handles=handles, loc="outside lower center", ncols=len(handles), frameon=False)
     note = "Each line is one trial, and its marker shows where and how it ended."
-    note += " Dashed lines are the rungs, where ASHA compares trials and stops weak ones." * any(rungs.values())
+    if any(rungs.values()):
+        note += " Dashed lines are the rungs, where ASHA compares trials and stops weak ones."
     return Picture("curves", "Learning curves", figure, note)
 
 
@@ -142,19 +144,27 @@ def _heat_map(
     font_size = min(8.5, 60 / len(lengths))
     for (row, rate), (column, length) in product(enumerate(rates), enumerate(lengths)):
         trials = cells.get((rate, length), [])
-        statuses = {trial.status for trial in trials}
         merged = bool(trials) and all(trial.setting["max_length"] != length for trial in trials)
         colour = colormaps["Blues"](0.08 + 0.45 * scale(fitnesses[row, column])) if known[row, column] else "#f4f4f4"
         axes.bar(column, 1, 1, row - 0.5, color=colour, edgecolor="white", hatch="//" if merged else None)
-        marks = "p" * (statuses == {"pruned"}) + "d" * ("diverged" in statuses) + "f" * ("failed" in statuses)
-        marks += "u" * any(not trial.ended for trial in trials)
         text = metric.show(scores[row, column]) if known[row, column] else ""
         if not merged:
-            axes.text(column, row, f"{text} {marks}".strip(), ha="center", va="center", fontsize=font_size)
+            axes.text(column, row, f"{text} {_marks(trials)}".strip(), ha="center", va="center", fontsize=font_size)
     axes.set_xticks(range(len(lengths)), list(map(str, lengths)))
     axes.set_yticks(range(len(rates)), list(map(show_rate, rates)))
     axes.set(xlabel="max length", xlim=(-0.5, len(lengths) - 0.5))
     axes.set(ylabel="learning rate", ylim=(-0.5, len(rates) - 0.5))
+
+
+def _marks(trials: list[Trial]) -> str:
+    statuses = {trial.status for trial in trials}
+    applies = {
+        "p": statuses == {"pruned"},
+        "d": "diverged" in statuses,
+        "f": "failed" in statuses,
+        "u": not all(trial.ended for trial in trials),
+    }
+    return "".join(mark for mark in applies if applies[mark])
 
 
 def _scatter(axes: Axes, trials: list[Trial], metric: Metric) -> None:

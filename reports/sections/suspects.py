@@ -17,6 +17,7 @@ from tune_almen.store.ensembles import EnsembleFolder
 from tune_almen.store.run import Run
 
 SUSPECTS = 100
+"""About as many as a person checks in one sitting."""
 
 
 def suspect_blocks(ensemble: Ensemble, runs: list[Run]) -> Iterator[Block]:
@@ -32,9 +33,9 @@ def suspect_blocks(ensemble: Ensemble, runs: list[Run]) -> Iterator[Block]:
             "text": data.text(ids[row]),
             "label": _shown(task, labels[row : row + 1]),
             "predicted": _shown(task, answers[row : row + 1]),
-            "doubt": f"{doubt:.1f}",
+            "doubt": f"{error_score:.1f}",
         }
-        for row, doubt in zip(suspects[:SUSPECTS], error_scores, strict=False)
+        for row, error_score in zip(suspects[:SUSPECTS], error_scores, strict=False)
     ]
     if rows:
         title = (
@@ -46,10 +47,8 @@ def suspect_blocks(ensemble: Ensemble, runs: list[Run]) -> Iterator[Block]:
 
 def _shown(task: TaskInfo, label: np.ndarray) -> str:
     (value,) = kind_of(task).label_values(task, label)
-    return (
-        (", ".join(value) or "(none)")
-        if isinstance(value, list)
-        else f"{value:.6g}"
-        if isinstance(value, float)
-        else value
-    )
+    if isinstance(value, list):
+        return ", ".join(value) or "(none)"
+    if isinstance(value, float):
+        return f"{value:.6g}"
+    return value

@@ -8,6 +8,11 @@ from almen_runtime.arrays import Array
 from almen_runtime.rows.task_info import TaskInfo
 
 BARE_LABEL_CONFIDENCE = 0.9
+"""What a predicted label without a score is taken for. Calibration then fits the real figure."""
+_LEAD = 1e-9
+"""Keeps the stated answer when its probability is no more than the others'."""
+_SUM_SLACK, _ROUNDING = 0.01, 0.005
+"""Probabilities may miss a sum of 1 by a little, and by what rounding each to two decimals can lose."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,8 +24,9 @@ class Values:
 
 def from_labels(answers: Array, classes: int, confidence: Array | float = BARE_LABEL_CONFIDENCE) -> Array:
     is_answer = answers[:, None] == np.arange(classes)
-    # The small lead keeps the stated answer when its probability is no more than the others'.
-    return _log(np.where(is_answer, confidence, (1 - confidence) / (classes - 1))) + 1e-9 * is_answer
+    logits = _log(np.where(is_answer, confidence, (1 - confidence) / (classes - 1)))
+    logits[is_answer] += _LEAD
+    return logits
 
 
 def from_one_score(scores: Array, task: TaskInfo, label: int) -> Values:
@@ -39,7 +45,7 @@ def from_scores(scores: Array, order: str) -> Values:
     is_blank = scores == -np.inf
     filled = np.where(is_blank, 0, scores)
     for total, kind in ((1, "probabilities"), (100, "percentages")):
-        adds_up = np.abs(np.abs(filled).sum(axis=1) / total - 1) <= 0.01 + 0.005 * scores.shape[1]
+        adds_up = np.abs(np.abs(filled).sum(axis=1) / total - 1) <= _SUM_SLACK + _ROUNDING * scores.shape[1]
         # A few faulty rows must not turn all the others into logits.
         if not (filled < 0).any() and adds_up.mean() > 0.5:
             blanks = np.where(adds_up, -np.inf, np.nan)[:, None]

@@ -26,6 +26,9 @@ from tune_almen.labels.sets import joining_character, labels_in
 from tune_almen.labels.tags import holds_spans, holds_tags, tags_in
 from tune_almen.store.members import Logits
 
+_MOSTLY = 0.99
+"""If this share of the scores lie from 0 to 1, they are probabilities: a few faulty cells must not make them logits."""
+
 
 def _reader(
     of_array: Callable[[Array], Values], of_table: Callable[[Table, list[str], TaskInfo], Values]
@@ -67,7 +70,7 @@ def _numbers(table: Table, columns: list[str], task: TaskInfo) -> Values:
 def _label_scores(scores: Array, order: str = "in the labels' order") -> Values:
     if np.isin(scores, (0, 1)).all():
         return Values((2 * scores - 1) * logit(BARE_LABEL_CONFIDENCE), f"predicted labels {order}", True)
-    if ((scores >= 0) & (scores <= 1)).mean() > 0.99:
+    if ((scores >= 0) & (scores <= 1)).mean() > _MOSTLY:
         return Values(logit(scores.clip(1e-7, 1 - 1e-7)), f"probabilities {order}")
     return Values(scores, f"logits {order}")
 
@@ -109,7 +112,8 @@ def read_tags(source: Any, task: TaskInfo, rows: Rows | None, **text_format: Any
         table = table.take(row_order(ids, whole_rows, f"The rows of {table.name}").tolist())
         name, notes, values = table.name, table.notes, _tags(table, columns, task, texts)
     is_first = np.array([each.endswith("#0") for each in rows.ids])
-    logits = np.where(is_first[:, None] & (np.arange(len(task.labels)) > len(task.labels) // 2), -np.inf, values.logits)
+    continues_entity = np.arange(len(task.labels)) > len(task.labels) // 2
+    logits = np.where(is_first[:, None] & continues_entity, -np.inf, values.logits)
     return Reading(
         Logits(rows.ids, None, logits),
         f"{name} was read as {values.description}, {by}",
