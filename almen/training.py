@@ -3,7 +3,7 @@
 import itertools
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Unpack
 
@@ -56,17 +56,13 @@ def train(
         if options.get("train") is not None:
             raise InputError("The rows are given twice: as the first argument, and as train. Leave one out.")
         options["train"] = rows
-    from tune_almen.search import search
-    from tune_almen.tuning.request import default_folder
+    from tune_almen.tuning.pipeline import run_search
+    from tune_almen.tuning.request import resolve
 
-    def train_into(folder: Place) -> Model:
-        run = search(space, out=folder, notify=notify, callbacks=callbacks, sampler=sampler, **options)
-        return fit_and_report(run, notify)
-
-    if out is not None:
-        return train_into(out)
-    with _new_folder(default_folder(space, options)) as folder:
-        return train_into(folder)
+    given = {**options, "callbacks": callbacks, "sampler": sampler}
+    with ExitStack() as stack:
+        request = resolve(space, out, notify, given, lambda default: stack.enter_context(_new_folder(default)))
+        return fit_and_report(run_search(request), notify)
 
 
 def fit_and_report(run: "Run", notify: Notify) -> Model:

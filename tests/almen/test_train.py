@@ -97,6 +97,14 @@ def test_calls_without_a_folder_each_get_their_own(settings, inline, tmp_path):
     assert almen.train(two, label="team", out="runs/run-3", **settings).score == first.score
 
 
+def test_the_folder_is_named_after_rows_that_a_space_gives(settings, base):
+    space = {"data": {"train": str(base["train"])}, "grid": {"weight_decay": {"low": 0, "high": 0.1}}}
+    model = almen.train(space=space, searcher="optuna", trials=1, no_weights=True, **settings)
+    assert model.folder == Path("runs/train").absolute()
+    with pytest.raises(almen.InputError, match="weights"):
+        model.predict(["good good"])
+
+
 def test_a_store_gets_the_run_its_ensemble_and_its_report(settings, base, address, monkeypatch, tmp_path, capsys):
     assert main([str(base["train"]), *flags(**settings, out=address, json=True)]) == 0
     result = json.loads(capsys.readouterr().out)

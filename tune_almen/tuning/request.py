@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -19,8 +19,6 @@ from tune_almen.store.writer import existing_run
 from tune_almen.tracking import check_installed
 from tune_almen.tuning.scheduling.trial_queue import Draw
 from tune_almen.tuning.strategies.automatic.decisions import Decisions, continued_by_hand, with_shared_settings
-
-SPLITS = ("train", "dev", "test")
 
 
 @dataclass(frozen=True)
@@ -41,24 +39,34 @@ class Request:
         return not self.space.named_choices and (earlier is None or earlier.is_automatic)
 
 
-def resolve(source: SpaceSource, out: Place | None, notify: Notify, given: Mapping[str, Any]) -> Request:
-    """Lay the options over the space, and name the run's folder."""
+def resolve(
+    source: SpaceSource,
+    out: Place | None,
+    notify: Notify,
+    given: Mapping[str, Any],
+    in_place_of: Callable[[Path], Path] = lambda default: default,
+) -> Request:
+    """Lay the options over the space, and name the run's folder.
+
+    Without `out`, the folder is the one that `in_place_of` gives for the default.
+    """
     began, options = time.time(), dict(given)
     callbacks, draw = _checked_callbacks(options.pop("callbacks", None)), _drawing(options.pop("sampler", None))
     if draw:
         if options.get("searcher") == "grid":
             raise InputError("A sampler draws the settings, so the searcher cannot be the grid. Leave one of them out.")
         options["searcher"] = "optuna"
-    source = _or_demo(source, options)
-    splits = {name: options[name] for name in SPLITS if options.get(name) is not None}
+    splits = {name: options[name] for name in ("train", "dev", "test") if options.get(name) is not None}
     tables = {name: rows for name, rows in splits.items() if not isinstance(rows, str | os.PathLike)}
+    if source is None and not splits and options.get("task") is None:
+        source = "demo"
     options |= {name: f"<{type(rows).__name__}>" for name, rows in tables.items()}
     space = load_space(fetched(source), **options)
     check_installed(space.search.track)
     if space.task is None and space.data.train is None:
         raise InputError("There is no data to search on. Give --train FILE, or --task NAME.")
     if out is None:
-        out = default_folder(source, given)
+        out = in_place_of(_default_folder(source, space, "train" in tables))
     if is_address(out):
         from tune_almen.store.remote.publisher import copy_of_run
 
@@ -74,24 +82,15 @@ def resolve(source: SpaceSource, out: Place | None, notify: Notify, given: Mappi
     return Request(space, user_path(out), tables, notify, began, callbacks, draw)
 
 
-def default_folder(source: SpaceSource, options: Mapping[str, Any]) -> Path:
+def _default_folder(source: SpaceSource, space: Space, is_in_memory: bool) -> Path:
     """`runs/NAME`, after the space, the task or the train file."""
-    source, train = _or_demo(source, options), options.get("train")
     if isinstance(source, str | os.PathLike):
         named = os.fspath(source)
-    elif isinstance(train, str | os.PathLike):
-        named = os.fspath(train)
-    elif train is not None:
+    elif is_in_memory:
         named = "run"
     else:
-        stated = load_space(source, task=options.get("task"))
-        named = stated.task or stated.data.train or "run"
+        named = str(space.task or space.data.train)
     return Path("runs") / (Path(named).name.split(".")[0] or "run")
-
-
-def _or_demo(source: SpaceSource, options: Mapping[str, Any]) -> SpaceSource:
-    names_rows = any(options.get(name) is not None for name in ("task", *SPLITS))
-    return "demo" if source is None and not names_rows else source
 
 
 def _checked_callbacks(callbacks: Any) -> Sequence[Any]:
