@@ -149,6 +149,10 @@ class SearchOptions(TuningOptions, total=False):
     """Leave out the rows with these labels, such as `-1`. An empty one stands for rows without a label."""
     keep_labels: OneOrMore[Name] | None
     """Labels such as `-` that are real classes, and no marks for a missing label."""
+    tag_names: OneOrMore[str] | None
+    """The names of tags that are written as numbers, in order from 0."""
+    offsets: Literal["characters", "utf-16", "utf-8", "inclusive", "words"] | None
+    """What the offsets of spans count. `inclusive` is characters with the end included. Default: detected."""
     id: Name | None
     """The column of the rows' ids. Without one, or with an empty name, rows are numbered from 0."""
     no_header: bool | None

@@ -142,6 +142,12 @@ class Data(Section):
     """Leave out the rows with these labels, such as `-1`. An empty one stands for rows without a label."""
     keep_labels: v.Distinct[Text] = setting("--keep-labels", (), "LABEL")
     """Labels such as `-` that are real classes, and no marks for a missing label."""
+    tag_names: v.Distinct[Text] = setting("--tag-names", (), "TAG")
+    """The names of tags that are written as numbers, in order from 0."""
+    offsets: Literal["characters", "utf-16", "utf-8", "inclusive", "words"] | None = setting(
+        "--offsets", default_text="detected"
+    )
+    """What the offsets of spans count. `inclusive` is characters with the end included."""
     id: Text | None = setting("--id", metavar="COL")
     """The column of the rows' ids. Without one, or with an empty name, rows are numbered from 0."""
     header: bool = setting("--no-header", True)

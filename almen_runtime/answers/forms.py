@@ -14,6 +14,8 @@ from ..text.words import entities_of, type_names
 from .calibrations import Answers, Calibration, Decoding, Line, Thresholds
 
 Columns = dict[str, Sequence[Any]]
+_LEAST_LOG = -700
+"""Its exponential is still above 0 in float64."""
 
 
 class AnswerForm:
@@ -110,6 +112,9 @@ class NumberForm(AnswerForm):
 class EntityForm(AnswerForm):
     calibration, ranks_labels = Decoding, False
 
+    def can_combine(self, own: TaskInfo, task: TaskInfo) -> bool:
+        return super().can_combine(own, task) and (own.word_cuts or ()) == (task.word_cuts or ())
+
     def label_values(self, task: TaskInfo, labels: Array) -> list[Any]:
         return [[task.labels[tag] for tag in row.tolist()] for row in labels]
 
@@ -118,9 +123,8 @@ class EntityForm(AnswerForm):
 
     def probabilities(self, answers: Answers) -> Array:
         """Only the tags that a row's first word cannot have are given exactly 0."""
-        return np.exp(
-            np.where(answers.log_probabilities > -np.inf, np.maximum(answers.log_probabilities, -700), -np.inf)
-        )
+        logs = answers.log_probabilities
+        return np.exp(np.where(logs > -np.inf, np.maximum(logs, _LEAST_LOG), -np.inf))
 
     def confidence(self, answers: Answers) -> Array:
         return np.multiply.reduceat(super().confidence(answers), self.row_starts(self.probabilities(answers)))

@@ -23,7 +23,7 @@ from .reading import Reading
 def read_inputs(source: Any, info: TaskInfo, **options: Any) -> tuple[Table, Split]:
     """Every row of a source, in order and without labels. The keywords are the flags of `predict`."""
     reading = Reading.of(options)
-    table = reading.table(source, info)
+    table = _every_row(reading.table(source, info), info)
     return table, input_rows(table, reading.roles_in(table, info), info)
 
 
@@ -34,12 +34,12 @@ class Inputs:
         self._info, self._whole = info, None
         is_file = isinstance(source, str | os.PathLike) and os.path.isfile(path := user_path(source))  # noqa: PTH113
         if blocks := read_blocks(path, **reading.table_options(info)) if is_file else None:
-            self._tables: Blocks = lambda: (reading.with_paths(table, info) for table in blocks())
+            self._tables: Blocks = lambda: (_every_row(reading.with_paths(table, info), info) for table in blocks())
             self._names = _all_columns(self._tables())
             first = self._with_all_columns(next(self._tables()))
             self._roles = reading.roles_in(first, info)
         else:
-            first = reading.table(source, info)
+            first = _every_row(reading.table(source, info), info)
             self._whole = first, input_rows(first, reading.roles_in(first, info), info)
         self.rows, self.notes = 0, list(first.notes)
         self.longest_cells: dict[str, int] = {}
@@ -81,6 +81,11 @@ class Inputs:
         return table if table.columns == self._names else replace(table, columns=self._names, cells=cells)
 
 
+def _every_row(table: Table, info: TaskInfo) -> Table:
+    """One row in is one row out, even an empty one. Without options there is nothing to choose from."""
+    return table if info.choice_columns else table.with_empty_rows()
+
+
 def _all_columns(tables: Iterator[Table]) -> list[str]:
     """In JSON Lines a key may first turn up in any block, in another case, or as an object where it was null."""
     is_filled: dict[str, bool] = {}
@@ -104,4 +109,4 @@ def input_rows(table: Table, roles: Roles, info: TaskInfo) -> Split:
                 f"{table.where(row)} has {len(options)} options, but the task has at most {len(info.labels)}. "
                 "Remove some, or search on data with as many."
             )
-    return split
+    return replace(split, word_cuts=info.word_cuts)

@@ -42,7 +42,7 @@ def in_windows(full: Encoded, is_special: np.ndarray, max_length: int) -> Encode
         np.cumsum([0, *lengths]),
         np.cumsum([0, *window_counts]),
         full.labels,
-        WordOutputs(np.concatenate(words), np.cumsum([0, *word_counts])),
+        type(full.outputs)(np.concatenate(words), np.cumsum([0, *word_counts])),
         full.soft_labels,
     )
 

@@ -19,7 +19,21 @@ from .encoded import Encoded
 from .outputs import WordOutputs
 from .windows import first_tokens, in_windows
 
-_NGRAM_CHARACTERS = 24
+_NGRAM_CHARACTERS, _NEIGHBOUR_CHARACTERS = 24, 8
+"""The n-gram model reads so much of a word, and of each word beside it."""
+_SAME_OUTPUT = 1e-5
+
+
+class SharedTokenOutputs(WordOutputs):
+    """For words that may be finer than a model's tokens, as the characters of Chinese or Thai are."""
+
+    @staticmethod
+    def logits(outputs: Array, counts: Array) -> Array:
+        """Words that share a token have the same outputs. If it opens an entity, the later ones go on with that."""
+        types, joined = outputs.shape[1] // 2, outputs.copy()
+        later = 1 + np.flatnonzero((np.abs(np.diff(outputs, axis=0)) < _SAME_OUTPUT).all(axis=1))
+        joined[later, types + 1 :] = np.logaddexp(outputs[later, 1 : types + 1], outputs[later, types + 1 :])
+        return WordOutputs.logits(joined, counts)
 
 
 class WordReadout(Readout):
@@ -48,11 +62,13 @@ class WordReadout(Readout):
 
     def ngram_sequences(self, split: Split) -> tuple[Sequences, Array]:
         texts = (text for (text,) in split.texts)
-        return end_to_end(map(_words_in_context, texts, words_of(split)))
+        in_context = _pieces_in_context if split.word_cuts else _words_in_context
+        return end_to_end(map(in_context, texts, words_of(split)))
 
     def outputs_in(self, rows: Split, tokens: dict[str, Any]) -> WordOutputs:
         firsts = list(map(first_tokens, words_of(rows), tokens["offset_mapping"], tokens["special_tokens_mask"]))
-        return WordOutputs(np.concatenate(firsts), starts_of(np.array([len(each) for each in firsts])))
+        outputs = WordOutputs if rows.word_cuts is None else SharedTokenOutputs
+        return outputs(np.concatenate(firsts), starts_of(np.array([len(each) for each in firsts])))
 
     def within(self, max_length: int, full: Encoded, needs: Array) -> Encoded:
         return in_windows(full, needs == 0, max_length)
@@ -71,17 +87,29 @@ class WordReadout(Readout):
 
 def words_of(split: Split) -> Iterator[Array]:
     """For each row, its words' starts and ends in its text."""
-    return (word_spans(text, split.is_tokenized) for (text,) in split.texts)
+    return (word_spans(text, split.is_tokenized, split.word_cuts) for (text,) in split.texts)
 
 
 def _words_in_context(text: str, spans: Array) -> Sequences:
     """Each word with its shape, and with its neighbours and theirs, which are marked to tell them from it."""
     words = ["", *(text[start:stop][:_NGRAM_CHARACTERS] for start, stop in spans.tolist()), ""]
     shapes = list(map(_shape, words))
+    short = [word[:_NEIGHBOUR_CHARACTERS] for word in words]
     return [
-        (f"{word} {'_'.join(shapes[at : at + 3])} {before[:8]}_1 2_{after[:8]}",)
-        for at, (before, word, after) in enumerate(zip(words, words[1:], words[2:], strict=False))
+        (f"{word} {'_'.join(shapes[at : at + 3])} {short[at]}_1 2_{short[at + 2]}",)
+        for at, word in enumerate(words[1:-1])
     ]
+
+
+def _pieces_in_context(text: str, spans: Array) -> Sequences:
+    """A single character says little, so each also has the two and the four characters on either side of it."""
+    padded = "____" + re.sub(r"\s", "_", text) + "____"
+    sequences: Sequences = []
+    for (context,), (start, stop) in zip(_words_in_context(text, spans), (spans + 4).tolist(), strict=True):
+        piece = padded[start:stop][:_NGRAM_CHARACTERS]
+        near = f"{padded[start - 2 : start]}{piece}_3 4_{piece}{padded[stop : stop + 2]}"
+        sequences.append((f"{context} {near} {padded[start - 4 : start]}_5 6_{padded[stop : stop + 4]}",))
+    return sequences
 
 
 def _shape(word: str) -> str:

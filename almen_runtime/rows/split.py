@@ -29,6 +29,8 @@ class Split:
     """What a student learns in place of `labels`: for each row, a teacher's probabilities or its number."""
     carried: Mapping[str, list[tuple[str, ...]]] = field(default_factory=dict)
     """By the name of each carried role that has columns: each row's cells."""
+    word_cuts: tuple[str, ...] | None = None
+    """The task's."""
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -48,6 +50,7 @@ class Split:
             is_tokenized=self.is_tokenized,
             soft_labels=None if self.soft_labels is None else self.soft_labels[rows],
             carried={role: [cells[row] for row in picked] for role, cells in self.carried.items()},
+            word_cuts=self.word_cuts,
         )
 
     @classmethod
@@ -56,7 +59,7 @@ class Split:
         ids, texts = ([cell for part in parts for cell in getattr(part, name)] for name in ("ids", "texts"))
         choices = None if parts[0].choices is None else [row for part in parts for row in part.choices or ()]
         carried = {role: [row for part in parts for row in part.carried[role]] for role in parts[0].carried}
-        return cls(ids, texts, choices, None, parts[0].is_tokenized, carried=carried)
+        return cls(ids, texts, choices, None, parts[0].is_tokenized, carried=carried, word_cuts=parts[0].word_cuts)
 
     @cached_property
     def repeat_keys(self) -> list[str]:

@@ -31,7 +31,12 @@ class TaskInfo(Roles):
     """Whether train was no table. In a plain text file to predict, each line is then a text."""
     label_separator: str | None = field(default=None, compare=False)
     dropped_labels: tuple[str, ...] = field(default=(), compare=False)
-    """These two are as the search was told them, so that later files are read alike."""
+    kept_labels: tuple[str, ...] | None = field(default=None, compare=False)
+    tag_names: tuple[str, ...] = field(default=(), compare=False)
+    offsets: str | None = field(default=None, compare=False)
+    """These five are as the search was told them, so that later files are read alike."""
+    word_cuts: tuple[str, ...] | None = None
+    """In tagging, the `Cuts` that its spans need. With None, a span grows to whole words."""
 
     def to_json(self) -> dict[str, Any]:
         return {key: list(value) if isinstance(value, tuple) else value for key, value in asdict(self).items()}

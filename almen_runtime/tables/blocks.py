@@ -104,7 +104,7 @@ def _in_blocks(
     for item in items:
         block.append(item)
         size += characters(item)
-        if full and (10 * len(block) > BLOCK_ROWS or 10 * size > BLOCK_CHARACTERS):
+        if full and (10 * len(block) > BLOCK_ROWS or 10 * size > BLOCK_CHARACTERS) and may_end(item):
             yield full
             full = []
         if (len(block) >= BLOCK_ROWS or size >= BLOCK_CHARACTERS) and may_end(item):
@@ -160,8 +160,9 @@ def _of_delimited(name: str, lines: Callable[[], Iterator[str]], head: str, head
         own: Any = lines()
         if len(rest) < len(head):  # Its first line names the separator.
             own = chain([next(own)[len(head) - len(rest) :]], own)
-        filled = (row for row in delimited_rows(name, own, separator, quoting) if not is_blank(row[1]))
-        return build_tables(name, _in_blocks(filled, lambda row: sum(map(len, row[1]))), header, "line")
+        rows = delimited_rows(name, own, separator, quoting)
+        blocks = _in_blocks(rows, lambda row: sum(map(len, row[1])), lambda row: not is_blank(row[1]))
+        return build_tables(name, blocks, header, "line")
 
     def most_telling(quoting: bool) -> Table:
         return max(read(quoting), key=quoting_evidence)

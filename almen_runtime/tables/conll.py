@@ -11,22 +11,53 @@ from .names import bare
 from .table import Table, check_size, quoted
 from .typed import cell_text
 
-SUFFIXES = (".conll", ".iob", ".iob2", ".bio")
-TAG = re.compile(r"[OBI]|[BIESLU][-_]\S.*")
+SUFFIXES = (".conll", ".conllu", ".conllup", ".conllx", ".iob", ".iob2", ".bio", ".bioes", ".bmes")
+_TAG = re.compile(r"[OBI]|[BIMESLUW][-_]\S.*|\S+[-_][BIMESLU]", re.IGNORECASE)
+"""Enough to tell a column of tags. `tune_almen.labels.tag_schemes` reads them."""
+_OUTSIDE = ("O", "o")
 _WORDS, _SENTENCES = ("word", "words", "token", "tokens"), ("sentenceid", "sentence", "sentid", "sentenceidx")
-_SAMPLE_CHARACTERS = 20_000
+_SAMPLE_CHARACTERS, _SAMPLE_LINES = 20_000, 20_000
+_NEARLY_ALL = 0.9
+_METADATA = re.compile(r"# ?(?:[\w.:-]+(?: id)? ?=|newpar|newdoc)")
+_NO_WORD = re.compile(r"[0-9]+[-.][0-9]+")
+"""In CoNLL-U, the number of a contraction whose words follow, or of a word that is only implied."""
+_TREEBANK_WIDTH, _UPOS, _XPOS, _HEAD = 10, 3, 4, 6
 
 
 def _fields(line: str) -> list[str]:
     """A comment has none."""
+    if line.startswith("-DOCSTART-") or _METADATA.match(line):
+        return []
     fields = [each.strip() for each in line.split("\t") if each.strip()] if "\t" in line.strip() else line.split()
-    is_comment = fields[:1] == ["#"] or line.startswith("# ")
-    is_comment &= len(line.split()) != 2 and not any(map(TAG.fullmatch, fields[-2:]))
-    return [] if is_comment or line.startswith("-DOCSTART-") else fields
+    may_be_comment = fields[:1] == ["#"] or line.startswith("# ")
+    if may_be_comment and len(line.split()) != 2 and not any(map(_is_sure_tag, fields[-2:])):
+        return []
+    return fields
+
+
+def _is_sure_tag(field: str) -> bool:
+    """`e-mail` may be a word."""
+    return _TAG.fullmatch(field) is not None and (not field.islower() or field.startswith(("b-", "i-")) or field == "o")
+
+
+def _outside(cells: Sequence[str]) -> int:
+    return sum(map(cells.count, _OUTSIDE))
 
 
 def are_tags(cells: Sequence[str]) -> bool:
-    return "O" in cells and sum(TAG.fullmatch(cell) is not None for cell in cells) > 0.9 * len(cells)
+    """spaCy writes `-` for a tag that is not known."""
+    tags = sum(cell == "-" or _TAG.fullmatch(cell) is not None for cell in cells)
+    return _outside(cells) > 0 and tags > _NEARLY_ALL * len(cells)
+
+
+def _is_treebank(lines: Sequence[list[str]]) -> bool:
+    """CoNLL-U and CoNLL-X: ten fields, with the numbers of the word and of its head."""
+    words = [fields for fields in lines if not _NO_WORD.fullmatch(fields[0])]
+    fitting = sum(
+        len(fields) == _TREEBANK_WIDTH and fields[0].isdecimal() and (fields[_HEAD].isdecimal() or fields[_HEAD] == "_")
+        for fields in words
+    )
+    return fitting > _NEARLY_ALL * len(words)
 
 
 def looks_like_conll(text: str, *, is_expected: bool = False) -> bool:
@@ -35,11 +66,13 @@ def looks_like_conll(text: str, *, is_expected: bool = False) -> bool:
     lines = list(filter(None, map(_fields, sample)))
     width = Counter(map(len, lines)).most_common(1)[0][0] if lines else 0
     columns = list(zip(*(fields for fields in lines if len(fields) == width), strict=True))
-    if not columns or len(columns[0]) < 0.9 * len(lines) or sum(" " in cell for cell in columns[0]) > 0.1 * len(lines):
+    if not columns or sum(" " not in cell for cell in columns[0]) < _NEARLY_ALL * len(lines):
         return False
     has_sentences = 0 < sum(not line.strip() for line in sample) < len(lines) / 2
-    is_tagged = any(are_tags(cells) and cells.count("O") > len(cells) / 4 for cells in columns[1:])
-    return (is_tagged and (has_sentences or width == 2)) or (is_expected and has_sentences and not text.startswith("{"))
+    is_tagged = any(are_tags(cells) and _outside(cells) > len(cells) / 4 for cells in columns[1:])
+    if has_sentences:
+        return is_tagged or _is_treebank(lines) or (is_expected and not text.startswith("{"))
+    return is_tagged and width == 2
 
 
 def is_conll(path: Path, text: Callable[[], str]) -> bool:
@@ -52,13 +85,15 @@ def is_conll(path: Path, text: Callable[[], str]) -> bool:
 def read_conll(name: str, text: str, first_line: int = 1) -> Table:
     """The columns are `tokens`, `tags`, and by their positions `column_1` and so on. Each cell is a list."""
     lines = [(at, _fields(line)) for at, line in enumerate(text.split("\n"), first_line)]
+    if _are_numbered([fields for _, fields in lines if fields][:_SAMPLE_LINES]):
+        lines = [(at, fields) for at, fields in lines if not (fields and _is_no_word(fields[0]))]
     filled = [fields for _, fields in lines if fields]
     width = Counter(map(len, filled)).most_common(1)[0][0] if filled else 1
     if (
         first_line == 1
         and filled
         and any(each.lower() in _WORDS for each in filled[0][:2])
-        and not any(map(TAG.fullmatch, filled[0]))
+        and not any(map(_TAG.fullmatch, filled[0]))
     ):
         filled.pop(0).clear()  # A header.
     for at, fields in lines:
@@ -71,7 +106,20 @@ def read_conll(name: str, text: str, first_line: int = 1) -> Table:
     check_size(name, len(sentences), width)
     cells = [[cell_text([fields[n] for _, fields in each]) for each in sentences] for n in range(width)]
     places = [each[0][0] for each in sentences]
-    return Table(name, _column_names(filled[:20_000], width), cells, places, "the sentence at line", is_of_lines=True)
+    names = _column_names(filled[:_SAMPLE_LINES], width)
+    if "tags" not in names and width == _TREEBANK_WIDTH:  # Each field keeps the name that --label knows it by.
+        has_upos = any(fields[_UPOS] != "_" for fields in filled)
+        names, cells = [*names, "tags"], [*cells, cells[_UPOS if has_upos else _XPOS]]
+    return Table(name, names, cells, places, "the sentence at line", is_of_lines=True)
+
+
+def _are_numbered(lines: list[list[str]]) -> bool:
+    numbers = [fields[0] for fields in lines if len(fields) > 2 and not fields[0].startswith("#")]
+    return "1" in numbers and all(each.isdecimal() or _NO_WORD.fullmatch(each) for each in numbers)
+
+
+def _is_no_word(number: str) -> bool:
+    return number.startswith("#") or _NO_WORD.fullmatch(number) is not None
 
 
 def _column_names(lines: list[list[str]], width: int) -> list[str]:
@@ -81,8 +129,10 @@ def _column_names(lines: list[list[str]], width: int) -> list[str]:
     names[tokens] = "tokens"
     if others := list(range(tokens + 1, len(columns))):
         tagged = [n for n in others if are_tags(columns[n])]
-        sparse = [n for n in tagged if len(lines) / 2 < columns[n].count("O") < len(lines)]
-        names[min(sparse, key=lambda n: columns[n].count("O")) if sparse else (tagged or others)[-1]] = "tags"
+        if sparse := [n for n in tagged if len(lines) / 2 < _outside(columns[n]) < len(lines)]:
+            names[min(sparse, key=lambda n: _outside(columns[n]))] = "tags"
+        elif tagged or not _is_treebank(lines):
+            names[(tagged or others)[-1]] = "tags"
     return names
 
 

@@ -5,13 +5,21 @@ import re
 from .table import Table, check_size
 from .typed import cell_text
 
-_LABEL = re.compile(r"(?<!\S)__label__(\S+)")
+_LABEL = re.compile(r"(?<![^\s,])__label__(\S+?)(?:,(?=__label__)|(?: *,)?(?!\S))")
+"""Some files put a comma after each label."""
+_PLAIN_LINE = re.compile(r"^__label__[^\s,;|]+ (?![,;|])| __label__\S+$")
+_COMMA_LINE = re.compile(r"__label__[^\s,;|]+ ?,(?: |__label__)")
+_SAMPLE_CHARACTERS, _SAMPLE_LINES = 20_000, 50
 
 
 def looks_like_fasttext(text: str) -> bool:
-    """With a tab or a comma after the label, the file is a table, and is read as one."""
-    lines = text[:20_000].strip().split("\n")[:50]
-    labelled = [line for line in lines if re.search(r"^__label__[^\s,;|]+ (?![,;|])| __label__\S+$", line)]
+    """With a header, or with a tab after a single label, the file is a table, and is read as one."""
+    lines = text[:_SAMPLE_CHARACTERS].strip().split("\n")[:_SAMPLE_LINES]
+    if lines[0].startswith("__label__") and any(
+        _COMMA_LINE.match(line) or line.count("__label__") > 1 for line in lines
+    ):
+        return True
+    labelled = list(filter(_PLAIN_LINE.search, lines))
     return 4 * len(labelled) > len(lines) and "\t" not in labelled[0]
 
 

@@ -30,7 +30,8 @@ def build_tables(
 ) -> Iterator[Table]:
     """A table for each block of rows. The first block says where the header is, and how wide a row is."""
     blocks = iter(blocks)
-    filled = (row for row in next(blocks, ()) if not is_blank(row[1]))
+    blank: list[Row] = []
+    filled = _filled(next(blocks, ()), blank)
     head = list(islice(filled, SAMPLE_ROWS))
     if not head:
         raise InputError(f"{name} is empty. Check that it is the right file.")
@@ -41,7 +42,7 @@ def build_tables(
     has_header = _is_header(sample[start], sample[start + 1 :]) if header is None else header
     start = start if has_header else _set_off_title_rows(head)
     titles = [f"{name}, {unit} {at}: skipped the title {quoted(' '.join(row).strip())}." for at, row in head[:start]]
-    for rows in chain([chain(head[start + has_header :], filled)], blocks):
+    for rows in chain([chain(head[start + has_header :], filled)], (_filled(block, blank) for block in blocks)):
         if has_header:
             first = sample[start]
             places, columns = _to_columns(name, unit, rows, len(first), first)
@@ -51,7 +52,28 @@ def build_tables(
             places, columns = _to_columns(name, unit, rows, usual_width(sample), None)
             columns = columns[: filled_width(columns)] if header is None else columns
             names = [str(n) for n in range(len(columns))]
-        yield Table(name, names, columns, places, unit, has_header, (*notes, *titles))
+        above = head[start + has_header - 1][0] if start or has_header else 0
+        empty = _empty_rows([row for row in blank if row[0] > above], places, len(columns))
+        blank.clear()
+        yield Table(name, names, columns, places, unit, has_header, (*notes, *titles), empty_rows=empty)
+
+
+def _filled(rows: Iterable[Row], blank: list[Row]) -> Iterator[Row]:
+    """The others are added to `blank`, each with at most two cells."""
+    for place, cells in rows:
+        if not is_blank(cells):
+            yield place, cells
+        elif len(blank) < limits.ROWS:
+            blank.append((place, cells[:2]))
+
+
+def _empty_rows(blank: list[Row], places: Sequence[int], width: int) -> list[int]:
+    """Which blank lines are rows of data. Those at the end are not, unless a single column has `""` there."""
+    last = places[-1] if places else 0
+    if width > 1:
+        return [place for place, cells in blank if len(cells) > 1 and place < last]
+    last = max([last, *(place for place, cells in blank if cells == [""])])
+    return [place for place, _ in blank if place <= last]
 
 
 def column_names(where: str, titles: Iterable[tuple[int, str]]) -> list[str]:

@@ -95,7 +95,7 @@ def _as_rows(name: str, document: dict[str, Any]) -> list[Any]:
         case {"columns": list(titles), "data": list(rows)} if _equal_lists([titles, *rows]):
             return [dict(zip(map(cell_text, titles), row, strict=True)) for row in rows]
     values = list(document.values())
-    lists = [key for key, value in document.items() if isinstance(value, list) and value and isinstance(value[0], dict)]
+    lists = [key for key, value in document.items() if _are_pairs(value) or _are_objects(value)]
     if len(lists) > 1:
         raise InputError(f"{name} holds several lists of rows ({', '.join(lists)}). Save each as a file of its own.")
     if lists:
@@ -109,6 +109,17 @@ def _as_rows(name: str, document: dict[str, Any]) -> list[Any]:
     return [{"id": key, **row} for key, row in document.items()]
 
 
+def _are_objects(value: Any) -> bool:
+    return isinstance(value, list) and bool(value) and isinstance(value[0], dict)
+
+
+def _are_pairs(value: Any) -> bool:
+    """A text and its annotations, as spaCy's examples are written. Annotators' tools put null for a skipped one."""
+    if not isinstance(value, list) or not any(value):
+        return False
+    return all(row is None or (isinstance(row, list) and list(map(type, row)) == [str, dict]) for row in value)
+
+
 def _equal_lists(values: list[Any]) -> bool:
     return all(isinstance(value, list) and len(value) == len(values[0]) for value in values)
 
@@ -120,8 +131,9 @@ def _are_paragraphs(value: Any) -> bool:
 
 def _from_rows(name: str, rows: list[Any], places: Sequence[int], unit: str, header: bool | None) -> Table:
     check_size(name, len(rows))
-    if rows and all(isinstance(row, list) and list(map(type, row)) == [str, dict] for row in rows):
-        rows = [{"text": text, **annotations} for text, annotations in rows]  # As spaCy's examples are written.
+    if _are_pairs(rows):
+        places = [place for place, row in zip(places, rows, strict=True) if row]
+        rows = [{"text": text, **annotations} for text, annotations in filter(None, rows)]
     if rows and all(isinstance(row, dict) and _are_paragraphs(row.get("paragraphs")) for row in rows):
         places = [place for place, row in zip(places, rows, strict=True) for _ in row["paragraphs"]]
         rows = [{"text": each["raw"], "cats": each.get("cats")} for row in rows for each in row["paragraphs"]]

@@ -83,6 +83,8 @@ class Table:
     """Where a text has a row for each annotation, the column that those rows share."""
     positions: Sequence[int] | None = None
     """Where rows were left out, the position that each remaining one had."""
+    empty_rows: Sequence[int] = ()
+    """The places of rows that were passed over, since all their cells are empty."""
 
     def __post_init__(self) -> None:
         check_size(self.name, len(self), len(self.columns))
@@ -136,6 +138,15 @@ class Table:
             places=[self.places[row] for row in rows],
             positions=[positions[row] for row in rows],
         )
+
+    def with_empty_rows(self) -> "Table":
+        """For answers that line up with the rows of the source."""
+        if not self.empty_rows:
+            return self
+        rows = {place: row for row, place in enumerate(self.places)}
+        places = sorted([*map(int, rows), *self.empty_rows])
+        cells = [[own[rows[place]] if place in rows else "" for place in places] for own in self.cells]
+        return replace(self, cells=cells, places=places, empty_rows=())
 
     def noting(self, *notes: str) -> "Table":
         return replace(self, notes=(*self.notes, *notes)) if notes else self

@@ -30,7 +30,11 @@ def read_workbook(name: str, content: bytes, header: bool | None) -> Table:
     rows = sheets.pop(title, [])
     notes = [f"{name}: read the largest sheet, {title!r}, and not {listed(list(sheets))}."] if sheets else []
     columns = range(1, max((max(cells) for cells in rows if cells), default=0) + 1)
-    padded = ((number, [cells.get(n, "") for n in columns]) for number, cells in enumerate(rows, 1) if cells)
+    while rows and not rows[-1]:
+        rows.pop()
+    padded = (
+        (number, [cells.get(n, "") for n in columns] if cells else ["", ""]) for number, cells in enumerate(rows, 1)
+    )
     return build_table(name, padded, header, "row", notes)
 
 
@@ -51,10 +55,14 @@ def _sheets(content: bytes) -> dict[str, list[dict[int, str]]]:
 
 
 def _rows(sheet: Any) -> list[dict[int, str]]:
-    """Each row's filled cells, by column number. The type "str" marks a formula's text, which may be empty."""
+    """Each row's filled cells, by column number. A text may be empty, as that of a formula or of pandas is."""
     sheet.reset_dimensions()  # Some programs write a wrong size, which would hide rows.
     return [
-        {cell.column: _text(cell) for cell in cells if cell.value not in (None, "") or cell.data_type == "str"}
+        {
+            cell.column: _text(cell)
+            for cell in cells
+            if cell.value not in (None, "") or cell.data_type in ("str", "s", "inlineStr")
+        }
         for cells in sheet.iter_rows()
     ]
 

@@ -38,7 +38,12 @@ def teachers_task(run: Run, info: TaskInfo, given: dict[str, Any], notify: Notif
     mend = "Give the rows that it was searched on with --train, and with --dev if the search had that."
     try:
         task = load_task(
-            space.get("task"), Data(**stated), tables=tables, default_folds=lambda _: run.folds, notify=lambda _: None
+            space.get("task"),
+            Data(**stated),
+            tables=tables,
+            default_folds=lambda _: run.folds,
+            stored=run.task,
+            notify=lambda _: None,
         )
     except InputError as error:
         raise InputError(f"The rows of {run.folder} cannot be read again. {error} {mend}") from None

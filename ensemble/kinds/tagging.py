@@ -51,7 +51,9 @@ class Tagging(EntityForm, EnsembleKind):
     def label_counts(self, task: TaskInfo, predictions: Array, labels: Array) -> LabelCounts:
         types = type_names(task.labels)
         marks = zip((predictions, predictions, labels), entity_marks(predictions, labels, len(types)), strict=True)
-        right, given, actual = (np.bincount(tags[starts] - 1, minlength=len(types)) for tags, starts in marks)
+        right, given, actual = (
+            np.bincount((tags[starts] - 1) % len(types), minlength=len(types)) for tags, starts in marks
+        )
         return types, right, given, actual
 
     def confusions(self, task: TaskInfo, predictions: Array, labels: Array) -> Counter[tuple[str, str]]:

@@ -17,13 +17,13 @@ from almen_runtime.tables.folders import with_labels
 from almen_runtime.tables.names import LABEL_TIERS, LIST_LABELS, bare
 from almen_runtime.tables.nested import with_paths
 from almen_runtime.wording import counted
-from search_spaces.schema import Data
 from tune_almen.data.label_column import labelled_tables
+from tune_almen.data.label_settings import for_new_rows
 from tune_almen.data.sources import local_source
 from tune_almen.kinds import kind_of
 from tune_almen.labels.annotation_tools import plain_table
 from tune_almen.labels.scheme import Labelled
-from tune_almen.labels.sets import with_indicators_listed
+from tune_almen.labels.shares import with_indicators_listed
 
 _NAMED_LABELS = 20
 """So many unknown labels fit a warning of a few lines."""
@@ -64,10 +64,7 @@ def read_labelled(
     roles, scheme = replace(roles, label_column=column), kind.scheme_of(task)
 
     def read(dropped: Sequence[str], notify: Notify) -> Labelled:
-        separator = label_separator or task.label_separator or None
-        data = Data(
-            drop_labels=("", *task.dropped_labels, *dropped), keep_labels=task.labels, label_separator=separator
-        )
+        data = for_new_rows(task, tuple(dropped), label_separator)
         own = labelled_tables({"train": table}, {"train": roles}, kind, data, notify)["train"]
         rows = input_rows(own, roles, task)
         return Labelled(own, column, rows.choices or (), rows)

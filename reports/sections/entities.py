@@ -6,14 +6,14 @@ from collections.abc import Iterator
 import numpy as np
 
 from almen_runtime.arrays import Array
-from almen_runtime.text.words import entities_of, type_names, word_spans
+from almen_runtime.text.words import entities_of, goes_on, type_names, word_spans
 from ensemble.display.class_scores import score_rows
 from ensemble.kinds import ensemble_kind
 from reports.blocks import Block, Table
 from reports.report_data import AnswersShown
 from reports.sections.mistakes import MISTAKES
 from tune_almen.formatting import TextTable
-from tune_almen.labels.spans import Entity
+from tune_almen.labels.spans import Span
 
 _WORDS_AROUND = 12
 """On each side of a mistake: about a clause, by which to judge it."""
@@ -42,17 +42,17 @@ def entity_blocks(data: AnswersShown) -> Iterator[Block]:
 
 def _wrong_stretches(labels: Array, answers: Array, types: int) -> list[tuple[int, int]]:
     """Each is the words of entities, true or given, that overlap and do not match."""
-    starts = np.flatnonzero((labels <= types) & (answers <= types))
+    starts = np.flatnonzero(~goes_on(labels, types) & ~goes_on(answers, types))
     stops, is_wrong = np.append(starts[1:], len(labels)), np.logical_or.reduceat(labels != answers, starts)
     return list(zip(starts[is_wrong].tolist(), stops[is_wrong].tolist(), strict=True))
 
 
-def _entities(tags: Array, start: int, stop: int, types: tuple[str, ...]) -> list[Entity]:
+def _entities(tags: Array, start: int, stop: int, types: tuple[str, ...]) -> list[Span]:
     found = zip(*entities_of(tags[start:stop], len(types)), strict=True)
-    return [Entity(start + first, start + last, types[label]) for first, last, label in found]
+    return [Span(start + first, start + last, types[label]) for first, last, label in found]
 
 
-def _fault(true: list[Entity], given: list[Entity]) -> str:
+def _fault(true: list[Span], given: list[Span]) -> str:
     if not true or not given:
         return "missed" if true else "not an entity"
     return "wrong type" if [each[:2] for each in true] == [each[:2] for each in given] else "wrong bounds"
@@ -65,16 +65,16 @@ def _row(data: AnswersShown, start: int, stop: int, types: tuple[str, ...]) -> d
     if data.texts is None or row_id not in data.texts.ids:
         return cells
     (text,), first = data.texts.texts[data.texts.ids.index(row_id)], start - int(place)
-    words = word_spans(text, data.texts.is_tokenized)
+    words = word_spans(text, data.texts.is_tokenized, data.texts.word_cuts)
     left = words[max(0, start - first - _WORDS_AROUND), 0]
     right = words[min(len(words), stop - first + _WORDS_AROUND) - 1, 1]
     before = "…" if text[:left].strip() else ""
     after = "…" if text[right:].strip() else ""
 
-    def marked(entities: list[Entity]) -> str:
+    def marked(entities: list[Span]) -> str:
         parts, done = [before], left
         for each in entities:
-            begin, end = words[each.start - first, 0], words[each.stop - first - 1, 1]
+            begin, end = words[each.start - first, 0], words[min(each.stop - first, len(words)) - 1, 1]
             parts += [text[done:begin], f"[{text[begin:end]} | {each.label}]"]
             done = end
         return "".join([*parts, text[done:right], after])

@@ -5,10 +5,13 @@ import pandas as pd
 import pytest
 
 from almen_runtime.errors import InputError
-from almen_runtime.prediction.inputs import read_inputs
+from almen_runtime.prediction.inputs import Inputs, read_inputs
+from almen_runtime.prediction.reading import Reading
+from almen_runtime.tables import blocks
 from tune_almen.data.builtin.tasks import TASKS
 
 INFO = TASKS["counterfactual"].info
+ONE_TEXT = replace(INFO, id_column=None, text_columns=("text",))
 HEADERLESS = replace(
     INFO, header=False, id_column="0", label_column="1", text_columns=("2",), file_columns=("0", "1", "2")
 )
@@ -72,3 +75,31 @@ def test_a_series_an_array_tokens_and_options_in_one_list():
     ]:
         with pytest.raises(InputError, match=message):
             read_inputs(source, info, **options)
+
+
+@pytest.mark.parametrize("suffix", ["csv", "xlsx", "parquet"])
+@pytest.mark.parametrize("texts", [["", "A lamp", "", "", "A desk", ""], ["A lamp", "", "A desk"]])
+def test_one_row_in_is_one_row_out(tmp_path, suffix, texts):
+    frame, path = pd.DataFrame({"text": texts}), tmp_path / f"rows.{suffix}"
+    {"csv": frame.to_csv, "xlsx": frame.to_excel, "parquet": frame.to_parquet}[suffix](path, index=False)
+    rows = read_inputs(path, ONE_TEXT)[1]
+    assert (rows.ids, rows.texts) == ([str(n) for n in range(len(texts))], [(text,) for text in texts])
+
+
+@pytest.mark.parametrize(
+    ("content", "texts"),
+    [
+        ("text\nA lamp\n\nA desk\n\n\n", ["A lamp", "", "A desk"]),
+        ("text,shop\nA lamp,1\n\n,\nA desk,2\n,\n", ["A lamp", "", "A desk"]),
+        ("text\n" + 'A lamp\n""\n\n' * 9, ["A lamp", "", ""] * 8 + ["A lamp", ""]),
+    ],
+)
+@pytest.mark.parametrize("is_large", [False, True])
+def test_which_blank_lines_are_rows(tmp_path, monkeypatch, content, texts, is_large):
+    if is_large:
+        monkeypatch.setattr(blocks, "LARGE_BYTES", 8)
+        monkeypatch.setattr(blocks, "BLOCK_ROWS", 2)
+    (path := tmp_path / "rows.csv").write_text(content)
+    parts = [rows for _, rows in Inputs(path, ONE_TEXT, Reading())]
+    assert [text for rows in parts for (text,) in rows.texts] == texts
+    assert [each for rows in parts for each in rows.ids] == [str(n) for n in range(len(texts))]

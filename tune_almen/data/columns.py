@@ -11,23 +11,34 @@ from almen_runtime.rows.roles import Roles
 from almen_runtime.tables import Table, is_blank, is_number, label_key, listed, names
 from almen_runtime.tables.grid import has_digit
 from almen_runtime.tables.names import bare
+from almen_runtime.tables.nested import parsed
 from search_spaces.schema import Data
 from tune_almen.kinds import kind_named
-from tune_almen.labels.tags import holds_spans, holds_tags
+from tune_almen.labels.sets import listed_labels
+from tune_almen.labels.spans import holds_spans, stated_span
+from tune_almen.labels.tags import holds_tags
 
 SAMPLE_ROWS = 2_000
+_MOST_LABELS_A_ROW = 5
+"""On average. Longer lists are tokens or their tags."""
+_LONGEST_CLASS = 30
+"""In characters, on average. Longer cells are texts, even if they repeat."""
+_HANDFUL = 20
+
+
+def _sample(column: list[str]) -> list[str]:
+    """From all over the file, which may be sorted by label. An odd step meets both of two classes that alternate."""
+    return column[:: max(1, len(column) // SAMPLE_ROWS) | 1]
 
 
 class _Profile:
     """What a sample of a column's cells looks like."""
 
     def __init__(self, column: list[str]) -> None:
-        # From all over the file, which may be sorted by label.
-        sample = column[:: max(1, len(column) // SAMPLE_ROWS) | 1]
-        cells = [cell.strip() for cell in sample if cell.strip()]
+        cells = [cell.strip() for cell in _sample(column) if cell.strip()]
         words = [cell for cell in cells if any(map(str.isalpha, cell))]
         phrases = sum(" " in cell or _has_no_spaces(cell) for cell in words)
-        is_long = sum(map(len, cells)) > 30 * len(cells)
+        is_long = sum(map(len, cells)) > _LONGEST_CLASS * len(cells)
         self.values = frozenset(map(label_key, cells))
         self.is_category = 0 < len(self.values) <= max(2, len(cells) / 2) and not is_long
         self.is_score = (
@@ -72,12 +83,10 @@ def infer_roles(table: Table, data: Data) -> Roles:
     if not choices and not table.has_header and len(text or ()) < 2 and not profiles[label].is_score:
         choices = _unnamed_choices(free, label, profiles, has_context=text is not None)
         free = [name for name in free if name not in choices]
-    if text is None:
-        text = (
-            _context(table, free, profiles)
-            if choices
-            else _tokens(table, free, label, profiles) or _text(table, free, label, profiles)
-        )
+    if text is None and choices:
+        text = _context(table, free, profiles)
+    elif text is None:
+        text = _tokens(table, free, label, profiles) or _text(table, free, label, profiles)
     if not text and not choices:
         raise _unclear(table, "the text", [])
     for name in text:
@@ -148,6 +157,9 @@ def _label(table: Table, free: list[str], choices: tuple[str, ...], profiles: di
     if not choices and (tagged := _tagged(table, free, profiles)):
         return tagged
     candidates = [name for name in free if profiles[name].is_category and bare(name) not in names.TEXTS]
+    if not choices:
+        lists = [name for name in free if _lists_labels(table.column(name))] + _marked(table, free, profiles)
+        candidates = list(dict.fromkeys(candidates + lists))
     if len(candidates) > 1 or any(profiles[name].is_score for name in free):
         candidates = [name for name in candidates if len(profiles[name].values) > 1]
     if len(candidates) > 1 and not table.has_header:
@@ -160,7 +172,7 @@ def _label(table: Table, free: list[str], choices: tuple[str, ...], profiles: di
     if not candidates and not choices:
         candidates = [name for name in free if bare(name) in (*names.SCORES, *names.LIST_LABELS)]
         candidates = candidates or [name for name in free if profiles[name].is_score or profiles[name].is_list]
-    if not candidates and len(table) < 20:
+    if not candidates and len(table) < _HANDFUL:
         # In a handful of rows a label need not repeat.
         candidates = [name for name in free if not profiles[name].is_prose and bare(name) not in names.TEXTS]
     if len(candidates) != 1:
@@ -168,12 +180,30 @@ def _label(table: Table, free: list[str], choices: tuple[str, ...], profiles: di
     return candidates[0]
 
 
+def _lists_labels(column: list[str]) -> bool:
+    """Lists of a few short names that repeat, as those of tokens or links don't."""
+    lists = [listed_labels(cell) for cell in _sample(column) if cell.strip()]
+    labels = [label for each in lists for label in each or ()]
+    if not labels or None in lists:
+        return False
+    return len(labels) <= _MOST_LABELS_A_ROW * len(lists) and 2 * len(set(labels)) <= min(len(labels), len(lists))
+
+
 def _tagged(table: Table, free: list[str], profiles: dict[str, _Profile]) -> str | None:
     """The column of tags or spans."""
     lists = {bare(name): name for name in free if profiles[name].is_list}
     has_tokens = any(each in lists for each in names.TOKENS)
     named = (lists[name] for name in names.LIST_LABELS if name in lists)
-    return next((n for n in named if has_tokens or holds_spans(table.column(n)) or holds_tags(table.column(n))), None)
+    for name in named:
+        if has_tokens or holds_spans(table.column(name)) or holds_tags(table.column(name)):
+            return name
+    return None
+
+
+def _marked(table: Table, free: list[str], profiles: dict[str, _Profile]) -> list[str]:
+    """The columns of spans or tags, whatever they are called."""
+    lists = [name for name in free if profiles[name].is_list]
+    return [name for name in lists if holds_spans(table.column(name)) or holds_tags(table.column(name))]
 
 
 def _label_of_kind(table: Table, free: list[str], kind: str | None, profiles: dict[str, _Profile]) -> str | None:
@@ -186,14 +216,25 @@ def _label_of_kind(table: Table, free: list[str], kind: str | None, profiles: di
     scores = [name for name in free if bare(name) in names.SCORES] or [name for name in free if profiles[name].is_score]
     if own.targets == "number":
         return scores[0] if len(scores) == 1 else None
-    return _tagged(table, free, profiles) or next((name for name in free if bare(name) == "tags"), None)
+    if own.readout.reads_tokens:
+        fitting = _marked(table, free, profiles)
+    else:
+        fitting = [name for name in free if _lists_labels(table.column(name))]
+    named = _tagged(table, free, profiles) or next((name for name in free if bare(name) == "tags"), None)
+    return named or (fitting[0] if len(fitting) == 1 else None)
 
 
 def _tokens(table: Table, free: list[str], label: str, profiles: dict[str, _Profile]) -> tuple[str, ...]:
-    """Tags belong to the tokens, and spans to the text, if a file has both."""
-    if not profiles[label].is_list or holds_spans(table.column(label)):
+    """If a file has both a text and its tokens, tags belong to the tokens, and spans to what they count."""
+    found = [name for name in free if bare(name) in names.TOKENS and holds_tokens(table.column(name))]
+    if not found or not profiles[label].is_list:
         return ()
-    return tuple(name for name in free if bare(name) in names.TOKENS and holds_tokens(table.column(name)))[:1]
+    if holds_spans(table.column(label)):
+        for tokens, spans in zip(_sample(table.column(found[0])), _sample(table.column(label)), strict=True):
+            stops = [span.stop for span in map(stated_span, parsed(spans) or ()) if span]
+            if max(stops, default=0) > len(parsed(tokens) or ()):
+                return ()
+    return (found[0],)
 
 
 def starts_with_data(table: Table, data: Data) -> bool:

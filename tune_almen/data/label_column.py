@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from itertools import chain
 from string import ascii_uppercase
 
 from almen_runtime.command import Notify
@@ -25,8 +26,10 @@ def labelled_tables(
     has_options = bool(roles["train"].choice_columns)
     train = Labelled(tables["train"], labels["train"])
     plain = dict(tables) | {name: kind.with_plain_labels(tables[name], roles[name], data, train) for name in labels}
-    no_label = NoLabel.of(plain["train"].column(train.column), data.drop_labels, data.keep_labels, has_options)
+    in_train = plain["train"].column(train.column)
     for name, column in labels.items():
+        marks = kind.missing_marks(chain(in_train, plain[name].column(column)))
+        no_label = NoLabel.of(in_train, data.drop_labels, data.keep_labels, marks, has_options)
         table = _merged_annotations(plain[name], column)
         plain[name] = no_label.labelled_rows(table, column, may_be_withheld=name == "test")
         for note in plain[name].notes[len(tables[name].notes) :]:
@@ -43,7 +46,9 @@ def _merged_annotations(table: Table, column: str) -> Table:
         rows_of.setdefault(key or f"row {row}", []).append(row)
     labels = []
     for rows in rows_of.values():
-        labels.append(commonest(cells[row] for row in rows if cells[row].strip()) or "")
+        by_vote = {_vote(cells[row]): cells[row] for row in rows}
+        winner = commonest(_vote(cells[row]) for row in rows if cells[row].strip())
+        labels.append("" if winner is None else by_vote[winner])
     merged = table.take([rows[0] for rows in rows_of.values()]).with_column(column, labels, marks_unlabelled=True)
     if len(merged) == len(table):
         return merged
@@ -51,6 +56,14 @@ def _merged_annotations(table: Table, column: str) -> Table:
         f"{table.name}: merged {len(table):,} annotations into {counted(len(merged), 'row')}, by majority. In a tie, "
         "a row has no label."
     )
+
+
+def _vote(cell: str) -> str:
+    """Equal for annotations that agree: the order of a list does not count."""
+    items = parsed(cell)
+    if not isinstance(items, list):
+        return label_key(cell)
+    return cell_text(sorted({label_key(cell_text(item)) for item in items}))
 
 
 def _with_one_kind_of_key(tables: dict[str, Table], roles: Mapping[str, Roles]) -> dict[str, Table]:

@@ -8,23 +8,21 @@ from almen_runtime.command import Notify, say
 from almen_runtime.errors import InputError
 from almen_runtime.rows.cells import check_ids
 from almen_runtime.rows.matching import match_columns
-from almen_runtime.rows.roles import ROLES, Roles
+from almen_runtime.rows.roles import ROLES
 from almen_runtime.rows.split import Split
 from almen_runtime.rows.task_info import TaskInfo
-from almen_runtime.tables import Table, listed
-from almen_runtime.tables.nested import with_paths
+from almen_runtime.tables import Table
 from search_spaces.schema import SETTINGS, Data
 from tune_almen.data import diagnostics
 from tune_almen.data.builtin.tasks import TASKS, BuiltIn
 from tune_almen.data.columns import infer_roles
 from tune_almen.data.label_column import labelled_tables
+from tune_almen.data.label_settings import as_first_read, remembered
+from tune_almen.data.plain_tables import plain_tables
 from tune_almen.data.sources import read_sources
 from tune_almen.data.splitting import assign_folds, default_dev_share, hold_out, subset
 from tune_almen.kinds import KINDS, kind_for, kind_named, kind_of
-from tune_almen.kinds.multi_label import MultiLabel
-from tune_almen.labels.annotation_tools import plain_table
 from tune_almen.labels.scheme import Labelled
-from tune_almen.labels.sets import indicator_columns, labels_in, with_indicators_listed
 from tune_almen.labels.unlabelled import suspect_labels
 from tune_almen.metrics import metric_named
 from tune_almen.task import Task
@@ -32,7 +30,7 @@ from tune_almen.task import Task
 _OF_OWN_FILES = (
     *("train", "dev", "test", "train_labels", "dev_labels", "test_labels", "header", "encoding", "separator"),
     *(role.name for role in ROLES),
-    *("kind", "label_base", "label_separator", "drop_labels", "keep_labels"),
+    *("kind", "label_base", "label_separator", "drop_labels", "keep_labels", "tag_names", "offsets"),
 )
 """The settings that a built-in task has no use for."""
 
@@ -44,11 +42,13 @@ def load_task(
     *,
     tables: Mapping[str, Any] | None = None,
     default_folds: Callable[[int], int] = lambda rows: 1,
+    stored: TaskInfo | None = None,
     notify: Notify = say,
 ) -> Task:
     """Read and check a built-in task, or the user's own (`task` None). `tables` stand in for the files of `data`.
 
     `default_folds` is asked, with the number of train rows, if neither `data` nor the task says what dev is.
+    `stored` is the task of a run that goes on, whose labels are read as they were.
     """
     if isinstance(ready := (tables or {}).get("train"), Task):  # As distillation prepares it.
         return ready
@@ -60,7 +60,7 @@ def load_task(
     if task is None:
         if data.folder is not None:
             raise InputError("--data names the folder of a built-in task. Add --task, or give your files with --train.")
-        read, data = _plain_tables(read_sources(data, in_memory, notify), data)
+        read, data = plain_tables(read_sources(data, in_memory, notify), as_first_read(data, stored))
         known = None
     else:
         built_in = _built_in(task, data, in_memory)
@@ -68,7 +68,7 @@ def load_task(
     for table in read.values():
         for note in table.notes:
             notify(note)
-    info, splits = _interpret(read, data, known, notify)
+    info, splits = _interpret(read, data, known, stored, notify)
     source = read["train"].name
     del read
 
@@ -104,34 +104,6 @@ def load_task(
     return loaded
 
 
-def _plain_tables(tables: dict[str, Table], data: Data) -> tuple[dict[str, Table], Data]:
-    """With a column for each dotted path, and with all labels in one column, which the settings then name."""
-    named = data.label_columns
-    inputs = Roles.named_in(dict(data) | {"label": None}).used
-    label = named[0] if len(named) == 1 else None
-    tables = {
-        name: plain_table(with_paths(table, [*inputs, *named]), label, [*inputs, *named])
-        for name, table in tables.items()
-    }
-    train, is_of_several = tables["train"], data.label_separator or len(named) > 1
-    several = [train.require(name, "Check --label.") for name in named]
-    if not several and (data.kind is None or kind_named(data.kind).targets == MultiLabel.targets):
-        several = indicator_columns(train, inputs)
-    if len(several) > 1:
-        label = ", ".join(several[:3])
-        if len(several) > 3:
-            label += f" and {len(several) - 3} more"
-        for name, table in tables.items():
-            if name != "test" or any(map(table.find, several)):
-                own = [table.require(each, "Give all splits the same columns.") for each in several]
-                tables[name] = with_indicators_listed(table, own, label)
-        tables["train"] = tables["train"].noting(f"Each of the columns {listed(several)} is read as one label.")
-        # Where each row has exactly one, they are classes.
-        is_of_several = any(len(labels_in(cell, None)) != 1 for cell in set(tables["train"].column(label)) - {""})
-    kind = data.kind or (MultiLabel.title if is_of_several else None)
-    return tables, data.model_copy(update={"label": label, "kind": kind})
-
-
 def _built_in(task: str, data: Data, in_memory: Mapping[str, Any]) -> BuiltIn:
     if task not in TASKS:
         raise InputError(f"There is no task {task!r}. Use one of {', '.join(TASKS)}, or your own files with --train.")
@@ -145,14 +117,14 @@ def _built_in(task: str, data: Data, in_memory: Mapping[str, Any]) -> BuiltIn:
 
 
 def _interpret(
-    tables: Mapping[str, Table], data: Data, known: TaskInfo | None, notify: Notify
+    tables: Mapping[str, Table], data: Data, known: TaskInfo | None, stored: TaskInfo | None, notify: Notify
 ) -> tuple[TaskInfo, dict[str, Split]]:
     """Give the columns their roles, and read the rows and labels. The metric is left open."""
     train = tables["train"]
     roles = infer_roles(train, data) if known is None else known.roles
     advice = "" if known else "Give all splits the same columns."
     matched = {name: match_columns(table, roles, train.columns, advice) for name, table in tables.items()}
-    kind = kind_for(train, roles, data.kind, notify) if known is None else kind_of(known)
+    kind = kind_for(train, roles, data.kind, notify, stored) if known is None else kind_of(known)
     splits, labelled = {}, {}
     tables = tables if known else labelled_tables(tables, matched, kind, data, notify)
     if kind.has_classes and not known:
@@ -171,6 +143,9 @@ def _interpret(
             notify(line)
 
     if known is None:
+        cuts = stored.word_cuts if stored else kind.word_cuts(own for name, own in labelled.items() if name != "test")
+        splits = {name: replace(split, word_cuts=cuts) for name, split in splits.items()}
+        labelled = {name: replace(own, rows=splits[name]) for name, own in labelled.items()}
         width = max((len(options) for split in splits.values() for options in split.choices or ()), default=0)
         scheme = kind.label_scheme(labelled, roles, width, data.label_base)
         info = TaskInfo(
@@ -182,8 +157,8 @@ def _interpret(
             header=train.has_header,
             labels_are_option_texts=scheme.by_option_text,
             file_columns=tuple(train.columns),
-            label_separator=data.label_separator,
-            dropped_labels=data.drop_labels,
+            **remembered(data, stored),
+            word_cuts=cuts,
             by_line=train.is_of_lines or kind.readout.reads_tokens,
         )
         notify(diagnostics.describe_columns(info, scheme.description))

@@ -37,14 +37,16 @@ def kind_named(title: str) -> TaskKind:
     return by_title[key]
 
 
-def kind_for(train: Table, roles: Roles, named: str | None, notify: Notify) -> TaskKind:
-    """The kind that is `named`, or else the one that the train file fits. Other likely readings get a note."""
+def kind_for(train: Table, roles: Roles, named: str | None, notify: Notify, stored: TaskInfo | None = None) -> TaskKind:
+    """The kind that is `named`, that of a run that goes on, or the one that the train file fits."""
     if named is not None:
         kind = kind_named(named)
         if bool(roles.choice_columns) != kind.has_options:
             mend = "Name their columns with --choices" if kind.has_options else "Leave out --choices or --kind"
             raise InputError(f"A task of the kind {kind.title} has {'' if kind.has_options else 'no '}options. {mend}.")
         return kind
+    if stored is not None and bool(roles.choice_columns) == kind_of(stored).has_options:
+        return kind_of(stored)
     kind = next(kind for kind in reversed(KINDS.values()) if kind.fits(train, roles))
     if kind.has_classes:
         for note in filter(None, (other.other_reading(train, roles) for other in KINDS.values())):

@@ -16,6 +16,7 @@ from almen_runtime.readout.kinds import ONE_SEQUENCE, READOUTS
 from almen_runtime.rows.roles import Roles
 from almen_runtime.rows.task_info import TaskInfo
 from almen_runtime.tables import Table, listed, quoted
+from almen_runtime.text.words import Cuts
 from tune_almen.labels.scheme import Labelled, LabelScheme
 from tune_almen.labels.unlabelled import with_single_labels
 from tune_almen.metrics import METRICS, Metric, at_chance, log_loss, metric_named
@@ -75,6 +76,14 @@ class TaskKind(ABC):
     def with_plain_labels(self, table: Table, roles: Roles, data: "Data", train: Labelled) -> Table:
         """The table with its labels in the form that the scheme reads, and with an empty cell for a skipped row."""
         return with_single_labels(table, str(roles.label_column))
+
+    def missing_marks(self, cells: Iterable[str]) -> set[str]:
+        """The labels that in this kind can only mean "no label", as `label_key` gives them."""
+        return set()
+
+    def word_cuts(self, labelled: Iterable[Labelled]) -> Cuts | None:
+        """For a kind that answers for words: where those must be cut, so that these labels can be given exactly."""
+        return None
 
     @abstractmethod
     def label_scheme(self, labelled: Mapping[str, Labelled], roles: Roles, width: int, base: int | None) -> LabelScheme:

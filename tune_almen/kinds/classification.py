@@ -1,8 +1,9 @@
 """Classification: a text or a pair has one of several classes."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -15,9 +16,15 @@ from almen_runtime.tables import Table, is_number, label_key, label_name, listed
 from almen_runtime.wording import counted
 from tune_almen.kinds.base import SMALL_DEV, TaskKind, with_counts
 from tune_almen.labels.scheme import Labelled, LabelScheme, check_filled
+from tune_almen.labels.shares import with_largest_shares
+from tune_almen.labels.spellings import merges_note, respellings
+from tune_almen.labels.unlabelled import marks_among_classes, with_single_labels
 from tune_almen.metrics import metric_named
 from tune_almen.task import Task
 from tune_almen.training.recipe import Head
+
+if TYPE_CHECKING:
+    from search_spaces.schema import Data
 
 POSITIVE_NAMES = ("true", "yes", "y", "positive", "pos")
 SMALL_CLASS = 10
@@ -29,6 +36,20 @@ class Classification(TaskKind):
 
     def fits(self, train: Table, roles: Roles) -> bool:
         return True
+
+    def with_plain_labels(self, table: Table, roles: Roles, data: "Data", train: Labelled) -> Table:
+        column = str(roles.label_column)
+        if not set(data.keep_labels) & set(train.cells):
+            table = with_largest_shares(table, column, train.cells)
+        table, in_train = with_single_labels(table, column), with_single_labels(train.table, train.column)
+        cells = table.column(column)
+        if merged := respellings(cells, Counter(in_train.column(train.column)), data.keep_labels, data.drop_labels):
+            table = table.with_column(column, [merged.get(cell, cell) for cell in cells])
+            table = table.noting(merges_note(table.name, merged))
+        return table
+
+    def missing_marks(self, cells: Iterable[str]) -> set[str]:
+        return marks_among_classes(cells)
 
     def label_scheme(self, labelled: Mapping[str, Labelled], roles: Roles, width: int, base: int | None) -> LabelScheme:
         if base is not None:
@@ -91,6 +112,7 @@ def _positive_class(info: TaskInfo, counts: Array, named: str | None) -> int | N
     if named is not None:
         if len(keys) != 2:
             raise InputError(f"--positive needs a task with two classes, and this one has {len(keys)}. Leave it out.")
+        named = respellings([named], Counter(), info.labels).get(named, named)
         if label_key(named) not in keys:
             raise InputError(f"--positive names {named!r}, but the classes are {listed(info.labels)}.")
         return keys.index(label_key(named))

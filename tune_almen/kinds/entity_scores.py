@@ -10,7 +10,7 @@ def entity_marks(answers: Array, labels: Array, types: int) -> tuple[Array, Arra
     """The words at which these begin: the entities that are exactly right, all that are given, and the true ones."""
     given, actual = entities_of(answers, types), entities_of(labels, types)
     _, at, other = np.intersect1d(given[0], actual[0], assume_unique=True, return_indices=True)
-    is_right = (given[1][at] == actual[1][other]) & (given[2][at] == actual[2][other])
+    is_right = (given[1][at] == actual[1][other]) & (answers[given[0][at]] == labels[actual[0][other]])
     return given[0][at[is_right]], given[0], actual[0]
 
 

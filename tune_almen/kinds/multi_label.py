@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from itertools import chain
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -18,7 +19,10 @@ from almen_runtime.tables.typed import cell_text
 from almen_runtime.wording import counted
 from tune_almen.kinds.base import TaskKind, with_counts
 from tune_almen.labels.scheme import Labelled, LabelScheme, rarest_label
-from tune_almen.labels.sets import are_joined, joining_character, labels_in, listed_labels, vectors
+from tune_almen.labels.sets import are_joined, joining_character, labels_in, listed_labels
+from tune_almen.labels.shares import SHARES_NOTE, add_up_alike, are_label_shares, listed_shares, positions_on
+from tune_almen.labels.spellings import merges_note, respellings
+from tune_almen.labels.unlabelled import without_unannotated
 from tune_almen.metrics import METRICS as CLASS_METRICS
 from tune_almen.metrics import Metric
 from tune_almen.task import Task
@@ -111,8 +115,8 @@ class MultiLabel(TaskKind):
         cells = train.column(str(roles.label_column))
         if roles.choice_columns:
             return False
-        if found := vectors(cells).values():
-            return all(set(each) <= {"0", "1"} for each in found) and any(each.count("1") != 1 for each in found)
+        if shares := listed_shares(cells):
+            return are_label_shares(shares)
         if any(len(listed_labels(cell) or ()) > 1 for cell in set(cells)):
             return True
         return (separator := joining_character(cells)) is not None and are_joined(cells, separator)
@@ -123,18 +127,26 @@ class MultiLabel(TaskKind):
             return f"If {separator!r} joins several labels, add --kind multi-label."
         if len(set(cells)) > 5 and are_joined(cells, " ") and sum(" " not in cell for cell in set(cells)) > 2:
             return 'If spaces join several labels, add --label-separator " ".'
-        if vectors(cells) or "[]" in cells:
+        shares = list(listed_shares(cells).values())
+        if (shares and not add_up_alike(shares)) or "[]" in cells:
             return "If a row may have several labels, or none on purpose, add --kind multi-label."
         return None
 
     def with_plain_labels(self, table: Table, roles: Roles, data: "Data", train: Labelled) -> Table:
         """Each cell becomes a list. An empty one is a row with no label, unless its source marks it as skipped."""
         column, separator = str(roles.label_column), data.label_separator or joining_character(train.cells)
+        table = without_unannotated(table, column, data.keep_labels, are_spans=False)
         dropped, cells = set(map(label_key, data.drop_labels)), table.column(column)
         sets = {cell: labels_in(cell, separator) for cell in set(cells)}
-        if {each for own in vectors(train.cells).values() for each in own} == {"0", "1"}:
-            marks = vectors(cells)
-            sets |= {cell: [str(at) for at, each in enumerate(own) if each == "1"] for cell, own in marks.items()}
+        shares = {share for own in listed_shares(train.cells).values() for share in own}
+        if len(shares) > 1 and min(shares) >= 0 and max(shares) <= 1:
+            sets |= {cell: positions_on(own) for cell, own in listed_shares(cells).items()}
+            if shares != {0, 1}:
+                table = table.noting(f"{table.name} has lists of shares. {SHARES_NOTE}.")
+        in_train = Counter(label for cell in train.cells for label in sets.get(cell) or labels_in(cell, separator))
+        if merged := respellings(chain(*sets.values()), in_train, data.keep_labels, data.drop_labels, synonyms=False):
+            sets = {cell: [merged.get(label, label) for label in own] for cell, own in sets.items()}
+            table = table.noting(merges_note(table.name, merged))
         kept = {cell: [each for each in own if label_key(each) not in dropped] for cell, own in sets.items()}
         lists = {cell: cell_text(own) for cell, own in kept.items()}
         lists |= {

@@ -3,13 +3,12 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from almen_runtime import limits
 from almen_runtime.answers.forms import NumberForm
 from almen_runtime.arrays import Array
 from almen_runtime.errors import InputError
@@ -17,18 +16,16 @@ from almen_runtime.rows.roles import Roles
 from almen_runtime.rows.task_info import TaskInfo
 from almen_runtime.tables import Table, label_key, quoted
 from tune_almen.kinds.base import TaskKind
+from tune_almen.labels.numbers import are_amounts, missing_marks, number_in
 from tune_almen.labels.scheme import Labelled, LabelScheme, check_filled
 from tune_almen.metrics import Metric
 from tune_almen.task import Task
 from tune_almen.training.recipe import Head
 
-MOST_RATINGS = 10
-"""Up to so many different fractions may as well be classes, such as half stars."""
 _LARGEST = 1e14
-_NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?")
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
-_ROWS_OF_A_CLASS = 5
-"""Values that all have so many rows may be codes, such as 250.01."""
+_MOST_RATINGS = 11
+"""More whole numbers from 0 than a scale from 0 to 10 has are the indexes of classes."""
 _STRATA = 10
 
 
@@ -61,18 +58,12 @@ METRICS = {
 }
 
 
-def _number(cell: str) -> float:
-    """NaN if the cell holds none. A decimal comma is understood."""
-    key = label_key(cell)
-    return float(key.replace(",", ".")) if _NUMBER.fullmatch(key) else math.nan
-
-
 @dataclass(frozen=True)
 class _Numbers(LabelScheme):
     def read(self, labelled: Labelled) -> Array:
         check_filled(labelled)
         cells, where = labelled.cells, labelled.table.where
-        by_cell = {cell: _number(cell) for cell in set(cells)}
+        by_cell = {cell: number_in(cell) for cell in set(cells)}
         values = np.array([by_cell[cell] for cell in cells])
         if len(wrong := np.flatnonzero(~(np.abs(values) < _LARGEST))):
             raise InputError(
@@ -102,23 +93,14 @@ class Regression(TaskKind):
     baseline_name, has_probabilities = "mean", False
 
     def fits(self, train: Table, roles: Roles) -> bool:
-        """Numbers that are too many, or too fine, to be classes."""
-        cells = [cell for cell in train.column(str(roles.label_column)) if cell.strip()]
-        by_cell = {cell: _number(cell) for cell in set(cells)}
-        values = {value for value in by_cell.values() if not math.isnan(value)}
-        if roles.choice_columns or sum(math.isnan(by_cell[cell]) for cell in cells) > 0.1 * len(cells):
-            return False
-        if all(value.is_integer() for value in values):
-            are_many = len(values) > limits.CLASSES or (len(cells) >= 20 and len(values) > 0.8 * len(cells))
-            return are_many and max(values) - min(values) >= len(values)  # Without a gap, they are ids.
-        steps = np.diff(sorted(values))
-        is_fine_scale = len(values) > 2 * MOST_RATINGS and steps.max() < 1.01 * steps.min()
-        all_repeat = min(Counter(map(by_cell.__getitem__, cells)).values()) >= _ROWS_OF_A_CLASS
-        return len(values) > MOST_RATINGS and (is_fine_scale or not all_repeat) and not _are_codes(by_cell)
+        return not roles.choice_columns and are_amounts(train, str(roles.label_column))
+
+    def missing_marks(self, cells: Iterable[str]) -> set[str]:
+        return missing_marks(cells)
 
     def other_reading(self, train: Table, roles: Roles) -> str | None:
-        values = sorted({_number(cell) for cell in set(train.column(str(roles.label_column)))})
-        are_indexes = values == list(range(len(values))) and len(values) > MOST_RATINGS + 1
+        values = sorted({number_in(cell) for cell in set(train.column(str(roles.label_column)))})
+        are_indexes = values == list(range(len(values))) and len(values) > _MOST_RATINGS
         if roles.choice_columns or len(values) < 4 or any(map(math.isnan, values)) or are_indexes:
             return None
         return "If the labels are ratings or amounts, --kind regression predicts them as numbers."
@@ -172,11 +154,3 @@ class Regression(TaskKind):
 
     def baseline(self, info: TaskInfo, train_labels: Array, rows: int) -> Array:
         return np.full((rows, 1), train_labels.mean())
-
-
-def _are_codes(by_cell: dict[str, float]) -> bool:
-    """A column of numbers is written one way: with a fixed number of decimals, or with no zeros at the end."""
-    decimals = [cell.strip().partition(".")[2] for cell in by_cell if "." in cell]
-    padded = [each for each in decimals if len(each) > 1 and each.endswith("0")]
-    spellings = {(value, len(cell.strip().partition(".")[2])) for cell, value in by_cell.items() if value % 1}
-    return bool(padded) and max(map(len, decimals)) == 2 and len(spellings) > len({value for value, _ in spellings})

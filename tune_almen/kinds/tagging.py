@@ -1,6 +1,5 @@
 """Tagging: stretches of a text are entities, each of a type."""
 
-import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING
@@ -19,12 +18,16 @@ from almen_runtime.rows.roles import Roles
 from almen_runtime.rows.task_info import TaskInfo
 from almen_runtime.tables import Table, label_key
 from almen_runtime.tables.typed import cell_text
-from almen_runtime.text.words import tag_names, type_names
+from almen_runtime.text.words import Cuts, tag_names, type_names
 from almen_runtime.wording import counted
 from tune_almen.kinds.base import TaskKind, with_counts
 from tune_almen.kinds.entity_scores import entity_f1
+from tune_almen.labels.plain_entities import with_plain_spans, with_plain_tags
 from tune_almen.labels.scheme import Labelled, LabelScheme, rarest_label
-from tune_almen.labels.tags import Tags, holds_spans, holds_tags, marked_rows, without_types
+from tune_almen.labels.spans import holds_spans
+from tune_almen.labels.tags import Tags, are_withheld, holds_tags, keeps_spans, marked_rows, stated_spans
+from tune_almen.labels.unlabelled import without_unannotated
+from tune_almen.labels.word_cuts import cuts_for
 from tune_almen.metrics import Metric
 from tune_almen.task import Task
 from tune_almen.training.recipe import Head
@@ -56,14 +59,23 @@ class Tagging(TaskKind):
         )
 
     def with_plain_labels(self, table: Table, roles: Roles, data: "Data", train: Labelled) -> Table:
-        """Beside a tag for each token, a text is tokens with spaces between them."""
-        texts, column = table.column(roles.text_columns[0]), str(roles.label_column)
-        if dropped := {label_key(re.sub("^[BI]-", "", each)) for each in data.drop_labels} - {""}:
-            table = table.with_column(column, [without_types(cell, dropped) for cell in table.column(column)])
-            table = table.noting(f"{table.name}: took off the entities whose types --drop-labels names.")
-        if holds_spans(train.cells) or holds_spans(table.column(str(roles.label_column))) or holds_tokens(texts):
+        text, column = roles.text_columns[0], str(roles.label_column)
+        cells = table.column(column)
+        if holds_spans(train.cells) and are_withheld(cells):
             return table
-        return table.with_column(roles.text_columns[0], [cell_text(text.split()) for text in texts])
+        if holds_spans(cells) or (holds_spans(train.cells) and not holds_tags(cells)):
+            table = without_unannotated(table, column, data.keep_labels, are_spans=True)
+            return with_plain_spans(table, column, text, data.offsets, data.tag_names, data.drop_labels)
+        if not holds_tokens(table.column(text)):  # Beside a tag for each token, spaces part the tokens.
+            table = table.with_column(text, [cell_text(cell.split()) for cell in table.column(text)])
+        return table if are_withheld(cells) else with_plain_tags(table, column, data.tag_names, data.drop_labels)
+
+    def word_cuts(self, labelled: Iterable[Labelled]) -> Cuts:
+        rows = []
+        for each in labelled:
+            if each.rows is not None and not each.rows.is_tokenized:
+                rows += stated_spans(each.table, each.cells, [text for (text,) in each.rows.texts])
+        return cuts_for(rows)
 
     def label_scheme(self, labelled: Mapping[str, Labelled], roles: Roles, width: int, base: int | None) -> LabelScheme:
         train, names = labelled["train"], dict[str, str]()
@@ -74,10 +86,13 @@ class Tagging(TaskKind):
                 f"The column {train.column!r} of {train.table.name} has {counted(len(names), 'type')} of entity, and a "
                 f"task needs from 1 to {limits.ENTITY_TYPES}. Check --label."
             )
-        return self.fixed_scheme_of(tag_names([names[key] for key in sorted(names)]))
+        return Tags(tag_names([names[key] for key in sorted(names)]), "entities", is_truth=True)
 
     def fixed_scheme_of(self, names: tuple[str, ...]) -> LabelScheme:
         return Tags(names, "entities")
+
+    def scheme_of(self, info: TaskInfo) -> LabelScheme:
+        return Tags(info.labels, "entities", is_truth=True)
 
     def with_metric(self, info: TaskInfo, labels: Array, metric: str | None, positive: str | None) -> TaskInfo:
         return super().with_metric(info, labels, None if metric and metric.lower() == "f1" else metric, positive)
@@ -88,12 +103,17 @@ class Tagging(TaskKind):
         return ()
 
     def label_notes(self, cells: Labelled) -> Iterator[str]:
-        widened = [row.widened for row in marked_rows(cells)] if holds_spans(cells.cells) else []
-        if any(widened):
-            yield (
-                f"Warning: {counted(sum(widened), 'span')} of {cells.table.name} began or ended inside a word, and now "
-                f"hold the whole word (first: {cells.table.place(int(np.flatnonzero(widened)[0]))})."
-            )
+        inexact = [len(row.inexact) for row in marked_rows(cells)] if holds_spans(cells.cells) else []
+        if not any(inexact):
+            return
+        count, first = counted(sum(inexact), "span"), cells.table.place(int(np.flatnonzero(inexact)[0]))
+        found = f"{cells.table.name} has {count} with a bound inside a word (first: {first})."
+        if keeps_spans(cells):
+            yield f"{found} No span of train or dev has one there, so no answer can, and these count as missed."
+        elif cells.rows is not None and cells.rows.is_tokenized:
+            yield f"Warning: {found} A token has one tag, so these hold whole tokens. A plain text can be cut finer."
+        else:
+            yield f"Warning: {found} This run answers in whole words, and is scored so. A new search keeps such spans."
 
     def diagnostics(self, task: Task) -> Iterator[str]:
         tags, types = flat_labels(task.train.known_labels), self.shown_labels(task.info)

@@ -6,6 +6,7 @@ A row that was skipped gets an empty cell. One with a single label gets that, an
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from itertools import zip_longest
 from typing import Any
 
 from almen_runtime.errors import InputError
@@ -13,8 +14,7 @@ from almen_runtime.tables import Table, is_number, label_key, listed, quoted
 from almen_runtime.tables.names import LABEL_TIERS, bare
 from almen_runtime.tables.nested import parsed
 from almen_runtime.tables.typed import cell_text
-from tune_almen.labels.spans import stated_span
-from tune_almen.labels.tags import holds_spans
+from tune_almen.labels.spans import holds_spans, stated_span
 
 _LABEL_STUDIO_NOTES = ("annotation_id", "annotator", "created_at", "updated_at", "lead_time", "agreement")
 _PRODIGY_NOTES = (
@@ -126,7 +126,8 @@ def _label_studio_answers(annotation: dict[str, Any]) -> dict[str, list[Any]]:
             given = [each for key in ("choices", "taxonomy", "rating", "number") for each in _as_list(value.get(key))]
             named: list[Any] = [" > ".join(map(cell_text, each)) if isinstance(each, list) else each for each in given]
             if "start" in value:  # Any choices are then about a span.
-                named = [[value["start"], value.get("end"), each] for each in _as_list(value.get("labels"))]
+                span = {key: value.get(key) for key in ("start", "end", "text")}
+                named = [span | {"label": each} for each in _as_list(value.get("labels"))]
             if named:
                 answers.setdefault(cell_text(result.get("from_name")), []).extend(named)
     return answers
@@ -168,6 +169,13 @@ def _prodigy(table: Table, label: str | None) -> Table | None:
         name = given[0][0].strip()
         labels = [{"accept": [name], "reject": [f"not {name}"]}.get(answer) for answer in answers]
         note = f"is from Prodigy. A row whose answer is reject has the class {quoted(f'not {name}')}"
+    elif offered == "spans" and _asks_about_single_spans(table, given):
+        key = "_input_hash" if "_input_hash" in table.columns else "text"
+        spans = [cell_text(list(span[:3])) if row and (span := stated_span(row[0])) else "" for row in given]
+        accepted = _accepted_labels(table.column(key), spans, answers)
+        labels = [None if each is None else [parsed(span) for span in each if span] for each in accepted]
+        note = "is from Prodigy. A text has the spans whose answer is accept, and its other words count as outside"
+        return replace(_with_labels(table, labels, label or "label", note, notes), annotated_by=key)
     elif offered == "label" and "_input_hash" in table.columns:
         labels = _accepted_labels(table.column("_input_hash"), table.column("label"), answers)
         note = "is from Prodigy. A text has the labels whose answer is accept"
@@ -176,6 +184,12 @@ def _prodigy(table: Table, label: str | None) -> Table | None:
         note = "is from Prodigy. Only a row whose answer is accept has a label"
     table = _with_labels(table, labels, label or "label", note, notes)
     return replace(table, annotated_by="_input_hash") if "_input_hash" in table.columns else table
+
+
+def _asks_about_single_spans(table: Table, spans: list[list[Any]]) -> bool:
+    """As `ner.teach` does, with a row for each. In other recipes, a row has all the spans of its text."""
+    is_manual = "_view_id" in table.columns and set(table.column("_view_id")) != {"ner"}
+    return not is_manual and "text" in table.columns and max(map(len, spans)) == 1
 
 
 def _accepted_labels(texts: list[str], labels: list[str], answers: list[str]) -> list[list[Any] | None]:
@@ -245,6 +259,21 @@ def _doccano_flat(table: Table, label: str | None) -> Table | None:
     return table.with_column("label", [cell or "[]" for cell in table.column("label")], marks_unlabelled=True)
 
 
+def _parallel_lists(table: Table, label: str | None) -> Table | None:
+    """`datasets` stores a list of spans as lists of their parts, such as `entities.start` and `entities.end`."""
+    for parent in dict.fromkeys(name.rpartition(".")[0] for name in table.columns if "." in name):
+        parts = {name.rpartition(".")[2]: name for name in table.columns if name.rpartition(".")[0] == parent}
+        if label not in (None, parent) or stated_span(dict.fromkeys(parts, 0)) is None:
+            continue
+        cells = []
+        for row in zip(*map(table.column, parts.values()), strict=True):
+            items = zip_longest(*(_as_list(parsed(cell)) for cell in row))
+            cells.append(cell_text([dict(zip(parts, item, strict=True)) for item in items]))
+        if holds_spans(cells):
+            return table.without(parts.values()).with_column(parent, cells)
+    return None
+
+
 _TOOLS: tuple[Callable[[Table, str | None], Table | None], ...] = (
     _label_studio,
     _label_studio_flat,
@@ -252,4 +281,5 @@ _TOOLS: tuple[Callable[[Table, str | None], Table | None], ...] = (
     _spacy,
     _doccano,
     _doccano_flat,
+    _parallel_lists,
 )

@@ -4,14 +4,12 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
-from almen_runtime.errors import InputError
-from almen_runtime.tables import Table, is_number, label_key, quoted
+from almen_runtime.tables import Table, is_number, label_key
 from almen_runtime.tables.names import IDS, LABEL_TIERS, SCORES, bare
 from almen_runtime.tables.nested import parsed
 from almen_runtime.tables.typed import cell_text
 
 SEPARATORS = "|;#,"
-_ON, _OFF = ("1", "true", "yes", "x"), ("0", "false", "no", "")
 _DECIMAL = re.compile(r"[+-]?\d+(?:,(\d+))?")
 
 
@@ -103,22 +101,3 @@ def indicator_columns(table: Table, used: Sequence[str]) -> list[str]:
         return is_category or bare(name) in SCORES or all("." in cell and is_number(cell) for cell in cells)
 
     return found if len(found) > 1 and not any(map(may_be_the_label, values.keys() - set(found))) else []
-
-
-def with_indicators_listed(table: Table, columns: Sequence[str], name: str) -> Table:
-    """With one column of lists in place of one for each label. A row of -1 has had its labels withheld."""
-    keys = [{cell: label_key(cell) for cell in set(table.column(column))} for column in columns]
-    # Where "no" is written out, a row of blanks was never labelled.
-    unlabelled = {"-1", "?"} | ({""} if any(key in _OFF[:-1] for own in keys for key in own.values()) else set())
-    lists = []
-    for row, cells in enumerate(zip(*map(table.column, columns), strict=True)):
-        own = [by_cell[cell] for by_cell, cell in zip(keys, cells, strict=True)]
-        if set(own) <= unlabelled:
-            lists.append("")
-            continue
-        if wrong := [at for at, key in enumerate(own) if key not in _ON and key not in _OFF]:
-            raise InputError(
-                f"{table.where(row)} has {quoted(cells[wrong[0]])} in the column {columns[wrong[0]]!r}. Write 0 or 1."
-            )
-        lists.append(cell_text([column for column, key in zip(columns, own, strict=True) if key in _ON]))
-    return table.without(columns).with_column(name, lists, marks_unlabelled=True)

@@ -1,51 +1,145 @@
-"""The entities that a file's tags or character spans mark."""
+"""Spans in a cell, known by their structure: two offsets and a type, in a list or in an object."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from itertools import pairwise
 from typing import Any, NamedTuple
 
-from almen_runtime.tables.conll import TAG
+from almen_runtime.tables import quoted
+from almen_runtime.tables.names import bare
+from almen_runtime.tables.nested import parsed
+from almen_runtime.tables.typed import cell_text
+
+_UNIT = "(?:char|character|span|entity|offset|pos|position|index|idx|ix)*"
+_KEYS = {
+    "start": re.compile(f"{_UNIT}(?:start|begin|from){_UNIT}|offset"),
+    "stop": re.compile(f"{_UNIT}(?:end|stop|to){_UNIT}"),
+    "length": re.compile(f"{_UNIT}(?:length|len)"),
+    "quote": re.compile("(?:span|entity|mention)?text|quote|surface|surfaceform"),
+}
+_TYPE_KEYS = (
+    *("label", "labels", "type", "entitytype", "entitygroup", "entitylabel", "tag", "tags", "tagname", "labelname"),
+    *("category", "class", "nertag", "entity"),
+)
+"""An earlier one wins: beside `type`, `entity` holds the words."""
 
 
-class Entity(NamedTuple):
+class Span(NamedTuple):
     start: int
     stop: int
     label: str
+    quote: str = ""
+    """What the file says that it holds."""
 
 
-def entities_in_tags(tags: Sequence[str], each_alone: bool = False) -> list[Entity]:
-    """In words, from IOB1, IOB2, BIOES, BILOU or bare types, read as conlleval and seqeval read them.
-
-    With `each_alone`, as for parts of speech, like tags side by side are not joined.
-    """
-    entities: list[Entity] = []
-    is_open = False
-    for at, tag in enumerate(tags):
-        if tag == "O":
-            is_open = False
-            continue
-        has_prefix = TAG.fullmatch(tag) and not (each_alone and len(tag) == 1)
-        prefix, label = (tag[0], tag[2:] or "entity") if has_prefix else ("S" if each_alone else "I", tag)
-        if is_open and prefix in "IEL" and entities[-1].label == label:
-            entities[-1] = entities[-1]._replace(stop=at + 1)
-        else:
-            entities.append(Entity(at, at + 1, label))
-        is_open = prefix in "BI"
-    return entities
+def holds_spans(cells: Sequence[str]) -> bool:
+    first = next((cell for cell in cells if cell.strip() not in ("", "[]")), "")
+    return isinstance(value := parsed(first), list) and bool(value) and stated_span(value[0]) is not None
 
 
-def stated_span(item: Any) -> Entity | None:
-    """In characters, from `[start, end, label]` or from an object as annotation tools write it."""
+def spans_in(cell: str, text: str = "") -> list[Span]:
+    """In order, and each once. Raises ValueError, whose message follows the row's place."""
+    items = parsed(cell) if cell.strip() else []
+    if isinstance(items, list):
+        spans = [span for item in items if (span := stated_span(item, text)) and span.label]
+        if len(spans) == len(items):
+            return sorted({span[:3]: span for span in spans}.values())
+    raise ValueError(
+        f'has {quoted(cell)}, which is no list of spans. Write each as [start, end, "LABEL"], in one piece and with '
+        "one label."
+    )
+
+
+def spans_cell(spans: Sequence[Span]) -> str:
+    return cell_text([span[:3] for span in spans])
+
+
+def without_overlaps(spans: Sequence[Span]) -> list[Span]:
+    """Of two that overlap the longer stays, and in a tie the first. `spans` are in order."""
+    if all(one.stop <= other.start for one, other in pairwise(spans)):
+        return list(spans)
+    kept: list[Span] = []
+    taken: set[int] = set()
+    for span in sorted(spans, key=lambda span: span.start - span.stop):
+        if taken.isdisjoint(range(span.start, span.stop)):
+            kept.append(span)
+            taken.update(range(span.start, span.stop))
+    return sorted(kept)
+
+
+def stated_span(item: Any, text: str = "") -> Span | None:
+    """The row's `text` tells a type from a quote, where a list has both."""
     if isinstance(item, dict):
-        start, stop, label = (
-            next((item[key] for key in keys if key in item), None)
-            for keys in (
-                ("start", "start_offset", "begin", "start_char"),
-                ("end", "end_offset", "end_char"),
-                ("label", "labels", "type", "entity", "entity_group", "tag"),
-            )
-        )
-        item = [start, stop, label[0] if isinstance(label, list) and len(label) == 1 else label]
-    match item:
+        return _from_object(item)
+    return _from_list(item, text) if isinstance(item, list | tuple) else None
+
+
+def _from_list(item: Sequence[Any], text: str) -> Span | None:
+    flat = [part for each in item for part in (_pair(each) or [each])]
+    match flat:
         case [int(start), int(stop), str() | int() as label]:
-            return Entity(start, stop, str(label).strip())
-    return None
+            return Span(start, stop, str(label).strip())
+    numbers = [number for each in flat if (number := _offset(each)) is not None]
+    names = [each for each in flat if isinstance(each, str) and _offset(each) is None]
+    if len(numbers) != 2 or len(names) not in (1, 2):
+        return None
+    if len(names) == 2 and names[0] in text and (names[1] not in text or names[0] == text[numbers[0] : numbers[1]]):
+        names.reverse()
+    return Span(numbers[0], numbers[1], names[0].strip(), "".join(names[1:]))
+
+
+def _from_object(item: dict[Any, Any]) -> Span | None:
+    fields = dict(_fields(item))
+    found = {_part_named(key): value for key, value in reversed(fields.items())}
+    start, stop, length = (_offset(found.get(part)) for part in ("start", "stop", "length"))
+    if start is not None and stop is None and length is not None:
+        stop = start + length
+    if start is None or stop is None:
+        pairs = [pair for key, value in fields.items() if (pair := _pair(value)) and not key.startswith("token")]
+        if len(pairs) != 1:
+            return None
+        start, stop = pairs[0]
+    label = _sole(next((fields[key] for key in _TYPE_KEYS if key in fields), None))
+    if not isinstance(label, str | int):
+        return None
+    quote = _sole(found.get("quote"))
+    return Span(start, stop, str(label).strip(), quote if isinstance(quote, str) else "")
+
+
+def _fields(item: dict[Any, Any]) -> Iterator[tuple[str, Any]]:
+    """Those of inner objects come last, so that they win: Label Studio's `type` is not the entity's."""
+    inner = {key: value for key, value in item.items() if isinstance(value, dict)}
+    yield from ((_bare(str(key)), value) for key, value in item.items() if key not in inner)
+    for key, value in inner.items():
+        if _bare(str(key)) in _TYPE_KEYS:
+            yield _bare(str(key)), value.get("name", value.get("text"))
+        elif any(_part_named(_bare(str(each))) == "start" for each in value):
+            yield from _fields(value)
+
+
+_bare = lru_cache(maxsize=1000)(bare)
+
+
+@lru_cache(maxsize=1000)
+def _part_named(key: str) -> str | None:
+    return next((part for part, pattern in _KEYS.items() if pattern.fullmatch(key)), None)
+
+
+def _sole(value: Any) -> Any:
+    return value[0] if isinstance(value, list) and len(value) == 1 else value
+
+
+def _pair(value: Any) -> list[int] | None:
+    value = _sole(value)
+    is_pair = isinstance(value, list | tuple) and len(value) == 2 and all(isinstance(each, int) for each in value)
+    return list(value) if is_pair else None
+
+
+def _offset(value: Any) -> int | None:
+    """Spreadsheets and XML turn 7 into 7.0 or "7"."""
+    if isinstance(value, str):
+        return int(value) if re.fullmatch("[0-9]{1,9}", value) else None
+    if isinstance(value, float):
+        return int(value) if value.is_integer() else None
+    return value if type(value) is int else None

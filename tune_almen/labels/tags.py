@@ -1,22 +1,21 @@
-"""Reading what is tagged: a row's tokens or its text, and its tags or its spans."""
+"""From a row's tags or spans to a tag for each of its words."""
 
 from collections import Counter
-from collections.abc import Container, Iterator
-from dataclasses import dataclass
-from itertools import pairwise
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from almen_runtime.errors import InputError
 from almen_runtime.rows.cells import string_list
-from almen_runtime.rows.split import Split
-from almen_runtime.tables import label_key, listed, quoted
+from almen_runtime.tables import Table, label_key, listed, quoted
 from almen_runtime.tables.conll import are_tags
-from almen_runtime.tables.nested import parsed
-from almen_runtime.tables.typed import cell_text
 from almen_runtime.text.words import type_names, word_spans
+from tune_almen.labels.offsets import trimmed
 from tune_almen.labels.scheme import Labelled, LabelScheme
-from tune_almen.labels.spans import Entity, entities_in_tags, stated_span
+from tune_almen.labels.spans import Span, holds_spans, spans_in, without_overlaps
+from tune_almen.labels.tag_schemes import TagScheme, entities_in_tags
 
 _SAMPLE_ROWS = 200
 
@@ -28,14 +27,33 @@ def holds_tags(cells: list[str]) -> bool:
     return len(tags) > 2 * len(rows) and are_tags(tags)
 
 
-def holds_spans(cells: list[str]) -> bool:
-    first = next((cell for cell in cells if cell.strip() not in ("", "[]")), "")
-    return isinstance(value := parsed(first), list) and bool(value) and stated_span(value[0]) is not None
-
-
 def tags_in(cell: str) -> list[str]:
     found = string_list(cell)
     return cell.split() if found is None else [tag.strip() for tag in found]
+
+
+@contextmanager
+def naming_the_row(table: Table, row: int) -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except ValueError as error:
+        raise InputError(f"{table.where(row)} {error}") from None
+
+
+def plain_tags(table: Table, rows: list[list[str]], dropped: Iterable[str] = ()) -> list[list[str] | None]:
+    """Each row's tags as `TagScheme.plain` has them, or None if one of them is not known."""
+    scheme = TagScheme(Counter(tag for tags in rows for tag in tags))
+    by_tag: dict[str, str | None] = dict.fromkeys(dropped, "O")
+    plain: list[list[str] | None] = []
+    for row, tags in enumerate(rows):
+        for tag in (tag for tag in tags if tag not in by_tag):
+            with naming_the_row(table, row):
+                by_tag[tag] = scheme.plain(tag)
+        known = [each for tag in tags if (each := by_tag[tag])]
+        plain.append(known if len(known) == len(tags) else None)
+    return plain
 
 
 @dataclass(frozen=True)
@@ -43,111 +61,98 @@ class Marked:
     """What a row's label says of its words."""
 
     words: int
-    entities: list[Entity]
-    widened: int = 0
-    """The spans that began or ended inside a word."""
+    entities: list[Span]
+    """In words."""
+    inexact: set[Span] = field(default_factory=set)
+    """Those of them whose span begins or ends inside a word."""
 
 
 def marked_rows(labelled: Labelled) -> Iterator[Marked]:
     assert labelled.rows is not None
     are_spans = holds_spans(labelled.cells) or not labelled.rows.is_tokenized
-    # Where no word is outside, the tags are classes of words, such as parts of speech.
-    each_alone = not are_spans and not any("O" in tags_in(cell) for cell in labelled.cells)
-    count_tokens = are_spans and labelled.rows.is_tokenized and _count_tokens(labelled.cells, labelled.rows)
-    for row, (cell, (text,)) in enumerate(zip(labelled.cells, labelled.rows.texts, strict=True)):
-        words = word_spans(text, labelled.rows.is_tokenized)
+    return _by_spans(labelled) if are_spans else _by_tags(labelled)
+
+
+def _by_tags(labelled: Labelled) -> Iterator[Marked]:
+    assert labelled.rows is not None
+    table, stated = labelled.table, list(map(tags_in, labelled.cells))
+    for row, (tags, (text,)) in enumerate(zip(plain_tags(table, stated), labelled.rows.texts, strict=True)):
+        tokens = len(word_spans(text, True)) if text else 0
+        if len(stated[row]) != tokens:
+            raise InputError(
+                f"{table.where(row)} has {tokens:,} tokens and {len(stated[row]):,} tags. Give each token one tag."
+            )
+        if tags is None:
+            raise InputError(f"{table.where(row)} has a word whose tag is not known. Give each token one tag.")
+        yield Marked(max(1, tokens), entities_in_tags(tags))
+
+
+def stated_spans(table: Table, cells: list[str], texts: list[str]) -> list[tuple[str, list[Span]]]:
+    """Each row's text and spans."""
+    rows = []
+    for row, (cell, text) in enumerate(zip(cells, texts, strict=True)):
+        with naming_the_row(table, row):
+            rows.append((text, spans_in(cell, text)))
+    return rows
+
+
+def _by_spans(labelled: Labelled) -> Iterator[Marked]:
+    split = labelled.rows
+    assert split is not None
+    rows = stated_spans(labelled.table, labelled.cells, [text for (text,) in split.texts])
+    count_tokens = split.is_tokenized and _count_tokens(rows)
+    for row, (text, spans) in enumerate(rows):
+        words = word_spans(text, split.is_tokenized, split.word_cuts)
         if count_tokens:  # As if each token were one character.
             text, words = "w" * len(words), np.arange(len(words))[:, None] + np.array([0, 1])
-        try:
-            yield (
-                _from_spans(cell, text, words) if are_spans else _from_tags(cell, len(words) if text else 0, each_alone)
-            )
-        except ValueError as error:
-            raise InputError(f"{labelled.table.where(row)} {error}") from None
+        with naming_the_row(labelled.table, row):
+            marked = _in_words([trimmed(text, span) for span in spans], words)
+        yield marked
 
 
-def _count_tokens(cells: list[str], rows: Split) -> bool:
+def _count_tokens(rows: list[tuple[str, list[Span]]]) -> bool:
     """Whether spans beside tokens count those. If they counted characters, they would begin where words do."""
-    spans = [
-        (span, text)
-        for cell, (text,) in zip(cells, rows.texts, strict=True)
-        for span in filter(None, map(stated_span, parsed(cell) or ()))
+    on_bounds = [
+        f" {text} "[span.start : span.start + 1] == f"{text} "[span.stop : span.stop + 1] == " "
+        for text, spans in rows
+        for span in spans
     ]
-    on_bounds = sum(
-        f" {text} "[span.start : span.start + 1] == f"{text} "[span.stop : span.stop + 1] == " " for span, text in spans
-    )
-    return 2 * on_bounds < len(spans)
+    return 2 * sum(on_bounds) < len(on_bounds)
 
 
-def without_types(cell: str, types: Container[str]) -> str:
-    """A row's tags or spans, less the entities of some types, which are given as `label_key` has them."""
-    if holds_spans([cell]):
-        items = parsed(cell) or ()
-        return cell_text(
-            [each for each in items if not (span := stated_span(each)) or label_key(span.label) not in types]
-        )
-    tags = tags_in(cell)
-    return (
-        cell_text(["O" if label_key(tag) in types or label_key(tag[2:]) in types else tag for tag in tags])
-        if tags
-        else cell
-    )
-
-
-def _from_tags(cell: str, words: int, each_alone: bool) -> Marked:
-    tags = tags_in(cell)
-    if len(tags) != words:
-        raise ValueError(f"has {words:,} tokens and {len(tags):,} tags. Give each token one tag.")
-    if wrong := [tag for tag in tags if not tag or tag.lstrip("-").isdecimal()]:
-        raise ValueError(
-            f"has the tag {quoted(wrong[0])}. Write tags by name, such as O and B-PLACE, or use a ClassLabel."
-        )
-    return Marked(max(1, words), entities_in_tags(tags, each_alone))
-
-
-def _from_spans(cell: str, text: str, words: np.ndarray) -> Marked:
-    items = parsed(cell) if cell.strip() else []
-    spans = [stated_span(item) for item in items] if isinstance(items, list) else [None]
-    stated = sorted({span for span in spans if span is not None})
-    if None in spans or not all(span.label for span in stated):
-        raise ValueError(f'has {quoted(cell)}, which is no list of spans. Write each as [start, end, "LABEL"].')
-    entities, widened = [], 0
-    for span in stated:
-        if not 0 <= span.start < span.stop <= len(text) or not text[span.start : span.stop].strip():
-            raise ValueError(
-                f"has the span {span.start} to {span.stop}, which holds nothing of its text, whose length is "
-                f"{len(text):,}. Count from 0, and leave out the end."
-            )
+def _in_words(spans: list[Span], words: np.ndarray) -> Marked:
+    entities, inexact = [], set()
+    for span in spans:
         first, stop = np.searchsorted(words[:, 1], span.start, "right"), np.searchsorted(words[:, 0], span.stop)
-        widened += bool(words[first, 0] < span.start or words[stop - 1, 1] > span.stop)
-        entities.append(Entity(int(first), int(stop), span.label))
-    for (one, other), (before, after) in zip(pairwise(stated), pairwise(entities), strict=True):
-        if before.stop > after.start:
-            fault = "overlap" if one.stop > other.start else "share a word"
-            raise ValueError(
-                f"has the spans {one.start} to {one.stop} and {other.start} to {other.stop}, which {fault}. A word can "
-                "have one tag, so keep one of them."
-            )
-    return Marked(len(words), entities, widened)
+        entities.append(Span(int(first), int(stop), span.label))
+        if words[first, 0] < span.start or words[stop - 1, 1] > span.stop:
+            inexact.add(entities[-1])
+    return Marked(len(words), without_overlaps(sorted(entities)), inexact)
 
 
 @dataclass(frozen=True)
 class Tags(LabelScheme):
     """Its `names` are `tag_names`. A row's label is an array of indexes into them, one for each word."""
 
+    is_truth: bool = False
+    """Whether these are the right answers, so that a span which no words can match has to count as missed."""
+
     def read(self, labelled: Labelled) -> np.ndarray:
         types = type_names(self.names)
         numbers = {label_key(name): number for number, name in enumerate(types, 1)}
+        is_strict = self.is_truth and keeps_spans(labelled)
         labels = np.empty(len(labelled.cells), object)
         for row, marked in enumerate(marked_rows(labelled)):
             labels[row] = tags = np.zeros(marked.words, np.int16)
-            for start, stop, label in marked.entities:
-                if (number := numbers.get(label_key(label))) is None:
+            for entity in marked.entities:
+                if (number := numbers.get(label_key(entity.label))) is None:
                     raise InputError(
-                        f"{labelled.table.where(row)}: the type {quoted(label)} is not in train, whose types are "
-                        f"{listed(types)}. Correct it, or add such rows to train."
+                        f"{labelled.table.where(row)}: the type {quoted(entity.label)} is not in train, whose types "
+                        f"are {listed(types)}. Correct it, or add such rows to train."
                     )
-                tags[start], tags[start + 1 : stop] = number, number + len(types)
+                tags[entity.start : entity.stop] = number + len(types)
+                if not (is_strict and entity in marked.inexact):
+                    tags[entity.start] = number
         return labels
 
     def unknown(self, labelled: Labelled) -> Counter[str]:
@@ -156,4 +161,13 @@ class Tags(LabelScheme):
         )
 
     def is_withheld(self, labelled: Labelled) -> bool:
-        return all(set(tags_in(cell)) <= {"O", "", "-1", "?", "_", "[]"} for cell in labelled.cells)
+        return are_withheld(labelled.cells)
+
+
+def are_withheld(cells: list[str]) -> bool:
+    return all(set(tags_in(cell)) <= {"O", "", "-1", "?", "_", "[]"} for cell in cells)
+
+
+def keeps_spans(labelled: Labelled) -> bool:
+    """Otherwise a span grows to whole words: where they are the user's tokens, or where a run has no word cuts."""
+    return labelled.rows is not None and labelled.rows.word_cuts is not None and not labelled.rows.is_tokenized

@@ -1,7 +1,7 @@
 """Which rows have a label to learn from. Those that don't are left out, and counted aloud."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from almen_runtime.errors import InputError
@@ -12,11 +12,13 @@ from tune_almen.labels.sets import listed_labels
 
 _MARKS = frozenset(("-", "--", "---", "\N{EN DASH}", "\N{EM DASH}", "?", "??", "???", "_"))
 """Beside classes that are words or numbers, these mean "no label". Beside `+` or `!` they are classes."""
-_SUSPECT = frozenset(
-    ("n/a", "#n/a", "nan", "null", "unlabeled", "unlabelled", "no label", "no_label", "unsup", "skipped", "todo", "tbd")
-)
-_SUSPECT_IF_RARE = frozenset(("na", "none", "unknown", "unsure", "skip", "-1"))
-_SUSPECT_NUMBERS = frozenset(("-1", "-9", "-99", "-100", "-999"))
+_NO_CLASS = frozenset(("#n/a", "<na>", "nan", "null", "unlabeled", "unlabelled", "unsup"))
+_NO_CLASS_NUMBERS = frozenset(("-9", "-99", "-100", "-999", "-9999"))
+_SUSPECT = frozenset(("n/a", "no label", "no_label", "skipped", "todo", "tbd"))
+"""These may well be classes, and so may the next."""
+_SUSPECT_IF_RARE = frozenset(("na", "none", "unknown", "unsure", "skip"))
+_TOO_UNLIKELY = 1e-6
+"""A run of empty rows at a file's end that chance would give so rarely is where the annotators stopped."""
 
 
 @dataclass(frozen=True)
@@ -24,13 +26,20 @@ class NoLabel:
     """The labels that stand for none, as `label_key` gives them. Train and the flags decide which."""
 
     keys: frozenset[str]
+    dropped: frozenset[str]
+    """Those of them that the user named."""
 
     @classmethod
-    def of(cls, train: Sequence[str], drop: Sequence[str], keep: Sequence[str], has_options: bool) -> "NoLabel":
+    def of(
+        cls, train: Sequence[str], drop: Sequence[str], keep: Sequence[str], marks: set[str], has_options: bool
+    ) -> "NoLabel":
+        """`marks` are those of the kind of task."""
         classes = {label_key(cell) for cell in set(train)} - _MARKS - {"", "[]"}
         are_words = len(classes) >= 2 and all(any(map(str.isalnum, each)) for each in classes)
-        marks = _MARKS if are_words and not has_options else frozenset()
-        return cls((marks | frozenset(map(label_key, drop))) - frozenset(map(label_key, keep)))
+        if are_words and not has_options:
+            marks = marks | _MARKS
+        dropped = frozenset(map(label_key, drop))
+        return cls((dropped | marks) - frozenset(map(label_key, keep)), dropped)
 
     def labelled_rows(self, table: Table, column: str, *, may_be_withheld: bool) -> Table:
         """The table without the other rows, and with a note of them."""
@@ -47,11 +56,53 @@ class NoLabel:
         if not left_out:
             return table
         shown = sorted(cell.strip() for cell in marks if cell.strip())
-        why = f"no label, or the label {listed(shown)}" if 0 < len(shown) < len(marks) else "no label"
-        why = f"the label {listed(shown)}" if len(shown) == len(marks) else why
-        keeping = " To train on such a class, give it to --keep-labels." if _MARKS & set(shown) else ""
+        why = "no label"
+        if shown:
+            why = (
+                f"the label {listed(shown)}" if len(shown) == len(marks) else f"no label, or the label {listed(shown)}"
+            )
+        is_guess = not self.dropped.issuperset(map(label_key, shown))
+        keeping = " To train on such a label, give it to --keep-labels." if is_guess else ""
         note = f"{table.name}: left out {counted(len(left_out), 'row')} with {why} (first: {table.place(left_out[0])})."
         return table.take([row for row, cell in enumerate(cells) if cell not in marks]).noting(note + keeping)
+
+
+def marks_among_classes(cells: Iterable[str]) -> set[str]:
+    """What programs write for a missing label, if it stands beside two or more real classes."""
+    keys = {label_key(cell) for cell in set(cells)} - {""}
+    classes = keys - _NO_CLASS - _NO_CLASS_NUMBERS
+    if len(classes) < 2:
+        return set()
+    return keys & _NO_CLASS if _has_negatives(classes) else keys - classes
+
+
+def _has_negatives(keys: Iterable[str]) -> bool:
+    return any(key.startswith("-") and key != "-1" and is_number(key) for key in keys)
+
+
+def without_unannotated(table: Table, column: str, keep: Sequence[str], *, are_spans: bool) -> Table:
+    """doccano writes `[]` for a row that nobody has looked at, as for one in which there is nothing to mark.
+
+    Such rows lose their label: in its own export of spans all of them, and else those after the annotators stopped.
+    """
+    if "[]" in keep or "id" not in table.columns:
+        return table
+    cells = table.column(column)
+    empty = [row for row, cell in enumerate(cells) if cell.strip() == "[]"]
+    if not (are_spans and "Comments" in table.columns):
+        done = 1 + max(set(range(len(cells))).difference(empty), default=-1)
+        rest = len(cells) - done
+        usual_share = (len(empty) - rest + 1) / (done + 2)
+        empty = list(range(done, len(cells))) if usual_share**rest < _TOO_UNLIKELY else []
+    if not empty or len(empty) == len(cells):
+        return table
+    blanked = set(empty)
+    return table.with_column(
+        column, ["" if row in blanked else cell for row, cell in enumerate(cells)], marks_unlabelled=True
+    ).noting(
+        f'{table.name}: [] is taken for "not annotated" in {counted(len(empty), "row")}. If they were annotated, and '
+        "have nothing to mark, add --keep-labels '[]'."
+    )
 
 
 def with_single_labels(table: Table, column: str) -> Table:
@@ -84,13 +135,13 @@ def suspect_labels(table: Table, column: str, keep: Sequence[str]) -> Iterator[s
     for key in sorted(counts.keys() - set(map(label_key, keep))):
         others = counts.keys() - {key}
         is_rare = len(others) >= 2 and 2 * counts[key] < min(counts[other] for other in others)
-        # -1 is a class beside 1, or beside 0 and 1.
-        is_odd_number = key in _SUSPECT_NUMBERS and len(others) >= 2 and (key, others) != ("-1", {"0", "1"})
-        is_odd_number &= not any(other.startswith("-") and is_number(other) for other in others)
-        if (
+        is_minus_one = key == "-1" and len(others) >= 2 and not _has_negatives(others)
+        if is_minus_one and others == {"0", "1"} and not is_rare:
+            yield "'-1' is a class, as in -1, 0, 1 for sentiment. If it means no label, --drop-labels -1 leaves it out."
+        elif (
             key in _SUSPECT
-            or (key in _MARKS and len(others) == 1 and "+" not in others)
-            or is_odd_number
+            or is_minus_one
+            or (key in _NO_CLASS | _MARKS and len(others) == 1 and "+" not in others)
             or (key in _SUSPECT_IF_RARE and is_rare)
         ):
             yield (

@@ -211,7 +211,12 @@ class RunFolder:
             choices = [tuple(row) for row in table["choices"].to_pylist()] if "choices" in table.column_names else None
             texts = [tuple(row) for row in table["texts"].to_pylist()]
             split = Split(
-                stored_ids(table), texts, choices, stored_labels(table, self.task), "tokenized" in table.column_names
+                stored_ids(table),
+                texts,
+                choices,
+                stored_labels(table, self.task),
+                "tokenized" in table.column_names,
+                word_cuts=self.task.word_cuts,
             )
             if split.fingerprint != self.record["fingerprints"][name]:
                 raise ValueError("its rows are not those that run.json describes")

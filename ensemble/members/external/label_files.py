@@ -16,7 +16,8 @@ from ensemble.members.pool import Rows
 from search_spaces.schema import Data
 from tune_almen.kinds import kind_for, kind_of
 from tune_almen.labels.scheme import Labelled, LabelScheme
-from tune_almen.labels.tags import holds_spans, holds_tags
+from tune_almen.labels.spans import holds_spans
+from tune_almen.labels.tags import holds_tags
 
 GOLD_NAMES = (*(name for tier in LABEL_TIERS for name in tier), "ytrue", "true", "truelabel", "actual")
 

@@ -23,7 +23,8 @@ from ensemble.members.pool import Rows, row_order
 from tune_almen.kinds import kind_of
 from tune_almen.labels.scheme import Labelled
 from tune_almen.labels.sets import joining_character, labels_in
-from tune_almen.labels.tags import holds_spans, holds_tags, tags_in
+from tune_almen.labels.spans import holds_spans
+from tune_almen.labels.tags import holds_tags, tags_in
 from tune_almen.store.members import Logits
 
 _MOSTLY = 0.99

@@ -177,7 +177,7 @@ GOOD = reviews(["a", "b"] * 5)
     ("files", "message"),
     [
         ({"train": reviews(["a", "b", " ", "a"])}, r"train.csv, line 4 has no label"),
-        ({"train": reviews([0, 1, "NaN", 1, "NaN"])}, r"train.csv, line 4: the label 'NaN' is no number"),
+        ({"train": reviews([0, 1, "#REF!", 1, "#REF!"])}, r"train.csv, line 4: the label '#REF!' is no number"),
         ({"train": reviews(["a"] * 5)}, r"train.csv has a single class.*line 2 to line 6"),
         ({"train": reviews(list(range(30)))}, r"30 different values in 30 rows"),
         ({"train": GOOD, "dev": reviews(["a", "c"])}, r"dev.csv, line 3: the label 'c' is not in train"),

@@ -171,12 +171,6 @@ def test_tags_as_class_labels(load):
     ("good", "bad", "message"),
     [
         ({"tokens": TOKENS, "tags": RIGHT}, {"tags": RIGHT[1:]}, "has 9 tokens and 8 tags"),
-        (
-            {"text": TEXT, "label": SPANS},
-            {"label": [[0, 8, "PER"], [4, 12, "PER"]]},
-            "0 to 8 and 4 to 12, which overlap",
-        ),
-        ({"text": TEXT, "label": SPANS}, {"label": [[0, 1, "PER"], [1, 3, "PER"]]}, "share a word"),
         ({"text": TEXT, "label": SPANS}, {"label": [[30, 99, "PER"]]}, "30 to 99, which holds nothing"),
         ({"text": TEXT, "label": SPANS}, {"label": [["a", 2, "PER"]]}, "no list of spans"),
     ],
@@ -186,12 +180,9 @@ def test_bad_tags_name_their_row(load, write, good, bad, message):
         load(train=write(lines([good, good, good | bad]), "a.jsonl"))
 
 
-def test_a_line_without_its_tag_is_named_and_a_span_inside_a_word_is_counted(load, write, said):
+def test_a_line_without_its_tag_is_named(load, write):
     with pytest.raises(InputError, match="line 4 has 1 fields"):
         load(train=write(conll(TAGS["iob2"]).replace("left O", "left", 1), "a.conll"))
-    path = write(lines([{"text": TEXT, "label": [[1, 7, "PER"]]}] * 2), "a.jsonl")
-    assert values(load, path)[1][0][:3] == ["B-PER", "I-PER", "O"]
-    assert any("2 spans" in line and "inside a word" in line for line in said)
 
 
 def test_a_tagger_takes_tokens_or_plain_text_as_it_is(load, write):
