@@ -57,7 +57,7 @@ def export(
         raise InputError(f"There is no format {format!r}. Use {' or '.join(FORMATS)}.")
     if format != "onnx" and (int8 or check is not None):
         raise InputError(f"{'--int8' if int8 else '--check'} is for an ONNX export. Add --format onnx.")
-    if format == "onnx" and not all(map(importlib.util.find_spec, ("onnx", "onnxruntime"))):
+    if format == "onnx" and not all(map(importlib.util.find_spec, ("onnx", "onnxruntime", "onnxscript"))):
         raise InputError('An ONNX export needs the extra `onnx`. In the folder of tune-almen: pip install ".[onnx]"')
     fitted = Ensemble.open(ensemble)
     with uploading(out) as path:

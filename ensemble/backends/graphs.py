@@ -1,16 +1,17 @@
 """From a member's torch models to ONNX graphs, each checked against the model that it was traced from."""
 
-import logging
 import tempfile
-import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import onnx
+import onnx_ir
 import torch
 from torch import Tensor
+from torch.nn import Buffer
 
 from almen_runtime.errors import InputError
 from almen_runtime.prediction.onnx_backend import TOKENIZER, graph_outputs, session_of
@@ -19,23 +20,24 @@ from almen_runtime.readout.kinds import readout_of
 from almen_runtime.readout.outputs import Level
 from almen_runtime.text.plain_tokenizer import PlainTokenizer
 from ensemble.backends.packed_graph import PackedGraph, mean_of_tokens
+from ensemble.backends.quantization import quantize
 from ensemble.backends.torch_backend import member_tokenizer
+from ensemble.backends.tracing import onnx_model
 from tune_almen.quick.encoder import at_depth
 from tune_almen.store.members import Member
 from tune_almen.training.linear import Features, Linear
-from tune_almen.training.models import load_backbone, load_saved, quiet
+from tune_almen.training.models import load_backbone, load_saved
 from tune_almen.training.packed.encoder import self_check
 from tune_almen.training.packed.families import Unsupported
 from tune_almen.training.pooling import pooled_depths, pooling_scorer
 from tune_almen.training.scoring import checkpoints_in, saved_scorer
 from tune_almen.training.stock import StockForward
 
-_OPSET = 20
 _TOLERANCE = 1e-3
+"""Relative to the largest output. Rounding stays far below it, and a graph that ignores a length far above."""
 _LARGEST_FILE = 2**31 - 2**24
 """Protobuf's limit. Larger weights go into a file beside the graph."""
 _POOLINGS = {"sequence": mean_of_tokens, "token": lambda states, mask: states}
-_OUTPUT_AXES = {"sequence": {0: "sequences"}, "token": {0: "sequences", 1: "tokens"}}
 
 Reference = Callable[[Encoded], np.ndarray]
 
@@ -43,18 +45,24 @@ Reference = Callable[[Encoded], np.ndarray]
 class _StockGraph(torch.nn.Module):
     """The model's own forward pass, for a family that has no packed one."""
 
-    def __init__(self, model: Any) -> None:
+    def __init__(self, model: Any, is_padded: bool) -> None:
         super().__init__()
-        self.model = model
+        self.model, self._is_padded = model, is_padded
         model.config.use_cache = False
 
     def forward(self, input_ids: Tensor, attention_mask: Tensor, token_type_ids: Tensor | None = None) -> Tensor:
-        return self.model(**_inputs(input_ids, attention_mask, token_type_ids)).logits
+        return self.model(**self._arguments(input_ids, attention_mask, token_type_ids)).logits
 
     def token_states(self, ids: Tensor, mask: Tensor, types: Tensor | None, depths: Sequence[int]) -> list[Tensor]:
         encoder = self.model.get_encoder() if self.model.config.is_encoder_decoder else self.model.base_model
-        states = encoder(**_inputs(ids, mask, types), output_hidden_states=True).hidden_states
+        states = encoder(**self._arguments(ids, mask, types), output_hidden_states=True).hidden_states
         return [states[min(depth, len(states) - 1)] for depth in depths]
+
+    def _arguments(self, ids: Tensor, mask: Tensor, types: Tensor | None) -> dict[str, Tensor]:
+        inputs = _inputs(ids, mask, types)
+        if not self._is_padded:  # It is all ones then, and the exporter fails on what XLNet does with it.
+            del inputs["attention_mask"]
+        return inputs
 
 
 def _inputs(ids: Tensor, mask: Tensor, types: Tensor | None) -> dict[str, Tensor]:
@@ -67,11 +75,11 @@ class _ProbeGraph(torch.nn.Module):
         middle, last = pooled_depths(encoder.model)
         self._depths = {"both": [middle, last], "last": [last], "middle": [middle]}[depth]
         self.encoder, self._pool = encoder, _POOLINGS[level]
-        self._weight, self._bias = torch.tensor(linear.weight), torch.tensor(linear.bias)
+        self.weight, self.bias = Buffer(torch.tensor(linear.weight)), Buffer(torch.tensor(linear.bias))
 
     def forward(self, input_ids: Tensor, attention_mask: Tensor, token_type_ids: Tensor | None = None) -> Tensor:
         states = torch.cat(self.encoder.token_states(input_ids, attention_mask, token_type_ids, self._depths), dim=2)
-        return self._pool(states, attention_mask) @ self._weight + self._bias
+        return self._pool(states, attention_mask) @ self.weight + self.bias
 
 
 def convert_checkpoints(member: Member, out: Path, int8: bool) -> dict[str, Any]:
@@ -79,8 +87,8 @@ def convert_checkpoints(member: Member, out: Path, int8: bool) -> dict[str, Any]
     folders = checkpoints_in(member.model_folder)
     converter = _Converter(member, folders[0], out, int8)
     for folder in folders:
-        reference = saved_scorer(folder, precision="fp32").outputs
-        converter.write(folder.name, converter.graph_of(load_saved(folder)), reference)
+        model, reference = load_saved(folder), saved_scorer(folder, precision="fp32").outputs
+        converter.write(folder.name, converter.graph_of(model), model.config, reference)
     return converter.record
 
 
@@ -93,7 +101,8 @@ def convert_probe(member: Member, arrays: dict[str, np.ndarray], out: Path, int8
         features = Features.of(pooling_scorer(scored, "cpu", "fp32").outputs(rows), rows)
         return at_depth(features, depth).values @ linear.weight + linear.bias
 
-    converter.write("model", _ProbeGraph(converter.graph_of(traced), depth, linear, converter.outputs.level), reference)
+    graph = _ProbeGraph(converter.graph_of(traced), depth, linear, converter.outputs.level)
+    converter.write("model", graph, traced.config, reference)
     return converter.record
 
 
@@ -120,24 +129,25 @@ class _Converter:
         except Unsupported:
             padding = StockForward(model).padding
             self.record["padding"] = "none" if padding == "left" else padding
-            return _StockGraph(model)
+            return _StockGraph(model, is_padded=padding == "right")
         self.record["padding"] = "packed"
         return PackedGraph(model, self._info.setting["max_length"])
 
-    def write(self, name: str, graph: torch.nn.Module, reference: Reference) -> None:
-        import onnx
-
-        from ensemble.backends.quantization import quantize
-
+    def write(self, name: str, graph: torch.nn.Module, config: Any, reference: Reference) -> None:
+        max_length, padding = self._info.setting["max_length"], self.record["padding"]
+        depth = self._info.setting.get("depth")
+        architecture = (config.to_json_string(), self.outputs.level, padding, max_length, depth)
+        rows = self._made_up_rows([2, 5, 5, 11, max_length])
         with tempfile.TemporaryDirectory(dir=self._out) as scratch:
+            traced = Path(scratch, "model.onnx")
             try:
-                self._trace(graph.eval(), traced := Path(scratch, "model.onnx"))
-                rows = self._made_up_rows([2, 5, 5, 11, self._info.setting["max_length"]])
-                found = graph_outputs(session_of(traced), rows, self.record["padding"], self.record["pad_id"])
+                onnx_ir.save(onnx_model(graph, self._example(), architecture), traced, external_data="weights")
+                found = graph_outputs(session_of(traced), rows, padding, self.record["pad_id"])
             except (OSError, MemoryError):
                 raise
-            except Exception as error:  # Neither the tracer nor ONNX Runtime has a class for its failures.
-                raise self._refusal(str(error).strip().partition("\n")[0][:200].rstrip(".")) from error
+            except Exception as error:  # Neither the optimizer nor ONNX Runtime has a class for its failures.
+                cause = str(error.__cause__ or error)  # The exporter's own message only says which step failed.
+                raise self._refusal(cause.strip().partition("\n")[0][:200].rstrip(".")) from error
             expected = reference(rows)
             if not np.abs(found - expected).max() <= _TOLERANCE * max(1.0, np.abs(expected).max()):
                 raise self._refusal("its graph gives other outputs on texts of other lengths")
@@ -157,25 +167,11 @@ class _Converter:
         types = np.zeros(len(ids), np.int8) if self._tokenizer.facts.has_types else None
         return Encoded(ids, types, starts, np.arange(len(starts)), None, self.outputs.everywhere(counts))
 
-    def _trace(self, graph: torch.nn.Module, path: Path) -> None:
+    def _example(self) -> dict[str, Tensor]:
+        """The inputs to trace with."""
         width = min(8, self._info.setting["max_length"])
         ids = torch.from_numpy(self._made_up_rows([width] * 3).token_ids).long().view(3, width)
         mask = torch.ones_like(ids)
         if self.record["padding"] in ("packed", "right"):
             ids[0, -2:], mask[0, -2:] = self.record["pad_id"], 0
-        inputs = _inputs(ids, mask, torch.zeros_like(ids) if self._tokenizer.facts.has_types else None)
-        axes = {name: {0: "sequences", 1: "tokens"} for name in inputs}
-        axes["logits"] = _OUTPUT_AXES[self.outputs.level]
-        logging.getLogger("torch.onnx").setLevel(logging.ERROR)
-        with warnings.catch_warnings(action="ignore"), quiet(), torch.no_grad():
-            # The newer exporter needs a further package, and takes ten times as long.
-            torch.onnx.export(
-                graph.requires_grad_(False),
-                tuple(inputs.values()),
-                str(path),
-                input_names=list(inputs),
-                output_names=["logits"],
-                dynamic_axes=axes,
-                opset_version=_OPSET,
-                dynamo=False,
-            )
+        return _inputs(ids, mask, torch.zeros_like(ids) if self._tokenizer.facts.has_types else None)

@@ -12,6 +12,8 @@ import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
 _WEIGHT_LEVELS, _LEVELS = 63, 127
+_NARROWEST = 16
+"""A matrix with a shorter side, such as that of token types, would save nothing and lose precision."""
 _SHARED = {
     "int8/last_axis": np.array([-1]),
     "int8/step": np.float32(1 / _LEVELS),
@@ -22,14 +24,12 @@ _SHARED = {
 
 def quantize(graph: Any) -> None:
     """In place. The output layer and what is small stay in float32."""
-    for node in [node for node in graph.node if node.op_type == "Constant" and node.attribute[0].name == "value"]:
-        if len(node.attribute[0].t.dims) == 2:
-            graph.initializer.append(node.attribute[0].t)
-            graph.initializer[-1].name = node.output[0]
-            graph.node.remove(node)
     rewriter = _Rewriter(graph)
     products = [node for node in graph.node if rewriter.is_product(node)]
-    nodes = [new for node in graph.node for new in ([node] if node in products[-1:] else rewriter.rewritten(node))]
+    nodes = []
+    for node in graph.node:
+        is_output_layer = node in products[-1:]
+        nodes += [node] if is_output_layer else rewriter.rewritten(node)
     used = {name for node in nodes for name in node.input}
     kept = [each for each in graph.initializer if each.name in used]
     kept += [numpy_helper.from_array(np.asarray(each), name) for name, each in rewriter.added.items() if name in used]
@@ -39,10 +39,7 @@ def quantize(graph: Any) -> None:
 class _Rewriter:
     def __init__(self, graph: Any) -> None:
         matrices = (each for each in graph.initializer if len(each.dims) == 2 and each.data_type == TensorProto.FLOAT)
-        self._matrices = {each.name: each for each in matrices if min(each.dims) >= 16}
-        for node in graph.node:  # Shared weights, as ALBERT has, reach their later uses this way.
-            if node.op_type == "Identity" and node.input[0] in self._matrices:
-                self._matrices[node.output[0]] = self._matrices[node.input[0]]
+        self._matrices = {each.name: each for each in matrices if min(each.dims) >= _NARROWEST}
         self.added: dict[str, Any] = dict(_SHARED)
         self._quantized: set[str] = set()
 
@@ -61,7 +58,7 @@ class _Rewriter:
 
     def _weights(self, name: str, transposed: bool, axis: int, levels: int) -> tuple[str, str]:
         """The names of a matrix's integers, and of their scales along `axis`."""
-        key = f"{self._matrices[name].name}/{'rows' if axis else 'transposed' if transposed else 'columns'}"
+        key = f"{name}/transposed/{axis}" if transposed else f"{name}/{axis}"
         if key not in self.added:
             matrix = numpy_helper.to_array(self._matrices[name])
             matrix = matrix.T if transposed else matrix

@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 
 from almen_runtime.errors import InputError, WorkError
 from almen_runtime.files.checksums import bytes_in
@@ -20,9 +21,12 @@ from ensemble.prediction import export_check as check
 from tests.ensemble.pools import REVIEWS, quick_fit
 from tests.searches import ROOT
 from tests.tiny_models import FAMILIES, tiny_backbone
-from tests.tune_almen.training.samples import random_rows
+from tests.tune_almen.training.samples import random_rows, with_no_zero_weights
 from tune_almen.store.members import Member, MemberInfo
+from tune_almen.training.models import load_saved
 from tune_almen.training.scoring import saved_scorer
+
+STOCK_PADDINGS = {"roformer": "right", "xlnet": "none"}
 
 
 @pytest.fixture(scope="module")
@@ -69,6 +73,14 @@ def test_its_code_is_that_of_the_package(shipped):
     assert copied == ours and len(ours) > 1
 
 
+def test_a_graph_is_one_file_and_tells_nothing_of_the_machine_that_made_it(shipped):
+    folder = shipped.folder / "onnx-members/bert/model"
+    assert sorted(path.name for path in folder.iterdir()) == ["model.onnx", "tokenizer.json"]
+    graph = (folder / "model.onnx").read_bytes()
+    for trace in (str(ROOT), sys.prefix, str(shipped.folder.parent), 'File "', "pkg.torch"):
+        assert trace.encode() not in graph
+
+
 def test_the_card_records_the_check(shipped):
     card, found = (shipped.folder / "README.md").read_text(), shipped.onnx.check
     assert (found.rows, found.agreement, found.score) == (60, 1, shipped.result.dev)
@@ -101,12 +113,19 @@ def test_threads_share_a_predictor_of_either_format(shipped, moved):
         pd.testing.assert_frame_equal(parts.drop(columns="id"), predictor.predict(texts).drop(columns="id"), atol=1e-5)
 
 
-@pytest.mark.parametrize("family", [*FAMILIES, "distilbert", "mpnet", "roformer"])
-def test_each_family_gives_its_logits_and_in_int8_none_depends_on_its_neighbours(family, tmp_path):
-    folder = tiny_backbone(tmp_path / "model", family, num_labels=2)
+@pytest.mark.parametrize("family", [*FAMILIES, "distilbert", "mpnet", *STOCK_PADDINGS])
+def test_each_family_gives_its_logits_and_in_int8_none_depends_on_its_neighbours(family, tmp_path, monkeypatch):
+    layers = 1 if family in STOCK_PADDINGS else 2  # Each takes seconds to export. A packed graph's last is special.
+    folder = tiny_backbone(tmp_path / "model", family, num_labels=2, num_hidden_layers=layers)
     member = Member(tmp_path, MemberInfo("m", family, 1, "t", {"max_length": 100}, 1, 0, 0, REVIEWS, {}))
     rows = random_rows([1, 3, 9, 9, 40, 100], pairs=True)
     outputs = {}
+    (tmp_path / "other").mkdir()
+    convert_checkpoints(member, tmp_path / "other", int8=False)
+    # What follows has other weights, and must keep none of those that the graph was traced with.
+    monkeypatch.setattr(torch.onnx, "export", None)
+    with_no_zero_weights(load_saved(folder)).save_pretrained(tmp_path / "changed")
+    (tmp_path / "changed/model.safetensors").replace(folder / "model.safetensors")
     for int8 in (False, True):
         (out := tmp_path / str(int8)).mkdir()
         record, session = convert_checkpoints(member, out, int8), session_of(out / "model.onnx")
@@ -116,7 +135,7 @@ def test_each_family_gives_its_logits_and_in_int8_none_depends_on_its_neighbours
     np.testing.assert_allclose(outputs[True], outputs[False], atol=0.08)
     np.testing.assert_allclose(outputs[True], graph_outputs(session, own, "alone", 0), atol=2e-3)
     assert not np.allclose(outputs[True], outputs[False], atol=1e-5)
-    assert record["padding"] == ("right" if family == "roformer" else "packed")
+    assert record["padding"] == STOCK_PADDINGS.get(family, "packed")
 
 
 def test_a_torch_export_is_converted_and_checked_on_rows_that_are_given(moved, capsys):

@@ -84,7 +84,7 @@ def skipping_zero_gradients(enabled: bool) -> Iterator[None]:
 
 def dense(rows: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     """`functional.linear`, on any device."""
-    if not rows.is_cpu or torch.compiler.is_exporting() or torch.jit.is_tracing():
+    if not rows.is_cpu or torch.compiler.is_exporting():
         return functional.linear(rows, weight, bias)
     return _Dense.apply(rows.to(_compute_dtype()), weight, bias)
 

@@ -122,16 +122,25 @@ def _deberta_layer(layer: Any) -> Layer:
     if own.talking_head:
         raise Unsupported("it has talking heads")
 
-    def projection(third: int, bias: Tensor | None) -> Transform:
-        # One matrix holds each head's query, key and value in turn.
-        shape = (own.num_attention_heads, 3, -1)
-        return lambda rows: dense(rows, whole_weight(own.in_proj).unflatten(0, shape)[:, third].flatten(0, 1), bias)
+    def projection(third: int, bias: Callable[[], Tensor | None]) -> Transform:
+        """The bias is looked up at each call, since an export stands its own tensors in for the parameters."""
+
+        def project(rows: Tensor) -> Tensor:
+            # One matrix holds each head's query, key and value in turn.
+            by_head = whole_weight(own.in_proj).unflatten(0, (own.num_attention_heads, 3, -1))
+            return dense(rows, by_head[:, third].flatten(0, 1), bias())
+
+        return project
 
     def positions(embeddings: Tensor) -> tuple[Tensor, Tensor]:
         dropped = own.pos_dropout(embeddings)
         return own.pos_q_proj(dropped), own.pos_proj(dropped)
 
-    query, key, value = projection(0, own.q_bias), projection(1, None), projection(2, own.v_bias)
+    query, key, value = (
+        projection(0, lambda: own.q_bias),
+        projection(1, lambda: None),
+        projection(2, lambda: own.v_bias),
+    )
     return Layer(query, key, value, own.dropout, _finish(layer), positions)
 
 
@@ -181,7 +190,12 @@ def _mpnet(model: Any) -> Parts:
     buckets = encoder.relative_position_bucket(torch.arange(-longest, longest + 1))
 
     def bias(distances: Tensor) -> Tensor:
-        return encoder.relative_attention_bias(buckets[distances + longest]).permute(2, 0, 1)
+        places = distances.flatten() + longest
+        return (
+            encoder.relative_attention_bias(buckets.index_select(0, places))
+            .unflatten(0, distances.shape)
+            .permute(2, 0, 1)
+        )
 
     def arranged(layer: Any) -> Layer:
         outer, own = layer.attention, layer.attention.attn
@@ -214,7 +228,7 @@ def _modernbert_layer(model: Any, layer: Any) -> Layer:
 
     def window(distances: Tensor) -> Tensor:
         # Not minus infinity, or a padded query could be left without any key.
-        return (distances.abs() > reach)[None] * -1e4
+        return torch.where(distances.abs() > reach, -1e4, 0.0)[None]
 
     def finish(context: Tensor, hidden: Tensor) -> Tensor:
         attended = hidden + own.out_drop(own.Wo(context))
