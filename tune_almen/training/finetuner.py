@@ -91,7 +91,7 @@ class FineTuner:
         with must_fit(f"{backbone} with its optimizer", self._device):
             self._model = load_backbone(backbone, seed=recipe.seed, dropout=recipe.dropout, borrowed=True, **vars(head))
             self._scale = prepared(self._model, train.labels[rows], recipe.loss)
-            self._targets = self._scale.learnt(train.labels if train.soft_labels is None else train.soft_labels)
+            self._targets = self._scale.standardized(train.labels if train.soft_labels is None else train.soft_labels)
             self._labels = train.labels
             self._model.to(self._device)
             self._tokens = DeviceTokens(train, self._device)
@@ -200,7 +200,7 @@ class FineTuner:
             scorer = Scorer(self._forward, layer.in_features, self._device, self._dtype, self.notes)
             vectors = scorer.outputs(sample := train.take(rows))
         features = Features.of(vectors if self._probed is None else vectors @ self._probed.T, sample)
-        labels = self._scale.learnt(self._labels[rows])
+        labels = self._scale.standardized(self._labels[rows])
         fitted = LinearProblem(features, labels, self._outputs, self._recipe.loss).solve(_PROBE_PENALTY)
         with torch.no_grad():
             layer.weight.copy_(

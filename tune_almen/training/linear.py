@@ -1,6 +1,5 @@
 """A linear layer on fixed features, fitted to a task's loss: what an n-gram model and a probe learn."""
 
-from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -19,16 +18,17 @@ from almen_runtime.readout.lines import flat_labels
 from almen_runtime.readout.outputs import Outputs, SequenceOutputs
 from tune_almen.training.batches import by_row
 from tune_almen.training.checkpoints import os_errors
+from tune_almen.training.lbfgs import dot, minimize
 from tune_almen.training.losses import LOSSES
 from tune_almen.training.targets import Scale
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
-_HISTORY = 4
-_LEAST_GAIN = 3e-4
 _BIAS_UNIT = 0.3
 """Every row pulls on the bias. In this unit it is about as stiff as the weights, which saves iterations."""
+_SPREAD_FLOOR = 0.1
+"""This share of the mean spread is added to each feature's, so that one that is almost constant is not blown up."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,13 +81,14 @@ class LinearProblem:
 
     def __init__(self, features: Features, labels: np.ndarray, outputs: int, loss: str) -> None:
         self._units, self._loss = Scale.of(labels, loss), LOSSES[loss]
-        self._labels = torch.tensor(self._units.learnt(flat_labels(labels)))
+        self._labels = torch.tensor(self._units.standardized(flat_labels(labels)))
         self._options = features.outputs.in_a_line(features.counts)
         values, width = features.values, features.values.shape[1]
         self._centre, self._scale = np.zeros(width, np.float32), np.ones(width, np.float32)
         if isinstance(values, np.ndarray):
             spread = values.std(axis=0)
-            self._centre, self._scale = values.mean(axis=0), (spread + 0.1 * spread.mean() + 1e-12) * width**0.5
+            self._centre = values.mean(axis=0)
+            self._scale = (spread + _SPREAD_FLOOR * spread.mean() + 1e-12) * width**0.5
             values = (values - self._centre) / self._scale
         self._times, self._transposed_times = _product(values), _product(values.T)
         self._solution = torch.zeros(width + 1, outputs)
@@ -102,11 +103,10 @@ class LinearProblem:
             start = Linear(start.weight / spread, (start.bias - centre) / spread)
             rescaled = [start.weight * self._scale[:, None], (start.bias + self._centre @ start.weight) / _BIAS_UNIT]
             self._solution = torch.from_numpy(np.vstack(rescaled))
-        self._solution = _l_bfgs(partial(self._loss_and_gradient, penalty), self._solution, iterations)
+        self._solution = minimize(partial(self._loss_and_gradient, penalty), self._solution, iterations)
         weight = self._solution[:-1].numpy() / self._scale[:, None]
-        return Linear(
-            spread * weight, centre + spread * (_BIAS_UNIT * self._solution[-1].numpy() - self._centre @ weight)
-        )
+        bias = _BIAS_UNIT * self._solution[-1].numpy() - self._centre @ weight
+        return Linear(spread * weight, centre + spread * bias)
 
     def _loss_and_gradient(self, penalty: float, solution: Tensor) -> tuple[float, Tensor]:
         weight, gradient = solution[:-1], torch.empty_like(solution)
@@ -116,41 +116,7 @@ class LinearProblem:
             (slopes,) = torch.autograd.grad(loss, scores)
         torch.add(self._transposed_times(slopes), weight, alpha=penalty, out=gradient[:-1])
         gradient[-1] = _BIAS_UNIT * slopes.sum(dim=0)
-        return loss.item() + penalty / 2 * _dot(weight, weight), gradient
-
-
-def _l_bfgs(function: Callable[[Tensor], tuple[float, Tensor]], point: Tensor, iterations: int) -> Tensor:
-    """On millions of weights, torch's and SciPy's spend most of their time on copies."""
-    history: deque[tuple[Tensor, Tensor, float]] = deque(maxlen=_HISTORY)
-    value, gradient = function(point)
-    scale = min(1, value / (_dot(gradient, gradient) + 1e-12))
-    for _ in range(iterations):
-        step, shares = -gradient, []
-        for moved, changed, curvature in reversed(history):
-            shares.append(_dot(moved, step) / curvature)
-            step.sub_(changed, alpha=shares[-1])
-        step *= scale
-        for (moved, changed, curvature), share in zip(history, reversed(shares), strict=True):
-            step.add_(moved, alpha=share - _dot(changed, step) / curvature)
-        for _ in range(20):
-            new_value, new_gradient = function(tried := point + step)
-            if new_value < value:
-                break
-            step /= 3
-        else:
-            break
-        changed = torch.sub(new_gradient, gradient, out=gradient)
-        if (curvature := _dot(step, changed)) > 0:
-            history.append((step, changed, curvature))
-            scale = curvature / _dot(changed, changed)
-        point, gradient, value, gain = tried, new_gradient, new_value, value - new_value
-        if gain < _LEAST_GAIN * value:
-            break
-    return point
-
-
-def _dot(first: Tensor, second: Tensor) -> float:
-    return torch.dot(first.ravel(), second.ravel()).item()
+        return loss.item() + penalty / 2 * dot(weight, weight), gradient
 
 
 def _product(values: "np.ndarray | csr_array") -> Callable[[Tensor], Tensor]:

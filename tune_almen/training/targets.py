@@ -26,7 +26,7 @@ class Scale:
     def of(cls, labels: np.ndarray, loss: str) -> Self:
         return cls(float(labels.mean()), float(labels.std()) or 1.0) if LOSSES[loss].targets == "number" else cls()
 
-    def learnt(self, labels: np.ndarray) -> np.ndarray:
+    def standardized(self, labels: np.ndarray) -> np.ndarray:
         return labels if self == Scale() else (labels - self.centre) / self.spread
 
     def in_own_units(self, outputs: np.ndarray) -> np.ndarray:
