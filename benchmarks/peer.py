@@ -11,8 +11,8 @@ from transformers import AutoModelForSequenceClassification, TrainingArguments
 
 from almen_runtime.readout.encoded import Encoded
 from tune_almen.training.devices import compute_dtype
-from tune_almen.training.packed.deberta_amp_patch import allow_mixed_precision
 from tune_almen.training.recipe import Recipe
+from tune_almen.training.transformers_internals import allow_mixed_precision
 
 
 class PeerModel(torch.nn.Module):

@@ -20,8 +20,8 @@ from benchmarks.peer import Collator, PeerModel, examples, scoring_rows, trainin
 from benchmarks.step_workloads import TASKS, Workload
 from tune_almen.training.allocator import keep_freed_memory
 from tune_almen.training.devices import autocast, compute_dtype
-from tune_almen.training.finetuner import FineTuner, epoch_order
-from tune_almen.training.recipe import Head, Recipe
+from tune_almen.training.finetuner import FineTuner
+from tune_almen.training.recipe import Head, Recipe, epoch_order
 
 HAS_TRAINER = importlib.util.find_spec("accelerate") is not None
 PRECISION = "fast"

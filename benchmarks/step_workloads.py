@@ -11,7 +11,7 @@ from transformers import AutoConfig, AutoModel, AutoTokenizer
 from transformers.trainer_pt_utils import get_length_grouped_indices
 
 from almen_runtime.readout.encoded import Encoded
-from tune_almen.training.finetuner import epoch_order
+from tune_almen.training.recipe import epoch_order
 
 BACKBONES = {
     "bert": "sentence-transformers/all-MiniLM-L6-v2",

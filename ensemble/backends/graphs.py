@@ -25,8 +25,10 @@ from ensemble.backends.torch_backend import member_tokenizer
 from ensemble.backends.tracing import onnx_model
 from tune_almen.quick.encoder import at_depth
 from tune_almen.store.members import Member
+from tune_almen.training.configs import padding_id
 from tune_almen.training.linear import Features, Linear
-from tune_almen.training.models import load_backbone, load_saved
+from tune_almen.training.loading import load_saved
+from tune_almen.training.models import load_backbone
 from tune_almen.training.packed.encoder import self_check
 from tune_almen.training.packed.families import Unsupported
 from tune_almen.training.pooling import pooled_depths, pooling_scorer
@@ -123,7 +125,7 @@ class _Converter:
         )
 
     def graph_of(self, model: Any) -> torch.nn.Module:
-        self.record["pad_id"] = max(0, getattr(model.config.get_text_config(), "pad_token_id", None) or 0)
+        self.record["pad_id"] = padding_id(model.config)
         try:
             self_check(model, torch.device("cpu"))
         except Unsupported:

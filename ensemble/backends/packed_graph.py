@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from tune_almen.training.models import classifies_tokens
+from tune_almen.training.configs import classifies_tokens
 from tune_almen.training.packed.families import Layer, head_of, parts_of
 
 _MASKED = -1e9

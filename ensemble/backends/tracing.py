@@ -15,7 +15,7 @@ from onnx_ir.passes.common import ClearMetadataAndDocStringPass
 from onnxscript.optimizer import optimize
 from torch import Tensor
 
-from tune_almen.training.models import quiet
+from tune_almen.training.loading import quiet
 
 _OPSET = 20
 """The first that has Gelu."""

@@ -23,7 +23,7 @@ from tests.searches import ROOT
 from tests.tiny_models import FAMILIES, tiny_backbone
 from tests.tune_almen.training.samples import random_rows, with_no_zero_weights
 from tune_almen.store.members import Member, MemberInfo
-from tune_almen.training.models import load_saved
+from tune_almen.training.loading import load_saved
 from tune_almen.training.scoring import saved_scorer
 
 STOCK_PADDINGS = {"roformer": "right", "xlnet": "none"}

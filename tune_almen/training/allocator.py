@@ -7,6 +7,8 @@ from contextlib import contextmanager
 
 _TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3
 """The numbers of glibc's options."""
+_LARGEST_MMAP_THRESHOLD = 2**25
+"""The most that glibc takes, and the most that it reaches by itself. It then trims at twice that."""
 
 
 def keep_freed_memory(most: int = 2**31 - 1) -> None:
@@ -14,7 +16,7 @@ def keep_freed_memory(most: int = 2**31 - 1) -> None:
     if platform.libc_ver()[0] == "glibc":
         libc = ctypes.CDLL(None)
         libc.mallopt(_TRIM_THRESHOLD, most)
-        libc.mallopt(_MMAP_THRESHOLD, 2**25)  # The largest that it takes.
+        libc.mallopt(_MMAP_THRESHOLD, _LARGEST_MMAP_THRESHOLD)
 
 
 @contextmanager
@@ -24,7 +26,7 @@ def keeping_freed_memory() -> Iterator[None]:
     try:
         yield
     finally:
-        keep_freed_memory(2**26)
+        keep_freed_memory(2 * _LARGEST_MMAP_THRESHOLD)
         give_back_freed_memory()
 
 

@@ -42,7 +42,7 @@ class DeviceTokens:
         if left:
             columns = columns - (width - lengths)
         real = (columns < lengths) & (columns >= 0)
-        inputs = self.take(starts + columns * real)
+        inputs = self.take(starts + columns.where(real, 0))
         inputs = {name: ids.where(real, pad_id if name == "input_ids" else 0) for name, ids in inputs.items()}
         return inputs | {"attention_mask": real.long()}
 

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 
 from almen_runtime.errors import InputError
+from tune_almen.training.torch_internals import has_avx512_bf16
 
 _DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 # Only CUDA's own allocator has an exception class. The rest are plain RuntimeErrors.
@@ -38,9 +39,7 @@ def training_dtype(precision: str, device: torch.device, width: int) -> torch.dt
 @functools.cache
 def cpu_has_bf16() -> bool:
     """Without these instructions torch emulates bf16, which is slower than float32."""
-    if not hasattr(torch.cpu, "get_capabilities"):  # Before torch 2.11.
-        return torch.backends.mkldnn.is_available() and torch.cpu._is_avx512_bf16_supported()
-    return torch.backends.mkldnn.is_available() and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+    return torch.backends.mkldnn.is_available() and has_avx512_bf16()
 
 
 def autocast(device: torch.device, dtype: torch.dtype) -> torch.autocast:

@@ -2,49 +2,39 @@
 
 import math
 import time
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 import torch
 
-from almen_runtime.arrays import offsets
 from almen_runtime.readout.encoded import Encoded
+from tune_almen.training.batch_loss import BatchLoss
 from tune_almen.training.batches import DeviceTokens
 from tune_almen.training.checkpoints import os_errors, read_checkpoint, state_tensors, write_checkpoint
+from tune_almen.training.configs import shape_of
 from tune_almen.training.devices import (
-    autocast,
     compute_dtype,
     is_out_of_memory,
     must_fit,
     seeded,
     too_large,
     training_dtype,
-    upload,
 )
-from tune_almen.training.forward import Forward, choose_forward, with_frozen_cache
-from tune_almen.training.freezing import begin_training, check_frozen_layers, freeze, separate_layers
-from tune_almen.training.frozen_store import MemoryStore
-from tune_almen.training.linear import Features, LinearProblem
-from tune_almen.training.lora import add_adapters, merged_adapters
-from tune_almen.training.losses import LOSSES
-from tune_almen.training.models import load_backbone, pretrained_outputs, shape_of
+from tune_almen.training.freezing import begin_training
+from tune_almen.training.head_probe import fit_output_layer, probe_sample
+from tune_almen.training.lora import merged_adapters
+from tune_almen.training.models import load_backbone, pretrained_outputs
 from tune_almen.training.optimizer import build_optimizer, rate_at
 from tune_almen.training.packed.dense import has_fast_dense_layers, skipping_zero_gradients
-from tune_almen.training.recipe import Head, Recipe, steps_per_epoch
+from tune_almen.training.recipe import Head, Recipe, epoch_order, steps_per_epoch
 from tune_almen.training.scoring import Scorer
-from tune_almen.training.selective import selection_weights
-from tune_almen.training.targets import output_layer, prepared
-from tune_almen.training.vocabulary import full_vocabulary, train_used_rows_only
-from tune_almen.training.words import parts_of_a_step
+from tune_almen.training.targets import initialize_bias, output_layer, target_scale
+from tune_almen.training.trainable import make_trainable
+from tune_almen.training.vocabulary import full_vocabulary
 
 # Looking at the loss makes the host wait for a GPU, so there it is done only now and then.
 _GPU_STEPS_BETWEEN_CHECKS = 50
-_PROBE_ROWS = 256
-_PROBE_ROWS_A_CLASS = 16
-_PROBE_OUTPUTS = 50_000
-_PROBE_PENALTY = 0.3
 
 
 class Diverged(Exception):
@@ -80,8 +70,7 @@ class FineTuner:
         self.notes: list[str] = []
         self._recipe = recipe
         self._rows = rows
-        self._options = np.diff(train.row_starts)
-        self._outputs = head.outputs
+        self._labels = train.labels
         self._micro_batch = recipe.batch_size
         self._shuffled: tuple[int, np.ndarray] | None = None
         self._device = torch.device(device)
@@ -90,29 +79,34 @@ class FineTuner:
             self.notes.append("This CPU has no bf16 instructions, so the precision `fast` computes in float32.")
         with must_fit(f"{backbone} with its optimizer", self._device):
             self._model = load_backbone(backbone, seed=recipe.seed, dropout=recipe.dropout, borrowed=True, **vars(head))
-            self._scale = prepared(self._model, train.labels[rows], recipe.loss)
-            self._targets = self._scale.standardized(train.labels if train.soft_labels is None else train.soft_labels)
-            self._labels = train.labels
+            initialize_bias(self._model, train.labels[rows], recipe.loss)
             self._model.to(self._device)
             self._tokens = DeviceTokens(train, self._device)
-            self._forward = self._set_up_training(backbone)
+            self._forward = make_trainable(self._model, backbone, recipe, self._tokens, self.notes)
             self._optimizer = build_optimizer(self._model, recipe)
         self._dtype = training_dtype(recipe.precision, self._device, shape_of(self._model.config)[0])
         self._parameters = list(self._model.parameters())
         self._scaler = torch.amp.GradScaler(self._device.type, enabled=self._dtype == torch.float16)
         self._scorer = Scorer(self._forward, head.outputs, self._device, scoring_dtype, self.notes)
-        self._selects = recipe.selective_backprop > 0 and has_fast_dense_layers(self._model)
-        if recipe.selective_backprop and not self._selects:
+        is_selective = recipe.selective_backprop > 0 and has_fast_dense_layers(self._model)
+        if recipe.selective_backprop and not is_selective:
             self.notes.append("Training on every row: selective backpropagation needs the packed pass on a CPU.")
+        self._scale = target_scale(self._model, train.labels[rows], recipe.loss)
+        targets = self._scale.standardized(train.labels if train.soft_labels is None else train.soft_labels)
+        self._loss = BatchLoss(self._forward, self._tokens, targets, recipe, self._dtype, is_selective)
         self._awaits_probe = recipe.head != "fresh"
-        self._probed = pretrained_outputs(backbone, head.level).numpy() if recipe.head == "reuse" else None
-        """The directions among the head's features that the probe may use, if not all."""
+        self._reused_head = pretrained_outputs(backbone, head.level).numpy() if recipe.head == "reuse" else None
 
     def prepare(self) -> None:
-        """Do what must come before the first step. `train` does too, but that would spoil its timing."""
-        if self._awaits_probe and self.step == 0:
-            self._awaits_probe = False
-            self._start_head_from_probe(self._tokens.data)
+        """Fit the head before the first step, if the recipe says so. `train` does too, but that spoils its timing."""
+        if not self._awaits_probe or self.step > 0:
+            return
+        self._awaits_probe = False
+        layer, train = output_layer(self._model), self._tokens.data
+        rows = probe_sample(train, epoch_order(self._rows, self._recipe.seed, 0), layer.out_features)
+        scorer = Scorer(self._forward, layer.in_features, self._device, self._dtype, self.notes)
+        labels = self._scale.standardized(self._labels[rows])
+        fit_output_layer(layer, scorer, train.take(rows), labels, self._recipe.loss, self._reused_head)
 
     def train(self, until_step: int, seconds: float = math.inf) -> Progress:
         """Take at least one step, and go on until `until_step` or until `seconds` have passed."""
@@ -173,42 +167,6 @@ class FineTuner:
             self._micro_batch = rows
             self.notes.append(f"Out of memory: each batch is now computed {rows} rows at a time.")
 
-    def _set_up_training(self, backbone: str) -> Forward:
-        """Decide which weights learn, and give the forward pass."""
-        model, recipe, mode = self._model, self._recipe, self._recipe.forward
-        if recipe.frozen_layers:
-            check_frozen_layers(recipe.frozen_layers, separate_layers(model), backbone)
-            freeze(model, recipe.frozen_layers)
-        if recipe.lora_rank:
-            add_adapters(model, recipe.lora_rank, recipe.seed)
-            mode = "packed" if mode == "auto" else mode  # Adapters have not been run as CUDA graphs.
-        forward = choose_forward(model, mode, self._device, self.notes)
-        if not (recipe.frozen_layers or recipe.lora_rank) and mode != "stock":
-            train_used_rows_only(model, self._tokens.data.token_ids)
-        for parameter in model.parameters():
-            if parameter.requires_grad and parameter.is_cpu:
-                parameter.data = parameter.data.clone()
-        return with_frozen_cache(forward, model, recipe.frozen_layers, MemoryStore())
-
-    def _start_head_from_probe(self, train: Encoded) -> None:
-        """A random head spends the first steps, and much of what the encoder knew, on finding its bearings."""
-        layer = output_layer(self._model)
-        # These rows come first in training too, which then finds the outputs of frozen layers cached.
-        rows = epoch_order(self._rows, self._recipe.seed, 0)[: probe_rows(self._outputs, len(self._rows))]
-        rows = rows[: 1 + np.searchsorted(np.cumsum(train.outputs_a_row[rows]), _PROBE_OUTPUTS)]
-        with layer.register_forward_hook(lambda _, inputs, __: inputs[0]):
-            scorer = Scorer(self._forward, layer.in_features, self._device, self._dtype, self.notes)
-            vectors = scorer.outputs(sample := train.take(rows))
-        features = Features.of(vectors if self._probed is None else vectors @ self._probed.T, sample)
-        labels = self._scale.standardized(self._labels[rows])
-        fitted = LinearProblem(features, labels, self._outputs, self._recipe.loss).solve(_PROBE_PENALTY)
-        with torch.no_grad():
-            layer.weight.copy_(
-                torch.from_numpy(fitted.weight.T if self._probed is None else fitted.weight.T @ self._probed)
-            )
-            if layer.bias is not None:
-                layer.bias.copy_(torch.from_numpy(fitted.bias))
-
     def _batch(self) -> np.ndarray:
         size = self._recipe.batch_size
         epoch, index = divmod(self.step, steps_per_epoch(len(self._rows), size))
@@ -233,46 +191,11 @@ class FineTuner:
 
     def _gradient(self, rows: np.ndarray) -> torch.Tensor:
         total = torch.zeros((), device=self._device)
-        parts = {"sequence": self._losses_of_rows, "token": self._losses_of_tags}[self._tokens.data.outputs.level]
-        for loss in parts(rows):
-            with skipping_zero_gradients(self._selects):
+        for loss in self._loss.parts(rows, self._micro_batch, self.step):
+            with skipping_zero_gradients(self._loss.is_selective):
                 self._scaler.scale(loss).backward()
             total += loss.detach()
         return total
-
-    def _losses_of_tags(self, rows: np.ndarray) -> Iterator[torch.Tensor]:
-        """Every word of the batch counts alike."""
-        words = sum(map(len, self._targets[rows]))
-        for sequences, tags in parts_of_a_step(self._tokens.data, rows, self._micro_batch):
-            with autocast(self._device, self._dtype):
-                logits = self._tokens.answering(self._forward(self._tokens, sequences), sequences).float()
-            yield LOSSES[self._recipe.loss].of_rows(logits, upload(tags, self._device)).sum() / words
-
-    def _losses_of_rows(self, rows: np.ndarray) -> Iterator[torch.Tensor]:
-        class_weights = self._recipe.class_weights
-        weights = np.ones(len(rows)) if class_weights is None else np.array(class_weights)[self._labels[rows]]
-        # Shares of the whole batch's weight, so that the micro-batches' gradients add up to the batch's.
-        shares = (weights / (weights.sum() or 1)).astype(np.float32)
-        draws = np.random.default_rng([self._recipe.seed % 2**64, self.step, 2]).random(len(rows))
-        for start in range(0, len(rows), self._micro_batch):
-            part = slice(start, start + self._micro_batch)
-            losses = self._losses(rows[part])
-            if self._selects:  # It weighs the gradient, and leaves the loss that is reported as it is.
-                losses.register_hook(selection_weights(losses, self._recipe.selective_backprop, draws[part]).mul)
-            yield (losses * upload(shares[part], self._device)).sum()
-
-    def _losses(self, rows: np.ndarray) -> torch.Tensor:
-        sequences = self._tokens.data.sequences_of(rows)
-        order = np.argsort(self._tokens.lengths[sequences], kind="stable")
-        with autocast(self._device, self._dtype):
-            scores = self._forward(self._tokens, sequences[order]).float()
-        # Each sequence has a cell in a table of rows by options. A classifier's rows have one "option".
-        options = self._options[rows]
-        width = int(options.max())
-        cells = np.repeat(np.arange(len(rows)) * width, options) + offsets(options)
-        table = scores.new_full((len(rows) * width, self._outputs), -math.inf)
-        logits = table.index_copy(0, upload(cells[order], self._device), scores).view(len(rows), -1)
-        return LOSSES[self._recipe.loss].of_rows(logits, upload(self._targets[rows], self._device))
 
     def _update(self, rate: float) -> torch.Tensor:
         """Clip and apply the gradient, and return its norm."""
@@ -287,13 +210,3 @@ class FineTuner:
         self._optimizer.zero_grad()
         # Under fp16 an overflow is routine: the scaler skips the step and lowers its scale.
         return torch.zeros_like(norm) if self._scaler.is_enabled() else norm
-
-
-def probe_rows(outputs: int, rows: int) -> int:
-    """To how many of an epoch's rows a head is fitted before training."""
-    return min(max(_PROBE_ROWS, _PROBE_ROWS_A_CLASS * outputs), rows)
-
-
-def epoch_order(rows: np.ndarray, seed: int, epoch: int) -> np.ndarray:
-    """The rows in the order in which an epoch trains on them."""
-    return np.random.default_rng([seed % 2**64, epoch]).permutation(rows)

@@ -16,7 +16,7 @@ def fold_folder(folder: Path, fold: int) -> Path:
 
 
 class FoldTuner:
-    """It stands in for a `FineTuner`. `folds` gives each train row's fold, and `tuner_without` a fold's model."""
+    """It has the methods of a `FineTuner`. `folds` gives each train row's fold, and `tuner_without` a fold's model."""
 
     def __init__(self, folds: np.ndarray, tuner_without: Callable[[int], FineTuner]) -> None:
         self._folds = folds

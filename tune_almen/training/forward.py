@@ -8,9 +8,8 @@ from transformers import PreTrainedModel
 
 from almen_runtime.errors import InputError
 from tune_almen.training.batches import DeviceTokens
+from tune_almen.training.configs import classifies_tokens
 from tune_almen.training.frozen_store import Store
-from tune_almen.training.models import classifies_tokens
-from tune_almen.training.packed.deberta_amp_patch import allow_mixed_precision
 from tune_almen.training.packed.dense import use_fast_dense_layers
 from tune_almen.training.packed.encoder import PackedForward, self_check
 from tune_almen.training.packed.families import Unsupported
@@ -18,6 +17,7 @@ from tune_almen.training.packed.frozen_cache import CachedForward
 from tune_almen.training.packed.graphs import GraphedForward
 from tune_almen.training.packed.kernels import use_fast_modules
 from tune_almen.training.stock import StockForward
+from tune_almen.training.transformers_internals import allow_mixed_precision
 
 Forward = Callable[[DeviceTokens, np.ndarray], torch.Tensor]
 """Maps the indexes of sequences, in ascending order of length, to their outputs."""

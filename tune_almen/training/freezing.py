@@ -4,7 +4,7 @@ import torch
 from transformers import PreTrainedModel
 
 from almen_runtime.errors import InputError
-from tune_almen.training.models import shape_of
+from tune_almen.training.configs import shape_of
 from tune_almen.training.optimizer import depths
 
 

@@ -14,6 +14,9 @@ from filelock import FileLock, Timeout
 MEMORY_BYTES = 10**9
 DISK_BYTES = 10 * 10**9
 _LOCKS = 64
+"""Texts share so many lock files, which bounds their number and seldom makes a worker wait in vain."""
+_PAGE_BYTES = 65536
+"""SQLite's largest, since one text's states fill many pages."""
 _IDLE_SECONDS = 120
 """On a full disk store, the outputs of a backbone that nobody has asked for in this time make room."""
 
@@ -56,12 +59,12 @@ class DiskStore:
             for other in list(self._folder.parent.glob("*/outputs.sqlite")):  # Left by searches that were killed.
                 _remove_if_unused(other.parent)
             connection = sqlite3.connect(self._folder / "outputs.sqlite", timeout=60)
-            connection.executescript("""
-                PRAGMA page_size = 65536; PRAGMA synchronous = OFF; PRAGMA secure_delete = OFF;
+            connection.executescript(f"""
+                PRAGMA page_size = {_PAGE_BYTES}; PRAGMA synchronous = OFF; PRAGMA secure_delete = OFF;
                 CREATE TABLE IF NOT EXISTS outputs (source TEXT, key BLOB, states BLOB, UNIQUE (source, key));
                 CREATE TABLE IF NOT EXISTS sources (source TEXT PRIMARY KEY, asked REAL);""")
             limit = min(self._limit, shutil.disk_usage(self._folder).free // 4)
-            connection.execute(f"PRAGMA max_page_count = {max(1, limit // 65536)}")
+            connection.execute(f"PRAGMA max_page_count = {max(1, limit // _PAGE_BYTES)}")
             self._connection = connection
         return self._connection
 

@@ -30,12 +30,12 @@ def _first_line(cause: object) -> str:
 
 def _has_kernels_for(major: int, minor: int) -> bool:
     """Machine code runs on later cards of its generation, and PTX on all later cards."""
-    built = [re.fullmatch(r"(sm|compute)_(\d+)(\d)[a-z]?", name) for name in torch.cuda.get_arch_list()]
-    return not any(built) or any(
-        (int(each[2]), int(each[3])) <= (major, minor) and (each[1] == "compute" or int(each[2]) == major)
-        for each in built
-        if each
-    )
+    matches = (re.fullmatch(r"(sm|compute)_(\d+)(\d)[a-z]?", name) for name in torch.cuda.get_arch_list())
+    targets = [(match[1], int(match[2]), int(match[3])) for match in matches if match]
+    for kind, built_major, built_minor in targets:
+        if (built_major, built_minor) <= (major, minor) and (kind == "compute" or built_major == major):
+            return True
+    return not targets  # Nothing is known of a build that names none.
 
 
 def _cuda_cards() -> Gpus:

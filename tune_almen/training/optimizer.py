@@ -34,10 +34,13 @@ def depths(names: list[str]) -> dict[str, int]:
     numbers = {name: int(found[1]) for name in names if (found := _LAYER_NUMBER.search(name))}
     numbers |= {name: 0 for name in names if _SHARED_LAYERS in name}
     layers = max(numbers.values(), default=0) + 1
-    return {
-        name: layers - numbers[name] if name in numbers else layers + 1 if _BELOW_THE_LAYERS.search(name) else 0
-        for name in names
-    }
+
+    def depth_of(name: str) -> int:
+        if name in numbers:
+            return layers - numbers[name]
+        return layers + 1 if _BELOW_THE_LAYERS.search(name) else 0
+
+    return {name: depth_of(name) for name in names}
 
 
 def build_optimizer(model: PreTrainedModel, recipe: Recipe) -> torch.optim.AdamW:

@@ -10,9 +10,9 @@ from transformers import PreTrainedModel
 
 from almen_runtime.readout.outputs import Level
 from tune_almen.training.batches import DeviceTokens
+from tune_almen.training.configs import shape_of
 from tune_almen.training.devices import compute_dtype, must_fit, upload
 from tune_almen.training.forward import choose_forward
-from tune_almen.training.models import shape_of
 from tune_almen.training.packed.encoder import PackedForward
 from tune_almen.training.scoring import Scorer
 from tune_almen.training.stock import StockForward

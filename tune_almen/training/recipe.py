@@ -3,6 +3,8 @@
 import math
 from dataclasses import dataclass
 
+import numpy as np
+
 from almen_runtime.readout.outputs import Level
 
 
@@ -58,6 +60,11 @@ class Recipe:
 
 def steps_per_epoch(rows: int, batch_size: int) -> int:
     return math.ceil(rows / batch_size)
+
+
+def epoch_order(rows: np.ndarray, seed: int, epoch: int) -> np.ndarray:
+    """The rows in the order in which an epoch trains on them."""
+    return np.random.default_rng([seed % 2**64, epoch]).permutation(rows)
 
 
 def evaluation_steps(total_steps: int, evaluations: int) -> dict[int, int]:

@@ -12,7 +12,7 @@ from almen_runtime.readout.encoded import Encoded
 from tune_almen.training.batches import DeviceTokens
 from tune_almen.training.devices import autocast, compute_dtype, is_out_of_memory, must_fit, too_large
 from tune_almen.training.forward import Forward, choose_forward, with_frozen_cache
-from tune_almen.training.models import load_saved
+from tune_almen.training.loading import load_saved
 
 # Tokens in a batch. A CPU is fastest while the activations stay in its cache.
 _CPU_BATCH = 2048

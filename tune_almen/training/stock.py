@@ -10,7 +10,9 @@ from transformers import PreTrainedModel
 from almen_runtime.arrays import length_groups
 from almen_runtime.readout.encoded import Encoded
 from tune_almen.training.batches import DeviceTokens
+from tune_almen.training.configs import padding_id
 from tune_almen.training.devices import is_out_of_memory, seeded
+from tune_almen.training.transformers_internals import uses_sdpa
 
 # The price of one more call of the model, in padded tokens. A GPU spends a short batch launching kernels.
 _CPU_CALL = 96
@@ -21,18 +23,20 @@ USUAL_FAMILIES = (*_TAKE_A_FINISHED_MASK, "deberta", "deberta-v2", "distilbert",
 """They are known to run on any text, padded on the right."""
 _PADDINGS = ("right", "left", "none", "alone")
 """The cheapest first. With `none`, only sequences of one length share a call, and with `alone` none do."""
-_PROBE_LENGTHS = (9, 14, 14, 21)
+_CHECK_LENGTHS = (9, 14, 14, 21)
+"""Two are equal, so that sharing a call is tried even without padding."""
 _TOLERANCE = 2e-5
+"""Relative to the largest output. It allows for float32's rounding and no more."""
 
 
 class StockForward:
     def __init__(self, model: PreTrainedModel) -> None:
         """The model must be in eval mode, since one of a less usual family is tried for how it may be padded."""
         self._model, config = model, model.config
-        self._pad_id = max(0, getattr(config.get_text_config(), "pad_token_id", None) or 0)
+        self._pad_id = padding_id(config)
         self._finish_mask = (
             config.model_type in _TAKE_A_FINISHED_MASK
-            and config._attn_implementation == "sdpa"
+            and uses_sdpa(config)
             and not getattr(config, "is_decoder", False)
         )
         self._end_id = getattr(config, "eos_token_id", None) if config.is_encoder_decoder else None
@@ -43,18 +47,19 @@ class StockForward:
 
     def _choose_padding(self) -> None:
         """XLNet classifies the last place of a row, and padding leaks into models with convolutions or pooling."""
-        starts, sequences = np.cumsum([0, *_PROBE_LENGTHS]), np.arange(len(_PROBE_LENGTHS))
+        starts, sequences = np.cumsum([0, *_CHECK_LENGTHS]), np.arange(len(_CHECK_LENGTHS))
         vocabulary = getattr(self._model.config.get_text_config(), "vocab_size", 100)
         ordinary = np.setdiff1d(np.arange(5, min(vocabulary, 100)), [self._pad_id, self._end_id or 0])
         ids = np.random.default_rng(0).choice(ordinary, starts[-1]).astype(np.int32)
         if self._end_id is not None:
             ids[starts[1:] - 1] = self._end_id
-        probe = DeviceTokens(Encoded(ids, None, starts, np.arange(len(starts)), None), self._model.device)
+        sample = DeviceTokens(Encoded(ids, None, starts, np.arange(len(starts)), None), self._model.device)
         self.padding = "alone"
-        expected = self(probe, sequences)
-        for self.padding in _PADDINGS[:-1]:
+        expected = self(sample, sequences)
+        for padding in _PADDINGS[:-1]:
+            self.padding = padding
             try:
-                if (self(probe, sequences) - expected).abs().max() <= _TOLERANCE * expected.abs().max():
+                if (self(sample, sequences) - expected).abs().max() <= _TOLERANCE * expected.abs().max():
                     return
             except (ValueError, RuntimeError, IndexError) as error:
                 if is_out_of_memory(error):

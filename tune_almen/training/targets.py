@@ -48,14 +48,19 @@ class Scale:
                 layer.bias.data = bias
 
 
-def prepared(model: torch.nn.Module, labels: np.ndarray, loss: str) -> Scale:
-    """Start the output layer's bias where the loss wants it, and give the scale on which to learn."""
-    layer, scale = output_layer(model), Scale.of(labels, loss)
-    if layer.bias is None:  # As in decoders. There is then no place for a centre.
+def target_scale(model: torch.nn.Module, labels: np.ndarray, loss: str) -> Scale:
+    """The scale on which the model is to learn these labels."""
+    scale = Scale.of(labels, loss)
+    if output_layer(model).bias is None:  # As in decoders. There is then no place for a centre.
         return Scale(0.0, float(np.hypot(scale.centre, scale.spread)))
-    if (start := LOSSES[loss].first_bias) is not None:
-        layer.bias.data.copy_(torch.from_numpy(start(labels)))
     return scale
+
+
+def initialize_bias(model: torch.nn.Module, labels: np.ndarray, loss: str) -> None:
+    """Start the output layer's bias where the loss wants it."""
+    bias, first_bias = output_layer(model).bias, LOSSES[loss].first_bias
+    if bias is not None and first_bias is not None:
+        bias.data.copy_(torch.from_numpy(first_bias(labels)))
 
 
 def answer_in_float32(model: torch.nn.Module) -> None:

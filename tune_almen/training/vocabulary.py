@@ -14,7 +14,7 @@ from transformers import PreTrainedModel
 
 
 class UsedRows(torch.nn.Module):
-    """Stands in for an Embedding. The last of `rows` starts as ones and has no gradient, so it is the decay so far."""
+    """Replaces an Embedding. The last of `rows` starts as ones and has no gradient, so it is the decay so far."""
 
     pretrained: torch.Tensor
     slots: torch.Tensor

@@ -15,13 +15,12 @@ def parts_of_a_step(data: Encoded, rows: np.ndarray, most: int) -> Iterator[tupl
     """At `most` so many sequences at a time, in ascending order of length, with the tags of their words."""
     assert data.labels is not None and isinstance(data.outputs, WordOutputs)
     sequences = data.sequences_of(rows)
-    counts, lengths = (
-        data.outputs.counts(sequences),
-        data.sequence_starts[sequences + 1] - data.sequence_starts[sequences],
-    )
+    counts = data.outputs.counts(sequences)
+    lengths = data.sequence_starts[sequences + 1] - data.sequence_starts[sequences]
     targets, dtype = (data.labels, np.int64) if data.soft_labels is None else (data.soft_labels, np.float32)
     tags = np.split(np.concatenate(list(targets[rows])).astype(dtype), np.cumsum(counts)[:-1])
     order = np.argsort(lengths, kind="stable")
     size = max(1, min(most, TOKENS_AT_ONCE // int(lengths.max())))
-    for part in (order[start : start + size] for start in range(0, len(order), size)):
+    for start in range(0, len(order), size):
+        part = order[start : start + size]
         yield sequences[part], np.concatenate([tags[each] for each in part])

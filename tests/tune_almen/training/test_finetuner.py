@@ -8,9 +8,10 @@ from transformers import AutoModelForSequenceClassification, get_linear_schedule
 from almen_runtime.errors import InputError
 from tests.tiny_models import FAMILIES
 from tests.tune_almen.training.samples import COMPARABLE, keyword_rows, random_rows, row_logits, tuner
-from tune_almen.training.finetuner import Diverged, epoch_order
+from tune_almen.training.finetuner import Diverged
 from tune_almen.training.models import load_backbone
 from tune_almen.training.optimizer import depths
+from tune_almen.training.recipe import epoch_order
 
 
 def saved_weights(trial, folder):

@@ -13,7 +13,9 @@ from almen_runtime.errors import InputError
 from tests.tiny_models import FAMILIES, LIMIT, tiny_backbone
 from tests.tune_almen.training.samples import alone, keyword_rows, random_rows, tuner
 from tune_almen.training import models
-from tune_almen.training.models import length_limit, load_backbone
+from tune_almen.training.configs import length_limit
+from tune_almen.training.loading import load_saved
+from tune_almen.training.models import load_backbone
 
 
 def edit_weights(folder, edit):
@@ -90,8 +92,8 @@ def test_a_damaged_backbone_is_refused(tmp_path, damage, message):
 
 
 def test_weights_are_read_once_until_the_files_change(tmp_path, monkeypatch):
-    folder, reads, read = str(tiny_backbone(tmp_path)), [], models._from_pretrained
-    monkeypatch.setattr(models, "_from_pretrained", lambda *given: reads.append(given) or read(*given))
+    folder, reads, read = str(tiny_backbone(tmp_path)), [], models.read_model
+    monkeypatch.setattr(models, "read_model", lambda *given: reads.append(given) or read(*given))
     before = load_backbone(folder, 2, 0)
     load_backbone(folder, 3, 1, dropout=0.3)
     assert len(reads) == 1
@@ -140,4 +142,4 @@ def test_the_length_limit(backbone, family):
 
 def test_kernels_from_the_hub_are_off(backbone):
     assert not load_backbone(backbone(), 2, 0).use_kernels
-    assert not models.load_saved(backbone(num_labels=2)).use_kernels
+    assert not load_saved(backbone(num_labels=2)).use_kernels

@@ -160,7 +160,7 @@ def test_the_table_of_trials_and_a_run_without_its_own_path(inline):
 
 
 def test_the_driver_holds_one_backbone_at_a_time_and_none_during_the_trials(inline, base, roberta, monkeypatch):
-    held, read, load = [], models._read_pretrained.cache_info, models._from_pretrained
-    monkeypatch.setattr(models, "_from_pretrained", lambda *given: held.append(read().currsize) or load(*given))
+    held, read, load = [], models._read_pretrained.cache_info, models.read_model
+    monkeypatch.setattr(models, "read_model", lambda *given: held.append(read().currsize) or load(*given))
     inline(backbones=[*base["backbones"], roberta], learning_rates=[3e-3], epochs=1, test=None)
     assert held[:3] == [0, 0, 0]  # The two checks, and then the first trial.

@@ -11,6 +11,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from tune_almen.training.devices import cpu_has_bf16
+from tune_almen.training.torch_internals import in_onednn_layout, onednn_linear
 
 # In a smaller product, oneDNN's preparation takes longer than it saves.
 _LEAST_MULTIPLICATIONS = 2**22
@@ -26,17 +27,13 @@ def _onednn_leads_in_float32() -> bool:
     return torch.backends.mkldnn.is_available() and bool(has.get("avx512_f") and has.get("sse4a"))
 
 
-def _onednn_linear(rows: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-    return torch.ops.mkldnn._linear_pointwise(rows, weight, bias, "none", [], "")
-
-
 def product(rows: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """`functional.linear` by the fastest library, without a gradient."""
     if rows.is_cpu and rows.numel() * len(weight) >= _LEAST_MULTIPLICATIONS:
         # In bf16 torch uses oneDNN too, but first fills the result with the bias.
         fuses_bias = rows.dtype == torch.bfloat16 and bias is not None and cpu_has_bf16()
         if fuses_bias or (rows.dtype == torch.float32 and _onednn_leads_in_float32()):
-            return _onednn_linear(rows, weight, bias)
+            return onednn_linear(rows, weight, bias)
     return functional.linear(rows, weight, bias)
 
 
@@ -49,7 +46,8 @@ class _Dense(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, rows: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-        ctx.save_for_backward(rows if ctx.needs_input_grad[1] else None, weight := weight.to(rows.dtype))
+        weight = weight.to(rows.dtype)
+        ctx.save_for_backward(rows if ctx.needs_input_grad[1] else None, weight)
         return product(rows, weight, None if bias is None else bias.to(rows.dtype))
 
     @staticmethod
@@ -102,9 +100,9 @@ class Dense(torch.nn.Linear):
             if self._rounded is None:
                 self._rounded = self.weight.bfloat16()
             return dense(input, self._rounded, self.bias)
-        if self._arranged is None:  # In the order in which oneDNN reads it, which it would work out for each batch.
-            self._arranged = torch.ops.mkldnn._reorder_linear_weight(self.weight.bfloat16(), 1024)
-        return _onednn_linear(input.bfloat16(), self._arranged, None if self.bias is None else self.bias.bfloat16())
+        if self._arranged is None:
+            self._arranged = in_onednn_layout(self.weight.bfloat16())
+        return onednn_linear(input.bfloat16(), self._arranged, None if self.bias is None else self.bias.bfloat16())
 
 
 def use_fast_dense_layers(encoder: torch.nn.Module) -> None:

@@ -12,16 +12,17 @@ from transformers import PreTrainedModel
 from almen_runtime.arrays import offsets
 from almen_runtime.readout.encoded import Encoded
 from tune_almen.training.batches import DeviceTokens
+from tune_almen.training.configs import classifies_tokens
 from tune_almen.training.devices import is_out_of_memory, upload
-from tune_almen.training.models import classifies_tokens
 from tune_almen.training.packed.families import Layer, Unsupported, head_of, parts_of
 from tune_almen.training.packed.kernels import attend
 from tune_almen.training.packed.layout import Layout
 from tune_almen.training.packed.relative import position_scores
 from tune_almen.training.stock import StockForward
 
-_PROBE_LENGTHS = (2, 7, 12)
+_CHECK_LENGTHS = (2, 7, 12)
 _TOLERANCE = 1e-4
+"""Relative to the largest output. The two passes add in different orders, so they round differently."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,9 +59,11 @@ class PackedForward:
         places = np.repeat(starts, lengths) + within
         positions = within
         if (padding := self._parts.positions_after) is not None:
-            counted = tokens.data.token_ids[places] != padding
-            before = np.cumsum(counted) - counted
-            positions = (before - before[np.arange(len(within)) - within] + 1) * counted + padding
+            is_counted = tokens.data.token_ids[places] != padding
+            counted_before = np.cumsum(is_counted) - is_counted
+            first_tokens = np.arange(len(within)) - within
+            counted_within = counted_before - counted_before[first_tokens]
+            positions = np.where(is_counted, padding + 1 + counted_within, padding)
         on_device = upload(np.stack([places, positions])[:, None], tokens.device)
         inputs = tokens.take(on_device[0]) | {"position_ids": on_device[1]}
         inputs.setdefault("token_type_ids", torch.zeros_like(on_device[0]))
@@ -89,7 +92,8 @@ class PackedForward:
         """The states of all tokens after each of these ascending numbers of layers."""
         hidden = self.lower(batch, 0)
         for done, depth in pairwise([0, *depths]):
-            yield (hidden := self._through(range(done, depth), batch, hidden, all_tokens=True))
+            hidden = self._through(range(done, depth), batch, hidden, all_tokens=True)
+            yield hidden
 
     def _through(self, numbers: range, batch: Batch, hidden: Tensor, all_tokens: bool = False) -> Tensor:
         layers, distances = self._parts.layers, None
@@ -129,17 +133,17 @@ def _run_layer(
 @torch.no_grad()
 def self_check(model: PreTrainedModel, device: torch.device) -> None:
     """Raise Unsupported unless the packed pass gives the stock outputs. The model must be in eval mode."""
-    starts = np.cumsum([0, *_PROBE_LENGTHS])
+    starts = np.cumsum([0, *_CHECK_LENGTHS])
     draw = np.random.default_rng(0).integers
     types = max(1, getattr(model.config, "type_vocab_size", 1))
-    sequences = np.arange(len(_PROBE_LENGTHS))
+    sequences = np.arange(len(_CHECK_LENGTHS))
     try:
         packed = PackedForward(model)
         ids = draw(model.config.vocab_size, size=starts[-1], dtype=np.int32)
         type_ids = draw(min(types, 2), size=starts[-1], dtype=np.int8)
-        probe = DeviceTokens(Encoded(ids, type_ids, starts, np.arange(len(starts)), None), device)
-        expected = StockForward(model)(probe, sequences)
-        difference = float((packed(probe, sequences) - expected).abs().max())
+        sample = DeviceTokens(Encoded(ids, type_ids, starts, np.arange(len(starts)), None), device)
+        expected = StockForward(model)(sample, sequences)
+        difference = float((packed(sample, sequences) - expected).abs().max())
     except Exception as error:
         # Whatever a new release of transformers changes, its own forward pass remains.
         if isinstance(error, Unsupported) or is_out_of_memory(error):

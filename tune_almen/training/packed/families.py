@@ -8,8 +8,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from tune_almen.training.configs import classifies_tokens
 from tune_almen.training.lora import whole_weight
-from tune_almen.training.models import classifies_tokens
 from tune_almen.training.packed.dense import dense
 from tune_almen.training.packed.relative import Distances
 

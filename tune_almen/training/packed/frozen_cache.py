@@ -14,6 +14,7 @@ from tune_almen.training.frozen_store import Store, current_store
 from tune_almen.training.packed.encoder import PackedForward
 
 _LEAST_TOKENS_IN_A_PART = 256
+"""Workers share a batch in parts. In a smaller one, each call's overhead outweighs what sharing saves."""
 _WITHOUT_EFFECT = ("drop", "label", "_name_or_path", "architectures", "problem_type", "dtype", "transformers_version")
 """Parts of the names of those keys of a config that do not change what frozen layers give."""
 
@@ -28,7 +29,9 @@ class CachedForward:
     def __call__(self, tokens: DeviceTokens, sequences: np.ndarray) -> Tensor:
         if (store := current_store.get() or self._own_store) is None:
             return self._packed(tokens, sequences)
-        source = self._digest = self._digest or _digest(self._model, self._layers)
+        if self._digest is None:
+            self._digest = _digest(self._model, self._layers)
+        source = self._digest
         precision = str(torch.is_autocast_enabled("cpu") and torch.get_autocast_dtype("cpu")).encode()
         starts, lengths = tokens.data.sequence_starts[sequences], tokens.lengths[sequences]
         keys = [_key(tokens, start, length) + precision for start, length in zip(starts, lengths, strict=True)]
@@ -43,7 +46,8 @@ class CachedForward:
                     found |= store.get(source, [keys[index] for index in part if keys[index] not in found])
                     if is_ours and (new := [index for index in part if keys[index] not in found]):
                         states = self._lower(tokens, starts[new], lengths[new])
-                        found |= (computed := dict(zip((keys[index] for index in new), states, strict=True)))
+                        computed = dict(zip((keys[index] for index in new), states, strict=True))
+                        found |= computed
                         store.put(source, computed)
         hidden = torch.frombuffer(bytearray().join(found[key] for key in keys), dtype=torch.float32)
         return self._packed.upper(

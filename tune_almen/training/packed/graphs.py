@@ -19,7 +19,9 @@ from transformers import PreTrainedModel
 
 from tune_almen.training.batches import DeviceTokens
 from tune_almen.training.packed.encoder import Batch, PackedForward
+from tune_almen.training.torch_internals import zero_all
 
+# Widths, sequences and tokens are rounded up by these, so that a data set needs only a few graphs.
 _NARROWEST = 32
 _SEQUENCES_STEP = 8
 _TOKENS_STEP = 128
@@ -104,7 +106,7 @@ class GraphedForward:
         if not self._gradients:
             self._gradients = {each: torch.empty_like(each) for each in self._model.parameters() if each.requires_grad}
         if next(iter(self._gradients)).grad is None:
-            torch._foreach_zero_(list(self._gradients.values()))
+            zero_all(list(self._gradients.values()))
             for parameter, gradient in self._gradients.items():
                 parameter.grad = gradient
 

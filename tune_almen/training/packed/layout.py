@@ -43,7 +43,8 @@ class Layout:
             columns = np.arange(width or lengths[part][-1])
             real = np.tile(columns < lengths[part, None], (pieces, 1, 1))
             # Padding repeats its sequence's first token.
-            sources.append(((starts[part, None] + columns * real) * pieces + np.arange(pieces)[:, None, None]).ravel())
+            tokens = starts[part, None] + np.where(real, columns, 0)
+            sources.append((tokens * pieces + np.arange(pieces)[:, None, None]).ravel())
             reals.append(real.ravel())
             mask = np.where(real, np.float32(0), np.float32(-math.inf))[:, :, None]
             self.groups.append(Group(part.stop - part.start, len(columns), upload(mask, device)))

@@ -4,9 +4,9 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from transformers.models.deberta_v2.modeling_deberta_v2 import make_log_bucket_position
 
 from tune_almen.training.devices import upload
+from tune_almen.training.transformers_internals import deberta_buckets
 
 
 class Distances:
@@ -19,7 +19,7 @@ class Distances:
         distances = torch.arange(1 - longest, longest)
         buckets = getattr(self._encoder, "position_buckets", 0)
         if buckets > 0:
-            distances = make_log_bucket_position(distances, buckets, self._encoder.max_relative_positions).long()
+            distances = deberta_buckets(distances, buckets, self._encoder.max_relative_positions)
         rows = (distances + len(table) // 2).clamp(0, len(table) - 1).numpy()
         return slice(int(rows[0]), int(rows[-1]) + 1), upload(rows - rows[0], table.device)
 

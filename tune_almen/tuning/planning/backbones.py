@@ -18,22 +18,12 @@ from almen_runtime.readout.encoded import Encoded
 from tune_almen.hub import WEIGHT_FILES, Repository, first_cause, has_weights, hub_failure
 from tune_almen.store.remote import fetched
 from tune_almen.training.batches import DeviceTokens
+from tune_almen.training.configs import encoder_has_dropout, is_decoder, length_limit, shape_of, with_padding_id
 from tune_almen.training.devices import seeded
 from tune_almen.training.freezing import check_frozen_layers, separate_layers
+from tune_almen.training.loading import AUTO_CLASSES, quiet
 from tune_almen.training.lora import adaptable_layers, takes_no_lora
-from tune_almen.training.models import (
-    AUTO_CLASSES,
-    encoder_has_dropout,
-    forget_pretrained,
-    has_output_layer,
-    is_decoder,
-    length_limit,
-    load_backbone,
-    no_head_to_reuse,
-    quiet,
-    shape_of,
-    with_padding_id,
-)
+from tune_almen.training.models import forget_pretrained, has_output_layer, load_backbone, no_head_to_reuse
 from tune_almen.training.recipe import Head
 from tune_almen.training.stock import USUAL_FAMILIES, StockForward
 from tune_almen.training.tokenizer import load_tokenizer

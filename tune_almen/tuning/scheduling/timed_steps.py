@@ -9,10 +9,11 @@ import torch
 
 from almen_runtime.readout.encoded import Encoded
 from tune_almen.training.allocator import keeping_freed_memory
-from tune_almen.training.finetuner import FineTuner, epoch_order, probe_rows
+from tune_almen.training.finetuner import FineTuner
 from tune_almen.training.frozen_store import MemoryStore, keeping_frozen_outputs
 from tune_almen.training.gpus import best_device
-from tune_almen.training.recipe import steps_per_epoch
+from tune_almen.training.head_probe import probe_rows
+from tune_almen.training.recipe import epoch_order, steps_per_epoch
 from tune_almen.tuning.execution.trial_runner import REPORT_SECONDS
 from tune_almen.tuning.jobs import Timing
 from tune_almen.tuning.planning.groups import BackboneGrid

@@ -1,7 +1,22 @@
-"""A fault of a stock model that would stop training."""
+"""Every use of transformers' private names and every patch of it, each with a test that fails when it changes.
+
+The packed pass also calls the stock models' own modules. It checks itself against each model before it is used.
+"""
 
 import torch
+from transformers import PretrainedConfig
 from transformers.models.deberta.modeling_deberta import DisentangledSelfAttention
+from transformers.models.deberta_v2.modeling_deberta_v2 import make_log_bucket_position
+
+
+def uses_sdpa(config: PretrainedConfig) -> bool:
+    """Whether its model's attention is torch's `scaled_dot_product_attention`."""
+    return config._attn_implementation == "sdpa"
+
+
+def deberta_buckets(distances: torch.Tensor, buckets: int, farthest: int) -> torch.Tensor:
+    """DeBERTa v2's: near distances stay as they are, and far ones share buckets on a logarithmic scale."""
+    return make_log_bucket_position(distances, buckets, farthest).long()
 
 
 class _MixedPrecisionAttention(DisentangledSelfAttention):

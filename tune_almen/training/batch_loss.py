@@ -1,0 +1,73 @@
+"""A batch's loss, in parts that each fit in memory and that add up to the whole."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from almen_runtime.arrays import offsets
+from tune_almen.training.batches import DeviceTokens
+from tune_almen.training.devices import autocast, upload
+from tune_almen.training.forward import Forward
+from tune_almen.training.losses import LOSSES
+from tune_almen.training.recipe import Recipe
+from tune_almen.training.selective import selection_weights
+from tune_almen.training.words import parts_of_a_step
+
+
+@dataclass(frozen=True, eq=False)
+class BatchLoss:
+    forward: Forward
+    tokens: DeviceTokens
+    """Of the train rows."""
+    targets: np.ndarray
+    """Their labels, or a teacher's, on the scale on which they are learnt."""
+    recipe: Recipe
+    dtype: torch.dtype
+    is_selective: bool
+    """Whether rows with a small loss have their gradient computed only by chance."""
+
+    def parts(self, rows: np.ndarray, micro_batch: int, step: int) -> Iterator[Tensor]:
+        """Each part's backward pass must come before the next part is asked for."""
+        by_level = {"sequence": self._of_rows, "token": self._of_words}
+        return by_level[self.tokens.data.outputs.level](rows, micro_batch, step)
+
+    def _of_words(self, rows: np.ndarray, micro_batch: int, step: int) -> Iterator[Tensor]:
+        """Every word of the batch counts alike."""
+        words, device = sum(map(len, self.targets[rows])), self.tokens.device
+        for sequences, tags in parts_of_a_step(self.tokens.data, rows, micro_batch):
+            with autocast(device, self.dtype):
+                logits = self.tokens.answering(self.forward(self.tokens, sequences), sequences).float()
+            yield LOSSES[self.recipe.loss].of_rows(logits, upload(tags, device)).sum() / words
+
+    def _of_rows(self, rows: np.ndarray, micro_batch: int, step: int) -> Iterator[Tensor]:
+        weights = np.ones(len(rows))
+        if self.recipe.class_weights is not None:
+            assert self.tokens.data.labels is not None
+            weights = np.array(self.recipe.class_weights)[self.tokens.data.labels[rows]]
+        # Shares of the whole batch's weight, so that the micro-batches' gradients add up to the batch's.
+        shares = (weights / (weights.sum() or 1)).astype(np.float32)
+        draws = np.random.default_rng([self.recipe.seed % 2**64, step, 2]).random(len(rows))
+        for start in range(0, len(rows), micro_batch):
+            part = slice(start, start + micro_batch)
+            losses = self._of_each_row(rows[part])
+            if self.is_selective:  # It weighs the gradient, and leaves the loss that is reported as it is.
+                losses.register_hook(selection_weights(losses, self.recipe.selective_backprop, draws[part]).mul)
+            yield (losses * upload(shares[part], self.tokens.device)).sum()
+
+    def _of_each_row(self, rows: np.ndarray) -> Tensor:
+        data, device = self.tokens.data, self.tokens.device
+        sequences = data.sequences_of(rows)
+        order = np.argsort(self.tokens.lengths[sequences], kind="stable")
+        with autocast(device, self.dtype):
+            scores = self.forward(self.tokens, sequences[order]).float()
+        # Each sequence has a cell in a table of rows by options. A classifier's rows have one "option".
+        options = data.row_starts[rows + 1] - data.row_starts[rows]
+        width = int(options.max())
+        cells = np.repeat(np.arange(len(rows)) * width, options) + offsets(options)
+        table = scores.new_full((len(rows) * width, scores.shape[1]), -math.inf)
+        logits = table.index_copy(0, upload(cells[order], device), scores).view(len(rows), -1)
+        return LOSSES[self.recipe.loss].of_rows(logits, upload(self.targets[rows], device))
