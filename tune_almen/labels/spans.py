@@ -76,7 +76,7 @@ def stated_span(item: Any, text: str = "") -> Span | None:
 
 
 def _from_list(item: Sequence[Any], text: str) -> Span | None:
-    flat = [part for each in item for part in (_pair(each) or [each])]
+    flat: list[Any] = [part for each in item for part in (_pair(each) or [each])]
     match flat:
         case [int(start), int(stop), str() | int() as label]:
             return Span(start, stop, str(label).strip())

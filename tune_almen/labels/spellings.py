@@ -47,7 +47,7 @@ def respellings(
 
 def _meanings(used: set[str]) -> dict[str, str]:
     """Beside other classes a letter or a digit may mean anything, so then each way has to stand there whole."""
-    meanings = {}
+    meanings: dict[str, str] = {}
     for ways in _SYNONYMS:
         others = used - {word for way in ways for word in way} - {""}
         has_others = any(any(map(str.isalnum, other)) for other in others) or used == {"t", "f", "n"}

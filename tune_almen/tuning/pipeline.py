@@ -132,7 +132,13 @@ def _load(
     space, is_automatic = request.space, request.is_automatic(earlier)
     folds = (lambda _: earlier.folds) if earlier else default_folds if is_automatic else (lambda _: 1)
     task = load_task(
-        space.task, space.data, space.metric, tables=request.tables, default_folds=folds, notify=log.notify
+        space.task,
+        space.data,
+        space.metric,
+        tables=request.tables,
+        default_folds=folds,
+        stored=earlier.task if earlier else None,
+        notify=log.notify,
     )
     shared = with_shared_settings(space) if is_automatic else space
     if earlier is not None:

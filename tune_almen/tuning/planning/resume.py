@@ -19,6 +19,10 @@ from tune_almen.task import Task
 from tune_almen.tuning.planning.plan import Plan
 
 _LIBRARIES = ("tune-almen", "torch", "transformers", "ray", "optuna", "numpy")
+_READ_OTHERWISE = (
+    "if the files are unchanged, the version that began the run misread them, and though its models can still be "
+    "fitted and used, only a new search learns from the right rows"
+)
 
 
 def run_record(plan: Plan, folder: Path, earlier: Run | None) -> dict[str, Any]:
@@ -96,6 +100,8 @@ def check_same_task(run: Run, space: Space, task: Task) -> None:
             differences.append(f"the {split} data has other texts or ids")
         elif old["label_fingerprints"].get(split) != new["label_fingerprints"].get(split):
             differences.append(f"the {split} data has other labels, or another order of rows")
+    if differences and run.task.kept_labels is None and run.task.name == "custom":
+        differences.append(_READ_OTHERWISE)
     compared: list[tuple[Any, Any, list[str]]] = [
         (run.task, task.info, ["name", "kind", "labels", "metric", "positive"])
     ]
