@@ -20,7 +20,7 @@ test-thorough:
 test-lowest:
 	$(PYTHON) -m venv build/lowest
 	$(PYTHON) -c 'import re, tomllib; p = tomllib.load(open("pyproject.toml", "rb"))["project"]; \
-		extras = [each for name in ("lora", "mlflow", "wandb", "onnx", "serve") for each in p["optional-dependencies"][name]]; \
+		extras = [each for name in ("lora", "mlflow", "s3", "wandb", "onnx", "serve") for each in p["optional-dependencies"][name]]; \
 		print(*(re.sub(">=([^,]*).*", r"==\1", each) for each in p["dependencies"] + extras), sep="\n")' > build/lowest.txt
 	build/lowest/bin/python -m pip install --quiet -r build/lowest.txt 'sqlalchemy<2.1' -e '.[dev]'
 	TUNE_ALMEN_THOROUGH=1 OMP_NUM_THREADS=1 build/lowest/bin/python -m pytest -n 2 --dist worksteal

@@ -8,6 +8,8 @@ from hypothesis import settings
 # No test may reach a real store or tracker, or ask a cloud's metadata address who it is.
 os.environ |= {
     "AWS_EC2_METADATA_DISABLED": "true",
+    "AWS_CONFIG_FILE": os.devnull,
+    "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
     "AWS_REGION": "us-east-1",
     "AWS_ACCESS_KEY_ID": "made-up-key",
     "AWS_SECRET_ACCESS_KEY": "made-up-secret",
@@ -18,6 +20,7 @@ os.environ |= {
     "WANDB_MODE": "offline",
     "WANDB_ERROR_REPORTING": "false",
 }
+os.environ.pop("AWS_PROFILE", None)
 
 gc.set_threshold(100_000)  # As the commands do. With torch and Ray imported, each full collection is slow.
 

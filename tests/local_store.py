@@ -7,8 +7,12 @@ import subprocess
 import urllib.request
 from contextlib import suppress
 
+import boto3
 import pytest
-from pyarrow import fs
+from botocore.auth import S3SigV4Auth
+from botocore.awsrequest import AWSRequest
+from botocore.config import Config
+from botocore.credentials import Credentials
 
 from tests.searches import wait_for
 
@@ -22,6 +26,10 @@ def _free_port():
         return probe.getsockname()[1]
 
 
+def _key(address):
+    return address.removeprefix("s3://bucket/")
+
+
 class LocalStore:
     """It has the bucket `bucket`."""
 
@@ -30,11 +38,12 @@ class LocalStore:
             pytest.skip("it needs the minio server, which conda-forge has as minio-server")
         self._folder, self._port, self._process = folder, _free_port(), None
         self.url = f"http://127.0.0.1:{self._port}"
-        self.environment = {"AWS_ENDPOINT_URL": self.url}
+        self.environment = {"AWS_ENDPOINT_URL": self.url, "no_proxy": "127.0.0.1"}
         self.start()
-        keys = {"access_key": KEY, "secret_key": SECRET, "region": "us-east-1"}
-        self.files = fs.S3FileSystem(endpoint_override=self.url, allow_bucket_creation=True, **keys)
-        self.files.create_dir("bucket")
+        self.client = boto3.Session(KEY, SECRET, region_name="us-east-1").client(
+            "s3", endpoint_url=self.url, config=Config(proxies={})
+        )
+        self.client.create_bucket(Bucket="bucket")
 
     def start(self):
         settings = {
@@ -58,16 +67,34 @@ class LocalStore:
         self._process.wait()
 
     def put(self, address, content):
-        with self.files.open_output_stream(address.removeprefix("s3://"), compression=None) as stream:
-            stream.write(content)
+        self.client.put_object(Bucket="bucket", Key=_key(address), Body=content)
         return address
+
+    def _keys(self, address):
+        pages = self.client.get_paginator("list_objects_v2").paginate(Bucket="bucket", Prefix=f"{_key(address)}/")
+        return list(filter(None, pages.search("Contents[].Key")))
 
     def contents(self, address):
         """As any other tool would copy them, less tune-almen's bookkeeping."""
-        root = address.removeprefix("s3://")
-        found = self.files.get_file_info(fs.FileSelector(root, allow_not_found=True, recursive=True))
-        paths = [each.path for each in found if each.is_file and "/.store/" not in each.path]
-        return {path[len(root) + 1 :]: self.files.open_input_stream(path, compression=None).read() for path in paths}
+        return {
+            key.removeprefix(f"{_key(address)}/"): self.client.get_object(Bucket="bucket", Key=key)["Body"].read()
+            for key in self._keys(address)
+            if "/.store/" not in key
+        }
+
+    def delete(self, address):
+        for key in self._keys(address):
+            self.client.delete_object(Bucket="bucket", Key=key)
+
+    def unfinished_uploads(self, address):
+        keys = [each["Key"] for each in self.client.list_multipart_uploads(Bucket="bucket").get("Uploads", ())]
+        return [key.removeprefix(f"{_key(address)}/") for key in keys if key.startswith(f"{_key(address)}/")]
+
+    def signed(self, method, path):
+        """The path and the headers of a request."""
+        request = AWSRequest(method, self.url + path)
+        S3SigV4Auth(Credentials(KEY, SECRET), "s3", "us-east-1").add_auth(request)
+        return path, request.headers
 
     def copy(self, address, folder):
         for name, content in self.contents(address).items():

@@ -1,3 +1,4 @@
+import itertools
 import uuid
 from contextlib import contextmanager, nullcontext
 from types import SimpleNamespace
@@ -101,3 +102,22 @@ def address(store, monkeypatch, tmp_path):
         monkeypatch.setenv(name, value)
     monkeypatch.setenv("TUNE_ALMEN_CACHE", str(tmp_path / "machine-first"))
     return f"s3://bucket/{uuid.uuid4().hex[:8]}"
+
+
+@pytest.fixture
+def machine(monkeypatch, tmp_path):
+    """Each call moves to another one, or back to the one that it names."""
+    numbers = itertools.count()
+
+    def move(name=None):
+        monkeypatch.setenv("TUNE_ALMEN_CACHE", str(tmp_path / f"machine-{name or next(numbers)}"))
+
+    move("first")
+    return move
+
+
+@pytest.fixture
+def brisk(monkeypatch):
+    monkeypatch.setattr("tune_almen.store.remote.publisher.UPLOAD_SECONDS", 0.05)
+    monkeypatch.setattr("tune_almen.store.remote.lease.RENEWAL_SECONDS", 0.2)
+    monkeypatch.setattr("tune_almen.store.remote.lease.LAPSE_SECONDS", 2.5)

@@ -18,6 +18,8 @@ from tests.searches import finish, flags, outcome, start, thorough, wait_for
 from tune_almen.processes import sigterm_interrupts
 from tune_almen.search import plan, search
 from tune_almen.store.remote import lease
+from tune_almen.store.remote.bucket import Bucket
+from tune_almen.store.remote.manifests import view
 from tune_almen.store.run import Run
 from tune_almen.tuning.execution.transfer import RelayedFiles, open_depot
 from tune_almen.tuning.local_ray import cluster_ray, guarded_ray, short_temporary_folder
@@ -77,7 +79,7 @@ def test_a_search_in_a_store_on_a_cluster_that_starts_empty_and_loses_a_node_and
         wait_for(lambda: list(tmp_path.glob("machine-first/*/*/copy/*/work/trials/*/checkpoint*")), process)
         cluster.remove_node(first, allow_graceful=False)
         read_until(process, "died, and it is tried again")
-        wait_for(lambda: any("checkpoint" in name for name in store.contents(f"{address}/work")), process, pause=0.2)
+        wait_for(lambda: any("checkpoint" in name for name in view(Bucket(address))[0]), process, pause=0.2)
     finally:
         process.kill()
         process.communicate()

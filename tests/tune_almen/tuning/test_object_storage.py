@@ -1,9 +1,12 @@
 """Runs and files in a real S3 server. A cache folder stands for a machine."""
 
+import hashlib
 import itertools
+import json
 import shutil
 import threading
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import pandas as pd
@@ -15,39 +18,28 @@ from ensemble.fit import main as fit_command
 from ensemble.predict import Predictor
 from ensemble.record import Ensemble
 from reports.page import report
-from tests.searches import outcome, wait_for
-from tune_almen.search import plan
-from tune_almen.store.remote import bucket, fetched, lease, publisher, uploading
-from tune_almen.store.remote.bucket import Bucket, StoreError
+from tests.searches import ROOT, outcome, wait_for
+from tune_almen.search import plan, search
+from tune_almen.store.remote import fetched, lease, publisher, uploading
+from tune_almen.store.remote.bucket import Bucket
+from tune_almen.store.remote.client import StoreError
 from tune_almen.store.remote.lease import Lease
-from tune_almen.store.remote.mirror import SEARCH, Mirror, is_of_search
+from tune_almen.store.remote.manifests import Committer, has_file, view
+from tune_almen.store.remote.mirror import SEARCH, Mirror, home_of, is_of_search
 from tune_almen.store.run import Run
 
 OPTIONS = {"learning_rates": [1e-4, 3e-3], "scheduler": "none", "epochs": 2}
 
 
-@pytest.fixture
-def machine(monkeypatch, tmp_path):
-    """Each call moves to another one, or back to the one that it names."""
-    numbers = itertools.count()
-
-    def move(name=None):
-        monkeypatch.setenv("TUNE_ALMEN_CACHE", str(tmp_path / f"machine-{name or next(numbers)}"))
-
-    move("first")
-    return move
-
-
-@pytest.fixture
-def brisk(monkeypatch):
-    monkeypatch.setattr(publisher, "UPLOAD_SECONDS", 0.05)
-    monkeypatch.setattr(lease, "RENEWAL_SECONDS", 0.2)
-    monkeypatch.setattr(lease, "LAPSE_SECONDS", 2.5)
-
-
 def on_disk(folder):
     files = (path for path in Path(folder).rglob("*") if path.is_file() and path.name != ".search.lock")
     return {path.relative_to(folder).as_posix(): path.read_bytes() for path in files}
+
+
+def committed(address, name):
+    with suppress(KeyError, FileNotFoundError):
+        return Bucket(address).read(view(Bucket(address))[0][name].name)
+    return b""
 
 
 def write(address, files):
@@ -110,7 +102,7 @@ def test_a_writer_that_dies_at_any_request_leaves_the_old_folder_or_the_new(stor
             return ask
 
         with monkeypatch.context() as patch:
-            for name in ("upload", "write", "copy", "delete", "delete_folder"):
+            for name in ("upload", "write", "delete"):
                 patch.setattr(Bucket, name, mortal(getattr(Bucket, name)))
             try:
                 write(address, new)
@@ -122,26 +114,24 @@ def test_a_writer_that_dies_at_any_request_leaves_the_old_folder_or_the_new(stor
     assert seen == [old] * seen.count(old) + [new] * seen.count(new)
     assert min(seen.count(old), seen.count(new)) >= 4
     assert store.contents(address) == new
-    assert store.files.get_file_info(f"{address[5:]}/gone").type.name == "NotFound"
 
 
 def test_a_reader_starts_over_when_the_folder_changes_under_it(store, address, machine, monkeypatch):
     write(address, {"a": b"1", "b": b"1"})
     download, once = Bucket.download, threading.Lock()
 
-    def overtaken(self, name, path):
-        download(self, name, path)
+    def overtaken(self, stored, path):
         if once.acquire(blocking=False):
             machine("first")
             write(address, {"a": b"2", "b": b"2"})
+        return download(self, stored, path)
 
     machine()
     monkeypatch.setattr(Bucket, "download", overtaken)
     assert on_disk(fetched(address)) == {"a": b"2", "b": b"2"}
 
 
-def test_single_files_and_objects_too_large_for_one_copy(store, address, machine, monkeypatch):
-    monkeypatch.setattr(bucket, "_LARGEST_COPY", 2)
+def test_single_files(store, address, machine):
     for content in (b"one", b"two"):
         with uploading(f"{address}/rows.csv.gz") as path:
             assert path.exists() == (content == b"two")
@@ -162,12 +152,12 @@ def test_a_search_outlasts_a_store_that_is_away_and_uploads_later_what_it_could_
 
     def outages(job, report):
         if (number := next(reports)) == 0:
-            wait_for(lambda: "run.json" in store.contents(address), pause=0.1)
+            wait_for(lambda: has_file(Bucket(address), "run.json"), pause=0.1)
             store.stop()
             time.sleep(2)
         elif number == 2:
             store.start()
-            wait_for(lambda: b'"score"' in store.contents(f"{address}/trials").get(f"{job.name}.json", b""), pause=0.2)
+            wait_for(lambda: b'"score"' in committed(address, f"trials/{job.name}.json"), pause=0.2)
         elif "lr" not in job.name:
             store.stop()
 
@@ -186,9 +176,9 @@ def test_a_search_outlasts_a_store_that_is_away_and_uploads_later_what_it_could_
 
 
 @pytest.mark.parametrize("earlier", ["nothing", "a finished search", "a run that was copied up"])
-@pytest.mark.parametrize("lost_at", ["upload", "copy"], ids=["before the commit", "within the commit"])
+@pytest.mark.parametrize("lost_at", ["stage", "_sweep"], ids=["before the commit", "after the commit"])
 def test_work_is_kept_wherever_the_store_went_away(store, address, machine, monkeypatch, earlier, lost_at):
-    def search(content):
+    def run_search(content):
         with publisher.publishing(address, print):
             (folder := Mirror(Bucket(address)).folder).mkdir(exist_ok=True)
             if content:
@@ -198,26 +188,26 @@ def test_work_is_kept_wherever_the_store_went_away(store, address, machine, monk
         raise StoreError("The store does not answer.")
 
     if earlier == "a finished search":
-        search(b"old")
+        run_search(b"old")
     elif earlier != "nothing":
         store.put(f"{address}/run.json", b"old")
     with monkeypatch.context() as patch, pytest.raises(WorkError, match="The latest work is kept on this machine"):
         patch.setattr(publisher, "PATIENCE_SECONDS", 0)
-        patch.setattr(Bucket, lost_at, away)
+        patch.setattr(Committer, lost_at, away)
         with publisher.publishing(address, print):
             (folder := Mirror(Bucket(address)).folder).mkdir(exist_ok=True)
             (folder / "run.json").write_bytes(b"new")
             with pytest.raises(StoreError):
-                Mirror(Bucket(address)).push(SEARCH, is_of_search, goes_on=True)
+                Mirror(Bucket(address)).push(SEARCH, is_of_search, settles=False)
             (folder / "trials.csv").write_bytes(b"hours of work")
-            patch.setattr(Bucket, "read", away)
-    search(None)
+            patch.setattr(Bucket, "listing", away)
+    run_search(None)
     assert store.contents(address) == {"run.json": b"new", "trials.csv": b"hours of work"}
 
 
 @pytest.mark.parametrize("change", ["searched elsewhere", "deleted"])
 def test_work_that_was_not_uploaded_gives_way_to_a_later_change_in_the_store(store, address, machine, change):
-    def search(content):
+    def run_search(content):
         with publisher.publishing(address, print):
             (Mirror(Bucket(address)).folder / "run.json").write_bytes(content)
 
@@ -225,10 +215,10 @@ def test_work_that_was_not_uploaded_gives_way_to_a_later_change_in_the_store(sto
     (killed := Mirror(Bucket(address))).pull(is_of_search, builds_on_it=True)
     (killed.folder / "trials.csv").write_bytes(b"never uploaded")
     if change == "deleted":
-        store.files.delete_dir(address.removeprefix("s3://"))
+        store.delete(address)
     else:
         machine()
-        search(b"newer")
+        run_search(b"newer")
         machine("first")
     killed.pull(is_of_search)
     assert on_disk(killed.folder) == ({} if change == "deleted" else {"run.json": b"newer"})
@@ -248,15 +238,16 @@ def test_a_search_that_was_taken_for_dead_writes_no_more(inline, store, address,
     taken = []
 
     def be_taken_over(job, report):
-        if not taken:
-            Lease(Bucket(address), tmp_path / "claim", print)
-            taken.append(store.contents(address))
+        while not taken:
+            with suppress(InputError):  # An upload has just renewed the claim.
+                Lease(address, tmp_path / "claim", print)
+                taken.append(view(Bucket(address)))
 
     inline.hook = be_taken_over
     with pytest.raises(WorkError, match="Another search has taken over"):
         inline(out=address, **OPTIONS)
-    assert "run.json" in taken[0]
-    assert store.contents(address) == taken[0]
+    assert "run.json" in taken[0][0]
+    assert view(Bucket(address)) == taken[0]
 
 
 def test_of_searches_that_start_together_at_most_one_gets_the_run(store, address, tmp_path, monkeypatch):
@@ -265,7 +256,7 @@ def test_of_searches_that_start_together_at_most_one_gets_the_run(store, address
 
     def start(number):
         try:
-            held.append(Lease(Bucket(address), tmp_path / str(number), print))
+            held.append(Lease(address, tmp_path / str(number), print))
         except InputError:
             held.append(None)
 
@@ -300,8 +291,36 @@ def test_wrong_addresses_are_refused_with_the_mend(base, store, address, machine
     assert store.contents(address) == {"thesis.tex": b"years of work"}
 
 
-def test_a_commit_cannot_lead_outside_the_folder(store, address, machine):
+@pytest.mark.parametrize("names", [{"staged": ["../../outside"]}, {"files": {"../a": "a"}}, {"files": {"a": "../a"}}])
+def test_a_manifest_cannot_lead_outside_the_folder(store, address, machine, names):
     store.put(f"{address}/.store/staged/files/1/0", b"text")
-    store.put(f"{address}/.store/commits/files.json", b'{"id": "1", "staged": ["../../outside"]}')
+    store.put(f"{address}/.store/commits/files.json", json.dumps({"id": "1", **names}).encode())
     with pytest.raises(InputError, match=r"files\.json is damaged"):
         fetched(address)
+
+
+@pytest.mark.parametrize("where", ["the same machine", "another machine"])
+def test_a_search_of_6f92c68_that_died_within_a_commit_opens_and_goes_on(
+    inline, store, address, machine, tmp_path, monkeypatch, where
+):
+    shutil.unpack_archive(ROOT / "tests/fixtures/bucket-6f92c68.zip", tmp_path / "left")
+    address = f"{address}/interrupted"
+    for name, content in on_disk(tmp_path / "left/bucket").items():
+        store.put(f"{address}/{name}", content)
+    monkeypatch.chdir(ROOT / "tests/fixtures/release-6f92c68")
+    expected = on_disk("interrupted")
+    if where == "the same machine":
+        assert home_of(Bucket(address)).name == hashlib.sha256(f"{store.url} {address}".encode()).hexdigest()[:16]
+        shutil.copytree(tmp_path / "left/cache", home_of(Bucket(address)))
+        expected["search.log"] = b"never uploaded\n"
+    assert [trial.ended for trial in Run.open(address).trials()] == [False]
+    with publisher.publishing(address, print):
+        pass
+    assert store.contents(address) == expected
+    assert not Bucket(address).listing(".store/staged")
+
+    inline.jobs, said = [], []
+    run = search(out=address, notify=said.append, **json.loads(Path("searches.json").read_text())["interrupted"])
+    assert [trial.status for trial in run.trials()] == ["completed"]
+    assert not any("checkpoint" in line for line in said)
+    assert store.contents(address) == on_disk(run.folder)

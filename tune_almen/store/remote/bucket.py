@@ -1,43 +1,30 @@
-"""The objects under one address, through pyarrow. Keys, region and endpoint are AWS's usual settings."""
+"""The objects under one address."""
 
-import functools
-import os
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+import shutil
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
-from pyarrow import fs
-
-from almen_runtime.errors import InputError, WorkError
+from almen_runtime.errors import InputError
+from almen_runtime.files.atomic import atomic_write
 from almen_runtime.files.safe_paths import is_plain_name
+from tune_almen.store.remote.client import StoreError, connect, endpoint_of, explained, upload_files
 
-_CHUNK_BYTES = 8 * 2**20
-_LARGEST_COPY = 5 * 10**9
-"""S3 copies no larger object in one request."""
-_REFUSALS = {
-    "NO_SUCH_BUCKET": "there is no such bucket. Make it, or check the name",
-    "' not found": "there is no such bucket. Make it, or check the name",
-    "the configured region": "the bucket is in another region. Correct AWS_REGION, or unset it",
-    "ACCESS_DENIED": "access is denied. Check the AWS credentials, and what they may do there",
-    "INVALID_ACCESS_KEY_ID": "the access key is unknown. Check the AWS credentials",
-    "SIGNATURE_DOES_NOT_MATCH": "the secret key is wrong. Check the AWS credentials",
-}
+T = TypeVar("T")
 
 
-class StoreError(WorkError):
-    """A request failed, and may work later."""
+class Stored(NamedTuple):
+    """An object, as the store describes it."""
 
-
-class Stamp(NamedTuple):
+    name: str
+    etag: str
+    """It changes with the content."""
     size: int
     modified: int
     """In seconds, by the store's clock."""
-
-
-def endpoint() -> str | None:
-    return os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL") or None
 
 
 def checked_address(address: str) -> str:
@@ -53,122 +40,105 @@ def checked_address(address: str) -> str:
     return "s3://" + "/".join(parts)
 
 
-@functools.lru_cache(maxsize=8)
-def _client(bucket: str, settings: tuple[tuple[str, str], ...]) -> fs.S3FileSystem:
-    """It is made anew when the `settings` in the environment change."""
-    region = os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION")
-    return fs.S3FileSystem(
-        endpoint_override=endpoint(),
-        region=region or ("us-east-1" if endpoint() else fs.resolve_s3_region(bucket)),
-        connect_timeout=5,
-        request_timeout=20,
-        retry_strategy=fs.AwsStandardS3RetryStrategy(max_attempts=2),
-    )
+def in_parallel(work: Callable[[T], Any], items: Iterable[T]) -> list[Any]:
+    pool = ThreadPoolExecutor(8)
+    try:
+        return list(pool.map(work, items))
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
 class Bucket:
     """Names are relative to the address. The empty name is the address itself."""
 
-    def __init__(self, address: str) -> None:
+    def __init__(self, address: str, *, timeout: float = 60, guard: Callable[[], None] | None = None) -> None:
+        """`timeout` is the longest silence of the store. `guard` raises if no object may be changed any more."""
         self.address = checked_address(address)
-        self._root = self.address.removeprefix("s3://")
-        self._settings = tuple(sorted(each for each in os.environ.items() if each[0].startswith("AWS_")))
+        self._bucket, _, self._root = self.address.removeprefix("s3://").partition("/")
+        self._timeout, self._guard = timeout, guard
+        self._client: Any = None
+        with self._asking() as client:
+            self.endpoint = endpoint_of(client)
 
     def _key(self, name: str) -> str:
         return f"{self._root}/{name}" if name else self._root
 
+    def _name(self, key: str) -> str:
+        return key.removeprefix(f"{self._root}/")
+
     @contextmanager
-    def _asking(self) -> Iterator[fs.S3FileSystem]:
-        """A missing object raises FileNotFoundError. Errors of the local disk pass as they are."""
+    def _asking(self) -> Iterator[Any]:
         try:
-            yield _client(self._root.partition("/")[0], self._settings)
-        except OSError as error:
-            text = " ".join(str(error).split())
-            if refusal := next((why for code, why in _REFUSALS.items() if code in text), None):
-                raise InputError(f"{self.address} cannot be used, since {refusal}.") from None
-            if "RESOURCE_NOT_FOUND" in text or "NO_SUCH_KEY" in text or "NoSuchKey" in text:
-                raise FileNotFoundError(text) from None
-            if error.errno is not None:
-                raise
-            store = f"The store at {endpoint()}" if endpoint() else "The store"
-            raise StoreError(
-                f"{store} does not answer for {self.address}: {text.rpartition('operation: ')[2]}"
-            ) from None
+            with explained(self.address):
+                self._client = client = self._client or connect(self._timeout, self._guard)
+                yield client
+        except InputError:
+            self._client = None  # Keys may be renewed while a search runs.
+            raise
 
-    def listing(self, folder: str = "") -> dict[str, Stamp]:
+    def listing(self, folder: str = "") -> dict[str, Stored]:
         """Every object below a folder. A key that could lead outside a folder on disk is passed over."""
+        found = {}
         with self._asking() as client:
-            found = client.get_file_info(fs.FileSelector(self._key(folder), allow_not_found=True, recursive=True))
-        named = {each.path[len(self._root) + 1 :]: each for each in found if each.is_file}
-        return {name: _stamp(each) for name, each in named.items() if all(map(is_plain_name, name.split("/")))}
+            pages = client.get_paginator("list_objects_v2").paginate(
+                Bucket=self._bucket, Prefix=f"{self._key(folder)}/"
+            )
+            for each in filter(None, pages.search("Contents")):
+                name = self._name(each["Key"])
+                if all(map(is_plain_name, name.split("/"))):
+                    found[name] = _stored(name, each, each["Size"])
+        return found
 
-    def stamp(self, name: str = "") -> Stamp | None:
-        with self._asking() as client:
-            found = client.get_file_info(self._key(name))
-        return _stamp(found) if found.is_file else None
-
-    def exists(self) -> bool:
-        """Whether the bucket itself does."""
-        with self._asking() as client:
-            return client.get_file_info(self._root.partition("/")[0]).type != fs.FileType.NotFound
+    def find(self, name: str = "") -> Stored | None:
+        with suppress(FileNotFoundError), self._asking() as client:
+            answer = client.head_object(Bucket=self._bucket, Key=self._key(name))
+            return _stored(name, answer, answer["ContentLength"])
+        return None
 
     def read(self, name: str) -> bytes:
-        with self._asking() as client, client.open_input_stream(self._key(name), compression=None) as stream:
-            return stream.read()
+        with self._asking() as client:
+            return client.get_object(Bucket=self._bucket, Key=self._key(name))["Body"].read()
 
     def write(self, name: str, content: bytes) -> None:
-        with self._asking() as client, client.open_output_stream(self._key(name), compression=None) as stream:
-            stream.write(content)
-
-    def download(self, name: str, path: Path) -> None:
-        with (
-            self._asking() as client,
-            client.open_input_stream(self._key(name), compression=None) as stream,
-            path.open("wb") as file,
-        ):
-            while chunk := stream.read(_CHUNK_BYTES):
-                file.write(chunk)
-
-    def upload(self, path: Path, name: str, size: int) -> None:
-        """The file's first `size` bytes, since a log goes on growing. A failure may leave a shorter object."""
-        with (
-            self._asking() as client,
-            path.open("rb") as file,
-            client.open_output_stream(self._key(name), compression=None) as stream,
-        ):
-            while chunk := file.read(min(_CHUNK_BYTES, size - file.tell())):
-                stream.write(chunk)
-
-    def copy(self, source: str, name: str, size: int) -> None:
         with self._asking() as client:
-            if size <= _LARGEST_COPY:
-                client.copy_file(self._key(source), self._key(name))
-                return
-            with (
-                client.open_input_stream(self._key(source), compression=None) as stream,
-                client.open_output_stream(self._key(name), compression=None) as copy,
-            ):
-                while chunk := stream.read(_CHUNK_BYTES):
-                    copy.write(chunk)
+            client.put_object(Bucket=self._bucket, Key=self._key(name), Body=content)
+
+    def download(self, stored: Stored, path: Path) -> bool:
+        """Returns False, and writes nothing, if the object has been replaced or deleted since it was seen."""
+        try:
+            with self._asking() as client:
+                answer = client.get_object(Bucket=self._bucket, Key=self._key(stored.name))
+        except FileNotFoundError:
+            return False
+        with closing(answer["Body"]) as body:
+            if _stored(stored.name, answer, answer["ContentLength"]).etag != stored.etag:
+                return False
+            with atomic_write(path) as partial, partial.open("wb") as file, explained(self.address):
+                shutil.copyfileobj(body, file, 2**20)
+        return True
+
+    def upload(self, files: dict[str, Path]) -> None:
+        """Each object appears whole or not at all."""
+        with self._asking() as client:
+            upload_files(client, self._bucket, {self._key(name): path for name, path in files.items()})
+
+    def abort_uploads(self, is_abandoned: Callable[[str], bool]) -> None:
+        """Drop the parts that a killed writer has left, which are billed though no listing shows them."""
+        # The keys may lack the right to this, and nothing else depends on it.
+        with suppress(InputError, StoreError, FileNotFoundError), self._asking() as client:
+            uploads = client.list_multipart_uploads(Bucket=self._bucket, Prefix=f"{self._root}/")
+            for each in uploads.get("Uploads", ()):
+                if is_abandoned(self._name(each["Key"])):
+                    client.abort_multipart_upload(Bucket=self._bucket, Key=each["Key"], UploadId=each["UploadId"])
 
     def delete(self, name: str) -> None:
         with suppress(FileNotFoundError), self._asking() as client:
-            client.delete_file(self._key(name))
-
-    def delete_folder(self, name: str) -> None:
-        with suppress(FileNotFoundError), self._asking() as client:
-            client.delete_dir(self._key(name))
+            client.delete_object(Bucket=self._bucket, Key=self._key(name))
 
     def above(self) -> "Bucket | None":
         """The folder that holds this address, unless that is the whole bucket."""
-        return Bucket(self.address.rpartition("/")[0]) if self._root.count("/") > 1 else None
-
-    def beside(self) -> "tuple[Bucket, str]":
-        """For a single object: its folder, which may be the whole bucket, and its name."""
-        folder, (parent, _, name) = Bucket(self.address), self._root.rpartition("/")
-        folder._root = parent
-        return folder, name
+        return Bucket(self.address.rpartition("/")[0]) if "/" in self._root else None
 
 
-def _stamp(found: fs.FileInfo) -> Stamp:
-    return Stamp(found.size, found.mtime_ns // 10**9)
+def _stored(name: str, answer: dict[str, Any], size: int) -> Stored:
+    return Stored(name, answer["ETag"].strip('"'), size, int(answer["LastModified"].timestamp()))

@@ -12,10 +12,11 @@ from filelock import Timeout
 from almen_runtime.command import Notify
 from almen_runtime.errors import InputError, WorkError
 from almen_runtime.wording import duration
-from tune_almen.store.locks import CHANGING
 from tune_almen.store.remote import lease
-from tune_almen.store.remote.bucket import Bucket, StoreError
+from tune_almen.store.remote.bucket import Bucket
+from tune_almen.store.remote.client import StoreError
 from tune_almen.store.remote.lease import Lease, LeaseLost
+from tune_almen.store.remote.manifests import view
 from tune_almen.store.remote.mirror import SEARCH, Mirror, is_of_search
 from tune_almen.store.remote.places import check_output
 
@@ -28,12 +29,12 @@ PATIENCE_SECONDS = 300.0
 def copy_of_run(address: str) -> Path:
     """As far as planning needs it. A folder that is no run keeps its files in the store, and is refused."""
     check_output(bucket := Bucket(address))
-    if bucket.stamp():
+    if bucket.find():
         raise InputError(f"{bucket.address} is a file. Give --out a new or empty folder.")
     mirror = Mirror(bucket)
     mirror.pull(lambda name: is_of_search(name) and not name.startswith(("work/", "tensorboard/", "tune/")))
     if not (mirror.folder / "run.json").exists():
-        listed = [name for name in bucket.listing() if not name.startswith(".")]
+        listed = [name for name in view(bucket)[0] if not name.startswith(".")]
         if listed and "run.json" not in listed:  # Another search may just have made a run.
             raise InputError(
                 f"{bucket.address} is not a run, and holds other files ({min(listed)}). "
@@ -79,17 +80,18 @@ class Publisher:
             stopped.set()
             thread.join()
 
-    def _push(self, *, goes_on: bool = True) -> None:
-        self._mirror.push(SEARCH, is_of_search, check=self._lease.check, steady=CHANGING, goes_on=goes_on)
+    def _push(self, *, settles: bool = False) -> None:
+        self._mirror.push(SEARCH, is_of_search, settles=settles)
         if self._is_away:
             self._news.append(f"{self._mirror.bucket.address} is up to date again.")
         self._is_away = False
 
     def _push_the_rest(self, seconds: float, notify: Notify) -> None:
+        notify(f"Uploading the rest to {self._mirror.bucket.address}.")
         deadline, has_said = time.monotonic() + seconds, False
         while True:
             try:
-                return self._push(goes_on=False)
+                return self._push(settles=True)
             except (StoreError, InputError) as error:
                 if time.monotonic() >= deadline or isinstance(error, InputError):
                     raise WorkError(
@@ -103,6 +105,7 @@ class Publisher:
     @contextmanager
     def running(self, notify: Notify) -> Iterator[None]:
         with self._repeating(self._lease.renew, lease.RENEWAL_SECONDS):
+            self._mirror.abort_uploads(SEARCH, is_of_search)  # A search that was taken for dead can finish none.
             self._mirror.pull(is_of_search, builds_on_it=True)
             try:
                 with self._repeating(self._push, UPLOAD_SECONDS):
@@ -132,7 +135,8 @@ def publishing(address: str, notify: Notify) -> Iterator[Publisher]:
             raise InputError(
                 f"Another search is running in {address}. Wait for it, stop it, or give another --out."
             ) from None
-        held = Lease(mirror.bucket, mirror.claim_file, notify)
+        held = Lease(address, mirror.claim_file, notify)
+        mirror.bucket = Bucket(address, guard=held.guard)
         publisher = Publisher(mirror, held)
         try:
             with publisher.running(notify):
