@@ -1,20 +1,22 @@
 """Weights & Biases: a group for the search, with a run for each trial, and one each for its ensemble and report.
 
 A run's id follows from the search's id and its name, so sending it again continues it. W&B cannot be asked offline,
-so what it has of each trial is noted in the run's folder.
+so what each destination has of each trial is noted in the run's folder.
 """
 
 import hashlib
 import os
 from contextlib import suppress
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from almen_runtime.files.atomic import write_json
-from tune_almen.store.records import DamageError, read_json
+from tune_almen.store.records import DamageError, read_json, reading, validated
 from tune_almen.tracking.entries import Entry
 
 _DEFAULTS = {"WANDB_ERROR_REPORTING": "false", "WANDB_SILENT": "true", "WANDB_PROJECT": "tune-almen"}
+_SPARE_IDS = 2
 _EXIT_CODES = {"finished": 0, "failed": 1, "stopped": 255}
 
 
@@ -23,28 +25,48 @@ def _key(entry: Entry) -> str:
     return f"trial {entry.name}" if entry.kind == "trial" else entry.kind
 
 
+@dataclass(frozen=True)
+class _Sent:
+    """What W&B has of an entry."""
+
+    points: int = 0
+    state: str = ""
+    members: float | None = None
+    deletions: int = 0
+    """How many of its ids are used up: W&B never again takes that of a deleted run."""
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+
 class WandbTracker:
     def __init__(self, folder: Path, search_id: str) -> None:
         import wandb
 
         self._wandb, self._id, self._group = wandb, search_id, f"search-{search_id[:8]}"
-        self._is_offline = wandb.setup().settings.mode == "offline"
-        self._file = folder / "tracking" / "wandb.json"
-        self._sent: dict[str, Any] = {}
-        """For each trial, how many points of its curve W&B has, and its last state."""
-        with suppress(DamageError):
-            self._sent = read_json(self._file)
+        settings = wandb.setup().settings
+        self._is_offline, self._is_disabled = settings.mode in ("offline", "dryrun"), settings.mode == "disabled"
+        self._project = os.environ["WANDB_PROJECT"]
+        server = Path(settings.root_dir).resolve() if self._is_offline else settings.base_url
+        self._file = folder / "tracking" / f"wandb-{_digest(f'{server} {settings.entity} {self._project}')}.json"
+        self._sent: dict[str, _Sent] = {}
+        with suppress(DamageError), reading(self._file):
+            self._sent = validated(dict[str, _Sent], read_json(self._file))
         self._open: dict[str, Any] = {}
 
     def where(self) -> str:
+        if self._is_disabled:
+            return "W&B, which is disabled: nothing is sent"
         offline = ", offline. `wandb sync` uploads it" if self._is_offline else ""
-        return f"W&B, project {os.environ['WANDB_PROJECT']}, group {self._group}{offline}"
+        return f"W&B, project {self._project}, group {self._group}{offline}"
 
-    def _start(self, entry: Entry) -> Any:
+    def _start(self, entry: Entry, deletions: int) -> Any:
         # The sender's own machine, output and code say nothing about a trial.
         quiet = {"console": "off", "x_disable_stats": True, "x_disable_meta": True, "disable_git": True}
+        name = f"{self._id} {_key(entry)}"
         run = self._wandb.init(
-            id=hashlib.sha256(f"{self._id} {_key(entry)}".encode()).hexdigest()[:16],
+            id=_digest(f"{name} {deletions}" if deletions else name),
             name=entry.name,
             group=self._group,
             job_type=entry.kind,
@@ -56,17 +78,28 @@ class WandbTracker:
             run.define_metric("*", step_metric="step")
         return run
 
+    def _continue(self, entry: Entry, sent: _Sent) -> tuple[Any, _Sent]:
+        """The entry's run and what it has. W&B tells of a deleted run only by failing, so the next ids are tried."""
+        for _ in range(_SPARE_IDS):
+            with suppress(self._wandb.errors.Error):
+                return self._start(entry, sent.deletions), sent
+            sent = _Sent(deletions=sent.deletions + 1)
+        return self._start(entry, sent.deletions), sent
+
     def send(self, entry: Entry) -> None:
-        key, state = _key(entry), [entry.state, entry.scores.get("members")]
-        points, *earlier = self._sent.get(key, (0,))
+        key = _key(entry)
+        sent = self._sent.get(key, _Sent())
+        now = _Sent(len(entry.curve), entry.state, entry.scores.get("members"), sent.deletions)
         # Offline, a run cannot be continued, so it is written once, when it has ended.
         is_early = entry.state in ("running", "stopped") and (self._is_offline or entry.kind == "search")
-        is_known = earlier == state and points == len(entry.curve) and entry.state != "running"
-        if entry.kind in ("search", "trial") and (is_early or is_known):
+        is_known = sent == now and entry.state != "running"
+        is_of_search = entry.kind in ("search", "trial")
+        if self._is_disabled or (is_of_search and (is_early or is_known)):
             return
-        run = self._open.pop(key, None) or self._start(entry)
+        run, sent = (self._open.pop(key), sent) if key in self._open else self._continue(entry, sent)
         run.config.update(entry.settings, allow_val_change=True)
-        for step, scores in list(entry.curve.items())[points if points <= len(entry.curve) else 0 :]:
+        has_started_over = sent.points > len(entry.curve)
+        for step, scores in list(entry.curve.items())[0 if has_started_over else sent.points :]:
             run.log({"step": step, **scores})
         run.summary.update(entry.scores | entry.notes)
         for path in entry.files:
@@ -79,9 +112,9 @@ class WandbTracker:
             self._open[key] = run
         else:
             run.finish(exit_code=_EXIT_CODES[entry.state])
-        if entry.kind in ("search", "trial"):
-            self._sent[key] = [len(entry.curve), *state]
-            write_json(self._file, self._sent)
+        if is_of_search or sent.deletions != now.deletions:
+            self._sent[key] = replace(now, deletions=sent.deletions)
+            write_json(self._file, {name: asdict(each) for name, each in self._sent.items()})
 
 
 def connect(folder: Path, search_id: str) -> WandbTracker:

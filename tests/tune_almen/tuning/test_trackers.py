@@ -1,18 +1,26 @@
 """A real MLflow store, and W&B offline."""
 
+import io
 import json
+import shutil
 import socket
 import struct
 import sys
+from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pytest
 
 from almen_runtime.errors import InputError
 from tests.ensemble.pools import quick_fit
+from tests.searches import ROOT
 from tune_almen import tracking
+from tune_almen.store.run import Run
 from tune_almen.tracking import track_report
-from tune_almen.tracking.entries import ensemble_entry
+from tune_almen.tracking.entries import Entry, ensemble_entry
+from tune_almen.tracking.sender import Sender
 from tune_almen.tracking.to_mlflow import MLflowTracker
+from tune_almen.tracking.to_wandb import WandbTracker
 
 OPTIONS = {"learning_rates": [3e-3, 0.3, 1e30], "epochs": 2}
 
@@ -131,3 +139,106 @@ def test_a_tracker_that_is_not_installed_is_named_before_any_work(inline, monkey
     with pytest.raises(InputError, match=r'pip install "\.\[wandb\]"'):
         inline(track="wandb")
     assert not inline.folder.exists()
+
+
+@pytest.fixture
+def sender(tmp_path):
+    """Makes the sender of a finished run of four trials, in this process. `sender.said` has what they print."""
+    folder = shutil.copytree(ROOT / "tests/fixtures/release-6f92c68/reviews", tmp_path / "run")
+    (folder / "tracking").mkdir()
+    (folder / "tracking/id").write_text("an id")
+
+    def make(tracker):
+        return Sender(tracker, folder, "run", make.said)
+
+    make.said = io.StringIO()
+    return make
+
+
+def mlflow_statuses(experiment):
+    from mlflow import MlflowClient
+
+    runs = MlflowClient().search_runs([MlflowClient().get_experiment_by_name(experiment).experiment_id])
+    return [run.info.status for run in runs]
+
+
+def test_mlflow_gets_the_trials_though_it_cannot_store_a_file(sender, tmp_path):
+    from mlflow import MlflowClient
+
+    (tmp_path / "artifacts").write_text("in the way")
+    MlflowClient().create_experiment("tune-almen", str(tmp_path / "artifacts"))
+    mlflow = sender("mlflow")
+    assert not mlflow.send(mlflow.search(None))
+    assert "mlflow cannot be told of the search" in sender.said.getvalue()
+    assert mlflow_statuses("tune-almen") == ["FINISHED"] * 5
+    (tmp_path / "artifacts").unlink()
+    assert mlflow.send(mlflow.search(None))
+    assert len(list(tmp_path.glob("artifacts/*/artifacts/trials.csv"))) == 1
+
+
+def test_a_deleted_experiment_stays_deleted_and_the_next_name_gets_the_whole_run(sender):
+    from mlflow import MlflowClient
+
+    client = MlflowClient()
+    client.delete_experiment(client.create_experiment("tune-almen"))
+    mlflow = sender("mlflow")
+    assert mlflow.send(mlflow.search("running"))
+    assert len(mlflow_statuses("tune-almen-2")) == 5
+    client.delete_experiment(client.get_experiment_by_name("tune-almen-2").experiment_id)
+    assert [mlflow.send(mlflow.search(None)) for _ in range(2)] == [False, True]
+    assert mlflow_statuses("tune-almen-3") == ["FINISHED"] * 5
+    assert "experiment tune-almen-3" in sender.said.getvalue()
+
+
+def test_wandb_when_disabled_gets_nothing_and_misses_nothing_later(sender, monkeypatch, tmp_path):
+    run = Run.open(tmp_path / "run")
+    for mode, written in (("disabled", 0), ("offline", 5)):
+        monkeypatch.setenv("WANDB_MODE", mode)
+        said = []
+        tracking.track_finished(run, ("wandb",), said.append)
+        assert [line.split()[0] for line in said] == ["Tracked"]
+        assert len(list(tmp_path.glob("wandb/offline-run-*"))) == written
+
+
+@pytest.fixture
+def wandb_server(monkeypatch, tmp_path):
+    """It stands in for the client and its server, which cannot run on loopback. `steps` has each run's curve."""
+    settings = SimpleNamespace(mode="online", base_url="first", entity=None, root_dir=str(tmp_path))
+    server = SimpleNamespace(settings=settings, steps={}, deleted=set())
+
+    def init(id, **_):
+        if id in server.deleted:
+            raise ConnectionError("The run was deleted.")
+        run, steps = Mock(), server.steps.setdefault(id, [])
+        run.log = lambda scores: steps.append(scores["step"])
+        return run
+
+    errors = SimpleNamespace(Error=ConnectionError)
+    monkeypatch.setitem(
+        sys.modules, "wandb", SimpleNamespace(setup=lambda: server, init=init, Settings=dict, errors=errors)
+    )
+    monkeypatch.setenv("WANDB_PROJECT", "first")
+    return server
+
+
+def send_to_wandb(folder, state, steps):
+    WandbTracker(folder, "an id").send(Entry("trial", "one", state, curve={step: {} for step in steps}))
+
+
+@pytest.mark.parametrize("other", [{"base_url": "other"}, {"entity": "other"}, {"mode": "offline"}, {}])
+def test_each_destination_in_wandb_gets_a_trial_once(wandb_server, monkeypatch, tmp_path, other):
+    for _ in range(2):
+        send_to_wandb(tmp_path, "finished", [1, 2])
+    vars(wandb_server.settings).update(other)
+    monkeypatch.setenv("WANDB_PROJECT", "first" if other else "other")
+    for _ in range(2):
+        send_to_wandb(tmp_path, "finished", [1, 2])
+    assert list(wandb_server.steps.values()) == [[1, 2, 1, 2]]
+
+
+def test_a_trial_whose_run_was_deleted_in_wandb_goes_on_in_a_new_one_with_its_whole_curve(wandb_server, tmp_path):
+    for steps in range(1, 6):
+        wandb_server.deleted |= set(wandb_server.steps)
+        send_to_wandb(tmp_path, "stopped", range(steps))
+    send_to_wandb(tmp_path, "finished", range(6))
+    assert list(wandb_server.steps.values()) == [list(range(steps)) for steps in (1, 2, 3, 4, 6)]
