@@ -1,6 +1,6 @@
 # A search on Kubernetes, with KubeRay 1.6 or later: kubectl apply -f rayjob.yaml
 #
-# The image needs tune-almen, and "ray[default]" of the same version as its Ray, for job submission and the autoscaler.
+# The image needs "tune-almen[s3]", and "ray[default]" of its Ray's version, for job submission and the autoscaler.
 # The secret `store` holds AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and AWS_REGION. Only the head needs it.
 apiVersion: ray.io/v1
 kind: RayJob
