@@ -92,7 +92,8 @@ def workers(process):
     found = []
     for child in psutil.Process(process.pid).children(recursive=True):
         with suppress(psutil.Error):
-            found += [child] * " ".join(child.cmdline()).startswith(("ray::_Inner", "ray::_Worker"))
+            if " ".join(child.cmdline()).startswith(("ray::_Inner", "ray::_Worker")):
+                found.append(child)
     return found
 
 

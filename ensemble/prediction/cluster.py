@@ -1,14 +1,12 @@
 """Answering on a Ray cluster, with Ray Data. The driver reads and writes, so the nodes need no shared disk."""
 
 import logging
-import os
 import pickle
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, chdir, contextmanager
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
 import numpy as np
 
@@ -21,7 +19,8 @@ from almen_runtime.wording import counted
 from ensemble.prediction.predictor import Predictor
 from ensemble.record import Ensemble
 from ensemble.shipping.folder import write_export
-from tune_almen.tuning.local_ray import cluster_ray
+from tune_almen.tuning.environment import environment
+from tune_almen.tuning.local_ray import PACKAGES, cluster_ray
 
 TASK_ROWS = 1000
 """A worker answers so many at a time."""
@@ -29,8 +28,6 @@ _PIECE_BYTES = 2**25
 """A model's file travels in pieces, so that neither end holds all of it in memory."""
 _MEMORY_FACTOR, _MEMORY_OF_A_PROCESS = 2, 2**30
 """A worker needs its models twice over while it loads them, and room for torch itself."""
-_PACKAGES = Path(__file__).absolute().parents[2]
-"""Ray's workers import from the driver's folder first, and the user's might shadow our modules."""
 
 
 class _Worker:
@@ -76,9 +73,9 @@ def on_cluster(
         import ray
         import ray.data
 
-        stack.enter_context(mock.patch.dict(os.environ, RAY_DATA_USAGE_DISABLED="1"))  # Also on the caller's own Ray.
+        stack.enter_context(environment({"RAY_DATA_USAGE_DISABLED": "1"}))  # Also on the caller's own Ray.
         if not ray.is_initialized():
-            with chdir(_PACKAGES):
+            with chdir(PACKAGES):
                 stack.enter_context(cluster_ray(address))
         files, size = _shared_files(ensemble)
         tables, counts = _shared_rows(inputs)

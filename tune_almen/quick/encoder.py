@@ -3,20 +3,17 @@
 import time
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from almen_runtime.readout.encoded import Encoded
 from almen_runtime.readout.tokenization import tokenize
+from tune_almen.backbone import CheckedBackbone
 from tune_almen.quick.fitting import LinearFitter, Validation, learning_order, within_memory
 from tune_almen.task import Task
 from tune_almen.training.linear import Features
 from tune_almen.training.models import load_backbone
 from tune_almen.training.pooling import pooling_scorer
-
-if TYPE_CHECKING:
-    from tune_almen.tuning.planning.backbones import CheckedBackbone
 
 PENALTIES = (1.0, 0.1, 0.01)
 DEPTHS = ("both", "last", "middle")
@@ -25,7 +22,7 @@ DEPTHS = ("both", "last", "middle")
 class FrozenEncoder:
     """Train rows are taken in their `learning_order`, so a larger sample reuses the vectors of a smaller one."""
 
-    def __init__(self, backbone: "CheckedBackbone", task: Task, max_length: int, device: str, precision: str) -> None:
+    def __init__(self, backbone: CheckedBackbone, task: Task, max_length: int, device: str, precision: str) -> None:
         self.backbone, self.max_length, self.order = backbone, max_length, learning_order(task)
         self._task, self._fitter = task, LinearFitter(task, PENALTIES)
         self._scorer = pooling_scorer(load_backbone(str(backbone.folder), outputs=1, seed=0), device, precision)

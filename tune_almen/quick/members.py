@@ -46,7 +46,7 @@ class QuickMembers:
 
     def has(self, name: str, kind: str) -> bool:
         member = self.run.member(name, kind)
-        return member is not None and member.info.learnt_from_dev >= self.learn_from_dev
+        return member is not None and (member.info.learnt_from_dev or not self.learn_from_dev)
 
     def _rows(self, count: int | None) -> np.ndarray:
         """With folds every row needs its logits, so all are used."""

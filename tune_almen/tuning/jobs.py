@@ -11,6 +11,9 @@ from tune_almen.store.trials import Evaluation, Trial
 from tune_almen.training.frozen_store import Store
 from tune_almen.tuning.planning.trial_data import TrialConfig, TrialData
 
+REPORT_SECONDS = 2.0
+"""About how long a worker trains between two reports."""
+
 
 class RunFiles:
     """How a worker reaches the run and the backbones. On the driver's machine they are simply there."""

@@ -16,11 +16,14 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
 from almen_runtime.errors import InputError, WorkError
 from tune_almen.processes import APART
+from tune_almen.tuning import ray_internals
+from tune_almen.tuning.environment import environment
 
+PACKAGES = Path(__file__).absolute().parents[2]
+"""Start Ray from here, since its workers import from that folder first. The user's might shadow our modules."""
 _ENVIRONMENT = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # Under `uv run`, Ray would upload the current folder.
@@ -37,12 +40,11 @@ _LONGEST_TEMPORARY_ROOT = 20
 def guarded_ray(loopback: bool = True) -> Iterator[None]:
     """Inside this, Ray starts no dashboard process and, with `loopback`, uses no other address."""
     with ExitStack() as stack:
-        stack.enter_context(mock.patch.dict(os.environ, _ENVIRONMENT | (_LOOPBACK if loopback else {})))
+        stack.enter_context(environment(_ENVIRONMENT | (_LOOPBACK if loopback else {})))
         try:
-            stack.enter_context(mock.patch("ray._private.node.Node.start_api_server", lambda *_, **__: None))
-            # Ray reads the variable once, at import, which may have come before this call.
+            stack.enter_context(ray_internals.no_dashboard_process())
             enabled = not loopback and os.environ.get("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER") != "0"
-            stack.enter_context(mock.patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", enabled))
+            stack.enter_context(ray_internals.network_address_allowed(enabled))
         except (AttributeError, ImportError) as error:
             raise WorkError(
                 f"This version of Ray cannot be kept off the network ({error}), so it was not started. "
@@ -71,9 +73,7 @@ def local_ray(cpus: int, gpus: int = 0, object_bytes: int = 0, preload: str = ""
 
     It starts a process for each CPU, which imports the module `preload` while it waits to become a worker.
     """
-    # Ray would end such a process as idle, just as a trial reserves its CPU.
-    settings = {"preload_python_modules": [preload], "kill_idle_workers_interval_ms": 0} if preload else {}
-    with guarded_ray(), mock.patch.dict(os.environ, _PRIVATE | os.environ), short_temporary_folder() as folder:
+    with guarded_ray(), environment(_PRIVATE | os.environ), short_temporary_folder() as folder:
         import ray
 
         try:
@@ -83,8 +83,7 @@ def local_ray(cpus: int, gpus: int = 0, object_bytes: int = 0, preload: str = ""
                 num_cpus=cpus,
                 num_gpus=gpus,
                 object_store_memory=100 * 2**20 + 2 * object_bytes,
-                _temp_dir=str(folder),
-                _system_config=settings,
+                **ray_internals.init_arguments(folder, preload),
             )
             yield
         finally:

@@ -34,10 +34,6 @@ class Request:
     draw: Draw | None = None
     """From the user's own sampler."""
 
-    def is_automatic(self, earlier: Run | None) -> bool:
-        """A run that began with fixed settings keeps the defaults for those that were left out."""
-        return not self.space.named_choices and (earlier is None or earlier.is_automatic)
-
 
 def resolve(
     source: SpaceSource,

@@ -120,6 +120,10 @@ def test_a_budget_too_short_to_fine_tune_gives_quick_members(automatic, inline):
     assert quick_fit(run)[0].result.test == 1 and report(run).exists()
 
 
+def test_quick_members_cannot_be_turned_off(automatic):
+    assert list(logits(automatic(time_budget=15, quick_members=False))) == ["n-grams", "bert-probe"]
+
+
 def test_resuming_keeps_the_decisions_and_a_longer_budget_adds_to_them(automatic, inline):
     def interrupt(job, report):
         if report.step > 20:

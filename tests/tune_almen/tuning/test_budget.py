@@ -1,8 +1,8 @@
 import pytest
 
 from tune_almen.training.finetuner import FineTuner
-from tune_almen.tuning import pipeline
 from tune_almen.tuning.execution import private_ray
+from tune_almen.tuning.strategies import base as strategies
 
 BEGAN = 1e9
 LONG = {"seeds": [1, 2, 3], "epochs": 8, "learning_rates": [1e-2, 3e-3]}
@@ -47,8 +47,8 @@ def test_starting_ray_is_not_charged_to_the_first_group(inline, now, monkeypatch
 
 def test_the_first_seed_leaves_time_for_those_that_wait_for_it(inline, now, monkeypatch):
     """With a worker for each group, the later seeds still cannot start before the first has a member."""
-    budget = pipeline.Budget
-    monkeypatch.setattr(pipeline, "Budget", lambda began, seconds, at_once: budget(began, seconds, 2))
+    budget = strategies.Budget
+    monkeypatch.setattr(strategies, "Budget", lambda began, seconds, at_once: budget(began, seconds, 2))
     run = inline(**LONG | {"seeds": [1, 2]}, first_seed_only=True, time_budget="80s")
     assert all(trial.step >= 30 for trial in run.trials()[:2])
     assert len(run.members()) == 2

@@ -4,7 +4,8 @@ import pytest
 
 from almen_runtime.errors import InputError
 from search_spaces.schema import Resources
-from tune_almen.tuning.planning.hardware import Footprint, Machine, allocate, usable_cpus, usable_memory
+from tune_almen.tuning.planning.allocation import Footprint, allocate
+from tune_almen.tuning.planning.hardware import Machine, usable_cpus, usable_memory
 
 GB = 10**9
 SMALL, LARGE = Footprint(GB // 8, 0), Footprint(6 * GB // 4, GB)

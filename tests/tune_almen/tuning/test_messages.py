@@ -7,6 +7,7 @@ import pytest
 
 from almen_runtime.errors import InputError
 from tune_almen.search import search
+from tune_almen.tuning.display.result_summary import result_text
 from tune_almen.tuning.display.search_log import SearchLog
 
 
@@ -37,6 +38,15 @@ def test_on_a_terminal_the_log_gets_the_messages_but_not_the_live_table(inline, 
     assert "\x1b[" in terminal.getvalue() and "pruned" in terminal.getvalue()
     assert "completed at step" in logged(inline.folder) and "\x1b" not in logged(inline.folder)
     assert all(line in terminal.getvalue() for line in logged(inline.folder).splitlines())
+
+
+def test_the_result_and_the_next_step_come_before_the_details(inline):
+    run = inline(seeds=[1, 2], learning_rates=[1e-3])
+    best = max((member.info for member in run.members()), key=lambda info: info.dev_score)
+    result, next_step, _, details, *_ = result_text(run).splitlines()
+    assert result == f"Result: dev accuracy {100 * best.dev_score:.1f}, by {best.name}, the best of 2 members"
+    assert next_step == f"Next:   tune-almen fit {run.folder}"
+    assert details.startswith("Members")
 
 
 def test_a_refused_search_adds_nothing_to_the_log(inline):

@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tune_almen.tuning.strategies.automatic.costs import Costs
+from tune_almen.tuning.strategies.automatic.first_setting import first_setting
 from tune_almen.tuning.strategies.automatic.policy import Policy
 from tune_almen.tuning.strategies.automatic.shortlist import GENERAL, INFERENCE, SENTENCE
 
@@ -18,14 +19,14 @@ def policy(train=9000, classes=2, speed=CORE, tokens=16, folds=1, undersampled=N
 
 def test_more_time_or_speed_buys_a_larger_encoder():
     chosen = [
-        policy(speed=speed).lineup([INFERENCE], seconds, 1)
+        policy(speed=speed).encoders_to_tune([INFERENCE], seconds, 1)
         for speed, seconds in ((CORE, 15), (CORE, 120), (CORE, 600), (GPU, 120))
     ]
     assert chosen == [[], *([each] for each in INFERENCE)]
 
 
 def test_ample_time_goes_to_further_families():
-    assert policy(speed=GPU).lineup([INFERENCE, GENERAL], 600, 1) == [INFERENCE[-1], GENERAL[-1]]
+    assert policy(speed=GPU).encoders_to_tune([INFERENCE, GENERAL], 600, 1) == [INFERENCE[-1], GENERAL[-1]]
 
 
 def test_with_many_classes_a_probe_on_a_large_encoder_comes_before_fine_tuning():
@@ -35,9 +36,9 @@ def test_with_many_classes_a_probe_on_a_large_encoder_comes_before_fine_tuning()
 
 
 def test_few_rows_get_many_epochs_and_short_time_frozen_layers_and_fewer_rows():
-    few = policy(train=200).setting(SENTENCE[0], 600, can_freeze=True)
+    few = first_setting(policy(train=200), SENTENCE[0], 600, can_freeze=True)
     assert (few["steps"] * few["batch_size"], few["frozen_layers"]) == (2000, 0)
-    hurried = policy(undersampled=4000).setting(GENERAL[0], 200, can_freeze=True)
+    hurried = first_setting(policy(undersampled=4000), GENERAL[0], 200, can_freeze=True)
     assert (hurried["frozen_layers"], hurried["sampling"]) == (3, "under")
 
 
@@ -47,8 +48,8 @@ def test_whatever_is_chosen_fits_its_time(train, classes, seconds, folds, will_t
     if found := own.next_probe([SENTENCE, GENERAL], seconds, [], {}, will_tune=will_tune):
         rows = own.probe_rows(*found)
         assert rows and own.costs.probe(found[0], rows) <= seconds + 1e-6
-    for candidate in own.lineup([SENTENCE, GENERAL], seconds, 1):
-        setting = own.setting(candidate, seconds, can_freeze=True)
+    for candidate in own.encoders_to_tune([SENTENCE, GENERAL], seconds, 1):
+        setting = first_setting(own, candidate, seconds, can_freeze=True)
         assert setting["warmup_steps"] < setting["steps"]
         assert own.costs.around_a_trial(candidate) < seconds
 

@@ -10,7 +10,8 @@ import pytest
 from search_spaces.loading import load_space
 from tune_almen.data.loading import load_task
 from tune_almen.tuning.execution import private_ray
-from tune_almen.tuning.planning.hardware import Allocation, Machine
+from tune_almen.tuning.planning.allocation import Allocation
+from tune_almen.tuning.planning.hardware import Machine
 
 
 @pytest.fixture
@@ -51,7 +52,7 @@ def started(monkeypatch, base):
         ({"cpus_per_trial": 17}, []),
         ({"gpus_per_trial": 1}, []),
         ({"quick_members": True}, []),
-        ({"track": ["mlflow"]}, []),
+        ({"track": ["mlflow"]}, [4]),
     ],
     ids=str,
 )

@@ -44,7 +44,7 @@ class LiveView:
             self._screen.make_way()
 
     def update(self, dispatcher: Dispatcher, *, now: bool = False) -> None:
-        ended, dispatcher.newly_ended = dispatcher.newly_ended, []
+        ended, dispatcher.recorder.newly_ended = dispatcher.recorder.newly_ended, []
         lines = [self._outcome(dispatcher, trial) for trial in ended]
         if not lines and time.monotonic() - self._announced >= _HEARTBEAT_SECONDS:
             lines = ["; ".join(self._running(dispatcher))]

@@ -9,8 +9,8 @@ from search_spaces.values import Range
 from tune_almen.formatting import show_value
 from tune_almen.kinds import kind_of
 from tune_almen.store.run import Run
+from tune_almen.tuning.planning.allocation import gigabytes
 from tune_almen.tuning.planning.groups import BackboneGrid
-from tune_almen.tuning.planning.hardware import gigabytes
 from tune_almen.tuning.planning.plan import Plan
 from tune_almen.tuning.scheduling.trial_queue import TrialQueue
 
@@ -72,53 +72,69 @@ def plan_json(plan: Plan, queue: TrialQueue, run: Run | None) -> dict[str, Any]:
 
 def plan_text(plan: Plan, facts: dict[str, Any]) -> str:
     """`facts` is the plan's JSON."""
-    space, training, allocation = plan.space, plan.space.training, plan.allocation
-    rows = facts["rows"]
-    length = counted(training.steps, "step") if training.steps else counted(training.epochs, "epoch")
-    lines = [f"Space     {space.description}"] if space.description else []
+    return "\n".join(_plan_lines(plan, facts))
+
+
+def _plan_lines(plan: Plan, facts: dict[str, Any]) -> Iterator[str]:
+    space, rows = plan.space, facts["rows"]
+    if space.description:
+        yield f"Space     {space.description}"
     dev = f"{rows['dev']} dev" if facts["folds"] == 1 else f"in {facts['folds']} folds,"
-    lines.append(f"Task      {facts['task']}: {rows['train']} train, {dev} and {rows['test']} test rows")
+    yield f"Task      {facts['task']}: {rows['train']} train, {dev} and {rows['test']} test rows"
     if facts["automatic"]:
-        return "\n".join([*lines, *_automatic_lines(facts)])
-    lines += ["Quick     an n-gram model, and probes on frozen encoders"] * space.search.quick_members
-    lines += ["Refit     each member, on train and dev together"] * space.search.refit
-    if not space.backbones:
-        return "\n".join(lines)
-    lines += [
+        yield from _automatic_lines(facts)
+        return
+    if space.search.quick_members:
+        yield "Quick     an n-gram model, and probes on frozen encoders"
+    if space.search.refit:
+        yield "Refit     each member, on train and dev together"
+    if space.backbones:
+        yield from _training_lines(plan)
+        yield from _grid_lines(plan, facts)
+        yield from _cost_lines(plan, facts)
+
+
+def _training_lines(plan: Plan) -> Iterator[str]:
+    training = plan.space.training
+    length = counted(training.steps, "step") if training.steps else counted(training.epochs, "epoch")
+    yield (
         f"Training  {length}, {counted(training.evaluation_count, 'evaluation')}; AdamW "
-        f"(epsilon {_value(training.adam_epsilon)}), linear schedule, clipping at {training.max_grad_norm:g}",
-        *[f"{'':10}selective backpropagation below a loss of {training.selective_backprop:g}"]
-        * bool(training.selective_backprop),
-        f"Seeds     {_values(space.seeds)}",
-    ]
-    grids = {backbone.name: backbone.dimensions() for backbone in space.backbones}
+        f"(epsilon {_value(training.adam_epsilon)}), linear schedule, clipping at {training.max_grad_norm:g}"
+    )
+    if training.selective_backprop:
+        yield f"{'':10}selective backpropagation below a loss of {training.selective_backprop:g}"
+    yield f"Seeds     {_values(plan.space.seeds)}"
+
+
+def _grid_lines(plan: Plan, facts: dict[str, Any]) -> Iterator[str]:
+    """What all backbones have in common, and then what is each one's own."""
+    grids = {backbone.name: backbone.dimensions() for backbone in plan.space.backbones}
     first = next(iter(grids.values()))
     common = {key: values for key, values in first.items() if all(grid.get(key) == values for grid in grids.values())}
     shown = [f"{key}: {_values(values)}" for key, values in common.items() if not _goes_without_saying(key, values)]
-    lines += [f"{'' if index else 'Grid':10}{text}" for index, text in enumerate(shown)]
+    yield from (f"{'' if index else 'Grid':10}{text}" for index, text in enumerate(shown))
     for name, grid in grids.items():
-        lines.append(f"Backbone  {name}{' (cannot be used)' if name in plan.problems else ''}")
-        lines += [f"{'':12}{key}: {_values(values)}" for key, values in grid.items() if key not in common]
-        lines += [
-            f"{'':12}{line}"
-            for each in facts["max_lengths"]
-            if each["backbone"] == name
-            for line in _length_lines(each)
-        ]
+        yield f"Backbone  {name}{' (cannot be used)' if name in plan.problems else ''}"
+        yield from (f"{'':12}{key}: {_values(values)}" for key, values in grid.items() if key not in common)
+        for lengths in facts["max_lengths"]:
+            if lengths["backbone"] == name:
+                yield from (f"{'':12}{line}" for line in _length_lines(lengths))
+
+
+def _cost_lines(plan: Plan, facts: dict[str, Any]) -> Iterator[str]:
+    allocation, factor = plan.allocation, plan.space.search.reduction_factor
     done = f"; {facts['trials_done']} are done already" if facts["trials_done"] else ""
-    lines.append(f"Trials    {facts['trials']}, from {counted(facts['grid_points'], 'grid point')}{done}")
-    rungs = " or ".join(dict.fromkeys(_values(tuple(grid.rungs)) for grid in plan.grids if grid.rungs))
-    if rungs:
-        lines.append(
-            f"Pruning   at evaluations {rungs}, only the best 1 in {space.search.reduction_factor} trials goes on"
-        )
+    yield f"Trials    {facts['trials']}, from {counted(facts['grid_points'], 'grid point')}{done}"
+    if rungs := " or ".join(dict.fromkeys(_values(tuple(grid.rungs)) for grid in plan.grids if grid.rungs)):
+        yield f"Pruning   at evaluations {rungs}, only the best 1 in {factor} trials goes on"
     gpus = f" and {allocation.gpus:g} GPU" if allocation.gpus else ""
-    memory = f" (more would not fit in memory, at {gigabytes(allocation.memory)} each)" * allocation.limited_by_memory
-    lines.append(f"At once   {allocation.at_once}, with {counted(allocation.cpus, 'CPU')}{gpus} each{memory}")
-    lines.append(f"Disk      up to {gigabytes(facts['disk_bytes'])}")
+    at_once = f"At once   {allocation.at_once}, with {counted(allocation.cpus, 'CPU')}{gpus} each"
+    if allocation.limited_by_memory:
+        at_once += f" (more would not fit in memory, at {gigabytes(allocation.memory)} each)"
+    yield at_once
+    yield f"Disk      up to {gigabytes(facts['disk_bytes'])}"
     if facts.get("estimated_seconds") is not None:
-        lines.append(f"Estimate  about {duration(facts['estimated_seconds'])}")
-    return "\n".join(lines)
+        yield f"Estimate  about {duration(facts['estimated_seconds'])}"
 
 
 def _automatic_lines(facts: dict[str, Any]) -> Iterator[str]:

@@ -75,4 +75,6 @@ def screen_for(stream: TextIO | None) -> Screen | None:
     if stream is None:
         return None
     console = Console(file=stream)
-    return _Cell() if console.is_jupyter else _Terminal(console) if console.is_terminal else None
+    if console.is_jupyter:
+        return _Cell()
+    return _Terminal(console) if console.is_terminal else None

@@ -4,7 +4,7 @@ import io
 import logging
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
 from typing import TextIO
 
@@ -20,6 +20,7 @@ class SearchLog(io.TextIOBase):
         self.stdout, self.stderr = sys.stdout, sys.stderr
         self._notify, self._held, self._is_capturing = notify, "", False
         self._run: Run | None = None
+        self._sources: list[Callable[[], Iterable[str]]] = []
 
     def record(self, message: str) -> None:
         self._append(f"{time.strftime('%Y-%m-%d %H:%M:%S')} {message}\n")
@@ -37,6 +38,14 @@ class SearchLog(io.TextIOBase):
     def attach(self, run: Run) -> None:
         self._run = run
         self._append(self._held)
+
+    def listen_to(self, source: Callable[[], Iterable[str]]) -> None:
+        """A thread, such as one that uploads the run, must not write into the live table. So it is asked for news."""
+        self._sources.append(source)
+
+    def news(self) -> Iterator[str]:
+        for source in self._sources:
+            yield from source()
 
     def write(self, text: str) -> int:
         # A library that was imported during the capture goes on writing here after it.

@@ -5,8 +5,8 @@ import time
 from almen_runtime.command import Notify
 from almen_runtime.errors import WorkError
 from almen_runtime.wording import counted, duration
+from tune_almen.tuning.planning.allocation import Allocation
 from tune_almen.tuning.planning.cluster import FIRST_NODE_SECONDS, Demand, cluster_machines
-from tune_almen.tuning.planning.hardware import Allocation
 
 _POLL_SECONDS = 2.0
 _BUSY_SECONDS = 60.0
@@ -14,6 +14,8 @@ _BUSY_SECONDS = 60.0
 
 class Capacity:
     """Of a private Ray, which never changes."""
+
+    on_cluster = False
 
     def __init__(self, allocation: Allocation) -> None:
         self.at_once = allocation.at_once
@@ -27,6 +29,8 @@ class Capacity:
 
 
 class ClusterCapacity(Capacity):
+    on_cluster = True
+
     def __init__(
         self, allocation: Allocation, most: int, wait_seconds: float | None, notify: Notify, *, grows: bool
     ) -> None:
@@ -59,7 +63,7 @@ class ClusterCapacity(Capacity):
                 "--wait-for-nodes makes it wait longer."
             )
         if self._room != before:
-            wait = f" Waiting up to {duration(wait_seconds)} for a node with {needs}." * (not self._room)
+            wait = f" Waiting up to {duration(wait_seconds)} for a node with {needs}." if not self._room else ""
             self._notify(f"The cluster now has room for {counted(self._room, 'trial')} at once.{wait}")
         if self._room and now - self._last_running > _BUSY_SECONDS:
             self._notify(f"Waiting for {needs}, which other work on the cluster holds.")

@@ -1,7 +1,8 @@
 """Starting the Ray of a search on one machine.
 
 The driver and each worker take seconds to import torch and transformers. So where the size of Ray can be told without
-the plan, it starts first, and they all import at the same time.
+the plan, it starts first, and they all import at the same time. A task cannot do that for a trial, since Ray makes no
+actor of a process that has run one.
 """
 
 import math
@@ -9,15 +10,14 @@ import os
 import sys
 from contextlib import ExitStack, chdir
 from dataclasses import replace
-from pathlib import Path
-from unittest import mock
 
 from almen_runtime.rows.task_info import TaskInfo
 from search_spaces.schema import Space
-from tune_almen.tuning.local_ray import local_ray
+from tune_almen.tuning.environment import environment
+from tune_almen.tuning.local_ray import PACKAGES, local_ray
+from tune_almen.tuning.planning.allocation import Allocation
 from tune_almen.tuning.planning.checks import grid_points
 from tune_almen.tuning.planning.hardware import (
-    Allocation,
     Machine,
     may_have_gpu,
     only_usable_cards,
@@ -26,8 +26,6 @@ from tune_almen.tuning.planning.hardware import (
     usable_memory,
 )
 
-PACKAGES = Path(__file__).absolute().parents[3]
-"""Ray is started from here, since its workers import from that folder first. The user's might shadow our modules."""
 _EARLY_OBJECT_BYTES = 50 * 2**20
 """Room for some ten million tokens. For more, Ray is started again."""
 _MOST_EARLY_WORKERS = 4
@@ -43,10 +41,9 @@ class PrivateRay:
     def start_early(self, space: Space, info: TaskInfo) -> None:
         """Start now, if that saves time and can disturb nothing."""
         asked = space.resources
-        # Quick members are timed, and need the cores. Trackers set variables that the end of Ray would take back.
-        if "torch" in sys.modules or space.search.quick_members or space.search.track:
-            return
-        if asked.gpus_per_trial or (asked.gpus_per_trial is None and may_have_gpu()):
+        # Quick members are timed, and need the cores. Ray must be told of GPUs, and only torch can count them.
+        may_use_gpu = may_have_gpu() if asked.gpus_per_trial is None else asked.gpus_per_trial > 0
+        if "torch" in sys.modules or space.search.quick_members or may_use_gpu:
             return
         cpus, self._memory_before = usable_cpus(), usable_memory()
         workers = min(asked.max_concurrent or cpus, cpus // (asked.cpus_per_trial or 1), grid_points(space, info))
@@ -54,7 +51,7 @@ class PrivateRay:
             return
         if PACKAGES.name not in ("site-packages", "dist-packages"):  # Ray sets a worker's path only with its first job.
             paths = os.pathsep.join(filter(None, [str(PACKAGES), os.environ.get("PYTHONPATH")]))
-            self._stack.enter_context(mock.patch.dict(os.environ, PYTHONPATH=paths))
+            self._stack.enter_context(environment({"PYTHONPATH": paths}))
         with chdir(PACKAGES):
             self._stack.enter_context(local_ray(early, 0, _EARLY_OBJECT_BYTES, f"{__package__}.preload"))
         self._early_workers = early

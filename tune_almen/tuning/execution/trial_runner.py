@@ -4,9 +4,9 @@ import functools
 import math
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,14 +21,21 @@ from tune_almen.training.finetuner import Diverged, FineTuner
 from tune_almen.training.folds import FoldTuner
 from tune_almen.training.recipe import evaluation_steps
 from tune_almen.training.tokenizer import load_tokenizer
-from tune_almen.tuning.jobs import Report, Timing, TrainJob, WorkerContext
+from tune_almen.tuning.jobs import REPORT_SECONDS, Report, Timing, TrainJob, WorkerContext
 
-REPORT_SECONDS = 2.0
 _POINTS_IN_A_CURVE = 50
 # Scoring a token costs about a third of training on it. A deadline is safer with a little more.
 _SCORING_SHARE = 0.4
 _TIMED_TOKENS = 1500
 _TIMED_STRETCHES = 8
+
+
+class _Stretch(NamedTuple):
+    """The training between two reports."""
+
+    seconds: float
+    steps: int
+    tokens: int
 
 
 @functools.lru_cache(maxsize=4)
@@ -65,27 +72,25 @@ class TrialRunner:
         # Evaluations on record stand. They do not affect training, so a resumed trial passes over them.
         recorded = max((each.step for each in trial.evaluations if each.number), default=0)
         stride = max(4, trial.total_steps // _POINTS_IN_A_CURVE)
-        stretches: deque[tuple[float, int, int]] = deque(maxlen=_TIMED_STRETCHES if slack is not None else None)
-        dev_seconds = uncached = 0.0 if slack is None else self._uncached_dev_seconds()
+        stretches: deque[_Stretch] = deque(maxlen=_TIMED_STRETCHES if slack is not None else None)
+        uncached = 0.0 if slack is None else self._uncached_dev_seconds()
+        dev_seconds = uncached
         while True:
             due = min((step for step in self._schedule() if step > max(tuner.step, recorded)), default=tuner.step + 1)
             began, first = time.monotonic(), tuner.step
             progress = tuner.train(min(due, first + stride), seconds=REPORT_SECONDS)
-            stretches.append((time.monotonic() - began, progress.step - first, progress.tokens))
+            stretches.append(_Stretch(time.monotonic() - began, progress.step - first, progress.tokens))
             self._losses.append((progress.step - first, progress.loss))
-            seconds, steps, tokens = map(sum, zip(*stretches, strict=True))
 
-            dev = dev_seconds or _SCORING_SHARE * seconds / tokens * len(self.dev.token_ids)
-            test = load_seconds + (uncached or dev) * self.test_share if self.test_share else 0.0
-            refit = self.refit_share * (test + seconds / steps * tuner.step)
-            timing = Timing(load_seconds, seconds / steps, dev, test + refit)
+            timing = self._timing(stretches, load_seconds, dev_seconds, uncached)
             if slack is not None and tuner.step < trial.total_steps:
                 self._fit_length(deadline - time.time(), slack, timing)
             if trial.total_steps <= recorded:  # It was resumed, and has no time to get as far as it had.
                 recorded = 0
             number = self._schedule().get(tuner.step, 0) if tuner.step > recorded else 0
             next_report = min(stride * timing.step, REPORT_SECONDS + timing.step)
-            needed = next_report + (2 if number else 1) * dev + timing.test + load_seconds
+            evaluations = 2 if number else 1  # The one that is due, and a last one when the time is up.
+            needed = next_report + evaluations * timing.dev + timing.test + load_seconds
             out_of_time = slack is None and time.time() + needed > deadline
 
             evaluation = None
@@ -94,18 +99,37 @@ class TrialRunner:
                 evaluation = self._evaluate(number)
                 dev_seconds = time.monotonic() - began
             notes = tuple(f"{trial.backbone}: {note}" for note in tuner.notes)
-            values = (tuner.step, progress.loss, progress.learning_rate, evaluation, timing, notes)
-            yield Report(0, *values, total_steps=None if slack is None else trial.total_steps)
+            yield Report(
+                seconds=0,
+                step=tuner.step,
+                loss=progress.loss,
+                learning_rate=progress.learning_rate,
+                evaluation=evaluation,
+                timing=timing,
+                notes=notes,
+                total_steps=None if slack is None else trial.total_steps,
+            )
             # Only now is the evaluation on record: a checkpoint taken before could carry a resumed trial past it.
             if out_of_time or time.monotonic() - last_checkpoint >= self.context.checkpoint_seconds:
-                with atomic_write(self.workspace.checkpoint) as partial:
-                    tuner.save_checkpoint(partial)
-                    if partial.is_dir():  # A folder cannot replace another.
-                        remove(self.workspace.checkpoint)
-                self.context.files.send(self.workspace.checkpoint)
+                self._save_checkpoint()
                 last_checkpoint = time.monotonic()
             if out_of_time:
                 yield Report(0, tuner.step, out_of_time=True)
+
+    def _timing(self, stretches: Iterable[_Stretch], load: float, measured_dev: float, uncached_dev: float) -> Timing:
+        """The seconds of scoring dev are 0 where they have not been measured."""
+        seconds, steps, tokens = map(sum, zip(*stretches, strict=True))
+        dev = measured_dev or _SCORING_SHARE * seconds / tokens * len(self.dev.token_ids)
+        test = load + (uncached_dev or dev) * self.test_share if self.test_share else 0.0
+        refit = self.refit_share * (test + seconds / steps * self.tuner.step)
+        return Timing(load, seconds / steps, dev, test + refit)
+
+    def _save_checkpoint(self) -> None:
+        with atomic_write(self.workspace.checkpoint) as partial:
+            self.tuner.save_checkpoint(partial)
+            if partial.is_dir():  # A folder cannot replace another.
+                remove(self.workspace.checkpoint)
+        self.context.files.send(self.workspace.checkpoint)
 
     def _schedule(self) -> dict[int, int]:
         return evaluation_steps(self.trial.total_steps, self.data.evaluation_count(self.trial.setting))
@@ -126,7 +150,8 @@ class TrialRunner:
         step, total, schedule = self.tuner.step, self.trial.total_steps, self._schedule()
         is_open = step < min(min(schedule), total * (1 - self.recipe.cooldown))
         after = timing.test + timing.load + sum(each >= step for each in schedule) * timing.dev
-        fitting = step + int((seconds + slack * (not is_open) - after) / (timing.step * (1 + self.refit_share)))
+        allowed = seconds if is_open else seconds + slack
+        fitting = step + int((allowed - after) / (timing.step * (1 + self.refit_share)))
         longest = self.longest if is_open else total
         self.trial.end_at(min(longest, max(fitting, step + 1, self.recipe.warmup_steps + 1)))
         self.tuner.end_at(self.trial.total_steps)
@@ -159,11 +184,8 @@ class TrialRunner:
         self.tuner.limit_micro_batch(math.ceil(setting["batch_size"] / 2**self.job.halvings))
 
     def _evaluate(self, number: int) -> Evaluation:
-        info, kind, stored = (
-            self.data.info,
-            kind_of(self.data.info),
-            self.data.logits("dev", self.tuner.logits(self.dev)),
-        )
+        info, kind = self.data.info, kind_of(self.data.info)
+        stored = self.data.logits("dev", self.tuner.logits(self.dev))
         logits, labels = stored.values, stored.labels
         assert labels is not None
         if np.isfinite(logits).sum() != kind.finite_logits(info, self.dev):

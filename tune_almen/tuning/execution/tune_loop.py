@@ -1,19 +1,18 @@
 """Running a dispatcher's jobs as Ray Tune trials."""
 
 import logging
-import os
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 from typing import Any
-from unittest import mock
 
 import ray
 from ray import tune
-from ray.tune.execution import class_cache
 from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
+from tune_almen.tuning import ray_internals
+from tune_almen.tuning.environment import environment
 from tune_almen.tuning.execution.callbacks import UserCallbacks, latest_result
 from tune_almen.tuning.execution.capacity import Capacity
 from tune_almen.tuning.execution.trainable import Worker
@@ -118,7 +117,7 @@ class _Monitor(tune.Callback):
         self._users.call("on_step_begin", iteration=iteration)
 
     def on_trial_start(self, iteration: int, trials: list[Any], trial: Any, **info: Any) -> None:
-        trial.temporary_state.ray_actor.assign.remote(self._jobs[trial.trial_id])
+        ray_internals.actor_of(trial).assign.remote(self._jobs[trial.trial_id])
         self._running.add(trial.trial_id)
         self._tell("on_trial_start", trial, iteration=iteration)
 
@@ -163,7 +162,6 @@ def run_jobs(
     context: WorkerContext,
     capacity: Capacity,
     *,
-    on_cluster: bool,
     tick: Callable[[], None],
     users: UserCallbacks,
 ) -> None:
@@ -171,12 +169,11 @@ def run_jobs(
     searcher = _Searcher(dispatcher, first, capacity)
     scheduler = _Scheduler(dispatcher, searcher.jobs, users)
     logging.getLogger("ray.tune.analysis").setLevel(logging.ERROR)  # It misses the result files that are turned off.
-    with mock.patch.dict(os.environ, _ENVIRONMENT), closing(capacity), ExitStack() as stack:
+    with environment(_ENVIRONMENT), closing(capacity), ExitStack() as stack:
         scratch = stack.enter_context(short_temporary_folder())
-        depot = stack.enter_context(open_depot(context.run.folder)) if on_cluster else None
-        if not on_cluster:
-            # Its processes have our variables already. Tune would start new ones to hand some over, and waste those.
-            stack.enter_context(mock.patch.multiple(class_cache, DEFAULT_ENV_VARS={}, ENV_VARS_TO_PROPAGATE=()))
+        depot = stack.enter_context(open_depot(context.run.folder)) if capacity.on_cluster else None
+        if not capacity.on_cluster:  # Its processes have our variables already.
+            stack.enter_context(ray_internals.trials_in_running_processes())
         stack.callback(users.end, context.run.callbacks_folder)
         try:
             # Not `Tuner`, which pickles its searcher and callbacks for a restore that would lose ASHA's rungs.
@@ -202,5 +199,5 @@ def run_jobs(
             raise abort.__cause__ from None
         finally:
             # A Ray that the calling program started outlives the search, and so would the workers of one cut short.
-            if on_cluster and dispatcher.live and scheduler.controller is not None:
-                scheduler.controller.cleanup()
+            if capacity.on_cluster and dispatcher.live and scheduler.controller is not None:
+                ray_internals.stop_actors(scheduler.controller)

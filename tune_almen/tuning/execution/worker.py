@@ -17,8 +17,8 @@ from tune_almen.training.finetuner import Diverged, FineTuner
 from tune_almen.training.frozen_store import keeping_frozen_outputs
 from tune_almen.training.gpus import best_device, tried_gpus
 from tune_almen.training.scoring import score_saved
-from tune_almen.tuning.execution.trial_runner import REPORT_SECONDS, TrialRunner, save_with_tokenizer
-from tune_almen.tuning.jobs import Job, RefitJob, Report, ScoreJob, TrainJob, WorkerContext
+from tune_almen.tuning.execution.trial_runner import TrialRunner, save_with_tokenizer
+from tune_almen.tuning.jobs import REPORT_SECONDS, Job, RefitJob, Report, ScoreJob, TrainJob, WorkerContext
 
 
 def reports(job: Job, context: WorkerContext) -> Iterator[Report]:

@@ -2,8 +2,6 @@
 
 import hashlib
 import json
-from collections.abc import Container
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +13,7 @@ from almen_runtime.command import Notify, say
 from almen_runtime.errors import InputError
 from almen_runtime.paths import user_path
 from almen_runtime.readout.encoded import Encoded
+from tune_almen.backbone import CheckedBackbone
 from tune_almen.hub import WEIGHT_FILES, Repository, first_cause, has_weights, hub_failure
 from tune_almen.store.remote import fetched
 from tune_almen.training.batches import DeviceTokens
@@ -28,48 +27,10 @@ from tune_almen.training.recipe import Head
 from tune_almen.training.stock import USUAL_FAMILIES, StockForward
 from tune_almen.training.tokenizer import load_tokenizer
 from tune_almen.tuning.planning.checks import check_backbone_folder
+from tune_almen.tuning.planning.groups import BackboneGrid
 
-_LARGEST_STAND_IN = 10**9
+_MOST_RANDOM_PARAMETERS = 10**9
 """Without its weights, a backbone of up to so many parameters is tried with random ones."""
-
-
-@dataclass(frozen=True, eq=False)
-class CheckedBackbone:
-    name: str
-    folder: Path
-    """Where its files lie on this machine."""
-    revision: str | None
-    """Its commit on the Hub. None for a folder."""
-    tokenizer: Any
-    tokenizer_digest: str
-    """Equal for backbones that tokenize alike."""
-    weights_digest: str | None
-    """None if the weights were not downloaded, as in a dry run."""
-    parameters: int
-    hidden_size: int
-    layers: int
-    separate_layers: int
-    length_limit: int
-    has_dropout: bool
-    has_head: bool
-    """Whether it is a classifier already. Without its weights, it is taken to be one."""
-    takes_lora: bool
-
-    @property
-    def flops_per_token(self) -> int:
-        """In scoring. A standard layer has 12 times its width squared in weights, each multiplied and added once."""
-        return 24 * self.layers * self.hidden_size**2
-
-    def check_frozen_layers(self, count: int) -> None:
-        check_frozen_layers(count, self.separate_layers, self.name)
-
-    def check_heads(self, heads: Container[str]) -> None:
-        if "reuse" in heads and not self.has_head:
-            raise no_head_to_reuse(self.name)
-
-    def check_lora(self, rank: int) -> None:
-        if rank and not self.takes_lora:
-            raise takes_no_lora(self.name)
 
 
 def is_on_disk(name: str, revision: str | None = None) -> bool:
@@ -111,6 +72,26 @@ def check_backbone(
         raise InputError(f"The backbone {name} cannot be loaded: {first_cause(error)} {advice}") from None
 
 
+def check_limits(grid: BackboneGrid) -> None:
+    """Refuse settings that the backbone cannot take."""
+    backbone, longest = grid.backbone, int(max(grid.extremes("max_length")))
+    if longest > backbone.length_limit:
+        raise InputError(
+            f"The max length {longest} is more than the {backbone.length_limit} tokens that {backbone.name} takes. "
+            "Lower --max-lengths."
+        )
+    check_frozen_layers(int(max(grid.extremes("frozen_layers"))), backbone.separate_layers, backbone.name)
+    if "reuse" in grid.extremes("head") and not backbone.has_head:
+        raise no_head_to_reuse(backbone.name)
+    if max(grid.extremes("lora_rank")) and not backbone.takes_lora:
+        raise takes_no_lora(backbone.name)
+    if grid.warmup_share >= 1:
+        raise InputError(
+            f"The warm-up of {max(grid.extremes('warmup_steps')):g} steps lasts as long as a whole trial. "
+            "Lower --warmup-steps, give a share with --warmup, or train for longer."
+        )
+
+
 def _checked(name: str, folder: Path, revision: str | None, tokenizer: Any, head: Head) -> CheckedBackbone:
     config = with_padding_id(AutoConfig.from_pretrained(folder, trust_remote_code=False))
     _check_tokenizer(name, tokenizer, config)
@@ -124,7 +105,7 @@ def _checked(name: str, folder: Path, revision: str | None, tokenizer: Any, head
         with torch.device("meta"):
             model, digest = AUTO_CLASSES[head.level].from_config(config), None
     parameters = sum(parameter.numel() for parameter in model.parameters())
-    if config.model_type not in USUAL_FAMILIES and (digest or parameters <= _LARGEST_STAND_IN):
+    if config.model_type not in USUAL_FAMILIES and (digest or parameters <= _MOST_RANDOM_PARAMETERS):
         with seeded(torch.device("cpu"), 0):
             _try_a_step(name, model if digest else type(model)(config).float().eval(), tokenizer)
     hidden_size, layers = shape_of(config)

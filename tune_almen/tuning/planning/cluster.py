@@ -73,7 +73,7 @@ def machines_for(asked: Resources, notify: Notify, *, may_wait: bool) -> list[Ma
     if not may_wait:
         raise InputError("The cluster has no node with a CPU yet, so there is nothing to plan for. Start one first.")
     seconds = asked.wait_for_nodes or FIRST_NODE_SECONDS
-    needs = counted(cpus, "CPU") + " and a GPU" * (gpus > 0)
+    needs = counted(cpus, "CPU") + (" and a GPU" if gpus else "")
     notify(f"The cluster has no node with {needs} yet. Waiting up to {duration(seconds)} for one.")
     demand, deadline = Demand({"CPU": cpus, "GPU": gpus}), time.monotonic() + seconds
     try:

@@ -1,15 +1,13 @@
 """What is searched where a space is silent."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from almen_runtime.rows.task_info import TaskInfo
 from search_spaces.schema import GRID, Backbone, Grid, Space
 from search_spaces.values import Range
+from tune_almen.backbone import CheckedBackbone
 from tune_almen.kinds import kind_of
 from tune_almen.training.losses import losses_for
-
-if TYPE_CHECKING:
-    from tune_almen.tuning.planning.backbones import CheckedBackbone
 
 Dimensions = dict[str, tuple[Any, ...] | Range]
 
@@ -63,7 +61,7 @@ def default_dimensions(
 
 
 def dimensions_of(
-    space: Space, backbone: Backbone, info: TaskInfo, gpu: bool = False, checked: "CheckedBackbone | None" = None
+    space: Space, backbone: Backbone, info: TaskInfo, gpu: bool = False, checked: CheckedBackbone | None = None
 ) -> Dimensions:
     """A backbone's whole grid. One that has not been checked is taken to be of the base size."""
     width, limit, has_dropout = (

@@ -8,23 +8,21 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import PurePath
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from almen_runtime.paths import is_address, user_path
 from search_spaces.schema import GRID, Search
 from search_spaces.values import Range
+from tune_almen.backbone import CheckedBackbone
 from tune_almen.tuning.planning.defaults import OPTUNA_TRIALS, Dimensions, always_lora, likely_rates
 from tune_almen.tuning.planning.trial_data import TrialConfig, TrialData
-
-if TYPE_CHECKING:
-    from tune_almen.tuning.planning.backbones import CheckedBackbone
 
 
 @dataclass(frozen=True, eq=False)
 class BackboneGrid:
     """The settings open to one backbone and one value of each separate key. All its seeds share them."""
 
-    backbone: "CheckedBackbone"
+    backbone: CheckedBackbone
     dimensions: Dimensions
     separate: TrialConfig
     data: TrialData

@@ -1,36 +1,24 @@
 """Turning a space and a task into a checked plan, without training or writing anything."""
 
 import itertools
-import shutil
 import time
 from collections.abc import Container
 from dataclasses import dataclass, replace
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from almen_runtime.command import Notify
 from almen_runtime.errors import InputError
-from almen_runtime.files.atomic import nearest_existing
 from almen_runtime.text.readability import unreadable
 from search_spaces.schema import Backbone, Space
+from tune_almen.backbone import CheckedBackbone
 from tune_almen.store.run import Run
 from tune_almen.task import Task
+from tune_almen.tuning.planning.allocation import Allocation, Footprint, allocate, gpus_per_trial
 from tune_almen.tuning.planning.checks import MAX_GRID_POINTS, check_grids, points_of
 from tune_almen.tuning.planning.defaults import Dimensions, default_backbones, dimensions_of
 from tune_almen.tuning.planning.groups import BackboneGrid, Group, backbone_slug, group_name
-from tune_almen.tuning.planning.hardware import (
-    Allocation,
-    Footprint,
-    Machine,
-    allocate,
-    gigabytes,
-    gpus_per_trial,
-    this_machine,
-)
+from tune_almen.tuning.planning.hardware import Machine, this_machine
 from tune_almen.tuning.planning.trial_data import TrialData
-
-if TYPE_CHECKING:
-    from tune_almen.tuning.planning.backbones import CheckedBackbone
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,7 +59,8 @@ class Plan:
         """Members still to come, and for each running trial two candidates and two checkpoints, one being written."""
         weights = {group: 4 * group.grid.backbone.parameters * self.task.fold_count for group in self.groups}
         missing = [size for group, size in weights.items() if run is None or not run.member_folder(group.name).exists()]
-        members = sum(missing) * (1 + self.space.search.refit) if self.space.search.keep_weights else 0
+        copies = 2 if self.space.search.refit else 1
+        members = copies * sum(missing) if self.space.search.keep_weights else 0
         # A checkpoint holds the trained weights and their two moments.
         running = [size * (2 + 2 * 3 * group.grid.trained_share) for group, size in weights.items()]
         return members + min(self.allocation.at_once, self.trials) * int(max(running, default=0))
@@ -98,7 +87,7 @@ class Planner:
         self.download_seconds = 0.0
         self._checked: dict[str, CheckedBackbone] = {}
 
-    def checked(self, name: str, *, weights: bool = True) -> "CheckedBackbone":
+    def checked(self, name: str, *, weights: bool = True) -> CheckedBackbone:
         """Raises InputError if the backbone cannot be used. Without `weights`, it is only being considered."""
         from tune_almen.tuning.planning.backbones import check_backbone, is_on_disk  # It takes seconds to import.
 
@@ -112,7 +101,8 @@ class Planner:
                     name, self.data.head, download_weights=weights, revision=revision, notify=self._notify
                 )
             finally:
-                self.download_seconds += downloads * (time.time() - began)
+                if downloads:
+                    self.download_seconds += time.time() - began
             if found.revision:
                 self.revisions[name] = found.revision
         if is_used and name not in self._judged:
@@ -133,10 +123,12 @@ class Planner:
     def slug(self, name: str) -> str:
         return self._slugs.setdefault(name, backbone_slug(name, set(self._slugs.values())))
 
-    def _dimensions(self, space: Space, backbone: Backbone, checked: "CheckedBackbone | None" = None) -> Dimensions:
+    def _dimensions(self, space: Space, backbone: Backbone, checked: CheckedBackbone | None = None) -> Dimensions:
         return dimensions_of(space, backbone, self.task.info, self.gpu_defaults, checked)
 
     def plan(self, space: Space) -> Plan:
+        from tune_almen.tuning.planning.backbones import check_limits  # It takes seconds to import.
+
         task, data = self.task, self.data
         asked = space.backbones or (default_backbones(self.gpu_defaults) if space.probes is None else ())
         resolved = {backbone.name: self._dimensions(space, backbone) for backbone in asked}
@@ -158,7 +150,7 @@ class Planner:
             for separate in _separate_settings(space, resolved[name]):
                 dimensions = resolved[name] | {key: (value,) for key, value in separate.items()}
                 grid = BackboneGrid(checked, dimensions, separate, data, space.search)
-                _check_limits(grid)
+                check_limits(grid)
                 for texts in grid.combinations("cleaning", "template"):
                     data.add(task, checked.tokenizer, checked.tokenizer_digest, **texts)
                 grids.append(grid)
@@ -170,57 +162,39 @@ class Planner:
         groups.sort(key=lambda group: group.seed_index)
         backbones = [{"name": name, "seeds": own_seeds[name], **dimensions} for name, dimensions in resolved.items()]
         named = {"backbones": tuple(map(Backbone.model_validate, backbones)), "metric": task.info.metric}
-        allocation, on_cluster = self._allocate(space, grids, groups), bool(self.machines[0].node_id)
-        space = space.model_copy(update=named)
-        rest = (allocation, on_cluster, self.gpu_defaults, problems, self.machines[0].was_awaited)
-        return Plan(space, task, data, groups, self._slugs, self.revisions, *rest)
+        return Plan(
+            space=space.model_copy(update=named),
+            task=task,
+            data=data,
+            groups=groups,
+            slugs=self._slugs,
+            revisions=self.revisions,
+            allocation=self._allocate(space, grids, groups),
+            on_cluster=bool(self.machines[0].node_id),
+            gpu_defaults=self.gpu_defaults,
+            problems=problems,
+            on_demand=self.machines[0].was_awaited,
+        )
 
     def _allocate(self, space: Space, grids: list[BackboneGrid], groups: list[Group]) -> Allocation:
         sizes = [(grid.backbone.name, _footprint(grid)) for grid in grids] or [("", Footprint(0, 0))]
-        sizes.sort(key=lambda each: each[1].on_host(self.gpu) + self.gpu * each[1].on_gpu)  # The largest stays.
+        sizes.sort(key=lambda each: each[1].total(self.gpu))  # Of a backbone's grids, the largest stays.
         trials = max(1, sum(group.trial_count for group in groups))
         # Trials that start together cannot prune one another, so on CPUs further cores become threads.
         useful = trials if self.gpu else min(trials, max(4, 2 * len(groups)))
         return allocate(self.machines, space.resources, dict(sizes), useful)
 
 
-def _name_in_run(backbone: "CheckedBackbone", run: Run | None, taken: Container[str]) -> str:
+def _name_in_run(backbone: CheckedBackbone, run: Run | None, taken: Container[str]) -> str:
     """The same weights under another path are the backbone that the run knows, or all its trials would run again."""
     stored = run.record["backbones"] if run else {}
     same = (name for name in stored if stored[name]["weights_digest"] == backbone.weights_digest and name not in taken)
     return backbone.name if backbone.name in stored else next(same, backbone.name)
 
 
-def check_disk(plan: Plan, folder: Path, run: Run | None) -> None:
-    reusable = sum(file.stat().st_size for file in run.work_folder.rglob("*") if file.is_file()) if run else 0
-    free, needed = shutil.disk_usage(nearest_existing(folder)).free + reusable, plan.disk_needed(run)
-    if needed > free:
-        raise InputError(
-            f"The search needs up to {gigabytes(needed)} of disk at {folder}, and {gigabytes(free)} is free. "
-            "Free some space, give another --out, or use --no-weights or a lower --max-concurrent."
-        )
-
-
 def _separate_settings(space: Space, dimensions: Dimensions) -> list[dict[str, Any]]:
     listed = {name: values for name in space.search.separate if isinstance(values := dimensions.get(name), tuple)}
     return [dict(zip(listed, values, strict=True)) for values in itertools.product(*listed.values())]
-
-
-def _check_limits(grid: BackboneGrid) -> None:
-    backbone, longest = grid.backbone, int(max(grid.extremes("max_length")))
-    if longest > backbone.length_limit:
-        raise InputError(
-            f"The max length {longest} is more than the {backbone.length_limit} tokens that {backbone.name} takes. "
-            "Lower --max-lengths."
-        )
-    backbone.check_frozen_layers(int(max(grid.extremes("frozen_layers"))))
-    backbone.check_heads(grid.extremes("head"))
-    backbone.check_lora(int(max(grid.extremes("lora_rank"))))
-    if grid.warmup_share >= 1:
-        raise InputError(
-            f"The warm-up of {max(grid.extremes('warmup_steps')):g} steps lasts as long as a whole trial. "
-            "Lower --warmup-steps, give a share with --warmup, or train for longer."
-        )
 
 
 def _footprint(grid: BackboneGrid) -> Footprint:

@@ -5,6 +5,13 @@ import time
 
 from tune_almen.tuning.jobs import TimeShare, Timing
 
+_STOPPING_SECONDS, _MOST_STOPPING_SHARE = 3, 0.1
+"""Stopping Ray and Python can take that long."""
+_MARGIN_SHARE, _MOST_MARGIN_SECONDS = 0.04, 60
+"""For the error in a trial's forecast of its own time."""
+_OVERRUN_SHARE = 0.1
+"""A trial that is fitted to its time is stopped only this late, which is better than losing the last model."""
+
 
 class Budget:
     """Every group first gets an equal share, to make a member. What is left goes to further trials, in turns.
@@ -14,12 +21,13 @@ class Budget:
 
     def __init__(self, began: float, seconds: float, at_once: int, *, fits_trials: bool = False) -> None:
         """With `fits_trials`, a trial is shortened to fit its time, where it would otherwise be paused."""
-        self.end = began + seconds - min(3, seconds / 10)  # Stopping Ray and Python can take that long.
-        self._planned_end = self.end - min(0.04 * seconds, 60)
-        self.at_once = at_once
-        self.slack = 0.04 * seconds if fits_trials else None
-        if fits_trials:  # Ending a little late is better than losing the last model.
-            self._planned_end, self.end = self.end, self.end + 0.1 * seconds
+        self.at_once, self.fits_trials = at_once, fits_trials
+        end = began + seconds - min(_STOPPING_SECONDS, _MOST_STOPPING_SHARE * seconds)
+        self.slack = _MARGIN_SHARE * seconds if fits_trials else None
+        if fits_trials:
+            self._planned_end, self.end = end, end + _OVERRUN_SHARE * seconds
+        else:
+            self._planned_end, self.end = end - min(_MARGIN_SHARE * seconds, _MOST_MARGIN_SECONDS), end
 
     @property
     def seconds_left(self) -> float:

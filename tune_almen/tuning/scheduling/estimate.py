@@ -5,8 +5,8 @@ from collections import defaultdict
 
 from tune_almen.store.trials import Trial
 from tune_almen.tuning.jobs import Timing
+from tune_almen.tuning.planning.allocation import Allocation
 from tune_almen.tuning.planning.groups import Group
-from tune_almen.tuning.planning.hardware import Allocation
 from tune_almen.tuning.scheduling.trial_queue import TrialQueue
 
 # Starting and ending Ray, and importing torch and transformers in the driver and the workers.
@@ -36,7 +36,8 @@ def _trial_seconds(queue: TrialQueue, group: Group, timing: Timing) -> list[floa
     for index, trial in enumerate(sorted(open_trials, key=lambda trial: -trial.step if trial else 0)):
         steps, done = (trial.total_steps, trial.step / trial.total_steps) if trial else (likely_steps, 0.0)
         whole = steps * timing.step + min(steps, group.grid.evaluation_count) * timing.dev
-        seconds.append(whole * _expected_share(group, done, needs_full_trial and index == 0) + timing.load * (not done))
+        load = 0.0 if done else timing.load
+        seconds.append(whole * _expected_share(group, done, needs_full_trial and index == 0) + load)
     return seconds
 
 

@@ -46,19 +46,22 @@ def conclude(
             notify(f"Warning: {count} of {group.name} failed, the first because of {failed[0].reason}.")
         if member is not None and all(e.at_chance for trial in queue.of(group) for e in trial.evaluations):
             notify(f"Warning: no trial of {group.name} rose above chance. Try other learning rates, or more training.")
-    doubts = list(_doubts(run, queue))
-    for warning in [*doubts, *([] if must_train else problems)]:
+    quality_warnings = list(_quality_warnings(run, queue))
+    for warning in quality_warnings:
         notify(f"Warning: {warning}")
-    problems *= must_train
+    if not must_train:
+        for problem in problems:
+            notify(f"Warning: {problem}")
+        problems = []
     writer.tidy()
     members = [folder.parts[-2:] for parent in MEMBER_FOLDERS for folder in run.member_folders(parent)]
-    writer.update(finished=finished and not problems, doubts=doubts, members=members)
+    writer.update(finished=finished and not problems, doubts=quality_warnings, members=members)
     if problems:
         kept = f"The members found so far ({len(run.all_members())}) are kept. " if run.all_members() else ""
         raise WorkError("\n".join([*problems, f"{kept}{run.log_file} has the details."]))
 
 
-def _doubts(run: Run, queue: TrialQueue) -> Iterator[str]:
+def _quality_warnings(run: Run, queue: TrialQueue) -> Iterator[str]:
     """Signs that the best fine-tuned member could be better."""
     metric = queue.metric
 
@@ -77,7 +80,11 @@ def _doubts(run: Run, queue: TrialQueue) -> Iterator[str]:
         )
     trial = run.trial(info.trial)
     *earlier, last = trial.evaluations
-    is_short = trial.total_steps * trial.setting["batch_size"] < run.record["rows"]["train"] and run.is_automatic
-    if info.step == last.step and (last.loss < _STILL_FALLING * earlier[-1].loss if earlier else is_short):
-        sign = "its dev loss was still falling fast" if earlier else "it had time for less than one pass over train"
-        yield f"{info.name} was probably still improving when it ended: {sign}. {advice}"
+    if info.step != last.step:
+        return
+    improving = f"{info.name} was probably still improving when it ended"
+    rows_seen = trial.total_steps * trial.setting["batch_size"]
+    if earlier and last.loss < _STILL_FALLING * earlier[-1].loss:
+        yield f"{improving}: its dev loss was still falling fast. {advice}"
+    elif not earlier and run.is_automatic and rows_seen < run.record["rows"]["train"]:
+        yield f"{improving}: it had time for less than one pass over train. {advice}"

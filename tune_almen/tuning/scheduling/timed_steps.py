@@ -14,10 +14,9 @@ from tune_almen.training.frozen_store import MemoryStore, keeping_frozen_outputs
 from tune_almen.training.gpus import best_device
 from tune_almen.training.head_probe import probe_rows
 from tune_almen.training.recipe import epoch_order, steps_per_epoch
-from tune_almen.tuning.execution.trial_runner import REPORT_SECONDS
-from tune_almen.tuning.jobs import Timing
+from tune_almen.tuning.jobs import REPORT_SECONDS, Timing
+from tune_almen.tuning.planning.allocation import Allocation
 from tune_almen.tuning.planning.groups import BackboneGrid
-from tune_almen.tuning.planning.hardware import Allocation
 
 # A GPU's host runs ahead of it, so steps are timed in longer stretches.
 _CPU_STRETCH, _GPU_STRETCH = 2, 10
@@ -52,20 +51,25 @@ def time_steps(grid: BackboneGrid, allocation: Allocation, groups: int) -> tuple
     depths, layers, timed_depth = grid.extremes("frozen_layers"), grid.backbone.layers, setting["frozen_layers"]
     upper = (layers - statistics.fmean(depths)) / (layers - timed_depth)
     step_tokens = sizes["train"] / len(train) * len(rows) / steps_per_epoch(len(rows), recipe.batch_size)
-    folds, test = data.fold_count, load + upper * scoring * sizes["test"] if sizes["test"] else 0.0
+    folds = data.fold_count
+    test = load + upper * scoring * sizes["test"] if sizes["test"] else 0.0
     probe = upper * scoring * sizes["train"] * probe_rows(data.head.outputs, len(rows)) / len(train)
     writing = folds * 4 * grid.backbone.parameters / _WRITTEN_BYTES_A_SECOND
     step, every = folds * upper * training * step_tokens, grid.search.checkpoint_every
     if step * recipe.total_steps > every:  # A checkpoint holds the trained weights and their two moments.
         step += 3 * grid.trained_share * writing * step / max(every, step, REPORT_SECONDS)
-    saves = _SAVED_EVALUATIONS * (grid.search.keep_weights or sizes["test"] > 0)
-    start = load + probe * (setting["head"] != "fresh")
+    saves = _SAVED_EVALUATIONS if grid.search.keep_weights or sizes["test"] else 0.0
+    start = load if setting["head"] == "fresh" else load + probe
     timing = Timing(folds * start, step, upper * scoring * sizes["dev"] + saves * writing, folds * test)
+    if not groups:
+        return timing, 0.0
+
     if not timed_depth:  # A frozen layer then costs what a trained one does in scoring.
-        frozen_training = frozen_scoring = scoring * (device == "cpu")
-    unmet = (1 - min(len(np.unique(rows)), recipe.total_steps * recipe.batch_size) / len(train)) ** groups
+        frozen_training = frozen_scoring = scoring if device == "cpu" else 0.0
+    seen_by_one = min(len(np.unique(rows)), recipe.total_steps * recipe.batch_size) / len(train)
+    unmet = (1 - seen_by_one) ** groups
     once = frozen_training * (1 - unmet) * sizes["train"] + frozen_scoring * (sizes["dev"] + sizes["test"])
-    return timing, bool(groups) * once * sum(depths) / (timed_depth or layers)
+    return timing, once * sum(depths) / (timed_depth or layers)
 
 
 def _training_rates(tuner: FineTuner, stretch: int, device: str) -> tuple[float, float]:

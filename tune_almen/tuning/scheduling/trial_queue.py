@@ -4,6 +4,7 @@ The choice depends on the records alone, so a resumed search makes the choices o
 """
 
 import itertools
+import math
 import statistics
 from collections import defaultdict
 from collections.abc import Callable
@@ -16,6 +17,8 @@ from tune_almen.tuning.planning.trial_data import TrialConfig
 
 Draw = Callable[[Group, list[Trial], Metric], TrialConfig | None]
 """Gives a group a setting that none of its trials has."""
+Propose = Callable[["TrialQueue", Group], TrialConfig | None]
+"""Gives a group's next setting when its trial is due, or None if there is no more."""
 
 
 class TrialQueue:
@@ -26,19 +29,22 @@ class TrialQueue:
         recorded: list[Trial],
         *,
         retry: bool = True,
-        draw: Draw | None = None,
+        propose: Propose | None = None,
     ) -> None:
-        """With `retry`, failed trials run again, since their cause may have been fixed. `draw` is a user's sampler."""
-        self.groups, self.metric, self._draw = groups, metric, draw
+        """Without `propose`, the trials are the points of each group's grid.
+
+        With `retry`, failed trials run again, since their cause may have been fixed.
+        """
+        self.groups, self.metric, self._propose = groups, metric, propose
+        self._groups = {group.name: group for group in groups}
         self._identities: dict[str, tuple[Any, ...]] = {}
         self._ended_fitness: dict[str, float | None] = {}
         self._by_group: dict[str, list[Trial]] = defaultdict(list)
         self._names = {trial.name for trial in recorded}
         self._exhausted: set[str] = set()
-        names = {group.name for group in groups}
         for trial in recorded:
             self._by_group[trial.group].append(trial)
-            if retry and trial.status == "failed" and trial.group in names:
+            if retry and trial.status == "failed" and trial.group in self._groups:
                 trial.start_over()
         self._planned = {group.name: self._plan_trials(group) for group in groups}
 
@@ -46,7 +52,7 @@ class TrialQueue:
         grid, recorded = group.grid, self._by_group[group.name]
         if group.reuses_best:
             return []
-        if grid.search.searcher != "grid":
+        if self._propose:
             return [trial for trial in recorded if grid.holds(trial.setting)]
         known = {grid.identity(trial.setting): trial for trial in recorded}
         return [known.get(grid.identity(point)) or self._add(group, point) for point in grid.points]
@@ -71,6 +77,9 @@ class TrialQueue:
     def size(self) -> int:
         """How many trials the present command asks for."""
         return sum(len(self.planned(group)) + self.unsampled(group) for group in self.groups)
+
+    def group(self, name: str) -> Group:
+        return self._groups[name]
 
     def of(self, group: Group) -> list[Trial]:
         return self._by_group[group.name]
@@ -98,8 +107,8 @@ class TrialQueue:
             return min(begun, key=lambda trial: trial.order or 0)
         if pending:
             # `max` takes the first of equals, and the grid's points stand with the likeliest first.
-            fitnesses = self._earlier_fitness(group)
-            return max(pending, key=lambda t: fitnesses.get(self._identity(group, t), (-float("inf"), None))[0])
+            means = {identity: mean for identity, (mean, _) in self._earlier_fitness(group).items()}
+            return max(pending, key=lambda trial: means.get(self._identity(group, trial), -math.inf))
         if not self.unsampled(group):
             return None
         setting = self._next_setting(group)
@@ -127,15 +136,14 @@ class TrialQueue:
         return value
 
     def _next_setting(self, group: Group) -> TrialConfig | None:
-        if self._draw and not group.reuses_best:
-            return self._draw(group, self.of(group), self.metric)
-        if group.reuses_best or not self.planned(group):
-            earlier = self._earlier_fitness(group).values()
-            best = max(earlier, key=lambda pair: pair[0], default=(0.0, None))[1]
-            return best if group.reuses_best else best or group.grid.likeliest
-        from tune_almen.tuning.strategies.optuna_sampler import draw  # A grid search need not import Optuna.
+        if self._propose and not group.reuses_best:
+            return self._propose(self, group)
+        return self.best_of_earlier_seeds(group)
 
-        return draw(group, self.of(group), self.metric)
+    def best_of_earlier_seeds(self, group: Group) -> TrialConfig | None:
+        earlier = self._earlier_fitness(group).values()
+        _, setting = max(earlier, key=lambda pair: pair[0], default=(0.0, None))
+        return setting
 
     def _earlier_fitness(self, group: Group) -> dict[tuple[Any, ...], tuple[float, TrialConfig]]:
         """The mean of each setting's best evaluations under earlier seeds (the first alone, if it follows that)."""

@@ -10,7 +10,6 @@ import threading
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
-from unittest import mock
 
 import optuna
 from optuna.trial import TrialState
@@ -66,9 +65,15 @@ class OwnSampler:
 
 def _copied(sampler: optuna.samplers.BaseSampler) -> optuna.samplers.BaseSampler:
     """Some hold a lock, which cannot be copied. The copy gets a new one."""
-    locks = {type(make()): lambda _, make=make: (make, ()) for make in (threading.Lock, threading.RLock)}
-    with mock.patch.dict(copyreg.dispatch_table, locks):
+    before = dict(copyreg.dispatch_table)
+    copyreg.pickle(type(threading.Lock()), lambda _: (threading.Lock, ()))
+    copyreg.pickle(type(threading.RLock()), lambda _: (threading.RLock, ()))
+    try:
         return copy.deepcopy(sampler)
+    finally:
+        for kind in copyreg.dispatch_table.keys() - before.keys():
+            del copyreg.dispatch_table[kind]
+        copyreg.dispatch_table.update(before)
 
 
 def _tell(study: optuna.Study, asked: optuna.Trial, outcome: optuna.trial.FrozenTrial | None) -> None:

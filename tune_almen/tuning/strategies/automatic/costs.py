@@ -1,5 +1,6 @@
 """What work on a task costs on this machine, and the budget and the folds that a task gets by default."""
 
+import math
 import time
 from dataclasses import dataclass, field
 
@@ -7,25 +8,42 @@ from tune_almen.tuning.strategies.automatic.shortlist import Candidate
 
 FEW_ROWS = 1000
 """Below this, a dev split would have under 200 rows, and holding them out would cost a fifth of the labels."""
+_FOLDS, _LEAST_ROWS_FOR_FOLDS = 5, 10
+"""Each model learns from four fifths of the rows, and each fold has two rows at least."""
+_MINUTES = {1_000: 3, 5_000: 5, 50_000: 10, math.inf: 30}
+"""The default budget, by the most train rows. More rows take longer to learn from, but a user waits only so long."""
+
 RAY_SECONDS = 15.0
 """Starting Ray, and importing torch in a worker."""
-# A row's time in training, as a multiple of its time in scoring.
 _TRAINING, _TRAINING_UPPER_HALF = 4.4, 2.8
-# A GPU's steps are bound by launching each layer's kernels, and not by their work.
+"""A row's time in training, as a multiple of its time in scoring."""
 _GPU_SECONDS_A_LAYER_AND_ROW = 5e-5
+"""A GPU's steps are bound by launching each layer's kernels, and not by their work."""
+_COUNTING_SECONDS, _FITTING_SECONDS_AN_OUTPUT = 2.5e-6, 7e-8
+"""What a character costs the n-gram model, on one core."""
+_OPENING_SECONDS, _LOADING_SECONDS_A_SQUARE = 1, 5e-7
+"""To read an encoder and write it: once for its tokenizer and files, and then for each layer's width squared."""
+_SMALLEST_FIT_SECONDS, _FIT_SECONDS_A_WEIGHT_AND_ROW = 1, 5e-9
+"""What a probe's linear fits take, which run on the CPU."""
+_SCORING_MARGIN = 1.07
+"""A probe scores dev and test last, and that cannot be cut short."""
+
+_CPU_MATRIX_SIDE, _GPU_MATRIX_SIDE = 1024, 4096
+"""Large enough to keep the device busy."""
+_TIMED_PRODUCTS = 4
+"""The fastest counts, since the first sets the library up."""
 
 
 def default_folds(rows: int) -> int:
-    return 5 if 10 <= rows < FEW_ROWS else 1
+    return _FOLDS if _LEAST_ROWS_FOR_FOLDS <= rows < FEW_ROWS else 1
 
 
 def default_budget(rows: int) -> float:
-    return 60.0 * next(minutes for most, minutes in {1_000: 3, 5_000: 5, 50_000: 10, 2**63: 30}.items() if rows <= most)
+    return 60.0 * next(minutes for most_rows, minutes in _MINUTES.items() if rows <= most_rows)
 
 
 def ngram_seconds(characters: int, outputs: int) -> float:
-    """Counting and fitting, on one core."""
-    return characters * (2.5e-6 + 7e-8 * outputs)
+    return characters * (_COUNTING_SECONDS + _FITTING_SECONDS_AN_OUTPUT * outputs)
 
 
 def matrix_speed(device: str, precision: str) -> float:
@@ -35,10 +53,10 @@ def matrix_speed(device: str, precision: str) -> float:
     from tune_almen.training.devices import compute_dtype
     from tune_almen.training.packed.dense import product
 
-    side = 1024 if device == "cpu" else 4096
+    side = _CPU_MATRIX_SIDE if device == "cpu" else _GPU_MATRIX_SIDE
     matrix = torch.ones(side, side, device=device, dtype=compute_dtype(precision, torch.device(device)))
     seconds = []
-    for _ in range(4):
+    for _ in range(_TIMED_PRODUCTS):
         began = time.monotonic()
         product(matrix, matrix)[0, 0].item()
         seconds.append(time.monotonic() - began)
@@ -72,28 +90,32 @@ class Costs:
     def a_row(self, candidate: Candidate) -> float:
         return self.measured.get(candidate.name, self.tokens_a_row * candidate.work / self.speed)
 
+    @property
+    def models_a_trial(self) -> int:
+        """One for each fold, and the refit."""
+        return self.folds + 1 if self.refit else self.folds
+
     def loading(self, candidate: Candidate) -> float:
         """Reading the weights, and writing them."""
-        return 1 + 5e-7 * candidate.layers * candidate.width**2
+        return _OPENING_SECONDS + _LOADING_SECONDS_A_SQUARE * candidate.layers * candidate.width**2
 
     def probe(self, candidate: Candidate, rows: int) -> float:
-        """With so many train rows still to encode. Scoring comes last and cannot be cut short, so it gets a margin."""
-        scored = self.rows["test"] + self.rows["dev"] * (self.folds == 1)
-        scoring = 1.07 * scored * self.a_row(candidate)
-        return self.loading(candidate) + 1 + scoring + rows * self.probing_a_row(candidate)
+        """With so many train rows still to encode."""
+        scored = self.rows["test"] + (self.rows["dev"] if self.folds == 1 else 0)
+        scoring = _SCORING_MARGIN * scored * self.a_row(candidate)
+        return self.loading(candidate) + _SMALLEST_FIT_SECONDS + scoring + rows * self.probing_a_row(candidate)
 
     def probing_a_row(self, candidate: Candidate) -> float:
-        """Encoding it, and its part in the linear fits, which run on the CPU."""
-        return self.a_row(candidate) + 5e-9 * candidate.width * self.outputs * self.folds
+        """Encoding it, and its part in the linear fits."""
+        return self.a_row(candidate) + _FIT_SECONDS_A_WEIGHT_AND_ROW * candidate.width * self.outputs * self.folds
 
     def around_a_trial(self, candidate: Candidate) -> float:
-        """Loading, one evaluation on dev, and scoring test."""
-        models = self.folds + self.refit
-        return 2 * models * self.loading(candidate) + (self.rows["dev"] + models * self.rows["test"]) * self.a_row(
-            candidate
-        )
+        """Loading to train and again to score, one evaluation on dev, and scoring test."""
+        scored = self.rows["dev"] + self.models_a_trial * self.rows["test"]
+        return 2 * self.models_a_trial * self.loading(candidate) + scored * self.a_row(candidate)
 
     def training_a_row(self, candidate: Candidate, frozen: bool) -> float:
-        """In each fold's model, and in a refit."""
         seconds = self.a_row(candidate) * (_TRAINING_UPPER_HALF if frozen else _TRAINING)
-        return (self.folds + self.refit) * max(seconds, self.gpu * _GPU_SECONDS_A_LAYER_AND_ROW * candidate.layers)
+        if self.gpu:
+            seconds = max(seconds, _GPU_SECONDS_A_LAYER_AND_ROW * candidate.layers)
+        return self.models_a_trial * seconds

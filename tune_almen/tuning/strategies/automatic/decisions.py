@@ -31,8 +31,10 @@ def with_defaults(space: Space, **sections: dict[str, Any]) -> Space:
 
 def with_shared_settings(asked: Space) -> Space:
     """The user's space, with what all automatic searches have in common."""
-    search = {"quick_members": True, "first_seed_only": True, "likeliest_first": False}
-    return with_defaults(asked, training={"precision": "fast", "under_ratio": UNDER_RATIO}, search=search)
+    search = {"first_seed_only": True, "likeliest_first": False}
+    space = with_defaults(asked, training={"precision": "fast", "under_ratio": UNDER_RATIO}, search=search)
+    # It chooses its encoders by their probes, so it cannot do without.
+    return space.model_copy(update={"search": space.search.model_copy(update={"quick_members": True})})
 
 
 def space_toml(space: Space, folder: Path) -> str:

@@ -1,20 +1,54 @@
 """What is worth doing in the seconds that are left. It reads no clock, and knows a task by its sizes alone."""
 
-import math
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any
 
 from tune_almen.tuning.strategies.automatic.costs import RAY_SECONDS, Costs
 from tune_almen.tuning.strategies.automatic.shortlist import Candidate, Family
 
 UNDER_RATIO = 3.0
-LEAST_USEFUL_ROWS = 400
-# Shares of the time left that a probe may take, when there is also time to fine-tune.
-_FLOOR_SHARE, _LARGER_SHARE, _CHEAP_SHARE = 0.2, 0.7, 0.12
-_FIRST_SHARE = 0.3
+"""Rows of the common class for each of the rare one, when undersampling. Fewer would lose too much of its variety."""
+
+# The train rows of a probe.
+_LEAST_PROBE_ROWS, _LEAST_PROBE_ROWS_AN_OUTPUT = 400, 50
+"""On fewer, a linear model on hundreds of features is too weak to be worth scoring dev and test."""
 _MOST_PROBE_ROWS = 50_000
-_RATES = {512: 1e-4, 768: 4e-5, 2**31: 1.5e-5}
+"""More would add little but memory."""
+
+# The train rows on which families are compared.
+_SCOUTING_SHARE_OF_ONE = 0.02
+"""Of the budget, for the first and cheapest encoder. The others take the same rows, at several times the cost."""
+_LEAST_SCOUTING_ROWS, _MOST_SCOUTING_ROWS = 200, 1000
+"""On fewer, chance would rank the families. More are not needed to rank them."""
+_LEAST_SCOUTING_ROWS_AN_OUTPUT = 4
+"""So that both folds of the cross-validation have each class twice."""
+
+# The rows that a fine-tuning sees, counting each once an epoch.
+LEAST_USEFUL_ROWS = 400
+"""On fewer, a fine-tuning hardly moves from the probe that it starts from."""
+_LEAST_ROWS, _LEAST_ROWS_AN_OUTPUT, _ENOUGH_EPOCHS = 2000, 200, 5
+"""On fewer rows, a fine-tuning does not pass a probe on the same encoder, unless they are that many epochs."""
+WANTED_EPOCHS = 3
+"""The usual length of a fine-tuning."""
+_WANTED_ROWS, _WANTED_ROWS_AN_OUTPUT, _MOST_EPOCHS = 3200, 600, 10
+"""Few rows or many classes need further epochs, to have enough steps for each class. Beyond the most, they overfit."""
+
+# Shares of the time left that a probe may take.
+_FIRST_SHARE = 0.3
+"""For the best family's smallest encoder. It gives an answer early, and leaves most of the time to a better one."""
+_FLOOR_SHARE = 0.2
+"""For a first probe on part of the rows, or of another family. It is worth less, and so gets less."""
+_CHEAP_SHARE = 0.12
+"""For a further probe, which then takes little from the fine-tuning."""
+_LARGER_SHARE = 0.7
+"""For an encoder that is too large to fine-tune, whose probe may beat the fine-tuning of a smaller one."""
+
+
+@dataclass(frozen=True)
+class _ProbeOption:
+    candidates: Iterable[Candidate]
+    seconds: float
+    least_rows: int = 1
 
 
 @dataclass(frozen=True)
@@ -34,26 +68,28 @@ class Policy:
 
     @property
     def most_probe_rows(self) -> int:
-        """More would add little but memory. With folds every row needs its logits."""
+        """With folds every row needs its logits."""
         return self.train_rows if self.costs.folds > 1 else min(self.train_rows, _MOST_PROBE_ROWS)
 
     @property
     def least_probe_rows(self) -> int:
-        return self.train_rows if self.costs.folds > 1 else min(self.most_probe_rows, max(400, 50 * self.costs.outputs))
+        if self.costs.folds > 1:
+            return self.train_rows
+        return min(self.most_probe_rows, max(_LEAST_PROBE_ROWS, _LEAST_PROBE_ROWS_AN_OUTPUT * self.costs.outputs))
 
     @property
     def least_training_rows(self) -> int:
-        """On fewer, fine-tuning does not pass a probe on the same encoder."""
-        return min(5 * self.epoch_rows, max(2000, 200 * self.costs.outputs))
+        return min(_ENOUGH_EPOCHS * self.epoch_rows, max(_LEAST_ROWS, _LEAST_ROWS_AN_OUTPUT * self.costs.outputs))
 
     @property
     def wanted_training_rows(self) -> int:
-        """Three epochs, and more where that would be too few steps, or too few rows of each class."""
-        return max(3 * self.epoch_rows, min(10 * self.epoch_rows, max(3200, 600 * self.costs.outputs)))
+        enough = max(_WANTED_ROWS, _WANTED_ROWS_AN_OUTPUT * self.costs.outputs)
+        return max(WANTED_EPOCHS * self.epoch_rows, min(_MOST_EPOCHS * self.epoch_rows, enough))
 
     def scouting_rows(self, first: Candidate, budget: float) -> int:
-        affordable = min(1000, int(0.02 * budget / self.costs.a_row(first)))
-        return min(self.train_rows, max(affordable, 200, 4 * self.costs.outputs))
+        affordable = min(_MOST_SCOUTING_ROWS, int(_SCOUTING_SHARE_OF_ONE * budget / self.costs.a_row(first)))
+        least = max(_LEAST_SCOUTING_ROWS, _LEAST_SCOUTING_ROWS_AN_OUTPUT * self.costs.outputs)
+        return min(self.train_rows, max(affordable, least))
 
     def probe_rows(self, candidate: Candidate, seconds: float, known: int = 0) -> int:
         """How many train rows a probe can have in this time, or 0 if too few. It has the vectors of `known` already."""
@@ -74,63 +110,53 @@ class Policy:
     ) -> tuple[Candidate, float] | None:
         """The next encoder to probe, and the seconds that it may take. `ranked` has the best family first."""
 
-        def within(share: float, candidates: Iterable[Candidate], least: int = 1) -> list[tuple[Candidate, float]]:
-            new = (each for each in candidates if each.name not in probed)
-            sized = ((each, self.probe_rows(each, share * seconds, known.get(each.name, 0))) for each in new)
-            return [(each, share * seconds) for each, rows in sized if rows >= least]
+        def first_that_fits(*options: _ProbeOption) -> tuple[Candidate, float] | None:
+            for option in options:
+                for each in option.candidates:
+                    rows = self.probe_rows(each, option.seconds, known.get(each.name, 0))
+                    if each.name not in probed and rows >= option.least_rows:
+                        return each, option.seconds
+            return None
 
-        best, whole = ranked[0], self.most_probe_rows
-        lacks_floor = not any(each.name in probed for family in ranked for each in family)
-        tunable = [will_tune and self.tunable(family, seconds - RAY_SECONDS) for family in ranked]
+        best, all_rows = ranked[0], self.most_probe_rows
+        has_floor = any(each.name in probed for each in _largest_first(ranked))
+        tunable = [self.tunable(family, seconds - RAY_SECONDS) if will_tune else None for family in ranked]
+        options = []
         if tuned := tunable[0]:
             # Beside fine-tuning: one probe as a floor, the cheap ones, and an encoder that is too large to fine-tune.
-            floors = within(_FIRST_SHARE, best[:1], whole) + within(_FLOOR_SHARE, (family[0] for family in ranked))
-            options = floors * lacks_floor
-            options += within(_CHEAP_SHARE, best, whole)
-            options += within(_LARGER_SHARE, (each for each in best[::-1] if each.work > tuned.work), whole)
+            if not has_floor:
+                options.append(_ProbeOption(best[:1], _FIRST_SHARE * seconds, all_rows))
+                options.append(_ProbeOption([family[0] for family in ranked], _FLOOR_SHARE * seconds))
+            larger = [each for each in best[::-1] if each.work > tuned.work]
+            options.append(_ProbeOption(best, _CHEAP_SHARE * seconds, all_rows))
+            options.append(_ProbeOption(larger, _LARGER_SHARE * seconds, all_rows))
         else:
             # A small encoder gives an answer early, and must leave time for the largest that fits.
-            options = within(_FIRST_SHARE if within(1 - _FIRST_SHARE, best[1:]) else 1, best[:1]) * lacks_floor
-            options += within(1, best[::-1])
-            options += within(1, (each for family in ranked[1:] for each in family[::-1])) * (not any(tunable))
-        return next(iter(options), None)
+            if not has_floor:
+                larger_fits = first_that_fits(_ProbeOption(best[1:], (1 - _FIRST_SHARE) * seconds))
+                options.append(_ProbeOption(best[:1], _FIRST_SHARE * seconds if larger_fits else seconds))
+            options.append(_ProbeOption(best[::-1], seconds))
+            if not any(tunable):
+                options.append(_ProbeOption(_largest_first(ranked[1:]), seconds))
+        return first_that_fits(*options)
 
-    def lineup(self, ranked: list[Family], seconds: float, at_once: int) -> list[Candidate]:
-        """The encoders to fine-tune, in order: each family's largest that fits in what those before it leave."""
-        chosen, slots = [], [seconds] * at_once
+    def encoders_to_tune(self, ranked: list[Family], seconds: float, at_once: int) -> list[Candidate]:
+        """In order: each family's largest that fits in the time that those before it leave."""
+        chosen, seconds_of_workers = [], [seconds] * at_once
         for family in ranked:
-            if candidate := self.tunable(family, slots[-1]):
+            if candidate := self.tunable(family, seconds_of_workers[-1]):
                 chosen.append(candidate)
                 training = self.wanted_training_rows * self.costs.training_a_row(candidate, frozen=False)
-                slots[-1] -= self.costs.around_a_trial(candidate) + training
-                slots.sort()
+                seconds_of_workers[-1] -= self.costs.around_a_trial(candidate) + training
+                seconds_of_workers.sort()
+        if chosen:
+            return chosen
         # A short fine-tuning may still add to the ensemble, and nothing else would use the time.
-        short = (family[0] for family in ranked if self.training_rows(family[0], seconds) >= LEAST_USEFUL_ROWS)
-        return chosen or [each for each in [next(short, None)] if each]
+        short = [family[0] for family in ranked if self.training_rows(family[0], seconds) >= LEAST_USEFUL_ROWS]
+        return short[:1]
 
-    def setting(self, candidate: Candidate, seconds: float, can_freeze: bool) -> dict[str, Any] | None:
-        """A backbone's table in the space, or None if the time is too short. Its first trial may lower `steps`."""
-        wanted = self.wanted_training_rows
-        frozen = can_freeze and self.training_rows(candidate, seconds, frozen=False) < 0.7 * wanted
-        affordable = self.training_rows(candidate, seconds, frozen)
-        if affordable < min(self.least_training_rows, LEAST_USEFUL_ROWS):
-            return None
-        under = self.undersampled_rows if affordable < 2 * self.epoch_rows else None
-        wanted = min(wanted, 3 * under) if under else wanted
-        rows = min(wanted, affordable)
-        batch_size = 32 if rows > 20_000 else 16 if rows > 800 else 8
-        rate = next(rate for widest, rate in _RATES.items() if candidate.width <= widest)
-        dev_share = (
-            self.costs.rows["dev"] * self.costs.a_row(candidate) / (rows * self.costs.training_a_row(candidate, frozen))
-        )
-        return {
-            "learning_rate": [2 * rate if frozen else rate],
-            "batch_size": batch_size,
-            "warmup_steps": math.ceil(0.06 * rows / batch_size),
-            "cooldown": 0.5,
-            "frozen_layers": candidate.layers // 2 if frozen else 0,
-            "sampling": "under" if under else "none",
-            "head": "probe",
-            "steps": max(2, math.ceil(wanted / batch_size)),
-            "evaluations": 4 if dev_share < 0.04 and affordable > wanted else 2 if dev_share < 0.04 else 1,
-        }
+
+def _largest_first(families: list[Family]) -> Iterator[Candidate]:
+    """Family by family."""
+    for family in families:
+        yield from reversed(family)

@@ -7,32 +7,36 @@ from almen_runtime.text.ngrams import LONGEST_TEXT
 from tune_almen.quick.encoder import FrozenEncoder
 from tune_almen.quick.fitting import learning_order
 from tune_almen.tuning.strategies.automatic.costs import ngram_seconds
-from tune_almen.tuning.strategies.automatic.shortlist import Candidate
-from tune_almen.tuning.strategies.automatic.state import Journal
+from tune_almen.tuning.strategies.automatic.shortlist import Candidate, Family
+from tune_almen.tuning.strategies.automatic.state import SearchState
 from tune_almen.tuning.strategies.automatic.survey import Survey
 from tune_almen.tuning.strategies.quick_stage import QuickStage
 
-# Shares of the budget.
-_NGRAM_SHARE, _SCOUTING_SHARE = 0.25, 0.2
+_NGRAM_SHARE = 0.25
+"""Of the budget. The n-gram model is only the floor, and most of the time must be left for encoders."""
+_LEAST_NGRAM_ROWS = 1000
+"""It always gets so many, and their length stands for that of all."""
+_SCOUTING_SHARE = 0.2
+"""Of the budget. Scouting makes no member, so it must leave most of the time to the family that wins."""
 _TIMED_SHARES = (0.2, 0.7)
+"""After these shares of a probe's rows, their number is set again: for a wrong guess, then for a change of load."""
 
 
-def limit_ngram_rows(journal: Journal) -> None:
-    task = journal.planner.task
-    sample = task.train.take(learning_order(task)[:1000])
-    characters = sum(
-        min(len(text), LONGEST_TEXT) + 1 for text in chain(*readout_of(task.info).ngram_sequences(sample)[0])
-    )
-    a_row = ngram_seconds(characters, journal.planner.data.head.outputs) / len(sample)
-    rows = max(len(sample), int(_NGRAM_SHARE * journal.seconds / a_row))
+def limit_ngram_rows(state: SearchState) -> None:
+    task = state.planner.task
+    sample = task.train.take(learning_order(task)[:_LEAST_NGRAM_ROWS])
+    sequences, _ = readout_of(task.info).ngram_sequences(sample)
+    characters = sum(min(len(text), LONGEST_TEXT) + 1 for text in chain(*sequences))
+    a_row = ngram_seconds(characters, state.planner.data.head.outputs) / len(sample)
+    rows = max(len(sample), int(_NGRAM_SHARE * state.seconds / a_row))
     if rows < len(task.train) and task.folds is None:
-        journal.decisions.ngram_rows = rows
-        journal.decide(f"Fit the n-gram model to {rows:,} of the train rows, for lack of time.")
+        state.decisions.ngram_rows = rows
+        state.decide(f"Fit the n-gram model to {rows:,} of the train rows, for lack of time.")
 
 
 class Prober:
-    def __init__(self, journal: Journal, survey: Survey, quick: QuickStage) -> None:
-        self._journal, self._decisions, self._survey, self._quick = journal, journal.decisions, survey, quick
+    def __init__(self, state: SearchState, survey: Survey, quick: QuickStage) -> None:
+        self._state, self._decisions, self._survey, self._quick = state, state.decisions, survey, quick
         self._policy, self._costs = survey.policy, survey.policy.costs
 
     def _observe(self, candidate: Candidate, encoder: FrozenEncoder) -> None:
@@ -40,36 +44,43 @@ class Prober:
 
     def scout(self) -> None:
         """Probe the smallest usable encoder of each family on one sample of train, if it could be afforded later."""
-        journal, decisions = self._journal, self._decisions
-        stop_at = journal.budget().seconds_left - _SCOUTING_SHARE * journal.seconds
+        state, decisions = self._state, self._decisions
+        stop_at = state.seconds_left - _SCOUTING_SHARE * state.seconds
         for family in self._survey.families:
-            for candidate in () if any(each.name in decisions.scouted for each in family) else family:
-                rows = decisions.scouting_rows or self._policy.scouting_rows(candidate, journal.seconds)
-                seconds, left = (
-                    self._costs.loading(candidate) + rows * self._costs.a_row(candidate),
-                    journal.budget().seconds_left,
-                )
-                if (decisions.scouted and left - seconds < stop_at) or not self._policy.probe_rows(candidate, left):
-                    break
-                if self._survey.usable(candidate):
-                    encoder = self._quick.encoder(candidate.name, decisions.max_length)
-                    decisions.scouting_rows, decisions.scouted[candidate.name] = rows, encoder.best_depth(rows)[1].loss
-                    self._observe(candidate, encoder)
-                    break
+            if not any(each.name in decisions.scouted for each in family):
+                self._scout_family(family, stop_at)
         if ranked := self._survey.ranked():
+            best = ranked[0]
+            kin = " and its larger kin" if len(best) > 1 else ""
             losses = ", ".join(f"{name} {loss:.3f}" for name, loss in decisions.scouted.items())
-            journal.decide(
-                f"Favour {ranked[0][0].name}{' and its larger kin' * (len(ranked[0]) > 1)}. The loss of a probe on "
+            state.decide(
+                f"Favour {best[0].name}{kin}. The loss of a probe on "
                 f"{decisions.scouting_rows:,} train rows, lower being better, was: {losses}."
             )
 
+    def _scout_family(self, family: Family, stop_at: float) -> None:
+        """Scouting is over when `stop_at` seconds are left, but one family is scouted even then."""
+        state, decisions = self._state, self._decisions
+        for candidate in family:
+            rows = decisions.scouting_rows or self._policy.scouting_rows(candidate, state.seconds)
+            seconds = self._costs.loading(candidate) + rows * self._costs.a_row(candidate)
+            left = state.seconds_left
+            if (decisions.scouted and left - seconds < stop_at) or not self._policy.probe_rows(candidate, left):
+                return
+            if self._survey.usable(candidate):
+                encoder = self._quick.encoder(candidate.name, decisions.max_length)
+                _, validation = encoder.best_depth(rows)
+                decisions.scouting_rows, decisions.scouted[candidate.name] = rows, validation.loss
+                self._observe(candidate, encoder)
+                return
+
     def probe(self, *, will_tune: bool) -> None:
         """Make probes for as long as the policy finds one worth its time."""
-        journal, decisions, policy = self._journal, self._decisions, self._policy
+        state, decisions, policy = self._state, self._decisions, self._policy
         too_slow: list[str] = []
         while ranked := self._survey.ranked():
             probed, known = [each["name"] for each in decisions.probes] + too_slow, self._quick.known_rows()
-            found = policy.next_probe(ranked, journal.budget().seconds_left, probed, known, will_tune=will_tune)
+            found = policy.next_probe(ranked, state.seconds_left, probed, known, will_tune=will_tune)
             if found is None:
                 return
             candidate, seconds = found
@@ -81,14 +92,14 @@ class Prober:
                 continue
             decisions.probes.append({"name": candidate.name, "rows": rows, "max_length": encoder.max_length})
             some = f"{rows:,} of the train rows, as time allows" if rows < policy.train_rows else "all train rows"
-            journal.decide(f"Probe {candidate.name} on {some}.")
+            state.decide(f"Probe {candidate.name} on {some}.")
             self._quick.probe(candidate.name, rows, encoder.max_length)
             self._observe(candidate, encoder)
 
     def _rows_in_time(self, candidate: Candidate, encoder: FrozenEncoder, seconds: float) -> int:
         """Encode some of the train rows, and so learn from the encoder's own speed how many there is time for."""
-        self._journal.notify(f"Encoding the train rows with {candidate.name}")
-        budget = self._journal.budget()
+        self._state.notify(f"Encoding the train rows with {candidate.name}")
+        budget = self._state.budget()
         stop_at = budget.seconds_left - seconds - self._costs.loading(candidate) / 2  # It has been read already.
         rows = self._policy.probe_rows(candidate, seconds, encoder.known_rows)
         for share in _TIMED_SHARES:
@@ -97,6 +108,7 @@ class Prober:
             in_time = self._policy.probe_rows(candidate, budget.seconds_left - stop_at, encoder.known_rows)
             # Having begun, a probe on the fewest rows is better than none, even if it runs over its share.
             late = self._policy.probe_rows(candidate, budget.seconds_left + (budget.slack or 0), encoder.known_rows)
-            if not (rows := in_time or (late and max(encoder.known_rows, self._policy.least_probe_rows))):
-                break
+            if not in_time and not late:
+                return 0
+            rows = in_time or max(encoder.known_rows, self._policy.least_probe_rows)
         return rows

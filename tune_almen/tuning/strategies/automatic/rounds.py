@@ -1,5 +1,6 @@
-"""Fine-tuning in rounds: the encoders of the lineup, then other learning rates for the best, then more seeds."""
+"""Fine-tuning in rounds: the chosen encoders, then other learning rates for the best, then more seeds."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,7 +10,13 @@ from tune_almen.tuning.jobs import Timing
 from tune_almen.tuning.scheduling.trial_queue import TrialQueue
 
 MOST_RATES = 5
+"""They span a factor of 16, which is wider than the range in which a fine-tuning works."""
 MOST_SEEDS = 5
+"""A further one adds little to an ensemble, and makes each prediction dearer."""
+_RATE_STEP = 2
+"""Rates that are closer differ by less than two seeds do."""
+_TIME_MARGIN = 1.05
+"""A further trial may run a little slower than the first."""
 
 Table = dict[str, Any]
 """A backbone's table in the space."""
@@ -28,7 +35,7 @@ def _first_seed(table: Table, queue: TrialQueue) -> list[Trial]:
 
 def _fitness(trial: Trial, queue: TrialQueue) -> float:
     best = trial.best(queue.metric)
-    return fitness(best.score, best.loss, queue.metric) if best and trial.can_win else -float("inf")
+    return fitness(best.score, best.loss, queue.metric) if best and trial.can_win else -math.inf
 
 
 def next_rate(tried: dict[float, float]) -> float | None:
@@ -36,9 +43,11 @@ def next_rate(tried: dict[float, float]) -> float | None:
     best = max(tried, key=tried.__getitem__)
     if len(tried) >= MOST_RATES:
         return None
-    if tried[best] == -float("inf"):
-        return min(tried) / 2
-    return best * 2 if best == max(tried) else best / 2 if best == min(tried) else None
+    if tried[best] == -math.inf:
+        return min(tried) / _RATE_STEP
+    if best == max(tried):
+        return best * _RATE_STEP
+    return best / _RATE_STEP if best == min(tried) else None
 
 
 def further_trials(tables: list[Table], queue: TrialQueue, timings: dict[str, Timing], seconds: float) -> Iterator[str]:
@@ -50,16 +59,17 @@ def further_trials(tables: list[Table], queue: TrialQueue, timings: dict[str, Ti
     def fits(table: Table) -> bool:
         first = trials[table["name"]][0]
         after = timings[first.group].test if first.group in timings else 0.0
-        return first.status != "failed" and 1.05 * (first.seconds + after) < seconds
+        return first.status != "failed" and _TIME_MARGIN * (first.seconds + after) < seconds
 
     seeded = []
     for place, table in enumerate(filter(fits, trained)):
-        name, tried = table["name"], {t.setting["learning_rate"]: _fitness(t, queue) for t in trials[table["name"]]}
+        name = table["name"]
+        tried = {trial.setting["learning_rate"]: _fitness(trial, queue) for trial in trials[name]}
         # Further seeds copy the best rate, so the rates come first. Only the best encoder is worth their time.
         if place == 0 and len(table["seeds"]) == 1 and (rate := next_rate(tried)):
             table["learning_rate"].append(rate)
             yield f"Try {name} at the rate {show_rate(rate)}, since its best rate is on the edge of those tried."
-        elif max(tried.values()) > -float("inf"):
+        elif max(tried.values()) > -math.inf:
             seeded.append(table)
     while seeded := [table for table in seeded if len(table["seeds"]) < MOST_SEEDS]:
         table = min(seeded, key=lambda table: len(table["seeds"]))

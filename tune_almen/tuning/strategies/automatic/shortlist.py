@@ -8,6 +8,9 @@ from typing import Any
 
 _WORD = re.compile(r"[^\W\d_]+")
 _WORDS_READ = 5000
+"""Enough to tell the share of whole words to about a point."""
+_WIDTH_OVERHEAD = 300
+"""Narrow layers run less efficiently: as if each matrix had so many more columns."""
 
 
 @dataclass(frozen=True)
@@ -19,9 +22,13 @@ class Candidate:
     """DeBERTa's relative attention takes time beyond that of its weights."""
 
     @property
+    def layer_parameters(self) -> int:
+        return 12 * self.layers * self.width**2
+
+    @property
     def work(self) -> float:
-        """A token's time in scoring, as the FLOP of a large matrix product. Narrow layers run less efficiently."""
-        return 24 * self.layers * self.width * (self.width + 300) * self.slowness
+        """A token's time in scoring, as the FLOP of a large matrix product."""
+        return 24 * self.layers * self.width * (self.width + _WIDTH_OVERHEAD) * self.slowness
 
 
 Family = tuple[Candidate, ...]
@@ -69,4 +76,6 @@ def families(english: float, compares_texts: bool) -> list[Family]:
     own: list[Family] = [INFERENCE, GENERAL, SENTENCE] if compares_texts else [SENTENCE, GENERAL, INFERENCE]
     if english >= ENGLISH:
         return own
-    return multilingual if english < NOT_ENGLISH else [own[0], multilingual[0], *own[1:], multilingual[1]]
+    if english < NOT_ENGLISH:
+        return multilingual
+    return [own[0], multilingual[0], *own[1:], multilingual[1]]

@@ -5,51 +5,67 @@ import time
 from dataclasses import asdict
 from typing import Any
 
-from almen_runtime.command import Notify
 from almen_runtime.files.atomic import write_text
 from almen_runtime.wording import duration
 from search_spaces.schema import Space
-from tune_almen.store.run import Run
 from tune_almen.store.writer import RunWriter
-from tune_almen.tuning.planning.plan import Planner
 from tune_almen.tuning.scheduling.budget import Budget
 from tune_almen.tuning.strategies.automatic.costs import default_budget
 from tune_almen.tuning.strategies.automatic.decisions import Decisions, space_toml, with_defaults
+from tune_almen.tuning.strategies.base import Setup
 
 _LEAST_RESUMED_SECONDS = 60.0
+"""A search that was interrupted at the end of its budget gets this long to finish what it had begun."""
+_RETRY_SHARE = 0.5
+"""A search that lacked some encoders, and spent less than this share of its budget, tries to get them again."""
 _THREADS_A_TRIAL = 8
 """One good model needs the threads that it can use more than it needs rivals."""
 
 
-class Journal:
-    def __init__(self, asked: Space, planner: Planner, earlier: Run | None, began: float, notify: Notify) -> None:
-        self.planner, self.notify, self._began, task = planner, notify, began, planner.task
+class SearchState:
+    def __init__(self, setup: Setup) -> None:
+        asked, earlier, task = setup.space, setup.earlier, setup.planner.task
+        self.planner, self.notify, self._began = setup.planner, setup.notify, setup.began
         self.writer: RunWriter | None = None
         """None until there is a run. The plan shows what was decided before that."""
         self.decisions = decisions = Decisions.of(earlier) if earlier else Decisions(0.0)
         self._spent_before = decisions.seconds
+        self._is_resumed = earlier is not None and not earlier.finished
+
         budget = asked.search.time_budget or decisions.budget or default_budget(len(task.train))
         self.is_over = earlier is not None and earlier.finished and budget <= decisions.budget
-        if self.is_over and decisions.skipped and decisions.seconds < budget / 2:  # They may be downloadable now.
+        if self.is_over and decisions.skipped and decisions.seconds < _RETRY_SHARE * budget:
             self.is_over, decisions.lineup = False, None
-        decisions.skipped, self._is_resumed = [], earlier is not None and not earlier.finished
+        decisions.skipped = []
         if budget > decisions.budget:
             decisions.budget, decisions.lineup = budget, None
             by_size = f"which suits {len(task.train):,} train rows. --time-budget sets another"
             self.decide(f"The budget is {duration(budget)}, {'as given' if asked.search.time_budget else by_size}.")
         if not earlier and task.folds is not None and asked.data.folds is None:
             self.decide(f"Use {task.fold_count} folds, since a dev split of so few rows is too noisy to choose by.")
+
         self.seconds = max(budget - self._spent_before, min(budget, _LEAST_RESUMED_SECONDS))
         """Of this command."""
-        at_once = sum(each.cpus for each in planner.machines) // (asked.resources.cpus_per_trial or _THREADS_A_TRIAL)
-        resources = {"max_concurrent": planner.widest(asked).at_once if planner.gpu else max(1, at_once)}
+        resources = {"max_concurrent": self._trials_at_once(asked)}
         self.base = with_defaults(asked, data={"folds": task.fold_count}, resources=resources)
+        """The space without what was decided."""
+
+    def _trials_at_once(self, asked: Space) -> int:
+        if self.planner.gpu:
+            return self.planner.widest(asked).at_once
+        cpus = sum(machine.cpus for machine in self.planner.machines)
+        return max(1, cpus // (asked.resources.cpus_per_trial or _THREADS_A_TRIAL))
 
     def budget(self, at_once: int = 1) -> Budget:
-        """Downloads put off its end. A resumed search has no hard stop, or it might never finish scoring or a refit."""
+        """Downloads put off its end."""
         budget = Budget(self._began + self.planner.download_seconds, self.seconds, at_once, fits_trials=True)
-        budget.end = math.inf if self._is_resumed else budget.end
+        if self._is_resumed:  # With a hard stop, it might never finish scoring or a refit.
+            budget.end = math.inf
         return budget
+
+    @property
+    def seconds_left(self) -> float:
+        return self.budget().seconds_left
 
     @property
     def space(self) -> Space:
