@@ -40,6 +40,7 @@ def onnx_model(graph: torch.nn.Module, inputs: dict[str, Tensor], architecture: 
     # By default it leaves the slicing and transposing of large weights in the graph, where int8 would not find them.
     optimize(model, input_size_limit=sys.maxsize, output_size_limit=sys.maxsize)
     _clear_metadata(model)
+    _clear_inner_shapes(model)
     return model
 
 
@@ -59,6 +60,14 @@ def _traced(graph: torch.nn.Module, inputs: dict[str, Tensor]) -> ir.Model:
     assert program is not None
     _clear_metadata(program.model)
     return program.model
+
+
+def _clear_inner_shapes(model: ir.Model) -> None:
+    """Given them, ONNX Runtime plans its buffers and fusions otherwise, and a batch takes some percent longer."""
+    for node in model.graph:
+        for value in node.outputs:
+            if not value.is_graph_output():
+                value.shape, value.type = None, None
 
 
 def _clear_metadata(model: ir.Model) -> None:

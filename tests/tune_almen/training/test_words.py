@@ -17,7 +17,7 @@ from almen_runtime.text.words import tag_names
 from tests.tiny_models import FAMILIES, _tokenizer
 from tests.tune_almen.training.samples import gradients, random_rows, with_no_zero_weights
 from tune_almen.kinds.entity_scores import entity_f1
-from tune_almen.labels.spans import entities_in_tags
+from tune_almen.labels.tag_schemes import entities_in_tags
 from tune_almen.training.batches import DeviceTokens
 from tune_almen.training.models import load_backbone
 from tune_almen.training.packed.encoder import PackedForward
