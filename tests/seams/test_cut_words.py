@@ -17,10 +17,10 @@ TOWNS = ("ลำปาง", "น่าน", "ตรัง", "ระยอง")
 ENDINGS = ("มานานแล้ว", "เมื่อวาน", "มากเลย", "ทุกวัน")
 
 
-def write(path, count):
+def write(path, count, openings=OPENINGS, towns=TOWNS, endings=ENDINGS):
     draw, rows = random.Random(count), []
     for number in range(count):
-        opening, town, ending = f"{number} {draw.choice(OPENINGS)}", draw.choice(TOWNS), draw.choice(ENDINGS)
+        opening, town, ending = f"{number} {draw.choice(openings)}", draw.choice(towns), draw.choice(endings)
         rows.append({"text": opening + town + ending, "label": [[len(opening), len(opening + town), "TOWN"]]})
     path.write_text("".join(json.dumps(row) + "\n" for row in rows))
     return rows
@@ -41,6 +41,18 @@ def test_a_script_without_spaces(inline, tmp_path):
     inside_a_word = {"text": "Oslobanen", "label": [[0, 4, "TOWN"]]}
     (tmp_path / "new.jsonl").write_text("".join(json.dumps(row) + "\n" for row in [inside_a_word, *rows]))
     assert evaluate(exported, tmp_path / "new.jsonl").score == pytest.approx(20 / 21)
+
+
+def test_an_encoder_whose_tokens_hold_several_characters(inline, tmp_path):
+    parts = (("we saw the ", "the "), ("dog", "he", "elephant"), ("ssa in the park", "lle at home"))
+    write(tmp_path / "train.jsonl", 200, *parts)
+    rows = write(tmp_path / "test.jsonl", 20, *parts)
+    files = {"train": tmp_path / "train.jsonl", "dev": None, "test": None, "max_train": None}
+    run = inline(**files, learning_rates=[5e-3], epochs=6, max_lengths=[20])
+    fit(run, folds=2, repeats=1)
+    answers = Predictor.load(run).predict([row["text"] for row in rows])["prediction"]
+    assert run.task.word_cuts == ("LATIN",)
+    assert all(is_right(answer, row["label"]) for answer, row in zip(answers, rows, strict=True))
 
 
 def test_a_run_goes_on_with_the_kind_that_it_began_with(inline, tmp_path):

@@ -56,7 +56,8 @@ def _has_no_spaces(cell: str) -> bool:
     return any(letter >= "\u0e00" for letter in cell[:5])
 
 
-def infer_roles(table: Table, data: Data) -> Roles:
+def infer_roles(table: Table, data: Data, stored: Roles | None = None) -> Roles:
+    """A run that goes on has `stored` roles, and keeps its label column."""
     named = Roles.named_in(dict(data)).required_in(table)
     given = replace(named, id_column=None).used  # Any column may give the ids as well.
     if twice := [name for name in given if given.count(name) > 1]:
@@ -75,7 +76,8 @@ def infer_roles(table: Table, data: Data) -> Roles:
         choices = _named_choices(table, free)
         free = [name for name in free if name not in choices]
     if label is None:
-        label = _label_of_kind(table, free, data.kind, profiles) or _label(table, free, choices, profiles)
+        label = stored.label_column if stored and stored.label_column in free else None
+        label = label or _label_of_kind(table, free, data.kind, profiles) or _label(table, free, choices, profiles)
         free.remove(label)
     # `--label 1` may mean a position, and yet find a 1 in a first row of data.
     if data.label in (None, *map(str, range(len(table.columns)))):
@@ -277,7 +279,8 @@ def _text(table: Table, free: list[str], label: str, profiles: dict[str, _Profil
     if not table.has_header and len(free) > 2:
         raise _unclear(table, "the text", free)  # The others may well be short options.
     named = [name for name in free if bare(name.removeprefix("data.")) in names.TEXTS]
-    candidates = named or [name for name in free if profiles[name].is_prose]
+    prose = [name for name in free if profiles[name].is_prose]
+    candidates = named or [name for name in prose if not profiles[name].is_list] or prose
     candidates = candidates or [name for name in free if not all(map(is_number, profiles[name].values))]
     if len(candidates) != 1:
         raise _unclear(table, "the text", candidates)

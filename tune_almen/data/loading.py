@@ -121,7 +121,7 @@ def _interpret(
 ) -> tuple[TaskInfo, dict[str, Split]]:
     """Give the columns their roles, and read the rows and labels. The metric is left open."""
     train = tables["train"]
-    roles = infer_roles(train, data) if known is None else known.roles
+    roles = infer_roles(train, data, stored) if known is None else known.roles
     advice = "" if known else "Give all splits the same columns."
     matched = {name: match_columns(table, roles, train.columns, advice) for name, table in tables.items()}
     kind = kind_for(train, roles, data.kind, notify, stored) if known is None else kind_of(known)

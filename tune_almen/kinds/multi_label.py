@@ -20,7 +20,14 @@ from almen_runtime.wording import counted
 from tune_almen.kinds.base import TaskKind, with_counts
 from tune_almen.labels.scheme import Labelled, LabelScheme, rarest_label
 from tune_almen.labels.sets import are_joined, joining_character, labels_in, listed_labels
-from tune_almen.labels.shares import SHARES_NOTE, add_up_alike, are_label_shares, listed_shares, positions_on
+from tune_almen.labels.shares import (
+    SHARES_NOTE,
+    add_up_alike,
+    are_label_shares,
+    check_no_share_is_missing,
+    listed_shares,
+    positions_on,
+)
 from tune_almen.labels.spellings import merges_note, respellings
 from tune_almen.labels.unlabelled import without_unannotated
 from tune_almen.metrics import METRICS as CLASS_METRICS
@@ -115,6 +122,7 @@ class MultiLabel(TaskKind):
         cells = train.column(str(roles.label_column))
         if roles.choice_columns:
             return False
+        check_no_share_is_missing(train, str(roles.label_column))
         if shares := listed_shares(cells):
             return are_label_shares(shares)
         if any(len(listed_labels(cell) or ()) > 1 for cell in set(cells)):

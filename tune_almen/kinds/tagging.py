@@ -25,7 +25,8 @@ from tune_almen.kinds.entity_scores import entity_f1
 from tune_almen.labels.plain_entities import with_plain_spans, with_plain_tags
 from tune_almen.labels.scheme import Labelled, LabelScheme, rarest_label
 from tune_almen.labels.spans import holds_spans
-from tune_almen.labels.tags import Tags, are_withheld, holds_tags, keeps_spans, marked_rows, stated_spans
+from tune_almen.labels.spellings import spelling_key
+from tune_almen.labels.tags import Tags, are_withheld, holds_lists, holds_tags, keeps_spans, marked_rows, stated_spans
 from tune_almen.labels.unlabelled import without_unannotated
 from tune_almen.labels.word_cuts import cuts_for
 from tune_almen.metrics import Metric
@@ -55,7 +56,7 @@ class Tagging(TaskKind):
         return (
             holds_spans(labels)
             or holds_tags(labels)
-            or (holds_tokens(labels) and holds_tokens(train.column(roles.text_columns[0])))
+            or (holds_lists(labels) and holds_tokens(train.column(roles.text_columns[0])))
         )
 
     def with_plain_labels(self, table: Table, roles: Roles, data: "Data", train: Labelled) -> Table:
@@ -80,13 +81,13 @@ class Tagging(TaskKind):
     def label_scheme(self, labelled: Mapping[str, Labelled], roles: Roles, width: int, base: int | None) -> LabelScheme:
         train, names = labelled["train"], dict[str, str]()
         for name, _ in Counter(each.label for row in marked_rows(train) for each in row.entities).most_common():
-            names.setdefault(label_key(name), name)
+            names.setdefault(spelling_key(name), name)
         if not 1 <= len(names) <= limits.ENTITY_TYPES:
             raise InputError(
                 f"The column {train.column!r} of {train.table.name} has {counted(len(names), 'type')} of entity, and a "
                 f"task needs from 1 to {limits.ENTITY_TYPES}. Check --label."
             )
-        return Tags(tag_names([names[key] for key in sorted(names)]), "entities", is_truth=True)
+        return Tags(tag_names(sorted(names.values(), key=label_key)), "entities", is_truth=True)
 
     def fixed_scheme_of(self, names: tuple[str, ...]) -> LabelScheme:
         return Tags(names, "entities")

@@ -16,21 +16,32 @@ _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?")
 _NINES = ("9", "99", "999", "9999", "99999", "999999", "99.9", "999.9", "99.99", "999.99")
 MISSING_NUMBERS = ("-1", "-100", *(f"-{nines}" for nines in _NINES), *_NINES)
 """What surveys and older programs write where they have no number."""
-_MISSING_WORDS = frozenset(("na", "n/a", "#n/a", "<na>", "nan", "null", "none", "missing", "unknown", ".", "-", "?"))
+MISSING_WORDS = frozenset(("na", "n/a", "#n/a", "<na>", "nan", "null", "none", "missing", "unknown", ".", "-", "?"))
 _FAR = 3
 """A mark lies at least so many times the range of the real numbers away from them."""
 
 _AMOUNT_WORDS = frozenset(
-    (*SCORES, "scores", "price", "amount", "cost", "salary", "age", "count", "points", "percent", "percentage")
-) | {"total", "duration", "minutes", "hours", "days", "votes", "likes", "views", "revenue", "weight", "length"}
-_CODE_WORDS = frozenset(("code", "codes", "id", "icd", "diagnosis", "section", "chapter", "version", "zip")) | {
-    *("class", "category", "type", "intent", "topic", "cluster", "group")
-}
+    (
+        *SCORES,
+        *("scores", "price", "amount", "cost", "salary", "age", "count", "points", "percent", "percentage", "total"),
+        *("duration", "minutes", "hours", "days", "votes", "likes", "views", "revenue", "weight", "length"),
+    )
+)
+_CODE_WORDS = frozenset(
+    (
+        *("code", "codes", "id", "icd", "diagnosis", "section", "chapter", "version", "zip"),
+        *("class", "category", "type", "intent", "topic", "cluster", "group"),
+    )
+)
+"""A word of a column's name says which of the two its numbers are."""
 _MOST_RATINGS = 11
 """Up to so many different numbers may as well be classes, as ratings from 0 to 10 or half stars may."""
 _FEW_CLASSES = 20
 _ROWS_OF_A_CLASS = 5
 _MOSTLY_DISTINCT = 0.8
+_MOSTLY_NUMBERS = 0.9
+_REPEATING = 1.5
+"""Rows for each different number, on average."""
 _SPARSE = 0.2
 """Amounts that repeat fill more than this share of the steps between the lowest and the highest."""
 
@@ -47,7 +58,7 @@ def missing_marks(cells: Iterable[str]) -> set[str]:
     numbers = {key: value for key in keys if not math.isnan(value := number_in(key))}
     suspects = {key for key, value in numbers.items() if f"{value:g}" in MISSING_NUMBERS}
     real = [value for key, value in numbers.items() if key not in suspects]
-    marks = keys & _MISSING_WORDS
+    marks = keys & MISSING_WORDS
     if len(real) < 2:
         return marks
     low, high = min(real), max(real)
@@ -69,7 +80,7 @@ def are_amounts(table: Table, column: str) -> bool:
         if not math.isnan(value):
             rows[value] += counts[cell]
     values = sorted(rows)
-    if len(values) < _MOST_RATINGS or rows.total() < 0.9 * sum(map(counts.__getitem__, by_cell)):
+    if len(values) < _MOST_RATINGS or rows.total() < _MOSTLY_NUMBERS * sum(map(counts.__getitem__, by_cell)):
         return False
     words = set(re.findall("[a-z]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", column).lower()))
     if words & _AMOUNT_WORDS and not words & {"code", "id"} and len(values) > _MOST_RATINGS:
@@ -109,7 +120,7 @@ def _are_fine_amounts(values: Sequence[float], rows: Counter[float]) -> bool | N
         return True  # Means of ratings, or measurements.
     step = np.gcd.reduce(np.diff(hundredths.round().astype(np.int64))) / 100
     is_sparse = len(values) < _SPARSE * (values[-1] - values[0]) / step
-    return None if is_sparse and rows.total() >= 1.5 * len(values) else True
+    return None if is_sparse and rows.total() >= _REPEATING * len(values) else True
 
 
 def _are_written_as_codes(by_cell: dict[str, float]) -> bool:

@@ -5,19 +5,20 @@ from collections.abc import Callable, Sequence
 
 from almen_runtime.errors import InputError
 from almen_runtime.rows.cells import holds_tokens
-from almen_runtime.tables import Table, label_key
+from almen_runtime.tables import Table
 from almen_runtime.tables.typed import cell_text
 from almen_runtime.wording import counted
 from tune_almen.labels.offsets import UNITS, at_its_quote, likeliest_unit, trimmed
 from tune_almen.labels.spans import spans_cell, without_overlaps
+from tune_almen.labels.spellings import spelling_key
 from tune_almen.labels.tags import naming_the_row, plain_tags, stated_spans, tags_in
 
 _DROPPED = "took off the entities whose types --drop-labels names"
 
 
 def _among(drop: Sequence[str]) -> Callable[[str], bool]:
-    types = {label_key(re.sub("^[BI]-", "", each)) for each in drop} - {""}
-    return lambda name: label_key(name) in types
+    types = {spelling_key(re.sub("^[BI]-", "", each)) for each in drop} - {""}
+    return lambda name: spelling_key(name) in types
 
 
 def _named(table: Table, row: int, label: str, names: Sequence[str]) -> str:

@@ -4,10 +4,10 @@ import math
 from collections.abc import Sequence
 
 from almen_runtime.errors import InputError
-from almen_runtime.tables import Table, label_key, listed, quoted
+from almen_runtime.tables import Table, is_number, label_key, listed, quoted
 from almen_runtime.tables.typed import cell_text
-from tune_almen.labels.numbers import number_in
-from tune_almen.labels.sets import vectors
+from tune_almen.labels.numbers import MISSING_WORDS, number_in
+from tune_almen.labels.sets import listed_labels, vectors
 
 _WORDS = dict.fromkeys(("true", "yes", "x"), 1.0) | dict.fromkeys(("false", "no", ""), 0.0)
 _HALF = 0.5
@@ -30,6 +30,19 @@ def _largest(shares: Sequence[float]) -> int | None:
 def listed_shares(cells: Sequence[str]) -> dict[str, list[float]]:
     """By cell, if each is a list of equally many numbers."""
     return {cell: list(map(number_in, own)) for cell, own in vectors(cells).items()}
+
+
+def check_no_share_is_missing(table: Table, column: str) -> None:
+    """With a gap in one of them, lists of shares would pass for lists of labels, such as `0.2`."""
+    cells = table.column(column)
+    lists = {cell: listed_labels(cell) or [] for cell in set(cells) if cell.strip()}
+    if len({len(each) for each in lists.values()}) != 1:
+        return
+    broken = {cell for cell, each in lists.items() if any(math.isnan(number_in(share)) for share in each)}
+    if broken and vectors([cell for cell in lists if cell not in broken]) and 2 * len(broken) <= len(lists):
+        row = next(row for row, cell in enumerate(cells) if cell in broken)
+        if all(label_key(share) in MISSING_WORDS | {""} or is_number(share) for share in lists[cells[row]]):
+            raise InputError(f"{table.where(row)}: {quoted(cells[row])} lacks a number. Fill it in, or remove the row.")
 
 
 def are_label_shares(by_cell: dict[str, list[float]]) -> bool:

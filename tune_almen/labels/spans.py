@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
-from itertools import pairwise
+from itertools import islice, pairwise
 from typing import Any, NamedTuple
 
 from almen_runtime.tables import quoted
@@ -23,6 +23,7 @@ _TYPE_KEYS = (
     *("category", "class", "nertag", "entity"),
 )
 """An earlier one wins: beside `type`, `entity` holds the words."""
+_SAMPLE_CELLS = 5
 
 
 class Span(NamedTuple):
@@ -34,8 +35,10 @@ class Span(NamedTuple):
 
 
 def holds_spans(cells: Sequence[str]) -> bool:
-    first = next((cell for cell in cells if cell.strip() not in ("", "[]")), "")
-    return isinstance(value := parsed(first), list) and bool(value) and stated_span(value[0]) is not None
+    """By its first few lists, so that one broken span is refused as such."""
+    filled = islice((cell for cell in cells if cell.strip() not in ("", "[]")), _SAMPLE_CELLS)
+    lists = (value for value in map(parsed, filled) if isinstance(value, list) and value)
+    return any(stated_span(value[0]) for value in lists)
 
 
 def spans_in(cell: str, text: str = "") -> list[Span]:
@@ -132,8 +135,10 @@ def _sole(value: Any) -> Any:
 
 def _pair(value: Any) -> list[int] | None:
     value = _sole(value)
-    is_pair = isinstance(value, list | tuple) and len(value) == 2 and all(isinstance(each, int) for each in value)
-    return list(value) if is_pair else None
+    if not isinstance(value, list | tuple) or len(value) != 2:
+        return None
+    start, stop = map(_offset, value)
+    return None if start is None or stop is None else [start, stop]
 
 
 def _offset(value: Any) -> int | None:

@@ -18,7 +18,8 @@ _RANKS = {word: rank for ways in _SYNONYMS for rank, way in enumerate(ways) for 
 _MERGES_SHOWN = 5
 
 
-def _folded(label: str) -> str:
+def spelling_key(label: str) -> str:
+    """Case, gaps between words, quotation marks and a full stop don't count."""
     key = label_key(label)
     if len(key) > 2 and key[0] == key[-1] and key[0] in "'\"":
         key = key[1:-1]
@@ -30,12 +31,16 @@ def respellings(
 ) -> dict[str, str]:
     """For each label that is another spelling of a class, that class: as a flag has it, or as train mostly does."""
     # Of synonyms the plainest way wins, so that the classes are not `FALSE` and `1`.
-    in_train = sorted((label for label, _ in train.most_common()), key=lambda label: _RANKS.get(_folded(label), 0))
-    found, dropped = set(found), set(map(_folded, drop))
-    meanings = _meanings(set(map(_folded, [*keep, *train, *found])) - dropped) if synonyms else {}
+    in_train = sorted((label for label, _ in train.most_common()), key=lambda label: _RANKS.get(spelling_key(label), 0))
+    found, dropped = set(found), set(map(spelling_key, drop))
+    meanings = _meanings(set(map(spelling_key, [*keep, *train, *found])) - dropped) if synonyms else {}
 
     def meaning(label: str) -> str:
-        return _folded(label) if _folded(label) in dropped else meanings.get(_folded(label), _folded(label))
+        return (
+            spelling_key(label)
+            if spelling_key(label) in dropped
+            else meanings.get(spelling_key(label), spelling_key(label))
+        )
 
     classes: dict[str, str] = {}
     for label in (*keep, *drop, *in_train):

@@ -1,5 +1,6 @@
 """From a row's tags or spans to a tag for each of its words."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -8,16 +9,18 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from almen_runtime.errors import InputError
-from almen_runtime.rows.cells import string_list
+from almen_runtime.rows.cells import holds_tokens, string_list
 from almen_runtime.tables import Table, label_key, listed, quoted
 from almen_runtime.tables.conll import are_tags
 from almen_runtime.text.words import type_names, word_spans
 from tune_almen.labels.offsets import trimmed
 from tune_almen.labels.scheme import Labelled, LabelScheme
 from tune_almen.labels.spans import Span, holds_spans, spans_in, without_overlaps
+from tune_almen.labels.spellings import spelling_key
 from tune_almen.labels.tag_schemes import TagScheme, entities_in_tags
 
 _SAMPLE_ROWS = 200
+_NUMPY_INTEGERS = re.compile(r"\s*\[[-\d\s]+\]\s*")
 
 
 def holds_tags(cells: list[str]) -> bool:
@@ -27,7 +30,13 @@ def holds_tags(cells: list[str]) -> bool:
     return len(tags) > 2 * len(rows) and are_tags(tags)
 
 
+def holds_lists(cells: list[str]) -> bool:
+    return holds_tokens(cells) or all(map(_NUMPY_INTEGERS.fullmatch, cells[:_SAMPLE_ROWS]))
+
+
 def tags_in(cell: str) -> list[str]:
+    if _NUMPY_INTEGERS.fullmatch(cell):
+        return cell.strip()[1:-1].split()
     found = string_list(cell)
     return cell.split() if found is None else [tag.strip() for tag in found]
 
@@ -139,13 +148,14 @@ class Tags(LabelScheme):
 
     def read(self, labelled: Labelled) -> np.ndarray:
         types = type_names(self.names)
-        numbers = {label_key(name): number for number, name in enumerate(types, 1)}
+        numbers = {key(name): number for key in (spelling_key, label_key) for number, name in enumerate(types, 1)}
         is_strict = self.is_truth and keeps_spans(labelled)
         labels = np.empty(len(labelled.cells), object)
         for row, marked in enumerate(marked_rows(labelled)):
             labels[row] = tags = np.zeros(marked.words, np.int16)
             for entity in marked.entities:
-                if (number := numbers.get(label_key(entity.label))) is None:
+                number = numbers.get(label_key(entity.label)) or numbers.get(spelling_key(entity.label))
+                if number is None:
                     raise InputError(
                         f"{labelled.table.where(row)}: the type {quoted(entity.label)} is not in train, whose types "
                         f"are {listed(types)}. Correct it, or add such rows to train."
@@ -156,9 +166,9 @@ class Tags(LabelScheme):
         return labels
 
     def unknown(self, labelled: Labelled) -> Counter[str]:
-        return self._not_among(
-            (each.label for row in marked_rows(labelled) for each in row.entities), type_names(self.names)
-        )
+        known = set(map(spelling_key, type_names(self.names)))
+        found = (each.label for row in marked_rows(labelled) for each in row.entities)
+        return self._not_among((label for label in found if spelling_key(label) not in known), ())
 
     def is_withheld(self, labelled: Labelled) -> bool:
         return are_withheld(labelled.cells)

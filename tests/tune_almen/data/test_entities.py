@@ -101,6 +101,8 @@ def test_a_flag_names_numbered_tags(load, write):
     path = write(lines([{"tokens": TOKENS, "ner_tags": [1, 2, 1, 0, 3, 4, 0, 0, 0]}] * 3), "a.jsonl")
     names = ["O", "B-PER", "I-PER", "B-LOC", "I-LOC"]
     assert values(load, path, tag_names=names)[1] == [RIGHT] * 3
+    by_numpy = write([["tokens", "ner_tags"], *[[np.array(TOKENS), np.array([1, 2, 1, 0, 3, 4, 0, 0, 0])]] * 3])
+    assert values(load, by_numpy, tag_names=names)[1] == [RIGHT] * 3
     with pytest.raises(InputError, match="has the tag 4, and --tag-names names only 0 to 3"):
         load(train=path, tag_names=names[:4])
 
@@ -142,6 +144,13 @@ SHAPES = {
 @pytest.mark.parametrize("shape", SHAPES)
 def test_spans_are_known_by_their_structure(entities, shape):
     assert entities([{"text": TEXT, **SHAPES[shape]}] * 3) == [NAMES] * 3
+
+
+def test_a_broken_first_span_is_refused_and_a_type_may_be_spelt_in_two_ways(entities):
+    rows = [{"text": TEXT, "label": [[18, 26, name]]} for name in ("big city", "big city", "Big_City")]
+    assert entities(rows) == [[("New York", "big city")]] * 3
+    with pytest.raises(InputError, match=r"line 1 .* no list of spans"):
+        entities([{"text": TEXT, "label": [[None, 26, "big city"]]}, *rows])
 
 
 def test_pairs_inside_an_object(entities):

@@ -137,6 +137,8 @@ def test_a_list_column_of_labels_is_offered_whatever_its_name(load, write):
     path = write(lines(row | {"year": 2000 + n % 3} for n, row in enumerate(rows)), "b.jsonl")
     with pytest.raises(InputError, match="it could be 'year', 'shelves'"):
         load(train=path)
+    stored = load(train=path, label="year").info
+    assert load_task(None, Data(train=path), stored=stored, notify=lambda _: None).info == stored
     assert load(train=path, kind="multi-label").info.label_column == "shelves"
 
 
@@ -152,3 +154,9 @@ def test_a_run_that_took_its_labels_as_they_stood_goes_on_so(load, labelled, col
     first = load(train=(path := labelled(labels, column)), **first_read)
     again = load_task(None, Data(train=path), stored=replace(first.info, kept_labels=None), notify=lambda _: None)
     assert again.info == first.info and again.train.labels.tolist() == first.train.labels.tolist()
+
+
+def test_a_list_of_shares_with_a_gap_is_refused(load, write):
+    cells = [[0.2, 0.7, 0.1], [0.4, None, 0.2], [0.6, 0, 0.4]] * 4
+    with pytest.raises(InputError, match=r"line 2: .* lacks a number"):
+        load(train=write(lines({"text": f"row {n}", "label": y} for n, y in enumerate(cells)), "a.jsonl"))
