@@ -1,6 +1,6 @@
 """Frozen lower layers and LoRA against full fine-tuning, at equal time, on the dev rows of ComVE A.
 
-Each contender is timed for a few steps, and then gets as many steps on new rows as fit in the time. It runs in a
+Each method is timed for a few steps, and then gets as many steps on new rows as fit in the time. It runs in a
 process of its own, whose peak memory is taken. Test is not read.
 """
 
@@ -21,7 +21,7 @@ from tune_almen.training.recipe import Head, Recipe
 
 BATCH_SIZE = 16
 TIMED_STEPS = 3
-CONTENDERS = ((0, 0, 1e-5), (12, 0, 2e-5), (18, 0, 4e-5), (0, 8, 1e-4), (12, 8, 2e-4))
+METHODS = ((0, 0, 1e-5), (12, 0, 2e-5), (18, 0, 4e-5), (0, 8, 1e-4), (12, 8, 2e-4))
 """Frozen layers, LoRA's rank and the learning rate."""
 
 
@@ -34,7 +34,7 @@ def steps_in(seconds: float, backbone: str, recipe: Recipe, train: Encoded) -> i
     return max(1, round(seconds * rate / (BATCH_SIZE * len(train.token_ids) / len(train))))
 
 
-def compete(backbone: str, recipe: Recipe, seconds: float) -> tuple[str, np.ndarray]:
+def run_job(backbone: str, recipe: Recipe, seconds: float) -> tuple[str, np.ndarray]:
     """The cells for rows, time and memory, and 100 for each dev row that is right."""
     keep_freed_memory()
     train, dev = comve_a_rows(backbone)
@@ -57,10 +57,10 @@ def main() -> None:
     print("| Frozen | LoRA's rank | Rate | Rows | Training | Peak memory | Dev accuracy | Less the first |")
     print("|---" * 8 + "|")
     rights = []
-    for frozen, rank, rate in CONTENDERS:
+    for frozen, rank, rate in METHODS:
         recipe = Recipe(flags.seed, rate, BATCH_SIZE, 2 + TIMED_STEPS, 0, frozen_layers=frozen, lora_rank=rank)
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-            cells, right = pool.submit(compete, flags.backbone, recipe, 60 * flags.minutes).result()
+            cells, right = pool.submit(run_job, flags.backbone, recipe, 60 * flags.minutes).result()
         rights.append(right)
         gap = paired_gap(right, rights[0])
         print(f"| {frozen} | {rank} | {rate:g} | {cells} | {right.mean():.1f} | {gap} |", flush=True)

@@ -1,6 +1,6 @@
 """Time training steps and scoring against transformers.Trainer.
 
-Contenders get the same batches and take turns, each in its own process. Only trainer-by-length has other batches,
+Methods get the same batches and take turns, each in its own process. Only trainer-by-length has other batches,
 as that is its point. Speeds are real tokens a second. trainer-padded costs the same for every batch, so it runs one
 turn and is extrapolated. The official data is read from TUNE_ALMEN_OFFICIAL_DATA, or else downloaded.
 """
@@ -19,7 +19,7 @@ import transformers
 
 from benchmarks import step_workloads as workloads
 from benchmarks.peer import scoring_rows
-from benchmarks.step_contenders import CONTENDERS, HAS_TRAINER, PRECISION, Contender, Job, compete
+from benchmarks.step_methods import HAS_TRAINER, METHODS, PRECISION, Job, Method, run_job
 from benchmarks.step_workloads import Workload
 from tune_almen.training.devices import compute_dtype
 from tune_almen.training.gpus import best_device
@@ -27,7 +27,7 @@ from tune_almen.training.packed.dense import product
 
 PEER = "trainer"
 COLUMNS = (
-    *("Model", "Task", "Contender"),
+    *("Model", "Task", "Method"),
     *("Training, tokens/s", "Ratio", "Useful FLOP/s"),
     *("Scoring, tokens/s", "Ratio", "Useful FLOP/s"),
     *("Peak memory, MiB", "Ratio"),
@@ -45,7 +45,7 @@ class Speed:
 class Result:
     model: str
     task: str
-    contender: str
+    method: str
     training: Speed
     scoring: Speed
     peak_bytes: int
@@ -57,29 +57,29 @@ def passes(device: str) -> int:
     return 1 if device == "cpu" else 2
 
 
-def plan(work: Workload, contender: Contender, flags: argparse.Namespace) -> Job:
-    batches = workloads.typical_batches(work, flags.steps, by_length=contender.by_length)
+def plan(work: Workload, method: Method, flags: argparse.Namespace) -> Job:
+    batches = workloads.typical_batches(work, flags.steps, by_length=method.by_length)
     training = [batches[turn :: flags.turns] for turn in range(flags.turns)]
     dev = np.random.default_rng(0).permutation(len(work.dev))[: flags.eval_rows]
-    if contender.by_length:
+    if method.by_length:
         dev = dev[np.argsort(workloads.row_widths(work.dev)[dev], kind="stable")]
     # Two batches or more in a turn, to spread what a call costs the peer.
     scoring = np.array_split(dev, min(flags.turns, max(1, len(dev) // (2 * scoring_rows(flags.device)))))
-    if contender.pad_to_max:
+    if method.pad_to_max:
         training, scoring = training[:1], [dev[: work.batch_size * len(training[0])]]
     # A GPU pays once for each new shape.
     warm_up = batches if flags.device != "cpu" else batches[len(batches) // 2][None]
-    return Job(work, contender, flags.device, [warm_up, *training], scoring * passes(flags.device))
+    return Job(work, method, flags.device, [warm_up, *training], scoring * passes(flags.device))
 
 
 def race(work: Workload, flags: argparse.Namespace) -> list[Result]:
-    jobs = {name: plan(work, CONTENDERS[name], flags) for name in flags.contenders}
+    jobs = {name: plan(work, METHODS[name], flags) for name in flags.methods}
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["benchmarks.step_contenders", *["transformers.trainer"] * HAS_TRAINER])
+    context.set_forkserver_preload(["benchmarks.step_methods", *(["transformers.trainer"] if HAS_TRAINER else [])])
     pipes, processes = {}, []
     for name, job in jobs.items():
         pipes[name], theirs = context.Pipe()
-        processes.append(context.Process(target=compete, args=(job, theirs), daemon=True))
+        processes.append(context.Process(target=run_job, args=(job, theirs), daemon=True))
         processes[-1].start()
         theirs.close()
     for pipe in pipes.values():
@@ -100,7 +100,7 @@ def race(work: Workload, flags: argparse.Namespace) -> list[Result]:
         process.join()
     results = []
     for name, job in jobs.items():
-        timed = plan(work, Contender(), flags) if job.contender.pad_to_max else job
+        timed = plan(work, Method(), flags) if job.method.pad_to_max else job
         train, dev = work.train.take(_rows(timed.training[1:])), work.dev.take(_rows(timed.scoring))
         train_seconds = sum(training[name][1:]) * len(train) / len(_rows(job.training[1:]))
         last_pass = slice(-len(job.scoring) // passes(flags.device), None)
@@ -129,7 +129,7 @@ def product_rate(device: str) -> float:
 
 
 def table_row(result: Result, peer: Result, rate: float) -> str:
-    cells = [result.model, result.task, result.contender]
+    cells = [result.model, result.task, result.method]
     for own, theirs in ((result.training, peer.training), (result.scoring, peer.scoring)):
         ratio = own.tokens_per_second / theirs.tokens_per_second
         cells += [f"{own.tokens_per_second:,.0f}", f"{ratio:.2f}", f"{own.flops_per_second / rate:.0%}"]
@@ -145,7 +145,7 @@ def parse_flags() -> argparse.Namespace:
         "--models", nargs="+", help=f"{', '.join(workloads.BACKBONES)}; with --random: {', '.join(workloads.PAPER)}"
     )
     parser.add_argument("--tasks", nargs="+", choices=workloads.TASKS, default=list(workloads.TASKS))
-    parser.add_argument("--contenders", nargs="+", choices=CONTENDERS, default=list(CONTENDERS)[:4])
+    parser.add_argument("--methods", nargs="+", choices=METHODS, default=list(METHODS)[:4])
     parser.add_argument("--device", choices=["cpu", "cuda"], default=best_device())
     parser.add_argument("--steps", type=int, help="timed steps (default: 4 on a CPU, 40 on a GPU)")
     parser.add_argument("--turns", type=int, default=4, help="the turns that the steps are shared over")
@@ -158,7 +158,7 @@ def parse_flags() -> argparse.Namespace:
         parser.error(f"--models takes {', '.join(known)}")
     if not flags.random and not HAS_TRAINER:
         parser.error("Trainer needs accelerate: pip install -e '.[bench]'")
-    flags.contenders = list(dict.fromkeys([*flags.contenders, PEER]))
+    flags.methods = list(dict.fromkeys([*flags.methods, PEER]))
     flags.steps = flags.steps or (4 if flags.device == "cpu" else 40)
     flags.eval_rows = flags.eval_rows or (128 if flags.device == "cpu" else 1000)
     if min(flags.steps, flags.turns, flags.eval_rows, flags.layers) < 1:
@@ -183,7 +183,7 @@ def main() -> None:
             works = workloads.official_workloads(flags.models, flags.tasks)
         for work in works:
             results = race(work, flags)
-            peer = next(result for result in results if result.contender == PEER)
+            peer = next(result for result in results if result.method == PEER)
             print("\n".join(table_row(result, peer, rate) for result in results), flush=True)
             everything += [asdict(result) for result in results]
             if flags.json:

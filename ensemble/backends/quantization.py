@@ -26,7 +26,7 @@ def quantize(graph: Any) -> None:
     """In place. The output layer and what is small stay in float32."""
     rewriter = _Rewriter(graph)
     products = [node for node in graph.node if rewriter.is_product(node)]
-    nodes = []
+    nodes: list[Any] = []
     for node in graph.node:
         is_output_layer = node in products[-1:]
         nodes += [node] if is_output_layer else rewriter.rewritten(node)

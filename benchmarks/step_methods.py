@@ -1,4 +1,4 @@
-"""The contenders of the step benchmark. Each runs in a process of its own, and works only when it is its turn."""
+"""The methods of the step benchmark. Each runs in a process of its own, and works only when it is its turn."""
 
 import importlib.util
 import sys
@@ -28,27 +28,27 @@ PRECISION = "fast"
 
 
 @dataclass(frozen=True)
-class Contender:
+class Method:
     forward: str | None = None
     """Our forward pass, or None for the peer."""
     by_length: bool = False
     pad_to_max: bool = False
 
 
-CONTENDERS = {
-    "ours": Contender("auto"),
-    "trainer": Contender(),
-    "trainer-by-length": Contender(by_length=True),
-    "trainer-padded": Contender(pad_to_max=True),
-    "ours-stock": Contender("stock"),
-    "ours-packed": Contender("packed"),
+METHODS = {
+    "ours": Method("auto"),
+    "trainer": Method(),
+    "trainer-by-length": Method(by_length=True),
+    "trainer-padded": Method(pad_to_max=True),
+    "ours-stock": Method("stock"),
+    "ours-packed": Method("packed"),
 }
 
 
 @dataclass(frozen=True, eq=False)
 class Job:
     work: Workload
-    contender: Contender
+    method: Method
     device: str
     training: list[np.ndarray]
     """For each turn its batches, as (steps, batch size) rows of train. The first turn is the warm-up."""
@@ -97,21 +97,21 @@ class Turns:
         self.end()
 
 
-def compete(job: Job, referee: Connection) -> None:
+def run_job(job: Job, referee: Connection) -> None:
     """Take the job's turns, and after one more call report the peak memory in bytes."""
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     turns = Turns(referee, job.device)
     with tempfile.TemporaryDirectory() as scratch:
-        if job.contender.forward is not None:
-            score = _ours(job, turns, job.contender.forward)
+        if job.method.forward is not None:
+            score = _ours(job, turns, job.method.forward)
         else:
             score = _trainer(job, turns, Path(scratch)) if HAS_TRAINER else _plain_loop(job, turns)
         for rows in job.scoring:
             dev = job.work.dev.take(rows)
-            prepared = examples(dev) if job.contender.forward is None else dev
+            dev_inputs = examples(dev) if job.method.forward is None else dev
             with turns.one():
-                score(prepared)
+                score(dev_inputs)
     referee.recv()
     referee.send(peak_bytes() if job.device == "cpu" else torch.cuda.max_memory_reserved())
 
@@ -134,7 +134,7 @@ def _ours(job: Job, turns: Turns, forward: str) -> Callable[[Any], Any]:
 
 def _peer(job: Job) -> tuple[PeerModel, Collator, list[dict[str, Any]]]:
     model, shape = PeerModel(job.work.backbone, job.work.outputs), TASKS[job.work.task]
-    pad_to = shape.max_length if job.contender.pad_to_max else None
+    pad_to = shape.max_length if job.method.pad_to_max else None
     return (
         model,
         Collator(model.scorer.config.pad_token_id, shape.options, pad_to),
