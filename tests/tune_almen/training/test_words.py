@@ -92,6 +92,6 @@ def test_entity_f1_counts_whole_entities(pairs):
     given_, true = (set(entities_in_tags(tags)) for tags in zip(*pairs, strict=True))
     indexes = np.zeros((2, len(pairs)), int)
     for own, entities in zip(indexes, (given_, true), strict=True):
-        for start, stop, label in entities:
+        for start, stop, label, _ in entities:
             own[start], own[start + 1 : stop] = TAGS.index(f"B-{label}"), TAGS.index(f"I-{label}")
     assert entity_f1(*indexes, 2) == pytest.approx(2 * len(given_ & true) / max(1, len(given_) + len(true)))
