@@ -66,7 +66,8 @@ def read_labelled(
     def read(dropped: Sequence[str], notify: Notify) -> Labelled:
         data = for_new_rows(task, tuple(dropped), label_separator)
         own = labelled_tables({"train": table}, {"train": roles}, kind, data, notify)["train"]
-        rows = input_rows(own, roles, task)
+        # Spans are scored as given, also for models that learnt them grown to whole words.
+        rows = replace(input_rows(own, roles, task), word_cuts=task.word_cuts or ())
         return Labelled(own, column, rows.choices or (), rows)
 
     for note in table.notes:
@@ -92,7 +93,7 @@ def read_labelled(
     assert cells.rows is not None
     for note in kind.label_notes(cells):
         notify(note)
-    rows = replace(cells.rows, labels=scheme.read(cells))
+    rows = replace(cells.rows, labels=scheme.read(cells), word_cuts=task.word_cuts)
     left_out = len(whole.table) - len(cells.table)
     return LabelledRows(cells.table if left_out else whole.table, rows, unknown, left_out)
 

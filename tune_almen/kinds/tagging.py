@@ -110,7 +110,7 @@ class Tagging(TaskKind):
         count, first = counted(sum(inexact), "span"), cells.table.place(int(np.flatnonzero(inexact)[0]))
         found = f"{cells.table.name} has {count} with a bound inside a word (first: {first})."
         if keeps_spans(cells):
-            yield f"{found} No span of train or dev has one there, so no answer can, and these count as missed."
+            yield f"{found} The models cannot cut a word there, so these count as missed."
         elif cells.rows is not None and cells.rows.is_tokenized:
             yield f"Warning: {found} A token has one tag, so these hold whole tokens. A plain text can be cut finer."
         else:

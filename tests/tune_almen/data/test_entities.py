@@ -13,6 +13,7 @@ from almen_runtime.errors import InputError
 from almen_runtime.prediction.inputs import read_inputs
 from almen_runtime.readout.words import SharedTokenOutputs, words_of
 from almen_runtime.text.words import entities_of, type_names
+from ensemble.scoring.labelled import read_labelled
 from search_spaces.schema import Data
 from tests.tune_almen.data.test_annotation_tools import lines
 from tests.tune_almen.data.test_other_kinds import RIGHT, SPANS, TAGS, TEXT, TOKENS, conll, objects, values
@@ -223,6 +224,8 @@ def test_a_run_without_word_cuts_keeps_its_whole_words(load, write):
     assert task.info.to_json() == stored.to_json()
     assert kind_of(stored).label_values(stored, task.test.labels)[0] == ["O", "B-LOC", "O"]
     assert len(next(words_of(read_inputs(path, stored)[1]))) == 3
+    scored = read_labelled(path, stored, lambda _: None).rows
+    assert scored.word_cuts is None and entity_f1(task.test.labels[0], scored.labels[0], 1) == 0
 
 
 def test_words_that_share_a_token_stay_one_entity():
