@@ -8,6 +8,7 @@ from almen_runtime.command import Notify, say
 from almen_runtime.keywords import Rows, checked_keywords
 from almen_runtime.paths import Place, address_of, user_path
 from almen_runtime.prediction.options import LabelOptions, PredictionOptions
+from ensemble.display.displayed import DisplayedEnsemble
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -29,10 +30,9 @@ class Model:
     """The fields of `ensemble.json`: the members, their weights and every score."""
 
     def __init__(self, folder: Path, device: str | None, precision: str | None, notify: Notify) -> None:
-        from ensemble.record import Ensemble
 
         self.folder = folder.absolute()  # The program may change its directory before the weights are loaded.
-        self.ensemble = Ensemble.open(self.folder)
+        self.ensemble = DisplayedEnsemble.open(self.folder)
         self._device, self._precision, self._notify = device, precision, notify
         self._predictor: Predictor | None = None
         self._loading = threading.Lock()

@@ -17,6 +17,7 @@ from unittest import mock
 import numpy as np
 import scipy.optimize
 import torch
+from tune_almen.quick.vectors import ngram_vectors
 
 from almen_runtime.readout.kinds import readout_of
 from almen_runtime.readout.tokenization import tokenize
@@ -28,7 +29,6 @@ from tune_almen.kinds import kind_of
 from tune_almen.quick.encoder import PENALTIES
 from tune_almen.quick.fitting import LinearFitter
 from tune_almen.quick.members import NGRAM_PENALTIES
-from tune_almen.quick.vectors import ngram_vectors
 from tune_almen.task import Task
 from tune_almen.training import lbfgs, linear
 from tune_almen.training.allocator import keep_freed_memory

@@ -155,6 +155,17 @@ class SearchOptions(TuningOptions, total=False):
     """What the offsets of spans count. `inclusive` is characters with the end included. Default: detected."""
     id: Name | None
     """The column of the rows' ids. Without one, or with an empty name, rows are numbered from 0."""
+    group: Name | None
+    """The column of a customer, an author or a thread, whose rows stay on one side of every split. With an empty name,
+    none is looked for. Default: found by a test."""
+    time: Name | None
+    """The column of dates. The latest rows are held out as dev, and the final models learn from them too. With an empty
+    name, none is looked for. Default: found by a test."""
+    split: Name | None
+    """The column that says which rows are train, dev and test. With an empty name, none is looked for. Default: found
+    by its cells."""
+    allow_label_in_text: bool | None
+    """Train even if the texts state their labels, since new rows will do so too."""
     no_header: bool | None
     """The first row is data, and columns are named by their position, from 0."""
     encoding: str | None

@@ -150,6 +150,16 @@ class Data(Section):
     """What the offsets of spans count. `inclusive` is characters with the end included."""
     id: Text | None = setting("--id", metavar="COL")
     """The column of the rows' ids. Without one, or with an empty name, rows are numbered from 0."""
+    group: Text | None = setting("--group", metavar="COL", default_text="found by a test")
+    """The column of a customer, an author or a thread, whose rows stay on one side of every split. With an empty name,
+    none is looked for."""
+    time: Text | None = setting("--time", metavar="COL", default_text="found by a test")
+    """The column of dates. The latest rows are held out as dev, and the final models learn from them too. With an
+    empty name, none is looked for."""
+    split: Text | None = setting("--split", metavar="COL", default_text="found by its cells")
+    """The column that says which rows are train, dev and test. With an empty name, none is looked for."""
+    allow_label_in_text: bool = setting("--allow-label-in-text", False)
+    """Train even if the texts state their labels, since new rows will do so too."""
     header: bool = setting("--no-header", True)
     """The first row is data, and columns are named by their position, from 0."""
     encoding: str | None = setting("--encoding", default_text="detected")

@@ -4,8 +4,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from almen_runtime.readout.lines import lines_of
 from almen_runtime.rows.split import Split
 from almen_runtime.rows.task_info import TaskInfo
+from tune_almen.data_checks import DataChecks
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,6 +22,18 @@ class Task:
     """Whether the dev rows came out of the user's train rows."""
     folds: np.ndarray | None = None
     """The fold of each train row, if there are folds. Dev is then train itself."""
+    checks: DataChecks | None = None
+    """None for a built-in task, which keeps its official protocol, and for a run that began without them."""
+
+    @property
+    def must_refit(self) -> bool:
+        """Dev then has the latest rows, which are those that a model for tomorrow needs most."""
+        return self.info.time_column is not None and self.dev_is_held_out and self.folds is None
+
+    @property
+    def scored_lines(self) -> np.ndarray:
+        """The lines of dev's logits that count for a score or a choice."""
+        return lines_of(self.dev.known_labels, self.dev.fresh_rows)
 
     @property
     def fold_count(self) -> int:

@@ -35,6 +35,9 @@ TEXT = Role("text", several=True, is_input=True, help="The text columns, if they
 OPTION = Role("choices", several=True, is_input=True, help="The option columns, if they have other names.")
 LABEL = Role("label")
 ID = Role("id", help="The id column, if it has another name.")
+GROUP = Role("group", is_carried=True)
+TIME = Role("time", is_carried=True)
+SPLIT = Role("split")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,6 +50,12 @@ class Roles:
     choice_columns: tuple[str, ...] = _columns_of(OPTION)
     """One column an option, or a single column of lists."""
     label_column: str | None = _columns_of(LABEL)
+    group_column: str | None = _columns_of(GROUP)
+    """Rows that share its value, such as a customer's, stay on one side of every split."""
+    time_column: str | None = _columns_of(TIME)
+    """The latest rows are held out."""
+    split_column: str | None = _columns_of(SPLIT)
+    """It says which rows are train, dev and test."""
 
     @classmethod
     def named_in(cls, options: Mapping[str, Any]) -> "Roles":

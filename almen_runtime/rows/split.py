@@ -31,6 +31,12 @@ class Split:
     """By the name of each carried role that has columns: each row's cells."""
     word_cuts: tuple[str, ...] | None = None
     """The task's."""
+    groups: np.ndarray | None = None
+    """A number for each row, the same for rows that are not independent: near-duplicates, or those of one customer."""
+    overlaps: np.ndarray | None = None
+    """Whether each row repeats one of an earlier split, or shares its group. It then counts for no score or choice."""
+    categories: Mapping[str, list[str]] = field(default_factory=dict)
+    """The cells of further columns with few values, by which the report breaks the score down."""
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -39,6 +45,11 @@ class Split:
     def known_labels(self) -> np.ndarray:
         assert self.labels is not None, "train and dev always have labels"
         return self.labels
+
+    @property
+    def fresh_rows(self) -> np.ndarray:
+        """Those that overlap no earlier split."""
+        return np.arange(len(self)) if self.overlaps is None else np.flatnonzero(~self.overlaps)
 
     def take(self, rows: np.ndarray) -> "Split":
         picked = rows.tolist()
@@ -51,6 +62,9 @@ class Split:
             soft_labels=None if self.soft_labels is None else self.soft_labels[rows],
             carried={role: [cells[row] for row in picked] for role, cells in self.carried.items()},
             word_cuts=self.word_cuts,
+            groups=None if self.groups is None else self.groups[rows],
+            overlaps=None if self.overlaps is None else self.overlaps[rows],
+            categories={name: [cells[row] for row in picked] for name, cells in self.categories.items()},
         )
 
     @classmethod

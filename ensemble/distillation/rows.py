@@ -43,6 +43,7 @@ def teachers_task(run: Run, info: TaskInfo, given: dict[str, Any], notify: Notif
             tables=tables,
             default_folds=lambda _: run.folds,
             stored=run.task,
+            checks_leaks=run.checks is not None,
             notify=lambda _: None,
         )
     except InputError as error:
@@ -56,7 +57,7 @@ def teachers_task(run: Run, info: TaskInfo, given: dict[str, Any], notify: Notif
         task.train, share, 0, "train", keep_classes=kind.has_classes or kind.has_rare_labels, strata=kind.strata
     )
     notify(f"The teacher has folds, and a student is one model, so {len(dev):,} train rows are held out as its dev.")
-    return Task(info, train, dev, run.split("test"), task.subset_of, dev_is_held_out=True)
+    return Task(info, train, dev, run.split("test"), task.subset_of, dev_is_held_out=True, checks=task.checks)
 
 
 def _found(run: Run, typed: str) -> str:

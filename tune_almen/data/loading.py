@@ -16,11 +16,13 @@ from search_spaces.schema import SETTINGS, Data
 from tune_almen.data import diagnostics
 from tune_almen.data.builtin.tasks import TASKS, BuiltIn
 from tune_almen.data.columns import infer_roles
+from tune_almen.data.dev_split import with_dev
 from tune_almen.data.label_column import labelled_tables
 from tune_almen.data.label_settings import as_first_read, remembered
+from tune_almen.data.leak_checks import checked_rows, data_checks
 from tune_almen.data.plain_tables import plain_tables
 from tune_almen.data.sources import read_sources
-from tune_almen.data.splitting import assign_folds, default_dev_share, hold_out, subset
+from tune_almen.data.split_column import by_split_column
 from tune_almen.kinds import KINDS, kind_for, kind_named, kind_of
 from tune_almen.labels.scheme import Labelled
 from tune_almen.labels.unlabelled import suspect_labels
@@ -43,12 +45,14 @@ def load_task(
     tables: Mapping[str, Any] | None = None,
     default_folds: Callable[[int], int] = lambda rows: 1,
     stored: TaskInfo | None = None,
+    checks_leaks: bool = True,
     notify: Notify = say,
 ) -> Task:
     """Read and check a built-in task, or the user's own (`task` None). `tables` stand in for the files of `data`.
 
     `default_folds` is asked, with the number of train rows, if neither `data` nor the task says what dev is.
-    `stored` is the task of a run that goes on, whose labels are read as they were.
+    `stored` is the task of a run that goes on, whose labels are read as they were. A run that began without the checks
+    for leaks keeps its splits, and so is read without them.
     """
     if isinstance(ready := (tables or {}).get("train"), Task):  # As distillation prepares it.
         return ready
@@ -60,7 +64,10 @@ def load_task(
     if task is None:
         if data.folder is not None:
             raise InputError("--data names the folder of a built-in task. Add --task, or give your files with --train.")
-        read, data = plain_tables(read_sources(data, in_memory, notify), as_first_read(data, stored))
+        read = read_sources(data, in_memory, notify)
+        if checks_leaks:
+            read, data = by_split_column(read, data)
+        read, data = plain_tables(read, as_first_read(data, stored))
         known = None
     else:
         built_in = _built_in(task, data, in_memory)
@@ -68,37 +75,16 @@ def load_task(
     for table in read.values():
         for note in table.notes:
             notify(note)
-    info, splits = _interpret(read, data, known, stored, notify)
-    source = read["train"].name
-    del read
-
-    kind = kind_of(info)
-    info = kind.with_metric(info, splits["train"].known_labels, metric, data.positive)
-    held_out = "dev" not in splits
-    is_open = held_out and data.dev_share is None and data.max_train is None and data.max_eval is None
-    folds = data.folds or (default_folds(len(splits["train"])) if is_open else 1)
-    if folds > 1 and (not held_out or data.dev_share is not None):
-        other = "--dev-share" if held_out else "the dev split"
-        raise InputError(f"--folds {folds} takes the place of {other}. Leave out one of the two.")
-    if folds > 1:
-        splits["dev"] = splits["train"]
-    elif held_out:
-        share = data.dev_share or default_dev_share(len(splits["train"]))
-        splits["train"], splits["dev"] = hold_out(
-            splits["train"],
-            share,
-            data.seed,
-            source,
-            keep_classes=kind.has_classes or kind.has_rare_labels,
-            strata=kind.strata,
-        )
-    elif data.dev_share is not None:
-        notify("Warning: --dev-share has no effect, since the task has a dev split.")
-    loaded = replace(_subsets(info, splits, data), dev_is_held_out=held_out)
-    if folds > 1:
-        assigned = assign_folds(loaded.train, folds, data.seed, source, kind.strata)
-        whole = {name: rows for name, rows in loaded.subset_of.items() if name != "dev"}
-        loaded = replace(loaded, dev=loaded.train, folds=assigned, subset_of=whole)
+    info, read, given = _interpret(read, data, known, stored, notify)
+    info = kind_of(info).with_metric(info, given["train"].known_labels, metric, data.positive)
+    if "dev" in given and (data.dev_share is not None or data.time):
+        notify(f"Warning: {'--time' if data.time else '--dev-share'} has no effect, since the task has a dev split.")
+    if checks_leaks and known is None:
+        splits, dependence = checked_rows(info, read, given, data)
+        loaded = with_dev(dependence.info, splits, data, read["train"].name, default_folds, dependence)
+        loaded = replace(loaded, checks=data_checks(loaded, dependence, read["train"], given))
+    else:
+        loaded = with_dev(info, given, data, read["train"].name, default_folds, None)
     for line in diagnostics.describe(loaded):
         notify(line)
     return loaded
@@ -118,8 +104,8 @@ def _built_in(task: str, data: Data, in_memory: Mapping[str, Any]) -> BuiltIn:
 
 def _interpret(
     tables: Mapping[str, Table], data: Data, known: TaskInfo | None, stored: TaskInfo | None, notify: Notify
-) -> tuple[TaskInfo, dict[str, Split]]:
-    """Give the columns their roles, and read the rows and labels. The metric is left open."""
+) -> tuple[TaskInfo, dict[str, Table], dict[str, Split]]:
+    """Give the columns their roles, and read the rows and labels. The tables then have just those rows."""
     train = tables["train"]
     roles = infer_roles(train, data, stored) if known is None else known.roles
     advice = "" if known else "Give all splits the same columns."
@@ -172,20 +158,4 @@ def _interpret(
         if name != "test":
             for line in kind_of(info).check_labels(name, cells, splits[name].known_labels, info):
                 notify(line)
-    return info, splits
-
-
-def _subsets(info: TaskInfo, splits: Mapping[str, Split], data: Data) -> Task:
-    kind = kind_of(info)
-    if kind.has_classes and data.max_train is not None and data.max_train < len(info.labels):
-        raise InputError(
-            f"--max-train {data.max_train} can't hold a row of each of the {len(info.labels)} classes. Raise it."
-        )
-    kept = {
-        # Stratifying test would let its labels choose its rows.
-        name: subset(splits[name], size, (data.seed, stream), stratified=name != "test", strata=kind.strata)
-        for name, size, stream in (("train", data.max_train, 1), ("dev", data.max_eval, 2), ("test", data.max_eval, 3))
-        if name in splits
-    }
-    subset_of = {name: len(splits[name]) for name, split in kept.items() if len(split) < len(splits[name])}
-    return Task(info, kept["train"], kept["dev"], kept.get("test"), subset_of)
+    return info, dict(tables), splits

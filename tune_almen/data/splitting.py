@@ -5,9 +5,10 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 
+from almen_runtime.arrays import offsets
 from almen_runtime.errors import InputError
 from almen_runtime.rows.split import Split
-from almen_runtime.tables import text_key
+from tune_almen.leaks.repeats import sharing_a_text
 
 Strata = Callable[[np.ndarray], np.ndarray]
 """From the rows' labels to the classes whose shares are kept."""
@@ -31,7 +32,7 @@ def hold_out(
     wanted = _quotas(counts, size)
     if keep_classes:
         wanted = np.minimum(np.maximum(wanted, 1), counts - 1).clip(0)
-    groups = _groups(split, largest=max(10, size // 4))
+    groups = groups_of(split, size)
     by_group = np.argsort(groups, kind="stable")
     labels, starts = classes[by_group].tolist(), [0, *np.cumsum(np.bincount(groups)).tolist()]
     order = np.random.default_rng([seed, 0]).permutation(len(starts) - 1).tolist()
@@ -61,9 +62,62 @@ def hold_out(
     return split.take(np.flatnonzero(~in_dev[groups])), split.take(np.flatnonzero(in_dev[groups]))
 
 
+def hold_out_in_order(
+    split: Split, share: float, ranks: np.ndarray, source: str, keep: np.ndarray
+) -> tuple[Split, Split]:
+    """Dev gets whole groups, from the highest of the rows' `ranks` down. Train keeps a row of each class in `keep`."""
+    groups, left = groups_of(split, 0), np.bincount(keep)
+    members = np.split(np.argsort(groups, kind="stable"), np.cumsum(np.bincount(groups))[:-1])
+    in_dev, missing = np.zeros(len(split), bool), max(round(share * len(split)), 1)
+    firsts = np.unique(groups, return_index=True)[1]
+    for group in np.argsort(-ranks[firsts], kind="stable"):
+        if missing <= 0:
+            break
+        rows = members[group]
+        taken = np.bincount(keep[rows], minlength=len(left))
+        if (taken < left)[keep[rows]].all() and 2 * len(rows) <= len(split):
+            in_dev[rows], left, missing = True, left - taken, missing - len(rows)
+    if not in_dev.any():
+        raise InputError(
+            f"{source} has too few different groups to hold out a dev split. Check --group, or give --dev."
+        )
+    return split.take(np.flatnonzero(~in_dev)), split.take(np.flatnonzero(in_dev))
+
+
+def random_ranks(groups: np.ndarray, classes: np.ndarray, seed: int) -> np.ndarray:
+    """One for each row's group. In any stretch of them, each class has its share of the groups that begin with it."""
+    random = np.random.default_rng([seed, 5])
+    firsts, groups = np.unique(groups, return_index=True, return_inverse=True)[1:]
+    order, counts = np.lexsort((random.random(len(firsts)), classes[firsts])), np.bincount(classes[firsts])
+    ranks = np.empty(len(firsts))
+    ranks[order] = (offsets(counts) + np.repeat(random.random(len(counts)), counts)) / np.repeat(counts, counts)
+    return ranks[groups]
+
+
+def folds_in_order(ranks: np.ndarray, count: int, source: str) -> np.ndarray:
+    """Each fold is a stretch of the rows' ranks."""
+    bounds = np.sort(ranks)[len(ranks) * np.arange(1, count) // count]
+    folds = np.searchsorted(bounds, ranks, side="right")
+    if len(np.unique(folds)) < count:
+        raise InputError(f"{source} has too few different times for {count} folds. Lower --folds, or leave it out.")
+    return folds
+
+
+def groups_of(split: Split, dev_rows: int) -> np.ndarray:
+    """A number from 0 for each row, the same for rows that must stay on one side."""
+    if split.groups is not None:
+        return np.unique(split.groups, return_inverse=True)[1]
+    return sharing_a_text(split, longest_chain(dev_rows))
+
+
+def longest_chain(dev_rows: int) -> int:
+    """How many rows a shared text may bind, before it would unbalance dev."""
+    return max(10, dev_rows // 4)
+
+
 def assign_folds(split: Split, count: int, seed: int, source: str, strata: Strata = np.asarray) -> np.ndarray:
     """A fold for each row. Each class is spread evenly, as nearly as keeping repeats in one fold allows."""
-    classes, groups = strata(split.known_labels), _groups(split, largest=max(10, len(split) // count // 4))
+    classes, groups = strata(split.known_labels), groups_of(split, len(split) // count)
     sizes = np.bincount(groups)
     if len(sizes) < count:
         raise InputError(f"{source} has too few different rows for {count} folds. Add rows, or lower --folds.")
@@ -101,33 +155,3 @@ def _quotas(counts: np.ndarray, size: int) -> np.ndarray:
     quotas, remainders = np.divmod(counts * size, counts.sum())
     quotas[np.argsort(-remainders, kind="stable")[: size - quotas.sum()]] += 1
     return quotas
-
-
-def _numbered(keys: Iterable[str]) -> np.ndarray:
-    numbers: dict[str, int] = {}
-    return np.fromiter((numbers.setdefault(key, len(numbers)) for key in keys), np.int64)
-
-
-def _groups(split: Split, largest: int) -> np.ndarray:
-    """A number for each row, the same for rows that must stay on one side.
-
-    Rows that share a text, such as a premise or a question, stay together. Where that chains more than `largest` rows,
-    the shared text is a stock phrase and no leak, so only whole repeats do.
-    """
-    repeats = _numbered(split.repeat_keys)
-    cells = split.choices if split.choices is not None and not split.texts[0] else split.texts
-    if split.choices is None and len(cells[0]) == 1:
-        return repeats
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import connected_components
-
-    rows = np.repeat(np.arange(len(split)), [len(texts) for texts in cells])
-    texts = len(split) + _numbered(text_key(text) for texts in cells for text in texts)
-    links = coo_array((np.ones(len(rows), bool), (rows, texts)), shape=(texts.max() + 1,) * 2)
-    chains = connected_components(links, directed=False)[1][: len(split)].astype(np.int64)
-    too_long = np.bincount(chains)[chains] > largest
-    if len(split.texts[0]) == 2:
-        # Stock second texts chain everything, but a first text that repeats is still a leak.
-        firsts = _numbered(text_key(texts[0]) for texts in split.texts)
-        repeats = np.where(np.bincount(firsts)[firsts] > largest, repeats, len(split) + firsts)
-    return np.unique(np.where(too_long, len(split) + repeats, chains), return_inverse=True)[1]

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from almen_runtime.readout.lines import flat_labels, full_width, lines_a_row, lines_of
+from almen_runtime.rows.split import Split
 from tune_almen.data.splitting import assign_folds
 from tune_almen.kinds import kind_of
 from tune_almen.task import Task
@@ -65,7 +66,7 @@ class LinearFitter:
         """`rows` are the train rows that `train` holds."""
         problem = self._problem(train, self._task.train.known_labels[rows])
         models = [problem.solve(penalty) for penalty in self._penalties]
-        return self._best(models, [self.logits(model, dev) for model in models], self._task.dev.known_labels)
+        return self._best(models, [self.logits(model, dev) for model in models], self._task.dev)
 
     def in_folds(self, train: Features, rows: np.ndarray, folds: np.ndarray | None = None) -> Validation:
         """Without `folds`, the rows are cut into two."""
@@ -80,11 +81,12 @@ class LinearFitter:
             logits[:, lines_of(split.known_labels, unseen)] = [
                 self.logits(model, train.take(unseen)) for model in models
             ]
-        return self._best(models, list(logits), split.known_labels)
+        return self._best(models, list(logits), split)
 
-    def _best(self, models: list[Linear], logits: list[np.ndarray], labels: np.ndarray) -> Validation:
-        labels = flat_labels(labels)
-        losses = [min(self._kind.dev_loss(scale * each, labels) for scale in _SCALES) for each in logits]
+    def _best(self, models: list[Linear], logits: list[np.ndarray], rows: Split) -> Validation:
+        lines = lines_of(rows.known_labels, rows.fresh_rows)
+        labels = flat_labels(rows.known_labels)[lines]
+        losses = [min(self._kind.dev_loss(scale * each[lines], labels) for scale in _SCALES) for each in logits]
         best = int(np.argmin(losses))
         return Validation(self._penalties[best], logits[best], losses[best], models[best])
 

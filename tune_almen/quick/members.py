@@ -13,9 +13,9 @@ from almen_runtime.readout.lines import flat_labels, lines_of
 from almen_runtime.rows.split import Split
 from almen_runtime.text.ngrams import MOST_WEIGHTS, Vocabulary
 from tune_almen.kinds import kind_of, metric_of
+from tune_almen.ngram_vectors import ngram_vectors
 from tune_almen.quick.encoder import PENALTIES, FrozenEncoder, at_depth
 from tune_almen.quick.fitting import LinearFitter, learning_order, within_memory
-from tune_almen.quick.vectors import ngram_vectors
 from tune_almen.store.members import NGRAMS, PROBE, Logits, Member, MemberInfo
 from tune_almen.store.run import Run
 from tune_almen.store.writer import copy_checkpoint, new_member
@@ -119,14 +119,14 @@ class QuickMembers:
             model, on_dev = validated.model, validated.logits
             if self.learn_from_dev:
                 model = fitter.refit(train.joined(dev), np.concatenate([labels, task.dev.known_labels]), validated)
-        right = flat_labels(task.dev.known_labels)
+        scored, right = on_dev[task.scored_lines], flat_labels(task.dev.known_labels)[task.scored_lines]
         info = MemberInfo(
             seed=0,
             trial="",
             setting={**setting, "rows": len(rows), "penalty": validated.penalty},
             step=0,
-            dev_score=metric_of(task.info).score(on_dev, right, task.info.positive),
-            dev_loss=kind_of(task.info).dev_loss(on_dev, right),
+            dev_score=metric_of(task.info).score(scored, right, task.info.positive),
+            dev_loss=kind_of(task.info).dev_loss(scored, right),
             task=task.info,
             fingerprints=self.run.record["fingerprints"],
             learnt_from_dev=self.learn_from_dev,

@@ -6,12 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import pyarrow.parquet as pq
-
 from almen_runtime.files.safe_paths import inside
 from almen_runtime.paths import address_of
 from almen_runtime.rows.split import Split
 from almen_runtime.rows.task_info import TaskInfo
+from tune_almen.data_checks import DataChecks
 from tune_almen.kinds import metric_of
 from tune_almen.store.members import (
     FINE_TUNED,
@@ -21,10 +20,9 @@ from tune_almen.store.members import (
     QUICK,
     REFITTED,
     Member,
-    stored_ids,
-    stored_labels,
 )
 from tune_almen.store.records import DamageError, read_json, reading, validated
+from tune_almen.store.split_files import read_split
 from tune_almen.store.trials import Trial, trial_columns
 
 if TYPE_CHECKING:
@@ -49,6 +47,12 @@ class RunFolder:
     @property
     def task(self) -> TaskInfo:
         return validated(TaskInfo, self.record["task"])
+
+    @property
+    def checks(self) -> DataChecks | None:
+        """What the checks of its rows found. None for a built-in task, and for a run that began without them."""
+        stored = self.record.get("data_checks")
+        return None if stored is None else validated(DataChecks, stored)
 
     @property
     def ensemble_folder(self) -> Path:
@@ -207,17 +211,9 @@ class RunFolder:
         if name == "train" or name not in self.record["fingerprints"]:
             return None
         with reading(path, "Restore it from a copy, or repeat the search's command, which writes it again."):
-            table = pq.read_table(path)
-            choices = [tuple(row) for row in table["choices"].to_pylist()] if "choices" in table.column_names else None
-            texts = [tuple(row) for row in table["texts"].to_pylist()]
-            split = Split(
-                stored_ids(table),
-                texts,
-                choices,
-                stored_labels(table, self.task),
-                "tokenized" in table.column_names,
-                word_cuts=self.task.word_cuts,
-            )
+            split = read_split(path, self.task)
+            if len(split) - len(split.fresh_rows) != (self.checks.overlaps.get(name, 0) if self.checks else 0):
+                raise ValueError("its overlapping rows are not as many as run.json says")
             if split.fingerprint != self.record["fingerprints"][name]:
                 raise ValueError("its rows are not those that run.json describes")
         return split

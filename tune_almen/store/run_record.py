@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from pydantic import BaseModel, Field, model_validator
 
 from search_spaces.schema import Backbone, Grid, Probe, Space
+from tune_almen.data_checks import DataChecks
 from tune_almen.store.records import Natural, PlainName, Seconds, StoredTask
 
 Sentence = Annotated[str, Field(min_length=1)]
@@ -55,6 +56,7 @@ class RunRecord(BaseModel):
     backbones: dict[str, _Backbone]
     rungs: dict[str, list[Annotated[Natural, Field(strict=True)]]]
     gpu_defaults: bool
+    data_checks: DataChecks | None = None
     automatic: AutomaticRecord | None = None
     doubts: list[Sentence] = []
     inputs: list[str] = []

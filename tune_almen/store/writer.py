@@ -12,7 +12,6 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-import pyarrow as pa
 from filelock import FileLock, Timeout
 
 from almen_runtime.errors import InputError
@@ -29,9 +28,10 @@ from almen_runtime.rows.split import Split
 from tune_almen.kinds import metric_of
 from tune_almen.store.damage import Damage
 from tune_almen.store.locks import CHANGING, LOCK_FILE
-from tune_almen.store.members import Member, MemberInfo, write_rows
+from tune_almen.store.members import Member, MemberInfo
 from tune_almen.store.model_files import CHECKSUMS
 from tune_almen.store.run import FORMAT_VERSION, Run
+from tune_almen.store.split_files import write_split
 from tune_almen.store.trials import Trial, fitness, trials_csv
 
 
@@ -146,18 +146,11 @@ class RunWriter:
         self._metric = metric_of(self.run.task)
         self.update()
         for name, split in splits.items():
-            self._write_split(name, split)
+            write_split(self.run.folder / "data" / f"{name}.parquet", split)
 
     def update(self, **changes: Any) -> None:
         self.run.record.update(changes)
         write_json(self.run.folder / "run.json", self.run.record)
-
-    def _write_split(self, name: str, split: Split) -> None:
-        cells = {"texts": split.texts, "choices": split.choices}
-        columns = {key: pa.array(rows, pa.list_(pa.string())) for key, rows in cells.items() if rows is not None}
-        if split.is_tokenized:
-            columns["tokenized"] = pa.array([True] * len(split))
-        write_rows(self.run.folder / "data" / f"{name}.parquet", split.ids, split.labels, columns)
 
     def write_table(self, trials: list[Trial]) -> None:
         write_text(self.run.folder / "trials.csv", trials_csv(trials, self._metric))

@@ -45,8 +45,11 @@ def open_session(
         tables=request.tables,
         default_folds=folds,
         stored=earlier.task if earlier else None,
+        checks_leaks=earlier is None or earlier.checks is not None,
         notify=log.notify,
     )
+    if task.must_refit:
+        space = space.model_copy(update={"search": space.search.model_copy(update={"refit": True})})
     if earlier is not None:
         check_same_task(earlier, space, task)
     check_space(space, task.info, backbones_too=not is_dry)  # A dry run shows its plan before it names a backbone.

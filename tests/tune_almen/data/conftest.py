@@ -31,6 +31,8 @@ def said():
 @pytest.fixture
 def load(said):
     def load(task=None, metric=None, tables=None, **data):
-        return load_task(task, Data(**data), metric, tables=tables, notify=said.append)
+        """A test of reading gives the same rows as dev, so that train keeps them all."""
+        keeps_all = "dev" in data or "dev" in (tables or {})
+        return load_task(task, Data(**data), metric, tables=tables, checks_leaks=not keeps_all, notify=said.append)
 
     return load

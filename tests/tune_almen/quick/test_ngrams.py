@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from almen_runtime.text.ngrams import Vocabulary
-from tune_almen.quick.vectors import ngram_vectors
+from tune_almen.ngram_vectors import ngram_vectors
 
 
 def plain_counts(text):

@@ -54,6 +54,7 @@ def plan_json(plan: Plan, queue: TrialQueue, run: Run | None) -> dict[str, Any]:
         "metric": plan.task.info.metric,
         "folds": plan.task.fold_count,
         "automatic": None,
+        "data_checks": None if plan.task.checks is None else asdict(plan.task.checks),
         "rows": {"test": 0} | {name: len(split) for name, split in plan.task.splits.items()},
         "labels": list(kind_of(plan.task.info).shown_labels(plan.task.info)),
         "grid_points": plan.grid_points,

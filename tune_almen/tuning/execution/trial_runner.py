@@ -186,9 +186,9 @@ class TrialRunner:
     def _evaluate(self, number: int) -> Evaluation:
         info, kind = self.data.info, kind_of(self.data.info)
         stored = self.data.logits("dev", self.tuner.logits(self.dev))
-        logits, labels = stored.values, stored.labels
-        assert labels is not None
-        if np.isfinite(logits).sum() != kind.finite_logits(info, self.dev):
+        assert stored.labels is not None
+        logits, labels = stored.values[self.data.scored_lines], stored.labels[self.data.scored_lines]
+        if np.isfinite(stored.values).sum() != kind.finite_logits(info, self.dev):
             raise Diverged(f"The dev logits were not finite at step {self.tuner.step}. Try a lower learning rate.")
         score, loss = self.metric.score(logits, labels, info.positive), kind.dev_loss(logits, labels)
         self.context.files.fetch_quickly(self.context.run.member_folder(self.trial.group) / "member.json")

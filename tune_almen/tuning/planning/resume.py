@@ -2,6 +2,7 @@
 
 import hashlib
 import platform
+from dataclasses import asdict
 from datetime import UTC, datetime
 from functools import partial
 from importlib import metadata
@@ -75,6 +76,7 @@ def _data_record(task: Task) -> dict[str, Any]:
         "task": task.info.to_json(),
         "rows": {name: len(split) for name, split in task.splits.items()},
         "subset_of": task.subset_of,
+        "data_checks": None if task.checks is None else asdict(task.checks),
         "folds": task.fold_count,
         "fold_fingerprint": None
         if task.folds is None
@@ -103,7 +105,7 @@ def check_same_task(run: Run, space: Space, task: Task) -> None:
     if differences and run.task.kept_labels is None and run.task.name == "custom":
         differences.append(_READ_OTHERWISE)
     compared: list[tuple[Any, Any, list[str]]] = [
-        (run.task, task.info, ["name", "kind", "labels", "metric", "positive"])
+        (run.task, task.info, ["name", "kind", "labels", "metric", "positive", "group_column", "time_column"])
     ]
     for name in ("training", "search"):
         stored = SECTIONS[name].model_validate(with_older_values(name, old["space"][name]))

@@ -34,6 +34,8 @@ class TrialData:
     labels: dict[str, np.ndarray | None]
     folds: np.ndarray | None
     """As in `Task.folds`."""
+    scored_lines: np.ndarray
+    """As in `Task.scored_lines`."""
     _tokenized: dict[tuple[str, str, str], dict[str, Tokenized]] = field(default_factory=dict)
     _longest: dict[tuple[str, str, str], int] = field(default_factory=dict)
     _epoch_rows: dict[str, int] = field(default_factory=dict)
@@ -41,7 +43,8 @@ class TrialData:
     @classmethod
     def of(cls, task: Task, training: Training) -> "TrialData":
         ids = {name: readout_of(task.info).line_ids(split) for name, split in task.splits.items() if name != "train"}
-        return cls(task.info, training, ids, {name: split.labels for name, split in task.splits.items()}, task.folds)
+        labels = {name: split.labels for name, split in task.splits.items()}
+        return cls(task.info, training, ids, labels, task.folds, task.scored_lines)
 
     def add(self, task: Task, tokenizer: Any, tokenizer_digest: str, cleaning: str, template: str) -> None:
         key = (tokenizer_digest, cleaning, template)

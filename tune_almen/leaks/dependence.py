@@ -1,0 +1,160 @@
+"""What ties a task's rows together: repeats, groups and time. It says which rows can be scored apart from which."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from itertools import chain
+
+import numpy as np
+
+from almen_runtime.arrays import Array
+from almen_runtime.rows.roles import GROUP
+from almen_runtime.rows.split import Split
+from almen_runtime.rows.task_info import TaskInfo
+from almen_runtime.tables import Table
+from tune_almen.data_checks import SplitTest
+from tune_almen.kinds import kind_of
+from tune_almen.leaks import identifiers
+from tune_almen.leaks.dates import may_hold_dates, time_order
+from tune_almen.leaks.near_duplicates import numbered
+from tune_almen.leaks.repeats import merged, repeats_in, sharing_a_text
+from tune_almen.leaks.split_test import LEAST_ROWS, group_test, time_test
+
+MOST_TESTS = 4
+"""For each role. One takes about a second."""
+
+
+@dataclass(frozen=True, eq=False)
+class Dependence:
+    info: TaskInfo
+    """With the columns that were found."""
+    repeats: Array
+    """A number for each train row, the same for near-duplicates."""
+    groups: Array
+    """The same for all rows that must stay together."""
+    keys: list[str] | None = None
+    """The customer, author or the like of each row of all the splits in turn, if they are grouped so."""
+    times: Array | None = None
+    """The rank of each train row's time. The rows of a group have that of its first."""
+    tests: tuple[SplitTest, ...] = ()
+
+    @property
+    def shapes_dev(self) -> bool:
+        """Whether dev must be drawn group by group. With only a few repeats, each class can get its exact share."""
+        has_many_repeats = LEAST_ROWS < self.groups.max() < 0.75 * len(self.groups)
+        return self.keys is not None or self.times is not None or has_many_repeats
+
+
+def among_repeats(train: Split, info: TaskInfo, largest: int) -> Dependence:
+    """`largest` is the most rows that a shared text may chain."""
+    strata = kind_of(info).strata(train.known_labels)
+    repeats = repeats_in(train, strata, by_labels=True)
+    if not _can_be_split(repeats, strata):  # Each class is a form that was filled in.
+        repeats = numbered(train.repeat_keys)
+    return Dependence(info, repeats, merged(repeats, sharing_a_text(train, largest)))
+
+
+def _can_be_split(groups: Array, strata: Array) -> bool:
+    """Whether most rows are of classes that have several groups."""
+    groups_of_class = np.bincount(np.unique(np.stack([strata, groups]), axis=1)[0])
+    return groups.max() >= identifiers.LEAST_GROUPS and (groups_of_class[strata] > 1).mean() > 0.5
+
+
+def with_named_groups(found: Dependence, splits: Mapping[str, Split]) -> Dependence:
+    """A split without the column has no groups."""
+    cells = chain.from_iterable(split.carried.get(GROUP.name, [("",)] * len(split)) for split in splits.values())
+    return _grouped(found, identifiers.group_keys([cell for (cell,) in cells]))
+
+
+def with_found_groups(found: Dependence, tables: Mapping[str, Table], splits: Mapping[str, Split]) -> Dependence:
+    """By the column whose test shows the largest loss, if any shows one."""
+    train, info = splits["train"], found.info
+    if len(train) < LEAST_ROWS:
+        return found
+    strata, candidates = kind_of(info).strata(train.known_labels), {}
+    for name in [*(name for name in _spare(tables["train"], info) if not _is_of_dates(tables["train"], name)), None]:
+        cells = identifiers.signatures(Split.joined(_bare(splits))) if name is None else _cells(tables, name)
+        keys = identifiers.without_placeholders(identifiers.group_keys(cells), len(train))
+        if identifiers.repeats_like_ids(name, keys[: len(train)], strata, found.repeats):
+            candidates[name] = keys
+        if len(candidates) == MOST_TESTS:
+            break
+    tests = [
+        group_test(name, train, info, _grouped(found, keys).groups, found.groups) for name, keys in candidates.items()
+    ]
+    best, tests = _chosen(tests)
+    found = replace(found, tests=(*found.tests, *tests))
+    if best is None:
+        return found
+    return _grouped(replace(found, info=replace(info, group_column=best.column)), candidates[best.column])
+
+
+def with_named_time(found: Dependence, table: Table, column: str) -> Dependence:
+    times = time_order(table, column)
+    firsts = np.full(found.groups.max() + 1, times.max())
+    np.minimum.at(firsts, found.groups, times)
+    return replace(found, info=replace(found.info, time_column=column), times=firsts[found.groups])
+
+
+def with_found_time(found: Dependence, table: Table, train: Split) -> Dependence:
+    columns = [name for name in _spare(table, found.info) if _is_of_dates(table, name)][:MOST_TESTS]
+    strata, tests = kind_of(found.info).strata(train.known_labels), []
+    for name in columns if len(train) >= LEAST_ROWS else ():
+        times = with_named_time(found, table, name).times
+        assert times is not None
+        # Where each class was gathered in its own time, the latest rows are no picture of what is to come.
+        if len(np.unique(strata[times >= np.quantile(times, 0.8)])) > 1 and np.ptp(times) > 0:
+            tests.append(time_test(name, train, found.info, times, found.groups))
+    best, tests = _chosen(tests)
+    found = replace(found, tests=(*found.tests, *tests))
+    return found if best is None else with_named_time(found, table, str(best.column))
+
+
+def with_overlaps(found: Dependence, splits: Mapping[str, Split]) -> dict[str, Split]:
+    """The splits with their groups, and each later one with the rows that overlap an earlier one. No label of dev or
+    test takes part."""
+    train = replace(splits["train"], groups=found.groups)
+    if len(splits) == 1:
+        return {"train": train}
+    strata = kind_of(found.info).strata(train.known_labels)
+    ties = [repeats_in(Split.joined(_bare(splits)), strata, by_labels=False)]
+    if found.keys is not None:
+        ties.append(identifiers.as_groups(found.keys))
+    marked, start = {"train": train}, len(train)
+    for name, split in list(splits.items())[1:]:
+        own = [tie[start : start + len(split)] for tie in ties]
+        overlaps = np.any([np.isin(mine, tie[:start]) for mine, tie in zip(own, ties, strict=True)], axis=0)
+        marked[name] = replace(split, groups=merged(own[-1], own[0]), overlaps=overlaps if overlaps.any() else None)
+        start += len(split)
+    return marked
+
+
+def _grouped(found: Dependence, keys: list[str]) -> Dependence:
+    return replace(found, keys=keys, groups=merged(identifiers.as_groups(keys[: len(found.groups)]), found.groups))
+
+
+def _chosen(tests: list[SplitTest]) -> tuple[SplitTest | None, list[SplitTest]]:
+    """A column comes before the signatures, which it explains."""
+    flattering = [test for test in tests if test.flatters]
+    best = max(
+        flattering, key=lambda test: (test.column is not None, abs(test.random_score - test.score)), default=None
+    )
+    return best, [replace(test, is_used=test is best) for test in tests]
+
+
+def _spare(table: Table, info: TaskInfo) -> list[str]:
+    return [name for name in table.columns if name not in info.used]
+
+
+def _is_of_dates(table: Table, name: str) -> bool:
+    cells = table.column(name)
+    return may_hold_dates(name, cells[:: max(1, len(cells) // 200)]) and len(set(cells)) > 2
+
+
+def _cells(tables: Mapping[str, Table], name: str) -> list[str]:
+    return [
+        cell for table in tables.values() for cell in (table.column(name) if table.find(name) else [""] * len(table))
+    ]
+
+
+def _bare(splits: Mapping[str, Split]) -> list[Split]:
+    return [replace(split, carried={}) for split in splits.values()]

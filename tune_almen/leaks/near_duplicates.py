@@ -1,0 +1,81 @@
+"""Which texts are sendings of one text: resends, templates, quoted replies and small edits."""
+
+from collections.abc import Hashable, Iterable, Sequence
+from itertools import chain
+
+import numpy as np
+from scipy.sparse import coo_array
+
+from almen_runtime.arrays import Array
+from tune_almen.leaks.clauses import clauses_of
+from tune_almen.leaks.edits import SHORTEST_QUOTATION, all_say_the_same
+from tune_almen.leaks.similar_pairs import Pairs, similar_pairs
+
+ALIKE = 0.75
+"""Texts with this cosine and one label are near-duplicates, whatever their differences."""
+MAY_BE_A_COPY = 0.7
+"""Texts with this cosine or containment are compared word by word."""
+RESENT_SHARE, LOOSELY_ALIKE = 0.25, 0.4
+"""Where so many rows are repeats, resending is the rule, and the lower cosine will do. Banking77 has about 12%."""
+NEARLY_AS_ALIKE = 0.8
+
+
+def numbered(keys: Iterable[Hashable]) -> Array:
+    """Equal keys get one number, counting from 0 in the order in which they first come."""
+    numbers: dict[Hashable, int] = {}
+    return np.fromiter((numbers.setdefault(key, len(numbers)) for key in keys), np.int64)
+
+
+def near_duplicates(rows: Sequence[tuple[str, ...]], labels: Array | None = None) -> Array:
+    """A number for each row of texts, the same for near-duplicates. The order of a row's texts does not count.
+
+    Only labels tell a reworded short text from one that differs in the deciding word. Without them, both are
+    different texts.
+    """
+    parsed = [tuple(map(clauses_of, texts)) for texts in rows]
+    numbers = numbered(tuple(sorted(" ".join(chain(*text)) for text in texts)) for texts in parsed)
+    firsts = np.unique(numbers, return_index=True)[1]
+    distinct = [sum(parsed[row], ()) for row in firsts.tolist()]
+    pairs = similar_pairs(distinct)
+    is_linked = np.zeros(len(pairs.first), bool)
+    if labels is not None:
+        agree = labels[firsts[pairs.first]] == labels[firsts[pairs.second]]
+        is_linked = agree & (pairs.cosine >= ALIKE)
+    words = np.array([sum(map(len, clauses)) for clauses in distinct])
+    may_be_quoted = np.minimum(words[pairs.first], words[pairs.second]) >= SHORTEST_QUOTATION
+    may_be_copies = (pairs.cosine >= MAY_BE_A_COPY) | (may_be_quoted & (pairs.containment >= MAY_BE_A_COPY))
+    for pair in np.flatnonzero(may_be_copies & ~is_linked).tolist():
+        is_linked[pair] = all_say_the_same(parsed[firsts[pairs.first[pair]]], parsed[firsts[pairs.second[pair]]])
+    clusters = _clusters(pairs.first[is_linked], pairs.second[is_linked], len(distinct))
+    if labels is not None and len(np.unique(clusters)) < (1 - RESENT_SHARE) * len(distinct):
+        is_linked |= agree & (pairs.cosine >= LOOSELY_ALIKE) & _are_nearest(pairs, len(distinct))
+        clusters = _clusters(pairs.first[is_linked], pairs.second[is_linked], len(distinct))
+    return clusters[numbers]
+
+
+def _are_nearest(pairs: Pairs, count: int) -> Array:
+    """Whether one text of each pair has no other that is much more like it."""
+    best = np.zeros(count)
+    for texts in (pairs.first, pairs.second):
+        np.maximum.at(best, texts, pairs.cosine)
+    return pairs.cosine >= NEARLY_AS_ALIKE * np.minimum(best[pairs.first], best[pairs.second])
+
+
+def _clusters(first: Array, second: Array, count: int) -> Array:
+    """Each is a text with all that lie within two links of it, so that a chain of like texts stays in pieces."""
+    links = coo_array((np.ones(len(first), bool), (first, second)), shape=(count, count)).tocsr()
+    links = links + links.T
+    degrees, clusters, is_free = np.diff(links.indptr), np.arange(count), np.ones(count, bool)
+
+    def take_neighbours(text: int) -> Array:
+        neighbours = links.indices[links.indptr[text] : links.indptr[text + 1]]
+        neighbours = neighbours[is_free[neighbours]]
+        clusters[neighbours], is_free[neighbours] = clusters[text], False
+        return neighbours
+
+    for centre in np.argsort(-degrees, kind="stable")[: np.count_nonzero(degrees)].tolist():
+        if is_free[centre]:
+            is_free[centre] = False
+            for neighbour in take_neighbours(centre).tolist():
+                take_neighbours(neighbour)
+    return clusters
