@@ -78,6 +78,7 @@ nav:
       - reference/performance.md
       - reference/tested.md
   - Explanation:
+      - explanation/score.md
       - explanation/automatic.md
       - explanation/search.md
       - explanation/training.md
