@@ -8,7 +8,8 @@ from almen_runtime.answers.calibrations import Answers
 from almen_runtime.arrays import Array
 from almen_runtime.command import Notify
 from almen_runtime.readout.kinds import readout_of
-from ensemble.evaluation.bootstrap import ERROR_DRAWS, INTERVAL_DRAWS, expected_interval, interval, resampled_scores
+from ensemble.evaluation.bootstrap import ERROR_DRAWS, INTERVAL_DRAWS, interval, resampled_scores
+from ensemble.evaluation.intervals import Intervals
 from ensemble.evaluation.selection import Settings, Validated, choose, cross_validate, fit_methods
 from ensemble.kinds import ensemble_kind, objective_of
 from ensemble.members.pool import Pool
@@ -136,11 +137,9 @@ class Results:
         dev, test, validated = self._pool.dev, self._pool.test, self._fitted.methods[chosen]
         assert dev.labels is not None
         draws = resampled_scores(validated.held_out, dev.labels, self._objective, ERROR_DRAWS, self._seed).mean(axis=0)
-        is_share = self._objective.metric.higher_is_better and 0 <= draws.min() <= draws.max() <= 1
         row_ids = readout_of(self._pool.task).row_ids
-        return expected_interval(
-            validated.score, draws, len(row_ids(dev.ids)), len(row_ids(test.ids)) if test else None, is_share
-        )
+        size_ratio = len(row_ids(dev.ids)) / len(row_ids(test.ids)) if test else 0.0
+        return Intervals.of(self._objective, dev.labels).of_new_score(validated.score, draws, size_ratio)
 
     def other_scores(self, chosen: str) -> dict[str, float]:
         """On test, or else in cross-validation."""

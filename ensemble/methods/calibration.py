@@ -62,6 +62,10 @@ class Objective:
         """The row of each line of logits. A row's lines stay together in a fold."""
         return np.arange(len(logits))
 
+    def cases(self, labels: Array) -> int:
+        """How many rows a faultless score rests on. Metrics of two classes may hang on the rarer one."""
+        return len(labels) if self.shifted_class is None else int(np.bincount(labels, minlength=2).min())
+
     def weighing_scores(self, logits: Array, labels: Array) -> Callable[[Array], Array] | None:
         """From candidates by members to each weighting's score, if the methods' own ways for classes don't serve."""
         return None

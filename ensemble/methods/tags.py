@@ -26,6 +26,10 @@ class TagObjective(Objective):
     def rows_of_lines(self, logits: Array) -> Array:
         return np.maximum(np.cumsum(logits[:, -1] == -np.inf) - 1, 0)
 
+    def cases(self, labels: Array) -> int:
+        """The stretches of words that are in entities."""
+        return int((np.diff((labels > 0).astype(int), prepend=0) == 1).sum())
+
     def score(self, answers: Answers, labels: Array) -> float:
         return entity_f1(answers.predictions, labels, answers.log_probabilities.shape[1] // 2)
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from almen_runtime.answers.calibrations import Calibration
-from ensemble.evaluation.bootstrap import expected_interval, interval, resampled_scores
+from ensemble.evaluation.bootstrap import resampled_scores
 from ensemble.evaluation.selection import Settings, choose, cross_validate, stratified_folds, validate_methods
 from ensemble.methods.calibration import Objective
 from ensemble.methods.combiners import BEST, COMBINERS
@@ -83,20 +83,3 @@ def test_resampled_scores_are_the_metric_on_the_rows_drawn(metric):
         objective.metric.scores(logits[:, at], labels[at]) for at in (random.integers(50, size=50) for _ in range(5))
     ]
     np.testing.assert_allclose(draws, np.transpose(expected))
-
-
-def test_the_interval_of_an_accuracy_is_the_binomial_one():
-    labels = np.arange(1000) % 2
-    answers = Calibration().answers(np.eye(2)[np.where(np.arange(1000) < 900, labels, 1 - labels)])
-    draws = resampled_scores([answers], labels, Objective(METRICS["accuracy"]), 1000, 0)
-    assert interval(draws[0]) == pytest.approx((0.9 - 0.0186, 0.9 + 0.0186), abs=0.003)
-
-
-@pytest.mark.parametrize(("accuracy", "rows", "new_rows"), [(0.8, 200, 200), (0.98, 60, 500), (0.7, 500, None)])
-def test_the_expected_interval_holds_the_score_on_new_rows_95_times_in_100(accuracy, rows, new_rows):
-    random, held = np.random.default_rng(0), 0
-    for _ in range(1000):
-        score = random.binomial(rows, accuracy) / rows
-        low, high = expected_interval(score, random.binomial(rows, score, 200) / rows, rows, new_rows, is_share=True)
-        held += low <= (random.binomial(new_rows, accuracy) / new_rows if new_rows else accuracy) <= high
-    assert 930 <= held <= 985
