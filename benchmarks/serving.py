@@ -1,13 +1,15 @@
 """`tune-almen serve` beside a plain FastAPI wrapper of transformers' pipeline, at 1 and 32 clients, on loopback.
 
 RUN is as for `benchmarks.prediction`. Each client sends one text at a time, and waits for its answer. The clients run
-on the same cores as the server.
+on the same cores as the server. Then one word is sent while the largest request that is allowed is being answered.
 """
 
 import argparse
 import asyncio
+import http.client
 import itertools
 import json
+import re
 import socket
 import subprocess
 import sys
@@ -55,6 +57,26 @@ async def load(port: int, texts: list[str], clients: int, duration: float) -> tu
     return len(times) / (time.perf_counter() - began), times, lost
 
 
+def behind_a_large_request(port: int, texts: list[str]) -> tuple[float, float]:
+    """The seconds that one word waits, and those that the large request takes."""
+
+    def sent(rows: list[str]) -> http.client.HTTPConnection:
+        connection = http.client.HTTPConnection("127.0.0.1", port)
+        connection.request("POST", "/predict", json.dumps({"rows": rows}), {"Content-Type": "application/json"})
+        return connection
+
+    def seconds_until(connection: http.client.HTTPConnection, since: float) -> float:
+        if (status := connection.getresponse().status) != 200:
+            raise SystemExit(f"The server answered {status}")
+        return time.perf_counter() - since
+
+    text = re.sub(r"[^a-z ]", "", " ".join(texts).lower())
+    began, large = time.perf_counter(), sent([text[row : row + 3800] for row in range(256)])
+    time.sleep(0.2)
+    small_began = time.perf_counter()
+    return seconds_until(sent(["card"]), small_began), seconds_until(large, began)
+
+
 def measure(name: str, command: list[str], texts: list[str], duration: float) -> None:
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
@@ -73,6 +95,9 @@ def measure(name: str, command: list[str], texts: list[str], duration: float) ->
                 median, slow = 1e3 * np.percentile(times, [50, 99])
                 figures = f"{rate:>6,.0f} a second, median {median:6.1f} ms, 99th {slow:6.1f} ms, {lost} lost"
                 print(f"{name:<22}{clients:>3} clients: {figures}", flush=True)
+            if command[0] == "ensemble.serve":
+                small, large = behind_a_large_request(port, texts)
+                print(f"{name:<22} one word: {1e3 * small:,.0f} ms, behind a request of {large:.1f} s", flush=True)
         finally:
             server.terminate()
 

@@ -42,6 +42,8 @@ class LimitOptions(TypedDict, total=False):
     """The most rows that may wait for an answer."""
     max_batch: int
     """The most rows that are answered together."""
+    max_batch_bytes: int
+    """The most text that is answered together. A small request waits for one such batch at most."""
 
 
 @checked_keywords
@@ -89,9 +91,9 @@ def serve(
     """
     with _bound(host, port) as listener:
         application = app(ensemble, device=device, precision=precision, notify=notify, **limits)
-        import uvicorn
+        from ensemble.serving.connections import Server
 
-        server = uvicorn.Server(uvicorn.Config(application, log_level="warning", access_log=False))
+        server = Server(application, listener, Limits(**limits))
         address, port = listener.getsockname()[:2]
         if not ipaddress.ip_address(address).is_loopback:
             notify(f"Warning: anyone who can reach {host} can use this server. It has no passwords and no TLS.")
@@ -99,9 +101,8 @@ def serve(
         is_main = threading.current_thread() is threading.main_thread()
         before = signal.signal(signal.SIGTERM, server.handle_exit) if is_main else None
         try:
-            listener.listen()
             notify(f"Serving at http://{f'[{address}]' if ':' in address else address}:{port}")
-            server.run([listener])
+            server.run()
         finally:
             if before is not None:
                 signal.signal(signal.SIGTERM, before)
@@ -139,5 +140,7 @@ def main(argv: Sequence[str] | None = None, prog: str = "python -m ensemble.serv
     add("--max-rows", type=int, default=Limits.max_rows, metavar="N", help=f"The most rows in a request.{usual}")
     add("--max-queue", type=int, default=Limits.max_queue, metavar="N", help=f"The most rows that may wait.{usual}")
     add("--max-batch", type=int, default=Limits.max_batch, metavar="N", help=f"The most rows answered together.{usual}")
+    batch_help = f"The most text answered together. Raise it on a GPU.{usual}"
+    add("--max-batch-bytes", type=int, default=Limits.max_batch_bytes, metavar="N", help=batch_help)
     flags = vars(parser.parse_args(argv))
     return exit_status(lambda: serve(**flags))

@@ -65,7 +65,7 @@ class BasePredictor:
     ) -> None:
         self.task, self.form = task, form
         self._models, self._merge, self._calibration, self._notify = models, merge, calibration, notify
-        self._turn = threading.Lock()
+        self._turn = threading.RLock()
         self.answering: Answering | None = None
         """What answers the rows in place of the models here, such as a cluster."""
 
@@ -96,7 +96,7 @@ class BasePredictor:
         return inputs.rows
 
     def answers(self, rows: Split, advance: Advance | None = None) -> Answers:
-        """The calibrated answers to rows that have been read."""
+        """The calibrated answers to rows that have been read. `advance` may itself ask for answers to others."""
         share = advance and (lambda count: advance(count / len(self._models)))
         with self._turn:
             logits = np.array([self._logits(model, rows, share) for model in self._models], dtype=float)

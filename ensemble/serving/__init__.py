@@ -1,1 +1,1 @@
-"""The HTTP server: its routes, and the queue that batches requests together."""
+"""The HTTP server: its connections, its routes, and the queue that batches requests together."""

@@ -3,6 +3,8 @@
 import asyncio
 import json
 import re
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from typing import Annotated, Any
 
 from fastapi import FastAPI, HTTPException, Request
@@ -19,13 +21,10 @@ from almen_runtime.prediction.writers import records
 from almen_runtime.rows.split import Split
 from almen_runtime.rows.task_info import TaskInfo
 from ensemble.serving.batcher import Batcher
-from ensemble.serving.limits import Limits
+from ensemble.serving.keys import check_key_count, key_warnings
+from ensemble.serving.limits import BODY_SECONDS, Limits
 from tune_almen.kinds import kind_of
 
-BODY_SECONDS = 20
-"""A client that stops halfway through its request must not keep the server from ending."""
-MOST_KEYS = 200
-"""Each key becomes a column. No task has nearly so many, and a table of thousands would hold up other clients."""
 _AS_FIELDS = {"--top-k": "top_k", "--abstain-below": "abstain_below", "--confidence and ": ""}
 
 
@@ -110,19 +109,21 @@ def make_app(predictor: BasePredictor, limits: Limits) -> FastAPI:
         routing = Routing(predictor.form.has_confidence, question.top_k, question.abstain_below)
         try:
             routing.check(predictor.form, task)
-            _check_keys(question.rows)
+            check_key_count(question.rows)
             inputs = Inputs(question.rows, task, Reading())
-            rows = Split.joined([own for _, own in inputs])
-            _check_texts(question.rows, rows, task)
+            tables, blocks = zip(*inputs, strict=True)
+            rows = Split.joined(blocks)
+            warnings = [*inputs.notes, *key_warnings(question.rows, tables[0], rows, task)]
         except InputError as error:
             raise HTTPException(422, _in_fields(str(error), task)) from None
         check_room(len(rows), len(body))
         try:
-            answers = await batcher.answers(rows, len(body))
+            async with _until_the_client_leaves(request):
+                answers = await batcher.answers(rows, len(body))
         except WorkError as error:
             raise HTTPException(500, str(error)) from None
         found = list(records(routing.columns(predictor.form, task, rows, answers)))
-        return JSONResponse({"predictions": found, "warnings": inputs.notes})
+        return JSONResponse({"predictions": found, "warnings": warnings})
 
     return app
 
@@ -143,6 +144,25 @@ async def _body(request: Request, most: int) -> bytes:
     return bytes(body)
 
 
+@asynccontextmanager
+async def _until_the_client_leaves(request: Request) -> AsyncIterator[None]:
+    """The models must not work for a client that has given up."""
+
+    async def watch(deadline: asyncio.Timeout) -> None:
+        if (await request.receive())["type"] == "http.disconnect":
+            deadline.reschedule(0)
+
+    try:
+        async with asyncio.timeout(None) as deadline:
+            watching = asyncio.create_task(watch(deadline))
+            try:
+                yield
+            finally:
+                watching.cancel()
+    except TimeoutError:
+        raise HTTPException(408, "The client has left.") from None
+
+
 def _question(body: bytes, task: TaskInfo) -> Question:
     try:
         return Question.model_validate_json(body.removeprefix(b"\xef\xbb\xbf"))
@@ -154,28 +174,6 @@ def _question(body: bytes, task: TaskInfo) -> Question:
         raise HTTPException(
             400 if first["type"] == "json_invalid" else 422, f"{where}: {cause}. Send, say, {example}"
         ) from None
-
-
-def _check_keys(rows: list[Any]) -> None:
-    """Rows with keys of their own would make a vast table, and hold up every other client."""
-    level: list[tuple[tuple[str, ...], dict[str, Any]]] = [((), row) for row in rows if isinstance(row, dict)]
-    count = 0
-    while level:
-        children = [((*path, key), value) for path, row in level for key, value in row.items()]
-        if (count := count + len({path for path, _ in children})) > MOST_KEYS:
-            raise InputError(f"The rows have more than {MOST_KEYS} different keys. Send only the task's columns.")
-        level = [(path, value) for path, value in children if isinstance(value, dict)]
-
-
-def _check_texts(sent: list[Any], rows: Split, task: TaskInfo) -> None:
-    """An empty text gets an answer and a warning, but a mistyped key must not pass for one."""
-    for number, (row, texts) in enumerate(zip(sent, rows.texts, strict=False), 1):
-        if "" in texts and isinstance(row, dict) and not any(map(_is_blank, row.values())):
-            raise InputError(f"Row {number} lacks {task.text_columns[texts.index('')]!r}.")
-
-
-def _is_blank(value: Any) -> bool:
-    return isinstance(value, str | list) and not "".join(map(str, value)).strip()
 
 
 def _example(task: TaskInfo) -> dict[str, Any]:

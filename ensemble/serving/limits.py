@@ -4,6 +4,9 @@ from dataclasses import dataclass
 
 from almen_runtime.errors import InputError
 
+BODY_SECONDS = 20
+"""A client that stops halfway through its request or its reply must not keep the server from ending."""
+
 
 @dataclass(frozen=True)
 class Limits:
@@ -14,7 +17,9 @@ class Limits:
     max_queue: int = 1024
     """The rows that may wait for an answer."""
     max_batch: int = 64
-    """Requests are answered together up to so many rows."""
+    """The rows in a batch. Small requests are answered together, and a large one in parts."""
+    max_batch_bytes: int = 8_000
+    """The text in a batch, which decides how long a small request may have to wait. A longer row goes alone."""
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
