@@ -10,25 +10,23 @@ import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import chain
 from pathlib import Path
 from unittest import mock
 
 import numpy as np
 import scipy.optimize
 import torch
-from tune_almen.quick.vectors import ngram_vectors
 
 from almen_runtime.readout.kinds import readout_of
 from almen_runtime.readout.tokenization import tokenize
-from almen_runtime.text.ngrams import MOST_WEIGHTS, Vocabulary
 from benchmarks.quality_sets import SETS
 from search_spaces.schema import Data
 from tune_almen.data.loading import load_task
-from tune_almen.kinds import kind_of
+from tune_almen.ngram_vectors import ngram_vectors
 from tune_almen.quick.encoder import PENALTIES
 from tune_almen.quick.fitting import LinearFitter
 from tune_almen.quick.members import NGRAM_PENALTIES
+from tune_almen.quick.vocabulary import least_groups, vocabulary_of
 from tune_almen.task import Task
 from tune_almen.training import lbfgs, linear
 from tune_almen.training.allocator import keep_freed_memory
@@ -76,8 +74,7 @@ SOLVERS = {"ours": lbfgs.minimize, "torch": with_torch, "scipy": with_scipy}
 
 def ngram_features(task: Task) -> Iterator[Features]:
     readout = readout_of(task.info)
-    weights_each = kind_of(task.info).head(task.info).outputs * (3 if len(readout.placeholders(task.info)) > 1 else 1)
-    vocabulary = Vocabulary.of(list(chain(*readout.ngram_sequences(task.train)[0])), MOST_WEIGHTS // weights_each)
+    vocabulary = vocabulary_of(task.train, task.info, least_groups(task.train, task.info))
     for split in (task.train, task.dev):
         sequences, counts = readout.ngram_sequences(split)
         yield Features(ngram_vectors(vocabulary, sequences), counts, readout.outputs)

@@ -18,7 +18,7 @@ MOST_WEIGHTS = 5_000_000
 """The commonest n-grams are kept, as many as give the model this many weights."""
 
 _WORD = re.compile(r"[^\W\u3040-\u9fff]+|\S")  # Each sign, and each Chinese or Japanese character, counts as a word.
-_HASH_BITS = np.uint64(40)
+_HASH_BITS, _GROUP_BITS = np.uint64(40), np.uint64(24)
 _TEXTS_AT_ONCE = 2000
 
 
@@ -40,11 +40,19 @@ class Vocabulary:
     idf: np.ndarray
 
     @classmethod
-    def of(cls, texts: Sequence[str], size: int) -> Self:
-        """The n-grams that stand in two texts or more."""
-        hashes, counts = np.unique(np.concatenate([each[1] for each in _counted(texts)]), return_counts=True)
-        kept = np.sort(np.argsort(-counts, kind="stable")[: max(1, min(size, (counts > 1).sum()))])
-        return cls(hashes[kept], (1 + np.log((1 + len(texts)) / (1 + counts[kept]))).astype(np.float32))
+    def of(cls, texts: Sequence[str], size: int, groups: np.ndarray | None = None, least: int = 2) -> Self:
+        """The commonest n-grams of those that stand in `least` groups or more. By default each text is a group."""
+        groups = (np.arange(len(texts)) if groups is None else groups).astype(np.uint64) % 2**_GROUP_BITS
+        keys, start = [], 0
+        for rows, hashes, _, count in _counted(texts):
+            keys.append(hashes << _GROUP_BITS | groups[start + rows])
+            start += count
+        found, counts, spread = _tallied(np.concatenate(keys))
+        common = np.flatnonzero(spread >= least)
+        if not len(common):  # A model needs a column, so it gets one that stands for no n-gram.
+            return cls(np.zeros(1, np.uint64), np.ones(1, np.float32))
+        kept = np.sort(common[np.argsort(-counts[common], kind="stable")[: max(1, size)]])
+        return cls(found[kept], (1 + np.log((1 + len(texts)) / (1 + counts[kept]))).astype(np.float32))
 
     def times(self, sequences: Sequence[tuple[str, ...]], weight: np.ndarray) -> np.ndarray:
         """The product of their vectors and `weight`."""
@@ -79,6 +87,13 @@ class Vocabulary:
             part = 2 * rows + (hashes[known] & 1).astype(int)  # Words and letters each get a length of 1.
             values /= np.sqrt(np.bincount(part, values**2))[part]
             yield Entries(rows, columns, values.astype(np.float32)), size
+
+
+def _tallied(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """From hashes above the bits of their groups: each hash, how often it stands, and in how many groups."""
+    keys, times = np.unique(keys, return_counts=True)
+    hashes, spread = np.unique(keys >> _GROUP_BITS, return_counts=True)
+    return hashes, np.add.reduceat(times, np.cumsum(spread) - spread), spread
 
 
 def _counted(texts: Sequence[str]) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray, int]]:

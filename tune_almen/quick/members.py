@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -11,11 +10,11 @@ from safetensors.numpy import save_file
 from almen_runtime.readout.kinds import readout_of
 from almen_runtime.readout.lines import flat_labels, lines_of
 from almen_runtime.rows.split import Split
-from almen_runtime.text.ngrams import MOST_WEIGHTS, Vocabulary
 from tune_almen.kinds import kind_of, metric_of
 from tune_almen.ngram_vectors import ngram_vectors
 from tune_almen.quick.encoder import PENALTIES, FrozenEncoder, at_depth
 from tune_almen.quick.fitting import LinearFitter, learning_order, within_memory
+from tune_almen.quick.vocabulary import least_groups, vocabulary_of
 from tune_almen.store.members import NGRAMS, PROBE, Logits, Member, MemberInfo
 from tune_almen.store.run import Run
 from tune_almen.store.writer import copy_checkpoint, new_member
@@ -57,9 +56,8 @@ class QuickMembers:
         """`count` limits the train rows."""
         info, rows = self.task.info, self._rows(count)
         train, readout = self.task.train.take(rows), readout_of(info)
-        texts = list(chain(*readout.ngram_sequences(train)[0]))
-        weights_each = kind_of(info).head(info).outputs * (3 if len(readout.placeholders(info)) > 1 else 1)
-        vocabulary = Vocabulary.of(texts, MOST_WEIGHTS // weights_each)
+        least = least_groups(train, info)
+        vocabulary = vocabulary_of(train, info, least)
 
         def features_of(split: Split) -> Features:
             sequences, counts = readout.ngram_sequences(split)
@@ -79,7 +77,7 @@ class QuickMembers:
             name=NGRAMS,
             kind=NGRAMS,
             backbone="",
-            setting={"template": ""},
+            setting={"template": "", "least_groups": least},
             flops_per_row=2 * features.values.size / len(rows) * kind_of(info).head(info).outputs,
         )
 

@@ -54,3 +54,10 @@ def test_a_pair_is_split_into_what_each_text_has_alone_and_what_they_share():
 def test_the_commonest_are_kept():
     vocabulary = Vocabulary.of(["a", "a", "a", "b", "b"], 4)
     assert np.diff(ngram_vectors(vocabulary, [("a",), ("b",)]).indptr).tolist() == [4, 0]
+
+
+def test_a_group_counts_once_and_no_rare_n_gram_is_kept_for_want_of_others():
+    texts = ["cat"] * 6 + ["dog"] * 3
+    vocabulary = Vocabulary.of(texts, 100, np.array([7, 7, 7, 9, 9, 9, 1, 2, 3]), least=3)
+    assert vocabulary.hashes.tolist() == Vocabulary.of(["dog"] * 2, 100).hashes.tolist()
+    assert ngram_vectors(Vocabulary.of(texts, 100, least=7), [("cat",), ("dog",)]).nnz == 0
