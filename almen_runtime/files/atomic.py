@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import stat
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,19 +14,24 @@ from ..errors import InputError
 from .safe_paths import check_output
 
 PARTIAL_PREFIX = ".partial-"
+_READ_AND_WRITE = 0o666
 
 
 @contextmanager
 def atomic_write(path: Path) -> Iterator[Path]:
     """Yield a temporary path beside `path`. The file or folder made there takes the place of `path` on success.
 
-    A folder can replace only a missing or empty one.
+    A folder can replace only a missing or empty one. All of it gets the permissions that the umask allows, since
+    safetensors and ONNX write for their owner alone, and a copy has those of its original.
     """
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f"{PARTIAL_PREFIX}{uuid.uuid4().hex[:12]}{path.suffix}")
     try:
+        mode = _mode_of_new_folder(partial)
         yield partial
-        for written in partial.rglob("*") if partial.is_dir() else [partial]:
+        for written in [partial, *partial.rglob("*")]:
+            if written.exists() and not written.is_symlink():
+                _permit(written, mode)
             if written.is_file():
                 with written.open("rb+") as file:
                     os.fsync(file.fileno())
@@ -36,6 +42,20 @@ def atomic_write(path: Path) -> Iterator[Path]:
         raise OSError(error.errno, os.strerror(error.errno), str(path)) from error
     finally:
         remove(partial)
+
+
+def _mode_of_new_folder(place: Path) -> int:
+    """The umask can be read only by setting it, which another thread would feel. This also follows a default ACL."""
+    place.mkdir()
+    mode = stat.S_IMODE(place.stat().st_mode)
+    place.rmdir()
+    return mode
+
+
+def _permit(path: Path, folder_mode: int) -> None:
+    """What is right already is left alone, since some shared drives refuse every change."""
+    if (path.stat().st_mode ^ folder_mode) & _READ_AND_WRITE:
+        path.chmod(folder_mode if path.is_dir() else folder_mode & _READ_AND_WRITE)
 
 
 def remove(path: Path) -> None:

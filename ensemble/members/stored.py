@@ -21,6 +21,7 @@ from ensemble.record import Ensemble, Origin
 from tune_almen.store.ensembles import SPLITS, EnsembleFolder
 from tune_almen.store.members import Logits, Member
 from tune_almen.store.model_files import check_model
+from tune_almen.store.public_copies import public_name
 from tune_almen.store.records import DamageError
 from tune_almen.store.run import Run
 
@@ -63,7 +64,8 @@ class MemberFolder(ABC):
     def _check_unchanged(self, member: Member) -> None:
         """A search that is still running may replace a member at any time, also while it is loaded or copied."""
         origin, info = self._origin, member.info
-        if (info.trial, info.step, logits_digest(member.logits("dev"))) != (origin.trial, origin.step, origin.digest):
+        digest = info.dev_digest or logits_digest(member.logits("dev"))
+        if (info.trial, info.step, digest) != (origin.trial, origin.step, origin.digest):
             raise InputError(f"The member {origin.name} was replaced after the ensemble was fitted. {self._advice}")
 
     def load(self, device: str | None, notify: Notify) -> LoadedModel:
@@ -76,7 +78,8 @@ class MemberFolder(ABC):
         """Import the back end here, since `fit` and `export` do without torch."""
 
     def export(self, folder: EnsembleFolder) -> None:
-        self._check_unchanged(folder.copy_member(self._origin.name, self._member))
+        folder.copy_member(self._origin.name, self._member, str(self._origin.digest))
+        self._check_unchanged(Member.open(self._member.folder))
 
     def _running(self, device: str | None) -> Running:
         return Running(device, self._origin.precision_setting, self._origin.forward_setting)
@@ -97,11 +100,9 @@ class MemberFolder(ABC):
     def card_cells(self) -> dict[str, str]:
         info, setting = self._member.info, self._member.info.setting
         others = {key: value for key, value in setting.items() if key not in ("max_length", "cleaning", "template")}
-        # A card gets published, and a local path says more about its author than about the model.
-        backbone = Path(info.backbone).name if Path(info.backbone).is_absolute() else info.backbone
         return {
             "kind": info.kind,
-            "backbone": backbone or "-",
+            "backbone": public_name(info.backbone) or "-",
             "seed": str(info.seed),
             "max length": str(setting.get("max_length", "-")),
             "cleaning": str(setting.get("cleaning", "none")),

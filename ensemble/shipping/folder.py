@@ -1,5 +1,6 @@
 """An export's folder, in either format."""
 
+import re
 from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
@@ -15,9 +16,10 @@ from ensemble.kinds import calibration_of
 from ensemble.members.kinds import stored_models, with_search_settings
 from ensemble.members.shares import shares_of
 from ensemble.methods.combiners import combiner_named
-from ensemble.record import Ensemble, Onnx, OnnxCheck
+from ensemble.record import Ensemble, MemberResult, Onnx, OnnxCheck
 from ensemble.shipping.bundle import write_code
 from tune_almen.store.ensembles import FORMAT_VERSION, EnsembleFolder
+from tune_almen.store.public_copies import public_name
 
 
 def write_export(fitted: Ensemble, out: Path) -> Ensemble:
@@ -58,8 +60,18 @@ def write_onnx_export(
 
 
 def _without_runs(fitted: Ensemble, out: Path) -> Ensemble:
+    """Nothing is left that names a row, or a file of the machine that made it."""
     needed = {origin.name: with_search_settings(fitted, origin) for origin in fitted.needed}
-    members = [needed.get(origin.name, origin).model_copy(update={"run": None}) for origin in fitted.members]
+    members = [_without_paths(needed.get(origin.name, origin)) for origin in fitted.members]
     finished = not fitted.is_of_unfinished_search
+    left_out = [
+        each.model_copy(update={"reason": re.sub(r"(?s)(?<=not finite) at .*", "", each.reason)})
+        for each in fitted.left_out
+    ]
     changes = {"runs": [], "members": members, "shares": shares_of(fitted), "search_finished": finished, "folder": out}
-    return fitted.model_copy(update=changes)
+    return fitted.model_copy(update=changes | {"left_out": left_out})
+
+
+def _without_paths(member: MemberResult) -> MemberResult:
+    backbone = member.backbone and public_name(member.backbone)
+    return member.model_copy(update={"run": None, "backbone": backbone, "read_as": None})

@@ -19,6 +19,7 @@ from tune_almen.store.run import Run
 def test_an_export_holds_only_what_it_needs_and_outlives_its_run(moved, tmp_path, monkeypatch):
     fitted, _ = quick_fit(moved / "run", max_members=2, method="max")
     expected, test = predict(fitted, moved / "test.csv"), Run.open(moved / "run").split("test")
+    logits = {member.info.name: member.logits("test").values for member in Run.open(moved / "run").members()}
     assert main([str(moved / "run"), "--out", str(moved / "export")]) == 0
     shutil.rmtree(moved / "run")
     folder = (moved / "export").rename(tmp_path / "elsewhere")
@@ -28,7 +29,7 @@ def test_an_export_holds_only_what_it_needs_and_outlives_its_run(moved, tmp_path
     assert [member.info.name for member in members] == [member.name for member in fitted.needed] and len(members) == 2
     for member in members:
         plain = plain_logits(member.model_folder, test, fitted.task, member.info.setting["cleaning"])
-        np.testing.assert_allclose(plain, member.logits("test").values, atol=1e-5)
+        np.testing.assert_allclose(plain, logits[member.info.name], atol=1e-5)
     assert not any(str(tmp_path).encode() in path.read_bytes() for path in folder.rglob("*") if path.is_file())
 
     card = (folder / "README.md").read_text()

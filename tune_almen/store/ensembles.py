@@ -1,10 +1,9 @@
 """The folder that `ensemble.fit` writes, and an export, which is such a folder with its own members."""
 
 import csv
-import shutil
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,13 +11,14 @@ import numpy as np
 import pyarrow.parquet as pq
 
 from almen_runtime.errors import InputError
-from almen_runtime.files.atomic import PARTIAL_PREFIX, atomic_write, check_folder_can_be_made, write_json, write_text
+from almen_runtime.files.atomic import atomic_write, check_folder_can_be_made, write_json, write_text
 from almen_runtime.files.safe_paths import MEMBER_FOLDERS, check_no_links, inside
 from almen_runtime.files.spreadsheets import answers_text, csv_text
 from almen_runtime.paths import Place, is_address, user_path
 from almen_runtime.rows.task_info import TaskInfo
 from tune_almen.kinds import kind_of
 from tune_almen.store.members import FINE_TUNED, PARENTS, Member, from_arrow, stored_ids, to_arrow, write_rows
+from tune_almen.store.public_copies import copy_model, public_name
 from tune_almen.store.records import DamageError, can_name_answers, read_json, read_record, reading, validated
 from tune_almen.store.run import Run
 
@@ -69,6 +69,11 @@ class EnsembleFolder:
     @property
     def card_file(self) -> Path:
         return self.path / "README.md"
+
+    @property
+    def sketch_file(self) -> Path:
+        """Of an export: what tells the share of rows that its models have seen."""
+        return self.path / "seen.json"
 
     def _rows_file(self, split: str) -> Path:
         return self.path / f"{split}_answers.parquet"
@@ -186,14 +191,17 @@ class EnsembleFolder:
         folder = self.member_folder(name, kind)
         return Member.open(folder, self.mend) if folder.is_dir() else None
 
-    def copy_member(self, name: str, member: Member) -> Member:
+    def copy_member(self, name: str, member: Member, dev_digest: str) -> None:
+        """Its model and its record, and nothing of its rows."""
         if self.path.resolve().is_relative_to(member.folder.resolve()):
             raise InputError(f"--out is inside the member {name}, which the export would hold. Give it another place.")
         check_no_links(member.folder.parent, below=False)
         check_no_links(member.folder)
-        place = self.member_folder(name, member.info.kind)
-        shutil.copytree(member.folder, place, ignore=shutil.ignore_patterns(f"{PARTIAL_PREFIX}*"))
-        return Member.open(place)
+        info = replace(member.info, backbone=public_name(member.info.backbone), fingerprints={}, dev_digest=dev_digest)
+        copy = Member(self.member_folder(name, info.kind), info)
+        copy_model(member.model_folder, copy.model_folder)
+        copy.write_info()
+        copy.seal()
 
 
 def member_beside(logits_file: Path) -> Member | None:

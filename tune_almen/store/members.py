@@ -84,6 +84,8 @@ class MemberInfo:
     learnt_from_dev: bool = False
     """Whether the stored model, which gave the test logits, also learnt from the dev rows. The dev logits are then
     from another model, which had not."""
+    dev_digest: str | None = None
+    """In an export, this stands for the dev logits, which are left behind with their ids and labels."""
 
 
 @dataclass(frozen=True)
