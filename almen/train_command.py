@@ -70,6 +70,8 @@ def _result(model: Model, run: Run) -> dict[str, Any]:
         "interval": model.interval,
         "scored_on": model.scored_on,
         "expected_interval": model.ensemble.expected_interval,
+        "overlaps": {split: each.model_dump() for split, each in model.ensemble.overlaps.items()},
+        "findings": model.ensemble.findings,
         "labels": model.labels,
         "report": address_of(page) or str(page),
         "next": None,

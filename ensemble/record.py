@@ -10,6 +10,7 @@ from almen_runtime.command import Notify
 from almen_runtime.errors import InputError
 from almen_runtime.paths import Place
 from ensemble.methods.combiners import combiner_named
+from tune_almen.data_checks import DataChecks
 from tune_almen.kinds import metric_of
 from tune_almen.store.ensembles import FORMAT_VERSION, EnsembleFolder
 from tune_almen.store.members import QUICK
@@ -131,6 +132,16 @@ class LeftOut(Frozen):
     reason: str
 
 
+class Overlap(Frozen):
+    """The rows of a given split that repeat an earlier split, or share a group with it. No other figure counts them."""
+
+    rows: Natural
+    whole_score: float | None
+    """The chosen method's, on all the split's rows."""
+    leaves_too_few: bool = False
+    """Whether the rest are too few to be scored."""
+
+
 class RunReference(Frozen):
     path: Annotated[str, Field(pattern=r"^[^\x00]*$", max_length=4096)]
     """Relative to the ensemble's folder."""
@@ -196,6 +207,14 @@ class Ensemble(Frozen):
     separate: list[Separate]
     task: StoredTask
     rows: dict[str, int]
+    """Of each split, with any that overlap."""
+    overlaps: dict[str, Overlap] = {}
+    groups: dict[str, Natural] = {}
+    """How many groups a split's scored rows form, unless each stands alone."""
+    data_checks: DataChecks | None = None
+    """As in the run, without the ids."""
+    findings: list[str] = []
+    """Those that bear on the score, in sentences."""
     test_is_subset: bool
     """Whether `--max-eval` cut the test set."""
     runs: list[RunReference]
@@ -223,8 +242,12 @@ class Ensemble(Frozen):
             raise ValueError(f"it has no member {min(unknown)!r}")
         if any(member.run is not None and member.run >= len(self.runs) for member in self.members):
             raise ValueError("a member is of a run that it does not list")
-        if "dev" not in self.rows or self.metric != self.task.metric:
-            raise ValueError("its rows or its metric do not fit its task")
+        if any(each.rows > self.rows.get(split, -1) for split, each in self.overlaps.items()):
+            raise ValueError("more rows overlap than it has")
+        if "dev" not in self.scored_rows or (self.result.test_interval and "test" not in self.scored_rows):
+            raise ValueError("it has scores of rows that it lacks")
+        if self.metric != self.task.metric:
+            raise ValueError("its metric does not fit its task")
         return self
 
     @classmethod
@@ -242,6 +265,16 @@ class Ensemble(Frozen):
     @property
     def result(self) -> MethodResult:
         return self.methods[self.chosen]
+
+    @property
+    def scored_rows(self) -> dict[str, int]:
+        """How many rows of each split its figures are of."""
+        scored = dict(self.rows)
+        for split, overlap in self.overlaps.items():
+            scored[split] -= overlap.rows
+            if overlap.leaves_too_few:
+                del scored[split]
+        return scored
 
     @property
     def needed(self) -> list[MemberResult]:

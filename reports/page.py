@@ -2,6 +2,7 @@
 
 import base64
 import warnings
+from collections.abc import Iterator
 from importlib import resources
 from pathlib import Path
 
@@ -15,10 +16,12 @@ from ensemble.display.remarks import caveats, fit_remarks
 from reports.blocks import STYLE, Block, Picture
 from reports.kinds import KINDS
 from reports.report_data import ReportData
+from reports.sections.data_checks import check_blocks
 from reports.sections.ensemble import ensemble_blocks
 from reports.sections.opening import cards, cautions
 from reports.sections.published import published_blocks
 from reports.sections.search import search_blocks
+from reports.sections.slices import slice_blocks
 from reports.sections.suspects import suspect_blocks
 from reports.sections.work_saved import work_saved
 from tune_almen.store.remote import report_places
@@ -72,11 +75,21 @@ def sections(data: ReportData) -> dict[str, list[Block]]:
         found[_ENSEMBLE] = list(ensemble_blocks(ensemble))
     if shown := data.answers:
         found[f"Its answers on {shown.split}"] = [block for part in KINDS[data.task.kind] for block in part(shown)]
+    found["The data"] = list(_data_blocks(data))
     if ensemble:
         found["Labels to check"] = list(suspect_blocks(ensemble, data.runs))
     if data.runs:
         found[_SEARCH] = list(search_blocks(data))
     return found
+
+
+def _data_blocks(data: ReportData) -> Iterator[Block]:
+    for run in data.runs:
+        if run.checks is not None:
+            yield from check_blocks(run.checks, run.task)
+            break
+    if data.answers:
+        yield from slice_blocks(data.answers)
 
 
 def _remarks(data: ReportData) -> dict[str, list[str]]:

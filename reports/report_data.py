@@ -84,7 +84,7 @@ class ReportData:
         texts = runs[0].split(split) if runs else None
         answers = None
         if answered is not None and answered.labels is not None:
-            answers = AnswersShown(ensemble, answered, split, texts)
+            answers = AnswersShown(ensemble, answered.scored(), split, texts)
         return cls(folder if folder.is_dir() else folder.parent, runs, trials, ensemble, answers, stale)
 
     @property

@@ -66,7 +66,7 @@ def _members(ensemble: Ensemble, models: dict[str, StoredModel]) -> Iterator[str
 
 
 def _scores(ensemble: Ensemble) -> Iterator[str]:
-    rows = " and ".join(f"{count:,} {split}" for split, count in ensemble.rows.items())
+    rows = " and ".join(f"{count:,} {split}" for split, count in ensemble.scored_rows.items())
     yield "## Results"
     yield f"The metric is {ensemble.metric}, on {rows} rows."
     yield methods_table(ensemble).markdown()

@@ -48,7 +48,7 @@ def members_table(ensemble: Ensemble, details: bool = True) -> TextTable:
         }
         for name in shares.values
     ]
-    sizes = " and ".join(f"{count:,} {split}" for split, count in ensemble.rows.items())
+    sizes = " and ".join(f"{count:,} {split}" for split, count in ensemble.scored_rows.items())
     return TextTable(f"Members: {metric_of(ensemble.task).title} on {sizes} rows", rows)
 
 

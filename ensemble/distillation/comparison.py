@@ -1,13 +1,18 @@
 """The teacher, the student, and the student trained alone, side by side."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
+import numpy as np
 from pydantic import Field
 
+from almen_runtime.readout.kinds import readout_of
 from almen_runtime.rows.split import Split
-from ensemble.evaluation.bootstrap import INTERVAL_DRAWS, interval, resampled_scores
+from ensemble.evaluation.bootstrap import INTERVAL_DRAWS, resampled_scores
+from ensemble.evaluation.intervals import Intervals
 from ensemble.kinds import calibration_of, objective_of
+from ensemble.members.scored_rows import ScoredRows, Ties
 from ensemble.prediction.predictor import Predictor
 from ensemble.prediction.speed import Timed, sample_of
 from ensemble.record import Ensemble, Frozen
@@ -53,14 +58,15 @@ class Distillation(Frozen):
 
 
 def gain_interval(student: Ensemble, alone: Ensemble) -> tuple[float, float] | None:
-    if student.result.test is None:
+    if student.result.test is None or alone.result.test is None:
         return None
-    members = [Run.open(each.folder.parent).member(each.needed[0].name) for each in (student, alone)]
+    runs = [Run.open(each.folder.parent) for each in (student, alone)]
+    members = [run.member(each.needed[0].name) for run, each in zip(runs, (student, alone), strict=True)]
     logits = [member.logits("test") for member in members if member]
-    answers = [
-        calibration_of(each).answers(own.values.astype(float))
-        for each, own in zip((student, alone), logits, strict=True)
-    ]
-    assert logits[0].labels is not None
-    with_teacher, without = resampled_scores(answers, logits[0].labels, objective_of(student.task), INTERVAL_DRAWS, 0)
-    return interval(with_teacher - without)
+    ties = Ties.of(runs, "test", readout_of(student.task).row_ids(logits[0].ids))
+    both = replace(logits[0], values=np.array([each.values for each in logits], dtype=float))
+    test, objective = ScoredRows.of(student.task, both, ties), objective_of(student.task)
+    answers = [calibration_of(each).answers(own) for each, own in zip((student, alone), test.values, strict=True)]
+    with_teacher, without = resampled_scores(answers, test.known_labels, objective, INTERVAL_DRAWS, 0, test.groups)
+    intervals = Intervals.of(objective, test.known_labels, test.groups)
+    return intervals.of_difference(student.result.test - alone.result.test, with_teacher - without)

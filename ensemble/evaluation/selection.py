@@ -10,6 +10,7 @@ from almen_runtime.arrays import Array
 from almen_runtime.command import Notify
 from almen_runtime.errors import InputError
 from ensemble.evaluation.bootstrap import ERROR_DRAWS, resampled_scores
+from ensemble.evaluation.groups import error_of_mean
 from ensemble.evaluation.progress import Progress
 from ensemble.methods.combiners import BEST, COMBINERS, Combiner, Rule, shortlist
 from ensemble.methods.many_classes import ManyClasses
@@ -66,12 +67,18 @@ def stratified_folds(labels: Array, folds: int, random: np.random.Generator) -> 
 
 
 def _folds(dev: Sample, folds: int, random: np.random.Generator) -> Iterator[tuple[Array, Array]]:
-    """The same for the lines of logits, of which a row may have several."""
-    rows = dev.objective.rows_of_lines(dev.logits[0])
-    strata = dev.objective.strata(dev.labels)[np.unique(rows, return_index=True)[1]]
+    """The same for the lines of logits. Those of a row stay together, and so do those of a group if there are two."""
+    units = _groups_of_lines(dev)
+    if units is None or not units.any():
+        units = dev.objective.rows_of_lines(dev.logits[0])
+    strata = dev.objective.strata(dev.labels)[np.unique(units, return_index=True)[1]]
     for _, unseen in stratified_folds(strata, folds, random):
-        is_unseen = np.isin(rows, unseen)
+        is_unseen = np.isin(units, unseen)
         yield np.flatnonzero(~is_unseen), np.flatnonzero(is_unseen)
+
+
+def _groups_of_lines(dev: Sample) -> Array | None:
+    return None if dev.groups is None else dev.groups[dev.objective.rows_of_lines(dev.logits[0])]
 
 
 def cross_validate(
@@ -133,8 +140,8 @@ def choose(dev: Sample, methods: dict[str, Validated], seed: int) -> Choice:
     fitnesses = np.array([dev.objective.metric.sign * each.score for each in methods.values()])
     leader = int(fitnesses.argmax())
     held_out = [answers for each in methods.values() for answers in each.held_out]
-    # Rows are resampled, not folds: repeats share their rows, so the spread of folds understates the error.
-    by_repeat = resampled_scores(held_out, dev.labels, dev.objective, ERROR_DRAWS, seed)
+    # Rows or groups are resampled, not folds: repeats share their rows, so the spread of folds understates the error.
+    by_repeat = resampled_scores(held_out, dev.labels, dev.objective, ERROR_DRAWS, seed, dev.groups)
     draws = by_repeat.reshape(len(names), -1, ERROR_DRAWS).mean(axis=1)
     errors = (draws - draws[leader]).std(axis=1)
     is_near = fitnesses[leader] - fitnesses <= SCORE_ERRORS * errors + 1e-12
@@ -142,7 +149,7 @@ def choose(dev: Sample, methods: dict[str, Validated], seed: int) -> Choice:
 
     def loss_is_near(name: str, other: str, errors: float) -> bool:
         excess = methods[name].row_losses - methods[other].row_losses
-        return bool(excess.mean() <= errors * excess.std() / np.sqrt(len(excess)) + 1e-9)
+        return bool(excess.mean() <= errors * error_of_mean(excess, _groups_of_lines(dev)) + 1e-9)
 
     lowest = min(near_ties, key=lambda name: methods[name].row_losses.mean())
     method = next(name for name in near_ties if loss_is_near(name, lowest, LOSS_ERRORS))

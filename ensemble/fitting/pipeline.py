@@ -15,10 +15,12 @@ from almen_runtime.rows.split import Split
 from ensemble.display.costs import show_cost
 from ensemble.display.displayed import DisplayedEnsemble
 from ensemble.evaluation.selection import Settings
+from ensemble.fitting.checked_data import checks_of
 from ensemble.fitting.results import Fitted, Results, separate_groups
 from ensemble.kinds import ensemble_kind
 from ensemble.members.external_files import ExternalFiles
 from ensemble.members.gathering import gather
+from ensemble.members.scored_rows import ScoredRows
 from ensemble.methods.combiners import COMBINERS, Combiner, combiner_named
 from ensemble.methods.many_classes import with_shortcuts
 from ensemble.methods.sample import Sample
@@ -79,13 +81,14 @@ def fit(
     offered = tuple(each for each in settings.combiners if each.name in own.methods)
     if not offered or (forced and forced not in offered):
         raise InputError(f"This kind of task has only the methods {', '.join(own.methods)}. Leave one of them in.")
-    settings = replace(settings, combiners=offered, folds=min(folds, len(row_ids(pool.dev.ids))))
+    scored = pool.scored_dev
+    settings = replace(settings, combiners=offered, folds=min(folds, _most_folds(scored)))
     settings = replace(settings, costs=None if max_cost is None else _relative_costs(max_cost, pool.origins))
-    assert pool.dev.labels is not None
-    dev = Sample(pool.dev.values, pool.dev.labels, own.objective(pool.task))
+    dev = Sample(scored.values, scored.known_labels, own.objective(pool.task), groups=scored.groups)
     fitted = Fitted(with_shortcuts(dev), separate_groups(pool), settings, notify)
     chosen = fitted.choice.method if forced is None else forced.name
-    results = Results(pool, fitted, seed)
+    results = Results(pool, fitted, seed, as_stored=bool(opened) and all(map(_is_of_a_release, opened)))
+    checks, findings = checks_of(opened, pool)
     ensemble = DisplayedEnsemble(
         metric=pool.task.metric,
         chosen=chosen,
@@ -101,6 +104,10 @@ def fit(
         separate=results.separate(),
         task=pool.task,
         rows={split: len(row_ids(rows.ids)) for split, rows in pool.splits.items()},
+        overlaps=results.overlaps(chosen),
+        groups=results.groups(),
+        data_checks=checks,
+        findings=findings,
         test_is_subset=pool.test is not None and any(run.is_subset("test") for run in opened),
         search_finished=all(run.finished for run in opened),
         runs=[
@@ -113,7 +120,7 @@ def fit(
     if test := pool.test:
         answers = fitted.methods[chosen].rule.answers(test.values)
         predictions = own.columns(pool.task, test.ids, answers, _test_rows(opened, row_ids(test.ids)))
-    answered = {split: results.answered(rows, chosen) for split, rows in pool.splits.items()}
+    answered = {split: results.answered(split, chosen) for split in pool.splits}
     folder.write(ensemble.model_dump(mode="json"), answered, predictions)
     if ensemble.test_is_subset and pool.task.answers_file:
         notify(
@@ -121,6 +128,16 @@ def fit(
             f"refuse {pool.task.answers_file}. For a complete one, predict the whole test file with --answers."
         )
     return ensemble
+
+
+def _most_folds(dev: ScoredRows) -> int:
+    """A single group is cut by its rows."""
+    return dev.rows if dev.groups is None or not dev.groups.any() else int(dev.groups.max()) + 1
+
+
+def _is_of_a_release(run: Run) -> bool:
+    """Whether it was stored before rows were checked. A new fit of such a run repeats the figures that it had."""
+    return "data_checks" not in run.record
 
 
 def _as_list(sources: Any) -> Sequence[Any]:

@@ -8,18 +8,19 @@ from almen_runtime.answers.calibrations import Answers
 from almen_runtime.arrays import Array
 from almen_runtime.command import Notify
 from almen_runtime.readout.kinds import readout_of
+from almen_runtime.readout.lines import lines_a_row
 from ensemble.evaluation.bootstrap import ERROR_DRAWS, INTERVAL_DRAWS, interval, resampled_scores
 from ensemble.evaluation.intervals import Intervals
 from ensemble.evaluation.selection import Settings, Validated, choose, cross_validate, fit_methods
 from ensemble.kinds import ensemble_kind, objective_of
 from ensemble.members.pool import Pool
+from ensemble.members.scored_rows import ScoredRows
 from ensemble.methods.combiners import BEST, MAX, STACK, Rule
 from ensemble.methods.sample import Sample
 from ensemble.methods.stacking import Stack
-from ensemble.record import Figures, Gain, MemberResult, MethodResult, Scores, Separate, Size
+from ensemble.record import Figures, Gain, MemberResult, MethodResult, Overlap, Scores, Separate, Size
 from tune_almen.metrics import precision_recall_f1
 from tune_almen.store.ensembles import AnsweredRows
-from tune_almen.store.members import Logits
 
 LARGEST_SIZE = 32
 """Where the table of score against size ends. Each size is one more fit in every fold."""
@@ -62,36 +63,47 @@ def _mean(figures: list[Figures]) -> Figures:
 
 
 class Results:
-    """The parts of the record, from what was fitted."""
+    """The parts of the record, from what was fitted. With `as_stored`, intervals on test are plain percentiles."""
 
-    def __init__(self, pool: Pool, fitted: Fitted, seed: int) -> None:
+    def __init__(self, pool: Pool, fitted: Fitted, seed: int, as_stored: bool = False) -> None:
         self._pool, self._fitted, self._objective = pool, fitted, objective_of(pool.task)
-        self._seed = seed
+        self._seed, self._as_stored = seed, as_stored
         self._names = [origin.name for origin in pool.origins]
+        self._dev, test = pool.scored_dev, pool.scored_test
+        self._test = None if test is None or test.labels is None else test
         self._draws: dict[Validated, Array] = {}
-        if pool.test is not None and pool.test.labels is not None:
+        if test := self._test:
             scored = [*fitted.methods.values(), *fitted.members, *fitted.groups]
-            answers = [each.rule.answers(pool.test.values) for each in scored]
-            draws = resampled_scores(answers, pool.test.labels, self._objective, INTERVAL_DRAWS, seed)
+            answers = [each.rule.answers(test.values) for each in scored]
+            draws = resampled_scores(answers, test.known_labels, self._objective, INTERVAL_DRAWS, seed, test.groups)
             self._draws = dict(zip(scored, draws, strict=True))
 
+    def _intervals(self, rows: ScoredRows) -> Intervals:
+        return Intervals.of(self._objective, rows.known_labels, rows.groups)
+
     def _figures(self, rule: Rule) -> Figures:
-        dev, test, objective = self._pool.dev, self._pool.test, self._objective
-        assert dev.labels is not None
+        objective = self._objective
         score = precision = recall = f1 = None
-        if test is not None and test.labels is not None:
-            answers = rule.answers(test.values)
-            score = objective.score(answers, test.labels)
+        if test := self._test:
+            answers, labels = rule.answers(test.values), test.known_labels
+            score = objective.score(answers, labels)
             if objective.positive is not None:
-                precision, recall, f1 = precision_recall_f1(answers.predictions, test.labels, 2, objective.positive)
-        on_dev = objective.score(rule.answers(dev.values), dev.labels)
+                precision, recall, f1 = precision_recall_f1(answers.predictions, labels, 2, objective.positive)
+        on_dev = objective.score(rule.answers(self._dev.values), self._dev.known_labels)
         return Figures(dev=on_dev, test=score, precision=precision, recall=recall, f1=f1)
 
+    def _test_interval(self, validated: Validated, score: float | None) -> tuple[float, float] | None:
+        if self._test is None or score is None:
+            return None
+        draws = self._draws[validated]
+        return interval(draws) if self._as_stored else self._intervals(self._test).of_score(score, draws)
+
     def _scores(self, validated: Validated) -> dict[str, Any]:
+        figures = self._figures(validated.rule)
         return {
-            **dict(self._figures(validated.rule)),
+            **dict(figures),
             "cv": validated.score,
-            "test_interval": interval(self._draws[validated]) if self._draws else None,
+            "test_interval": self._test_interval(validated, figures.test),
             "untuned": self._figures(validated.rule.untuned),
         }
 
@@ -113,7 +125,7 @@ class Results:
 
     def shares(self, chosen: str) -> dict[str, float]:
         rule = self._fitted.methods[chosen].rule
-        shares = rule.combiner.shares(self._objective, self._pool.dev.values, rule.weights)
+        shares = rule.combiner.shares(self._objective, self._dev.values, rule.weights)
         return dict(zip(self._names, shares.tolist(), strict=True))
 
     def sizes(self) -> list[Size]:
@@ -134,41 +146,62 @@ class Results:
         ]
 
     def expected_interval(self, chosen: str) -> tuple[float, float]:
-        dev, test, validated = self._pool.dev, self._pool.test, self._fitted.methods[chosen]
-        assert dev.labels is not None
-        draws = resampled_scores(validated.held_out, dev.labels, self._objective, ERROR_DRAWS, self._seed).mean(axis=0)
-        row_ids = readout_of(self._pool.task).row_ids
-        size_ratio = len(row_ids(dev.ids)) / len(row_ids(test.ids)) if test else 0.0
-        return Intervals.of(self._objective, dev.labels).of_new_score(validated.score, draws, size_ratio)
+        dev, test, validated = self._dev, self._pool.scored_test, self._fitted.methods[chosen]
+        draws = resampled_scores(
+            validated.held_out, dev.known_labels, self._objective, ERROR_DRAWS, self._seed, dev.groups
+        )
+        size_ratio = dev.independent_rows / test.independent_rows if test else 0.0
+        return self._intervals(dev).of_new_score(validated.score, draws.mean(axis=0), size_ratio)
 
     def other_scores(self, chosen: str) -> dict[str, float]:
         """On test, or else in cross-validation."""
-        dev, test, validated = self._pool.dev, self._pool.test, self._fitted.methods[chosen]
-        kind, task = ensemble_kind(self._pool.task), self._pool.task
-        if test is not None and test.labels is not None:
-            return kind.other_scores(task, validated.rule.answers(test.values), test.labels)
-        assert dev.labels is not None
+        validated, kind, task = self._fitted.methods[chosen], ensemble_kind(self._pool.task), self._pool.task
+        if test := self._test:
+            return kind.other_scores(task, validated.rule.answers(test.values), test.known_labels)
         held_out = validated.held_out[0]
         if not self._objective.reads_probabilities:
-            held_out = Answers(held_out.predictions, validated.rule.answers(dev.values).log_probabilities)
-        return kind.other_scores(task, held_out, dev.labels)
+            held_out = Answers(held_out.predictions, validated.rule.answers(self._dev.values).log_probabilities)
+        return kind.other_scores(task, held_out, self._dev.known_labels)
 
     def gain(self, chosen: str) -> Gain | None:
         best = self._fitted.order[0]
         ensemble, member = self._fitted.methods[chosen], self._fitted.members[best]
         together, alone = self._figures(ensemble.rule).test, self._figures(member.rule).test
-        if together is None or alone is None:
+        if self._test is None or together is None or alone is None:
             return None
         differences = self._draws[ensemble] - self._draws[member]
-        return Gain(over=self._names[best], difference=together - alone, interval=interval(differences))
+        found = self._intervals(self._test).of_difference(together - alone, differences)
+        if self._as_stored:
+            found = interval(differences)
+        return Gain(over=self._names[best], difference=together - alone, interval=found)
 
-    def answered(self, rows: Logits, chosen: str) -> AnsweredRows:
+    def overlaps(self, chosen: str) -> dict[str, Overlap]:
+        found, rule = {}, self._fitted.methods[chosen].rule
+        for split, ties in self._pool.ties.items():
+            if not ties.overlaps.any():
+                continue
+            given, whole = self._pool.splits[split], None
+            if given.labels is not None:
+                whole = self._objective.score(rule.answers(given.values), given.labels)
+            too_few = split == "test" and ties.leave_too_few
+            found[split] = Overlap(rows=int(ties.overlaps.sum()), whole_score=whole, leaves_too_few=too_few)
+        return found
+
+    def groups(self) -> dict[str, int]:
+        splits = {"dev": self._dev, "test": self._pool.scored_test}
+        return {name: int(each.groups.max()) + 1 for name, each in splits.items() if each and each.groups is not None}
+
+    def answered(self, split: str, chosen: str) -> AnsweredRows:
+        rows, task = self._pool.splits[split], self._pool.task
         methods = {name: each.rule.answers(rows.values) for name, each in self._fitted.methods.items()}
         members = [each.rule.answers(rows.values).predictions for each in self._fitted.members]
+        overlaps = self._pool.ties[split].overlaps
+        lines = readout_of(task).by_row(np.arange(len(rows.ids)), rows.ids)
         return AnsweredRows(
             rows.ids,
             rows.labels,
-            ensemble_kind(self._pool.task).probabilities(methods[chosen]),
+            ensemble_kind(task).probabilities(methods[chosen]),
             dict(zip(self._names, members, strict=True)),
             {name: answers.predictions for name, answers in methods.items()},
+            np.repeat(overlaps, lines_a_row(lines)) if overlaps.any() else None,
         )

@@ -94,6 +94,11 @@ class EnsembleKind(AnswerForm):
 
     # Scoring new rows. `predictions` and `labels` have a line as the logits do, and what is returned has one a row.
 
+    def answers_from(self, predictions: Array, probabilities: Array) -> Answers:
+        """The way back from `probabilities`, which is what a fit stores."""
+        with np.errstate(divide="ignore"):
+            return Answers(predictions, np.log(probabilities))
+
     def same_answers(self, one: Array, other: Array, probabilities: Array) -> Array:
         return (one == other).reshape(len(one), -1).all(axis=1)
 

@@ -4,9 +4,9 @@ from collections import Counter
 
 import numpy as np
 from scipy.sparse import csr_array
-from scipy.special import expit
+from scipy.special import expit, logit
 
-from almen_runtime.answers.calibrations import Calibration
+from almen_runtime.answers.calibrations import Answers, Calibration
 from almen_runtime.answers.forms import LabelSetForm
 from almen_runtime.answers.merges import sum_logits, sum_probabilities
 from almen_runtime.arrays import Array
@@ -41,6 +41,9 @@ class MultiLabel(LabelSetForm, EnsembleKind):
             *super().remarks(task, calibration, scores, where),
             f"Each label has its own threshold, from {low:.2f} to {high:.2f}. Untuned scores are with 0.5 for all.",
         ]
+
+    def answers_from(self, predictions: Array, probabilities: Array) -> Answers:
+        return Answers(predictions, logit(probabilities))
 
     def label_error_scores(self, predictions: Array, probabilities: Array, labels: Array) -> Array:
         return surprisal(np.where(labels, probabilities, 1 - probabilities)).max(axis=1)

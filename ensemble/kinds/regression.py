@@ -58,6 +58,9 @@ class Regression(NumberForm, EnsembleKind):
             f"{scores.get('coverage', 0):.1%} of the true values {where}.",
         ]
 
+    def answers_from(self, predictions: Array, probabilities: Array) -> Answers:
+        return Answers(predictions, np.column_stack([predictions, probabilities]))
+
     def agree(self, one: Answers, other: Answers, labels: Array) -> Array:
         return np.abs(one.predictions - other.predictions) <= _SAME_NUMBER * (labels.std() or 1)
 

@@ -13,6 +13,7 @@ from ensemble.members.external.readers import readers_of
 from ensemble.members.external_files import ExternalFiles
 from ensemble.members.kinds import MEMBER_KINDS
 from ensemble.members.pool import MemberOutputs, Pool, Rows, line_up
+from ensemble.members.scored_rows import Ties
 from ensemble.members.screening import screened
 from ensemble.record import LeftOut
 from tune_almen.kinds import kind_of
@@ -71,8 +72,16 @@ def gather(runs: list[Run], files: ExternalFiles, metric: str | None, positive: 
     elif any("test" in outputs.splits or "test" in outputs.fingerprints for outputs in members):
         notify(f"Warning: {untested[0]} has no test logits, so there are no test scores or predictions.")
     origins = [outputs.origin for outputs in members]
-    pool = Pool(task, origins, on_dev, test, left_out)
+    pool = _with_ties(Pool(task, origins, on_dev, test, left_out), runs)
     return screened(pool, objective_of(task), ensemble_kind(task).why_useless, notify)
+
+
+def _with_ties(pool: Pool, runs: list[Run]) -> Pool:
+    row_ids = readout_of(pool.task).row_ids
+    ties = {split: Ties.of(runs, split, row_ids(rows.ids)) for split, rows in pool.splits.items()}
+    if (~ties["dev"].overlaps).sum() < LEAST_DEV_ROWS:
+        raise InputError("Nearly every dev row repeats a train row of one of these runs. Combine fewer runs.")
+    return replace(pool, ties=ties)
 
 
 def _rows_of(members: list[MemberOutputs], split: str) -> Rows:

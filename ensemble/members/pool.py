@@ -1,6 +1,7 @@
 """Members from any source, lined up row by row."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from almen_runtime.command import Notify
 from almen_runtime.errors import InputError
 from almen_runtime.rows.split import Split
 from almen_runtime.rows.task_info import TaskInfo
+from ensemble.members.scored_rows import ScoredRows, Ties
 from ensemble.record import LeftOut, Origin
 from tune_almen.store.members import Logits
 
@@ -46,17 +48,32 @@ class Pool:
     """Its values, like those of `test`, are members by rows by labels."""
     test: Logits | None
     left_out: list[LeftOut] = field(default_factory=list)
+    ties: dict[str, Ties] = field(default_factory=dict)
+    """By split."""
 
     @property
     def splits(self) -> dict[str, Logits]:
         return {"dev": self.dev} if self.test is None else {"dev": self.dev, "test": self.test}
+
+    @cached_property
+    def scored_dev(self) -> ScoredRows:
+        """All that a choice may look at."""
+        return ScoredRows.of(self.task, self.dev, self.ties.get("dev"))
+
+    @cached_property
+    def scored_test(self) -> ScoredRows | None:
+        """None also if nearly all the test rows overlap."""
+        ties = self.ties.get("test")
+        if self.test is None or (ties is not None and ties.leave_too_few):
+            return None
+        return ScoredRows.of(self.task, self.test, ties)
 
     def without(self, reasons: dict[int, str]) -> "Pool":
         kept = [index for index in range(len(self.origins)) if index not in reasons]
         splits = {name: Logits(each.ids, each.labels, each.values[kept]) for name, each in self.splits.items()}
         gone = [LeftOut(name=self.origins[index].name, reason=reason) for index, reason in reasons.items()]
         origins = [self.origins[index] for index in kept]
-        return Pool(self.task, origins, splits["dev"], splits.get("test"), self.left_out + gone)
+        return replace(self, origins=origins, dev=splits["dev"], test=splits.get("test"), left_out=self.left_out + gone)
 
 
 def line_up(members: list[MemberOutputs], split: str, rows: Rows, notify: Notify) -> Logits:

@@ -31,8 +31,8 @@ def screened(
         raise InputError(f"No member can be used. For {pool.origins[0].name}, {broken[0]}. Give other members.")
     pool = pool.without(broken)
 
-    assert pool.dev.labels is not None
-    faults = (why_useless(logits, pool.dev.labels, objective) for logits in pool.dev.values)
+    dev = pool.scored_dev
+    faults = (why_useless(logits, dev.known_labels, objective) for logits in dev.values)
     collapsed = {index: fault for index, fault in enumerate(faults) if fault}
     if len(collapsed) == len(pool.origins):
         notify(
@@ -50,14 +50,13 @@ def screened(
 
 def _near_chance(pool: Pool, objective: Objective) -> dict[int, str]:
     """Asked only where the search added members by itself, so that a pool of the user's own choosing stays whole."""
-    labels, first = pool.dev.labels, pool.dev.values[0]
-    assert labels is not None
+    labels, first = pool.scored_dev.known_labels, pool.scored_dev.values[0]
 
     def loss(logits: Array) -> float:
         return float(objective.row_losses(objective.calibrate(logits, labels).answers(logits), labels).mean())
 
     guesses = np.where(first > -np.inf, kind_of(pool.task).baseline(pool.task, labels, len(labels)), first)
-    skills = loss(guesses) - np.array([loss(logits) for logits in pool.dev.values])
+    skills = loss(guesses) - np.array([loss(logits) for logits in pool.scored_dev.values])
     weak = np.flatnonzero((skills < LEAST_SKILL * skills.max()) & (skills.max() > 0))
     return {int(index): "it is near chance on dev, beside the best member" for index in weak}
 

@@ -87,4 +87,5 @@ def with_shortcuts(sample: Sample) -> Sample:
     logits, labels, objective = sample.logits, sample.labels, sample.objective
     if logits.shape[-1] <= FEW_CLASSES or type(objective) is not Objective:
         return sample
-    return ManyClasses(logits, labels, objective, undominated_classes(logits), SampledClasses.of(logits, labels))
+    undominated, sampled = undominated_classes(logits), SampledClasses.of(logits, labels)
+    return ManyClasses(logits, labels, objective, undominated, sampled, groups=sample.groups)

@@ -1,7 +1,7 @@
 """The labelled rows that a combiner is fitted to."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -19,6 +19,8 @@ class Sample:
     """float64, members by rows by classes. An option that a row lacks is minus infinity for every member."""
     labels: Array
     objective: Objective
+    groups: Array | None = field(default=None, kw_only=True)
+    """A number from 0 for each row, unless all stand alone. Only cross-validation reads it, so its folds lack it."""
 
     @property
     def members(self) -> int:

@@ -4,8 +4,10 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from almen_runtime.wording import counted, duration
+from ensemble.display.headline import beside_the_score, scored_rows
 from ensemble.record import Ensemble
 from reports.report_data import ReportData
+from tune_almen.findings import findings
 from tune_almen.kinds import metric_of
 
 
@@ -30,7 +32,7 @@ def _score(ensemble: Ensemble) -> Card:
     metric, result = metric_of(ensemble.task), ensemble.result
     if result.test_interval is not None:
         low, high = map(metric.show, result.test_interval)
-        detail = f"95% interval {low} to {high}, on {counted(ensemble.rows['test'], 'row')}"
+        detail = f"95% interval {low} to {high}, on {scored_rows(ensemble, 'test')}"
         return Card(f"Test {metric.title}", metric.show(result.test), detail)
     detail = "there are no test scores"
     if ensemble.expected_interval is not None:
@@ -57,6 +59,10 @@ def _comparisons(ensemble: Ensemble) -> Iterator[Card]:
 
 
 def cautions(data: ReportData) -> Iterator[str]:
+    if data.ensemble is not None:
+        yield from beside_the_score(data.ensemble)
+    elif (checks := data.runs[0].checks) is not None:
+        yield from findings(checks, data.task)
     if data.task.name == "demo":
         yield "The demo data is model-written and model-labelled, so its scores say nothing about other data."
     if not all(run.finished for run in data.runs):

@@ -70,6 +70,7 @@ def start_run(folder, task, splits, **record):
         "space": Space().model_dump(mode="json", exclude_none=True),
         "seconds": 0.0,
         "gpu_defaults": False,
+        "data_checks": None,
         **{key: {} for key in ("label_fingerprints", "backbones", "rungs")},
         **record,
     }

@@ -36,6 +36,21 @@ class AnsweredRows:
     """The chosen method's, calibrated: rows by labels."""
     members: dict[str, np.ndarray]
     methods: dict[str, np.ndarray]
+    overlaps: np.ndarray | None = None
+    """Whether each is of a row that overlaps an earlier split, if any is."""
+
+    def scored(self) -> "AnsweredRows":
+        """Without those."""
+        if self.overlaps is None:
+            return self
+        kept = np.flatnonzero(~self.overlaps)
+        return AnsweredRows(
+            [self.ids[line] for line in kept],
+            None if self.labels is None else self.labels[kept],
+            self.probabilities[kept],
+            {name: answers[kept] for name, answers in self.members.items()},
+            {name: answers[kept] for name, answers in self.methods.items()},
+        )
 
 
 @dataclass(frozen=True)
@@ -113,6 +128,7 @@ class EnsembleFolder:
                 np.column_stack([table[f"probability_{index}"].to_numpy() for index in range(width)]).astype(float),
                 {name: answers(f"member:{name}") for name in members},
                 {name: answers(f"method:{name}") for name in record["methods"]},
+                np.array(table["overlaps"].to_pylist(), bool) if split in record.get("overlaps", ()) else None,
             )
 
     def run_at(self, path: str) -> Run:
@@ -222,4 +238,5 @@ def _answer_columns(rows: AnsweredRows) -> dict[str, Any]:
         **{f"probability_{index}": column for index, column in enumerate(rows.probabilities.T)},
         **{f"member:{name}": to_arrow(answers) for name, answers in rows.members.items()},
         **{f"method:{name}": to_arrow(answers) for name, answers in rows.methods.items()},
+        **({} if rows.overlaps is None else {"overlaps": rows.overlaps}),
     }
