@@ -17,15 +17,13 @@ import numpy as np
 import scipy.optimize
 import torch
 
-from almen_runtime.readout.kinds import readout_of
 from almen_runtime.readout.tokenization import tokenize
 from benchmarks.quality_sets import SETS
 from search_spaces.schema import Data
 from tune_almen.data.loading import load_task
-from tune_almen.ngram_vectors import ngram_vectors
+from tune_almen.quick import ngrams
 from tune_almen.quick.encoder import PENALTIES
 from tune_almen.quick.fitting import LinearFitter
-from tune_almen.quick.members import NGRAM_PENALTIES
 from tune_almen.quick.vocabulary import least_groups, vocabulary_of
 from tune_almen.task import Task
 from tune_almen.training import lbfgs, linear
@@ -73,11 +71,9 @@ SOLVERS = {"ours": lbfgs.minimize, "torch": with_torch, "scipy": with_scipy}
 
 
 def ngram_features(task: Task) -> Iterator[Features]:
-    readout = readout_of(task.info)
     vocabulary = vocabulary_of(task.train, task.info, least_groups(task.train, task.info))
     for split in (task.train, task.dev):
-        sequences, counts = readout.ngram_sequences(split)
-        yield Features(ngram_vectors(vocabulary, sequences), counts, readout.outputs)
+        yield ngrams.ngram_features(vocabulary, split, task.info, ngrams.WHOLE_TEXT)
 
 
 def probe_features(task: Task, backbone: str) -> Iterator[Features]:
@@ -104,7 +100,7 @@ def main() -> None:
     for name in options.sets:
         task = task_of(name, options.data)
         members = {
-            "n-grams": (ngram_features(task), NGRAM_PENALTIES),
+            "n-grams": (ngram_features(task), ngrams.ngram_penalties(task)),
             "probe": (probe_features(task, options.backbone), PENALTIES),
         }
         for member, ((train, dev), penalties) in members.items():

@@ -21,7 +21,7 @@ from tune_almen.data.loading import load_task
 from tune_almen.kinds import metric_of
 from tune_almen.ngram_vectors import ngram_vectors
 from tune_almen.quick.fitting import LinearFitter
-from tune_almen.quick.members import NGRAM_PENALTIES
+from tune_almen.quick.ngrams import ngram_penalties
 from tune_almen.quick.vocabulary import vocabulary_of
 from tune_almen.task import Task
 from tune_almen.training.linear import Features
@@ -44,7 +44,7 @@ def scored(task: Task, least: int) -> tuple[float, int]:
         sequences, counts = readout.ngram_sequences(split)
         return Features(ngram_vectors(vocabulary, sequences), counts, readout.outputs)
 
-    fitter, objective = LinearFitter(task, NGRAM_PENALTIES), objective_of(task.info)
+    fitter, objective = LinearFitter(task, ngram_penalties(task)), objective_of(task.info)
     fitted = fitter.on_dev(features(task.train), np.arange(len(task.train)), features(task.dev))
     calibration = objective.calibrate(fitted.logits.astype(float), flat_labels(task.dev.known_labels))
     answers = calibration.answers(fitter.logits(fitted.model, features(task.test)).astype(float))

@@ -9,6 +9,7 @@ from ..command import Notify
 from ..readout.encoded import Encoded
 from ..readout.kinds import readout_of
 from ..readout.lines import full_width
+from ..readout.ngram_rows import ngram_rows
 from ..readout.tokenization import tokenize
 from ..rows.split import Split
 from ..rows.task_info import TaskInfo
@@ -16,6 +17,8 @@ from ..text.ngrams import Vocabulary
 from ..text.readability import unreadable
 
 Progress = Callable[[int], None] | None
+READING = ("max_length", "windows", "pooling", "cleaning", "template", "characters")
+"""The keys of a member's setting that decide how it reads a row."""
 _ROWS_TO_JUDGE = 10
 """In fewer, one odd word could make the text seem unreadable."""
 _JUDGED_ROWS = 200
@@ -62,17 +65,17 @@ class EncoderModel(ABC):
 class NgramModel:
     device = "cpu"
 
-    def __init__(self, task: TaskInfo, arrays: Mapping[str, Array]) -> None:
-        self._task, self._vocabulary = task, Vocabulary(arrays["hashes"], arrays["idf"])
+    def __init__(self, task: TaskInfo, setting: Mapping[str, Any], arrays: Mapping[str, Array]) -> None:
+        self._task, self._setting, self._vocabulary = task, setting, Vocabulary(arrays["hashes"], arrays["idf"])
         self._weight, self._bias = arrays["weight"], arrays["bias"]
 
     def logits(self, rows: Split, progress: Progress) -> Array:
         readout = readout_of(self._task)
-        sequences, counts = readout.ngram_sequences(rows)
-        outputs = self._vocabulary.times(sequences, self._weight) + self._bias
+        sequences, counts, pool = ngram_rows(rows, readout, self._setting)
+        outputs = pool.pooled(self._vocabulary.times(sequences, self._weight) + self._bias)
         if progress is not None:
             progress(len(rows))
-        return full_width(readout.outputs.logits(outputs, counts), len(self._task.labels))
+        return full_width(readout.outputs.logits(outputs, pool.answers(counts)), len(self._task.labels))
 
     def close(self) -> None:
         """It holds no device."""

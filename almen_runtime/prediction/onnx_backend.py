@@ -102,7 +102,8 @@ class OnnxModel(EncoderModel):
         *others, last = self._sessions
         outputs = [graph_outputs(session, rows, self._padding, self._pad_id) for session in others]
         outputs.append(graph_outputs(last, rows, self._padding, self._pad_id, progress))
-        return rows.logits(sum(outputs[1:], outputs[0]) / len(outputs))
+        pooled = list(map(rows.pool.pooled, outputs))
+        return rows.outputs.logits(sum(pooled[1:], pooled[0]) / len(pooled), rows.answers_a_row)
 
     def close(self) -> None:
         del self._sessions
@@ -128,7 +129,7 @@ class OnnxMember:
         if "tokenizer" in self._record:
             return OnnxModel(self.folder / "model", self.task, self._record, notify)
         with np.load(self.folder / "model" / NGRAMS) as arrays:
-            return NgramModel(self.task, arrays)
+            return NgramModel(self.task, self._record["setting"], arrays)
 
 
 MEND = "Restore it from a copy, or export the ensemble again."

@@ -1,9 +1,9 @@
 """The readout of a row that is one sequence: a text or a pair. The others override what differs."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from itertools import chain
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from ..tables import Table
 from ..text.truncation import TokenizedRows, longest_first
 from .encoded import Encoded
 from .outputs import Outputs, SequenceOutputs
+from .pools import Pooling, log_mean_exp, mean, outlier_mean
 
 Sequences = list[tuple[str, ...]]
 """Each is a text, or a pair for the tokenizer to join."""
@@ -31,6 +32,8 @@ class Readout:
     """Whether answers point into the text, which then takes no cleaning or template."""
     reads_whole_text = False
     """Whether a text over the max length is read in windows, and not cut."""
+    poolings: ClassVar[Mapping[str, Pooling]] = {"peak": log_mean_exp, "mean": mean}
+    """The ways in which the outputs of a long text's passages can become the text's."""
 
     # From a table to rows
 
@@ -88,6 +91,12 @@ class Readout:
     def by_row(self, lines: Array, line_ids: list[str]) -> Array:
         """From a value for each line of logits, to one for each row, as `Split.labels` has them."""
         return lines
+
+
+class NumberReadout(Readout):
+    """Its output is a number in the labels' own unit, and no logit."""
+
+    poolings: ClassVar[Mapping[str, Pooling]] = {"peak": outlier_mean, "mean": mean}
 
 
 def end_to_end(rows: Iterator[Sequences]) -> tuple[Sequences, Array]:

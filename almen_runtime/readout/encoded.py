@@ -6,6 +6,7 @@ import numpy as np
 
 from ..arrays import runs
 from .outputs import Outputs, SequenceOutputs
+from .pools import NO_POOL, Pool
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +26,8 @@ class Encoded:
     outputs: Outputs = field(default_factory=SequenceOutputs)
     soft_labels: np.ndarray | None = None
     """As in `Split.soft_labels`."""
+    pool: Pool = NO_POOL
+    """Which sequences are windows of one text."""
 
     def __len__(self) -> int:
         return len(self.row_starts) - 1
@@ -39,9 +42,14 @@ class Encoded:
         """How often the model answers in each row: once for each sequence, or for each word."""
         return np.diff(self.outputs.first_of(self.row_starts))
 
+    @property
+    def answers_a_row(self) -> np.ndarray:
+        """The same, once the windows of each text are pooled."""
+        return self.pool.answers(self.outputs_a_row)
+
     def logits(self, outputs: np.ndarray) -> np.ndarray:
         """From the model's outputs, in the order of the sequences."""
-        return self.outputs.logits(outputs, self.outputs_a_row)
+        return self.outputs.logits(self.pool.pooled(outputs), self.answers_a_row)
 
     def sequences_of(self, rows: np.ndarray) -> np.ndarray:
         return runs(self.row_starts[rows], self.row_starts[rows + 1] - self.row_starts[rows])
@@ -58,6 +66,7 @@ class Encoded:
             None if self.labels is None else self.labels[rows],
             self.outputs.take(sequences),
             None if self.soft_labels is None else self.soft_labels[rows],
+            self.pool.take(sequences),
         )
 
     def joined(self, other: "Encoded") -> "Encoded":
@@ -71,4 +80,5 @@ class Encoded:
             np.append(self.row_starts[:-1], other.row_starts + self.row_starts[-1]),
             np.concatenate([self.labels, other.labels]),
             self.outputs.joined(other.outputs),
+            pool=self.pool.joined(other.pool),
         )

@@ -12,14 +12,13 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-LONGEST_TEXT = 2000
-"""Only so many characters of a text are read."""
 MOST_WEIGHTS = 5_000_000
 """The commonest n-grams are kept, as many as give the model this many weights."""
 
 _WORD = re.compile(r"[^\W\u3040-\u9fff]+|\S")  # Each sign, and each Chinese or Japanese character, counts as a word.
 _HASH_BITS, _GROUP_BITS = np.uint64(40), np.uint64(24)
-_TEXTS_AT_ONCE = 2000
+_TEXTS_AT_ONCE, _CHARACTERS_AT_ONCE = 2000, 200_000
+"""Counting takes some 200 bytes a character, so it is done a chunk at a time."""
 
 
 class Entries(NamedTuple):
@@ -40,13 +39,15 @@ class Vocabulary:
     idf: np.ndarray
 
     @classmethod
-    def of(cls, texts: Sequence[str], size: int, groups: np.ndarray | None = None, least: int = 2) -> Self:
+    def of(
+        cls, texts: Sequence[str], size: int, groups: np.ndarray | None = None, least: int = 2, *, letters: bool = True
+    ) -> Self:
         """The commonest n-grams of those that stand in `least` groups or more. By default each text is a group."""
         groups = (np.arange(len(texts)) if groups is None else groups).astype(np.uint64) % 2**_GROUP_BITS
-        keys, start = [], 0
-        for rows, hashes, _, count in _counted(texts):
-            keys.append(hashes << _GROUP_BITS | groups[start + rows])
-            start += count
+        keys = []
+        for chunk in _chunks(list(map(len, texts))):
+            rows, hashes, _ = _counted(texts[chunk], letters)
+            keys.append(hashes << _GROUP_BITS | groups[chunk][rows])
         found, counts, spread = _tallied(np.concatenate(keys))
         common = np.flatnonzero(spread >= least)
         if not len(common):  # A model needs a column, so it gets one that stands for no n-gram.
@@ -65,8 +66,10 @@ class Vocabulary:
 
     def entries(self, sequences: Sequence[tuple[str, ...]]) -> Iterator[tuple[Entries, int]]:
         """For each chunk, with the number of its sequences."""
-        for (first, size), *second in zip(*map(self._tf_idf, zip(*sequences, strict=True)), strict=True):
-            yield self._paired(first, second[0][0]) if second else first, size
+        letters = bool((self.hashes & 1).any())
+        for chunk in _chunks([sum(map(len, parts)) for parts in sequences]):
+            first, *second = (self._tf_idf(side, letters) for side in zip(*sequences[chunk], strict=True))
+            yield self._paired(first, *second) if second else first, chunk.stop - chunk.start
 
     def _paired(self, first: Entries, second: Entries) -> Entries:
         """A pair becomes what only its first text has, what only its second has, and what they share."""
@@ -78,15 +81,25 @@ class Vocabulary:
         parts = (first.where(~in_second, 0), second.where(~in_first, width), shared)
         return Entries(*map(np.concatenate, zip(*parts, strict=True)))
 
-    def _tf_idf(self, texts: Sequence[str]) -> Iterator[tuple[Entries, int]]:
-        for rows, hashes, counts, size in _counted(texts):
-            columns = np.searchsorted(self.hashes, hashes).clip(max=len(self.hashes) - 1)
-            known = self.hashes[columns] == hashes
-            rows, columns = rows[known], columns[known]
-            values = (1 + np.log(counts[known])) * self.idf[columns]
-            part = 2 * rows + (hashes[known] & 1).astype(int)  # Words and letters each get a length of 1.
-            values /= np.sqrt(np.bincount(part, values**2))[part]
-            yield Entries(rows, columns, values.astype(np.float32)), size
+    def _tf_idf(self, texts: Sequence[str], letters: bool) -> Entries:
+        rows, hashes, counts = _counted(texts, letters)
+        distinct, places = np.unique(hashes, return_inverse=True)  # In order, they are found several times as fast.
+        columns = np.searchsorted(self.hashes, distinct).clip(max=len(self.hashes) - 1)[places]
+        known = self.hashes[columns] == hashes
+        rows, columns = rows[known], columns[known]
+        values = (1 + np.log(counts[known])) * self.idf[columns]
+        part = 2 * rows + (hashes[known] & 1).astype(int)  # Words and letters each get a length of 1.
+        values /= np.sqrt(np.bincount(part, values**2))[part]
+        return Entries(rows, columns, values.astype(np.float32))
+
+
+def _chunks(lengths: Sequence[int]) -> Iterator[slice]:
+    start, characters = 0, 0
+    for stop, length in enumerate(lengths, start=1):
+        characters += length
+        if stop in (start + _TEXTS_AT_ONCE, len(lengths)) or characters >= _CHARACTERS_AT_ONCE:
+            yield slice(start, stop)
+            start, characters = stop, 0
 
 
 def _tallied(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -96,16 +109,17 @@ def _tallied(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return hashes, np.add.reduceat(times, np.cumsum(spread) - spread), spread
 
 
-def _counted(texts: Sequence[str]) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray, int]]:
-    """For each chunk of texts: the text, hash and count of each n-gram in it, and how many texts it has."""
-    for start in range(0, len(texts), _TEXTS_AT_ONCE):
-        words = [_WORD.findall(text[:LONGEST_TEXT].lower()) for text in texts[start : start + _TEXTS_AT_ONCE]]
+def _counted(texts: Sequence[str], letters: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The text, hash and count of each n-gram in a chunk of texts."""
+    words = [_WORD.findall(text.lower()) for text in texts]
+    word_codes = np.array([zlib.crc32(word.encode(errors="replace")) for word in chain(*words)], np.uint64)
+    found = list(_keys(word_codes, words, range(1, 3), 0))
+    if letters:
         spaced = [f" {' '.join(each)} " for each in words]
-        word_codes = np.array([zlib.crc32(word.encode(errors="replace")) for word in chain(*words)], np.uint64)
-        letters = np.frombuffer("".join(spaced).encode("utf-32-le", errors="replace"), "<u4").astype(np.uint64)
-        found = [*_keys(word_codes, words, range(1, 3), 0), *_keys(letters, spaced, range(2, 6), 1)]
-        keys, counts = np.unique(np.concatenate(found), return_counts=True)
-        yield (keys >> _HASH_BITS).astype(int), keys & (2**_HASH_BITS - 1), counts, len(words)
+        codes = np.frombuffer("".join(spaced).encode("utf-32-le", errors="replace"), "<u4").astype(np.uint64)
+        found += _keys(codes, spaced, range(2, 6), 1)
+    keys, counts = np.unique(np.concatenate(found), return_counts=True)
+    return (keys >> _HASH_BITS).astype(int), keys & (2**_HASH_BITS - 1), counts
 
 
 def _keys(codes: np.ndarray, texts: Sequence[Sequence[str]], sizes: range, mark: int) -> Iterator[np.ndarray]:

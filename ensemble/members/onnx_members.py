@@ -7,6 +7,7 @@ from typing import Any, NoReturn
 from almen_runtime.errors import InputError
 from almen_runtime.files.atomic import write_json
 from almen_runtime.files.checksums import bytes_in, checksums_of
+from almen_runtime.prediction.models import READING
 from almen_runtime.prediction.onnx_backend import RECORD, OnnxMember, sealed
 from ensemble.kinds import ensemble_kind
 from ensemble.record import Ensemble, Origin
@@ -34,6 +35,6 @@ class OnnxFolder(OnnxMember):
 def write_onnx_member(folder: Path, info: MemberInfo, convert: Callable[[Path], dict[str, Any]]) -> None:
     """`convert` fills `model/`, and gives what the back end must know of its files."""
     (model := folder / "model").mkdir(parents=True)
-    setting = {key: info.setting[key] for key in ("max_length", "cleaning", "template") if key in info.setting}
+    setting = {key: info.setting[key] for key in READING if key in info.setting}
     record = {"task": info.task.to_json(), "setting": setting, **convert(model), "checksums": checksums_of(model)}
     write_json(folder / RECORD, sealed(record))

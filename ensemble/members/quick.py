@@ -28,7 +28,7 @@ class Ngrams(MemberFolder):
         return _arrays(member.vocabulary_file, "hashes", "idf") | _arrays(member.linear_file, "weight", "bias")
 
     def _load(self, device: str | None, notify: Notify) -> LoadedModel:
-        return NgramModel(self.task, self._all_arrays())
+        return NgramModel(self.task, self._member.info.setting, self._all_arrays())
 
     def _convert(self, out: Path, int8: bool) -> dict[str, Any]:
         np.savez(out / NGRAMS, **self._all_arrays())

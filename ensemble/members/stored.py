@@ -11,13 +11,14 @@ import numpy as np
 from almen_runtime.command import Notify
 from almen_runtime.errors import InputError
 from almen_runtime.files.checksums import bytes_in
-from almen_runtime.prediction.models import LoadedModel, Running
+from almen_runtime.prediction.models import READING, LoadedModel, Running
 from almen_runtime.rows.task_info import TaskInfo
 from ensemble.kinds import ensemble_kind
 from ensemble.members.base import MemberKind, PlainCheckpoint, StoredModel
 from ensemble.members.onnx_members import write_onnx_member
 from ensemble.members.pool import MemberOutputs
 from ensemble.record import Ensemble, Origin
+from search_spaces.schema import with_older_values
 from tune_almen.store.ensembles import SPLITS, EnsembleFolder
 from tune_almen.store.members import Logits, Member
 from tune_almen.store.model_files import check_model
@@ -25,8 +26,10 @@ from tune_almen.store.public_copies import public_name
 from tune_almen.store.records import DamageError
 from tune_almen.store.run import Run
 
-_READING = ("max_length", "cleaning", "template", "depth")
-"""The settings that decide how a member reads a row."""
+
+def _reading(setting: dict[str, Any]) -> list[Any]:
+    whole = with_older_values("grid", setting)
+    return [whole.get(key) for key in (*READING, "depth")]
 
 
 class MemberFolder(ABC):
@@ -55,9 +58,9 @@ class MemberFolder(ABC):
     def _check_read_alike(self, task: TaskInfo) -> None:
         """The member's record and the ensemble's both say how it reads a row, so a change to either shows."""
         info, fitted = self._member.info, self._origin.setting
-        own = (info.kind, info.task.kind, *map(info.setting.get, _READING))
+        own = (info.kind, info.task.kind, _reading(info.setting))
         is_alike = ensemble_kind(task).can_combine(info.task, task)
-        if own != (self._origin.kind, task.kind, *map(fitted.get, _READING)) or not is_alike:
+        if own != (self._origin.kind, task.kind, _reading(fitted)) or not is_alike:
             cause = "it reads a row otherwise than ensemble.json says"
             raise DamageError(self._member.folder / "member.json", cause, f"Restore both from a copy. {self._advice}")
 

@@ -147,7 +147,7 @@ class TaskKind(ABC):
 
     def finite_logits(self, info: TaskInfo, rows: Encoded) -> int:
         """How many of these rows' logits are finite, unless the model has diverged."""
-        return int(rows.outputs_a_row.sum()) * self.head(info).outputs
+        return int(rows.answers_a_row.sum()) * self.head(info).outputs
 
     def dev_loss(self, logits: Array, labels: Array) -> float:
         return float(log_loss(logits, labels))

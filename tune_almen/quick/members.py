@@ -7,13 +7,19 @@ from typing import Any
 import numpy as np
 from safetensors.numpy import save_file
 
-from almen_runtime.readout.kinds import readout_of
 from almen_runtime.readout.lines import flat_labels, lines_of
 from almen_runtime.rows.split import Split
 from tune_almen.kinds import kind_of, metric_of
-from tune_almen.ngram_vectors import ngram_vectors
 from tune_almen.quick.encoder import PENALTIES, FrozenEncoder, at_depth
 from tune_almen.quick.fitting import LinearFitter, learning_order, within_memory
+from tune_almen.quick.ngrams import (
+    IN_PASSAGES,
+    WHOLE_TEXT,
+    affords_letters,
+    ngram_features,
+    ngram_penalties,
+    rows_in_memory,
+)
 from tune_almen.quick.vocabulary import least_groups, vocabulary_of
 from tune_almen.store.members import NGRAMS, PROBE, Logits, Member, MemberInfo
 from tune_almen.store.run import Run
@@ -22,7 +28,9 @@ from tune_almen.task import Task
 from tune_almen.training.checkpoints import os_errors
 from tune_almen.training.linear import Features
 
-NGRAM_PENALTIES = (0.5, 0.05)
+PASSAGES = "passage-n-grams"
+NGRAM_SETTINGS = {NGRAMS: WHOLE_TEXT, PASSAGES: IN_PASSAGES}
+"""By the member's name."""
 DEPTH_ROWS = 1000
 """A probe's depth is chosen on so many train rows."""
 
@@ -52,16 +60,17 @@ class QuickMembers:
         order = learning_order(self.task)
         return within_memory(self.task, order[:count]) if self.task.folds is None else order
 
-    def ngrams(self, count: int | None) -> Member:
+    def ngrams(self, count: int | None, name: str = NGRAMS) -> Member:
         """`count` limits the train rows."""
-        info, rows = self.task.info, self._rows(count)
-        train, readout = self.task.train.take(rows), readout_of(info)
+        info, rows, setting = self.task.info, self._rows(count), NGRAM_SETTINGS[name]
+        if self.task.folds is None:
+            rows = rows[: rows_in_memory(self.task.train.take(rows))]
+        train = self.task.train.take(rows)
         least = least_groups(train, info)
-        vocabulary = vocabulary_of(train, info, least)
+        vocabulary = vocabulary_of(train, info, least, letters=name == NGRAMS and affords_letters(self.task.train))
 
         def features_of(split: Split) -> Features:
-            sequences, counts = readout.ngram_sequences(split)
-            return Features(ngram_vectors(vocabulary, sequences), counts, readout.outputs)
+            return ngram_features(vocabulary, split, info, setting)
 
         def save(member: Member) -> None:
             with os_errors(member.vocabulary_file):
@@ -69,15 +78,16 @@ class QuickMembers:
 
         features = features_of(train)
         return self._fit(
-            LinearFitter(self.task, NGRAM_PENALTIES),
+            LinearFitter(self.task, ngram_penalties(self.task)),
             features,
             rows,
             lambda split: features_of(self.task.splits[split]),
             save,
-            name=NGRAMS,
+            name=name,
             kind=NGRAMS,
             backbone="",
-            setting={"template": "", "least_groups": least},
+            setting=setting | {"least_groups": least},
+            share_read=1.0,
             flops_per_row=2 * features.values.size / len(rows) * kind_of(info).head(info).outputs,
         )
 

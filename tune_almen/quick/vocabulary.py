@@ -27,13 +27,13 @@ def least_groups(train: Split, info: TaskInfo) -> int:
     return LEAST_AMONG_FEW if len(np.unique(_groups(train))) < FEW_A_CLASS * classes else LEAST_GROUPS
 
 
-def vocabulary_of(train: Split, info: TaskInfo, least: int) -> Vocabulary:
+def vocabulary_of(train: Split, info: TaskInfo, least: int, *, letters: bool = True) -> Vocabulary:
     """A row counts once, however many of its options, words or texts have the n-gram."""
     readout = readout_of(info)
     sequences, counts = readout.ngram_sequences(train)
     groups = np.repeat(np.repeat(_groups(train), counts), [len(parts) for parts in sequences])
     weights_each = kind_of(info).head(info).outputs * (3 if len(readout.placeholders(info)) > 1 else 1)
-    return Vocabulary.of(list(chain(*sequences)), MOST_WEIGHTS // weights_each, groups, least)
+    return Vocabulary.of(list(chain(*sequences)), MOST_WEIGHTS // weights_each, groups, least, letters=letters)
 
 
 def _groups(train: Split) -> Array:

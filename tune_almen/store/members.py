@@ -2,11 +2,12 @@
 
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+from pydantic import Field
 
 from almen_runtime.files.atomic import atomic_write, write_json
 from almen_runtime.readout.kinds import readout_of
@@ -79,6 +80,8 @@ class MemberInfo:
     """The part of the setting that makes this member's group a separate one."""
     flops_per_row: float | None = None
     """The floating-point operations that an average dev row takes. Older runs lack it."""
+    share_read: Annotated[float, Field(ge=0, le=1)] | None = None
+    """How much of the dev rows' text it reads. Older runs lack it."""
     kind: str = FINE_TUNED
     """A key of `PARENTS`. A quick member has no trial, and its `setting` has keys of its own."""
     learnt_from_dev: bool = False

@@ -8,6 +8,7 @@ import torch
 
 from almen_runtime.arrays import offsets
 from almen_runtime.readout.encoded import Encoded
+from almen_runtime.readout.pools import PassagePool, Pool
 from tune_almen.training.devices import upload
 
 
@@ -50,6 +51,16 @@ class DeviceTokens:
 def _resident(array: np.ndarray, device: torch.device) -> torch.Tensor:
     # Arrays from Ray's object store are read-only, which torch warns of.
     return torch.from_numpy(array if array.flags.writeable else array.copy()).to(device)
+
+
+def pooled(outputs: torch.Tensor, pool: Pool) -> torch.Tensor:
+    """`Pool.pooled`, for a loss to take the gradient of."""
+    if not isinstance(pool, PassagePool):
+        return outputs
+    counts, device = pool.counts, outputs.device
+    values, slopes = (upload(each, device) for each in pool.pooling(outputs.detach().cpu().numpy(), counts))
+    texts = upload(np.repeat(np.arange(len(counts)), counts), device)
+    return values.index_add(0, texts, slopes * (outputs - outputs.detach()))
 
 
 def by_row(outputs: torch.Tensor, options: np.ndarray) -> torch.Tensor:

@@ -16,7 +16,8 @@ from almen_runtime.arrays import runs
 from almen_runtime.readout.encoded import Encoded
 from almen_runtime.readout.lines import flat_labels
 from almen_runtime.readout.outputs import Outputs, SequenceOutputs
-from tune_almen.training.batches import by_row
+from almen_runtime.readout.pools import NO_POOL, Pool
+from tune_almen.training.batches import by_row, pooled
 from tune_almen.training.checkpoints import os_errors
 from tune_almen.training.lbfgs import dot, minimize
 from tune_almen.training.losses import LOSSES
@@ -38,20 +39,22 @@ class Features:
     counts: np.ndarray
     """How many outputs each row of the data has."""
     outputs: type[Outputs] = SequenceOutputs
+    pool: Pool = NO_POOL
 
     @classmethod
     def of(cls, values: np.ndarray, data: Encoded) -> Self:
-        return cls(values, data.outputs_a_row, type(data.outputs))
+        return cls(values, data.outputs_a_row, type(data.outputs), data.pool)
 
     def take(self, rows: np.ndarray) -> "Features":
         sequences = runs((np.cumsum(self.counts) - self.counts)[rows], self.counts[rows])
-        return Features(self.values[sequences], self.counts[rows], self.outputs)
+        return Features(self.values[sequences], self.counts[rows], self.outputs, self.pool.take(sequences))
 
     def joined(self, other: "Features") -> "Features":
         from scipy.sparse import vstack  # Fine-tuning does without SciPy.
 
         stack = np.vstack if isinstance(self.values, np.ndarray) else partial(vstack, format="csr")
-        return Features(stack([self.values, other.values]), np.append(self.counts, other.counts), self.outputs)
+        values, counts = stack([self.values, other.values]), np.append(self.counts, other.counts)
+        return Features(values, counts, self.outputs, self.pool.joined(other.pool))
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,7 +73,8 @@ class Linear:
 
     def logits(self, features: Features) -> np.ndarray:
         """As `Scorer.logits` gives them."""
-        return features.outputs.logits(features.values @ self.weight + self.bias, features.counts)
+        outputs = features.pool.pooled(features.values @ self.weight + self.bias)
+        return features.outputs.logits(outputs, features.pool.answers(features.counts))
 
 
 class LinearProblem:
@@ -82,7 +86,7 @@ class LinearProblem:
     def __init__(self, features: Features, labels: np.ndarray, outputs: int, loss: str) -> None:
         self._units, self._loss = Scale.of(labels, loss), LOSSES[loss]
         self._labels = torch.tensor(self._units.standardized(flat_labels(labels)))
-        self._options = features.outputs.in_a_line(features.counts)
+        self._pool, self._options = features.pool, features.outputs.in_a_line(features.pool.answers(features.counts))
         values, width = features.values, features.values.shape[1]
         self._centre, self._scale = np.zeros(width, np.float32), np.ones(width, np.float32)
         if isinstance(values, np.ndarray):
@@ -112,7 +116,7 @@ class LinearProblem:
         weight, gradient = solution[:-1], torch.empty_like(solution)
         with torch.enable_grad():
             scores = (self._times(weight) + _BIAS_UNIT * solution[-1]).requires_grad_()
-            loss = self._loss.of_rows(by_row(scores, self._options), self._labels).sum()
+            loss = self._loss.of_rows(by_row(pooled(scores, self._pool), self._options), self._labels).sum()
             (slopes,) = torch.autograd.grad(loss, scores)
         torch.add(self._transposed_times(slopes), weight, alpha=penalty, out=gradient[:-1])
         gradient[-1] = _BIAS_UNIT * slopes.sum(dim=0)

@@ -7,8 +7,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from almen_runtime.prediction.models import NgramModel
+from almen_runtime.rows.split import Split
+from almen_runtime.rows.task_info import TaskInfo
 from almen_runtime.text.ngrams import Vocabulary
 from tune_almen.ngram_vectors import ngram_vectors
+from tune_almen.quick.ngrams import WHOLE_TEXT
 
 
 def plain_counts(text):
@@ -49,6 +53,25 @@ def test_a_pair_is_split_into_what_each_text_has_alone_and_what_they_share():
     vocabulary = Vocabulary.of(["cat", "dog"] * 2, 100)
     same, other = ngram_vectors(vocabulary, [("cat", "cat"), ("cat", "dog")]).toarray().reshape(2, 3, -1).any(axis=2)
     assert (same.tolist(), other.tolist()) == ([False, False, True], [True, True, False])
+
+
+def test_chunks_change_nothing_also_for_pairs(monkeypatch):
+    texts = [" ".join(map(str, np.random.default_rng(size).integers(30, size=size))) for size in (3, 90, 1, 40, 7, 60)]
+    pairs = list(pairwise(texts))
+    at_once = ngram_vectors(Vocabulary.of(texts, 10**6), pairs)
+    monkeypatch.setattr("almen_runtime.text.ngrams._CHARACTERS_AT_ONCE", 5)
+    assert at_once.nnz and (ngram_vectors(Vocabulary.of(texts, 10**6), pairs) != at_once).nnz == 0
+
+
+def test_a_model_reads_as_far_as_it_was_fitted_to():
+    vocabulary, task = (
+        Vocabulary.of(["late"] * 9, 100, letters=False),
+        TaskInfo("custom", "classification", ("0", "1"), "accuracy", text_columns=("a",)),
+    )
+    arrays = vars(vocabulary) | {"weight": np.ones((1, 2)), "bias": np.zeros(2)}
+    rows = Split(["0", "1"], [("- " * 990 + "late",), ("- " * 400_000 + "late",)], None, None)
+    assert NgramModel(task, {}, arrays).logits(rows, None)[:, 0].tolist() == [1, 0]
+    assert NgramModel(task, WHOLE_TEXT, arrays).logits(rows, None)[:, 0].tolist() == [1, 1]
 
 
 def test_the_commonest_are_kept():

@@ -7,8 +7,9 @@ from almen_runtime.command import Notify
 from almen_runtime.wording import duration
 from search_spaces.schema import Probe, Space
 from tune_almen.kinds import metric_of
+from tune_almen.long_texts import has_long_texts
 from tune_almen.quick.encoder import FrozenEncoder
-from tune_almen.quick.members import QuickMembers, probe_name
+from tune_almen.quick.members import PASSAGES, QuickMembers, probe_name
 from tune_almen.store.members import NGRAMS, PROBE, Member
 from tune_almen.store.run import Run
 from tune_almen.training.scoring import free_gpu_memory
@@ -26,6 +27,8 @@ class QuickStage:
         """Those that the space asks for, and that the run lacks."""
         if not self._members.has(NGRAMS, NGRAMS):
             self._announce(lambda: self._members.ngrams(space.ngram_rows))
+        if has_long_texts(self._planner.task) and not self._members.has(PASSAGES, NGRAMS):
+            self._announce(lambda: self._members.ngrams(space.ngram_rows, PASSAGES))
         for probe in [Probe(name=each.name) for each in space.backbones] if space.probes is None else space.probes:
             self.probe(probe.name, probe.rows, probe.max_length)
 

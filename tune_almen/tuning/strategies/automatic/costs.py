@@ -21,6 +21,8 @@ _GPU_SECONDS_A_LAYER_AND_ROW = 5e-5
 """A GPU's steps are bound by launching each layer's kernels, and not by their work."""
 _COUNTING_SECONDS, _FITTING_SECONDS_AN_OUTPUT = 2.5e-6, 7e-8
 """What a character costs the n-gram model, on one core."""
+_WORDS_SHARE, _PASSAGES_SHARE = 0.15, 0.3
+"""Of that, for a model without runs of letters, and for the model of passages."""
 _OPENING_SECONDS, _LOADING_SECONDS_A_SQUARE = 1, 5e-7
 """To read an encoder and write it: once for its tokenizer and files, and then for each layer's width squared."""
 _SMALLEST_FIT_SECONDS, _FIT_SECONDS_A_WEIGHT_AND_ROW = 1, 5e-9
@@ -42,8 +44,11 @@ def default_budget(rows: int) -> float:
     return 60.0 * next(minutes for most_rows, minutes in _MINUTES.items() if rows <= most_rows)
 
 
-def ngram_seconds(characters: int, outputs: int) -> float:
-    return characters * (_COUNTING_SECONDS + _FITTING_SECONDS_AN_OUTPUT * outputs)
+def ngram_seconds(characters: int, outputs: int, *, letters: bool, passages: bool) -> float:
+    work = 1.0 if letters else _WORDS_SHARE
+    if passages:
+        work += _PASSAGES_SHARE
+    return work * characters * (_COUNTING_SECONDS + _FITTING_SECONDS_AN_OUTPUT * outputs)
 
 
 def matrix_speed(device: str, precision: str) -> float:

@@ -3,9 +3,10 @@
 from itertools import chain
 
 from almen_runtime.readout.kinds import readout_of
-from almen_runtime.text.ngrams import LONGEST_TEXT
+from tune_almen.long_texts import has_long_texts
 from tune_almen.quick.encoder import FrozenEncoder
 from tune_almen.quick.fitting import learning_order
+from tune_almen.quick.ngrams import affords_letters
 from tune_almen.tuning.strategies.automatic.costs import ngram_seconds
 from tune_almen.tuning.strategies.automatic.shortlist import Candidate, Family
 from tune_almen.tuning.strategies.automatic.state import SearchState
@@ -26,8 +27,9 @@ def limit_ngram_rows(state: SearchState) -> None:
     task = state.planner.task
     sample = task.train.take(learning_order(task)[:_LEAST_NGRAM_ROWS])
     sequences, _ = readout_of(task.info).ngram_sequences(sample)
-    characters = sum(min(len(text), LONGEST_TEXT) + 1 for text in chain(*sequences))
-    a_row = ngram_seconds(characters, state.planner.data.head.outputs) / len(sample)
+    characters = sum(len(text) + 1 for text in chain(*sequences))
+    work = {"letters": affords_letters(task.train), "passages": has_long_texts(task)}
+    a_row = ngram_seconds(characters, state.planner.data.head.outputs, **work) / len(sample)
     rows = max(len(sample), int(_NGRAM_SHARE * state.seconds / a_row))
     if rows < len(task.train) and task.folds is None:
         state.decisions.ngram_rows = rows
