@@ -22,6 +22,7 @@ try:
     from boto3.s3.transfer import TransferConfig, create_transfer_manager
     from botocore import UNSIGNED, exceptions
     from botocore.config import Config
+    from botocore.parsers import ResponseParserError
     from urllib3.exceptions import HTTPError
 except ImportError:
     raise InputError('An s3:// address needs boto3. In the folder of tune-almen: pip install ".[s3]"') from None
@@ -36,6 +37,13 @@ _REFUSALS = {
     "ExpiredToken": "the AWS credentials have expired. Renew them",
     "AuthorizationHeaderMalformed": "the bucket is in another region. Correct AWS_REGION, or unset it",
 }
+_NO_ANSWER = (
+    exceptions.ConnectionError,
+    exceptions.HTTPClientError,
+    exceptions.IncompleteReadError,
+    HTTPError,
+    ResponseParserError,  # Such as a proxy's own page.
+)
 _CONNECTING = threading.Lock()
 """Threads may share a client, but not a session."""
 
@@ -108,7 +116,7 @@ def explained(address: str) -> Iterator[None]:
     except exceptions.SSLError as error:
         mend = "If the store has a certificate of its own, name that in AWS_CA_BUNDLE."
         raise StoreError(f"There is no secure connection to {address}: {error}. {mend}") from None
-    except (exceptions.ConnectionError, exceptions.HTTPClientError, exceptions.IncompleteReadError, HTTPError) as error:
+    except _NO_ANSWER as error:
         raise StoreError(f"The store does not answer for {address}: {str(error).rstrip('.')}.") from None
     except exceptions.BotoCoreError as error:
         _session.cache_clear()

@@ -87,7 +87,6 @@ class Publisher:
         self._is_away = False
 
     def _push_the_rest(self, seconds: float, notify: Notify) -> None:
-        notify(f"Uploading the rest to {self._mirror.bucket.address}.")
         deadline, has_said = time.monotonic() + seconds, False
         while True:
             try:
@@ -104,6 +103,7 @@ class Publisher:
 
     @contextmanager
     def running(self, notify: Notify) -> Iterator[None]:
+        uploading = f"Uploading the rest to {self._mirror.bucket.address}."
         with self._repeating(self._lease.renew, lease.RENEWAL_SECONDS):
             self._mirror.abort_uploads(SEARCH, is_of_search)  # A search that was taken for dead can finish none.
             self._mirror.pull(is_of_search, builds_on_it=True)
@@ -111,6 +111,7 @@ class Publisher:
                 with self._repeating(self._push, UPLOAD_SECONDS):
                     yield
             except KeyboardInterrupt:
+                notify(uploading)
                 try:
                     self._push_the_rest(0, notify)
                 except WorkError as error:
@@ -120,6 +121,7 @@ class Publisher:
                 with suppress(WorkError, OSError):  # The error that ended the search is the one to tell.
                     self._push_the_rest(0, notify)
                 raise
+            notify(uploading)
             self._push_the_rest(PATIENCE_SECONDS, notify)
 
 
