@@ -92,18 +92,28 @@ def _shards(file: Path) -> list[str]:
 
 
 def _progress_lines(title: str, notify: Callable[[str], None]) -> Any:
-    """A bar that is never drawn, since what libraries print goes to the log alone."""
+    """A bar that is never drawn, since what libraries print goes to the log alone.
+
+    A Xet download makes two: of the bytes written, which lags, and of those received, whose total is a guess.
+    The lines give the count that is further on, out of the first bar's total.
+    """
+    bars: list[tqdm] = []
+    said_bytes, said_at = 0.0, time.monotonic()
 
     class Lines(tqdm):
         def __init__(self, *_: Any, total: float | None = None, initial: float = 0, **__: Any) -> None:
             super().__init__(total=total, initial=initial, disable=True)
-            self._said_at = time.monotonic()
+            bars.append(self)
 
         def update(self, n: float | None = 1) -> None:
+            nonlocal said_bytes, said_at
             self.n += n or 0
-            if n and self.total and (self.n == self.total or time.monotonic() - self._said_at > _SECONDS_BETWEEN_LINES):
-                self._said_at = time.monotonic()
-                notify(f"  {title}: {self.n / 1e6:,.1f} of {self.total / 1e6:,.1f} MB ({self.n / self.total:.0%})")
+            total = bars[0].total or 0
+            done = min(self.n, total)
+            is_due = done == total or time.monotonic() - said_at > _SECONDS_BETWEEN_LINES
+            if is_due and done > said_bytes:
+                said_bytes, said_at = done, time.monotonic()
+                notify(f"  {title}: {done / 1e6:,.1f} of {total / 1e6:,.1f} MB ({done / total:.0%})")
 
     return Lines
 

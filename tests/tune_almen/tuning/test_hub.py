@@ -1,6 +1,7 @@
 """Backbones and data sets from the Hub, against a server of our own."""
 
 import threading
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -12,6 +13,7 @@ from almen_runtime.errors import InputError
 from tests.local_hub import LocalHub
 from tests.tiny_models import tiny_backbone
 from tune_almen.data.sources import local_source
+from tune_almen.hub import _progress_lines
 from tune_almen.search import plan
 
 NAME = "acme/tiny"
@@ -114,3 +116,17 @@ def test_being_offline_is_not_taken_for_a_wrong_name(hub, planned, monkeypatch):
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
     with pytest.raises(InputError, match="HF_HUB_OFFLINE turns downloads off"):
         planned(NAME)
+
+
+@pytest.mark.parametrize("received", [(30, 50, 70, 80), (30, 50, 70, 130)], ids=["compressed", "sent twice"])
+def test_the_progress_of_a_xet_download_only_rises_and_keeps_its_total(monkeypatch, received):
+    xet = pytest.importorskip("huggingface_hub.utils._xet_progress_reporting")
+    monkeypatch.setattr("tune_almen.hub._SECONDS_BETWEEN_LINES", -1)
+    said, mb = [], 10**6
+    bar = _progress_lines("weights", said.append)
+    with xet.XetDownloadProgressReporter(reconstruction_desc="", total=100 * mb, log_level=0, tqdm_class=bar) as report:
+        for written, transferred in zip((0, 20, 40, 100), received, strict=True):
+            counts = {"total_bytes_completed": written * mb, "total_transfer_bytes_completed": transferred * mb}
+            rates = {"total_bytes_completion_rate": None, "total_transfer_bytes_completion_rate": None}
+            report.update_progress(SimpleNamespace(total_bytes=100 * mb, **counts, **rates))
+    assert said == [f"  weights: {done}.0 of 100.0 MB ({done}%)" for done in (30, 50, 70, 100)]
