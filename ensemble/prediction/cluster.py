@@ -3,6 +3,7 @@
 import logging
 import pickle
 import tempfile
+import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, chdir, contextmanager
 from pathlib import Path
@@ -24,6 +25,8 @@ from tune_almen.tuning.local_ray import PACKAGES, cluster_ray
 
 TASK_ROWS = 1000
 """A worker answers so many at a time."""
+_RETRIES = 3
+"""For a worker that dies, and for its rows. Ray Data would try for ever, though the cause may be memory or the rows."""
 _PIECE_BYTES = 2**25
 """A model's file travels in pieces, so that neither end holds all of it in memory."""
 _MEMORY_FACTOR, _MEMORY_OF_A_PROCESS = 2, 2**30
@@ -59,6 +62,8 @@ class _Worker:
             )
         except (InputError, WorkError) as error:
             result = error
+        except Exception as error:  # Ray's own message would end with its advice, and not with the cause.
+            result = WorkError(f"A worker of the cluster failed with {error!r}.")
         said, self._said[:] = self._said.copy(), []
         return {"result": pickle.dumps((result, said))}
 
@@ -86,14 +91,17 @@ def on_cluster(
         rows.context.execution_options.preserve_order = True
         rows.context.enable_progress_bars = rows.context.print_on_execution_start = False
         logging.getLogger("ray.data").setLevel(logging.ERROR)
-        answered = rows.map(
-            _Worker,
-            fn_constructor_args=(files, device, precision),
-            compute=ray.data.ActorPoolStrategy(
-                min_size=1, initial_size=workers, max_size=workers, max_tasks_in_flight_per_actor=2
-            ),
-            **resources,
-        )
+        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # Retries have no newer keyword.
+            answered = rows.map(
+                _Worker,
+                fn_constructor_args=(files, device, precision),
+                compute=ray.data.ActorPoolStrategy(
+                    min_size=1, initial_size=workers, max_size=workers, max_tasks_in_flight_per_actor=2
+                ),
+                max_restarts=_RETRIES,
+                max_task_retries=_RETRIES,
+                **resources,
+            )
         results = (pickle.loads(each["result"]) for each in answered.iter_rows())
         try:
             for block in counts:
@@ -108,7 +116,10 @@ def on_cluster(
                 yield Answers.joined(parts)
         except ray.exceptions.RayError as error:
             cause = str(error).strip().splitlines()[-1][:300]
-            raise WorkError(f"The cluster could not answer ({cause}). Check that each node has tune-almen.") from None
+            raise WorkError(
+                f"The cluster could not answer, since a worker fails or keeps dying ({cause}). "
+                "Check that each node has tune-almen, and memory for all the models."
+            ) from None
 
     with ExitStack() as stack:
         yield answering

@@ -1,15 +1,18 @@
+import os
 import tracemalloc
 
 import pandas as pd
 import pytest
 
-from almen_runtime.errors import InputError
+from almen_runtime.errors import InputError, WorkError
 from almen_runtime.prediction.writers import WRITERS, write_predictions
 from almen_runtime.tables import blocks, read_table
 from ensemble.predict import Predictor, predict, predict_to_file
+from ensemble.prediction.cluster import _Worker
 from tests.ensemble.pools import quick_fit
 from tests.searches import finish, start, thorough
 from tests.tune_almen.tuning.test_cluster import NODE, cluster, head  # noqa: F401
+from tune_almen.tuning.local_ray import local_ray
 
 
 def many_rows(moved, count):
@@ -59,6 +62,36 @@ def test_a_cluster_of_two_nodes_gives_the_same_answers(cluster, moved, monkeypat
     assert "on 2 workers" in said and "2,500 of 2,500 rows" in said
     predict_to_file(moved / "run", source, moved / "here.csv")
     pd.testing.assert_frame_equal(pd.read_csv(moved / "out.csv"), pd.read_csv(moved / "here.csv"), atol=1e-5)
+
+
+@thorough
+def test_a_worker_that_dies_is_replaced_a_few_times_and_not_for_ever(moved, monkeypatch):
+    quick_fit(moved / "run", method="best")
+
+    def dies_in(method, deaths):
+        """It notes each life in a file."""
+        lives = moved / f"{method}-{deaths}"
+
+        def dying(self, *arguments):
+            with lives.open("a") as file:
+                file.write(".")
+            if len(lives.read_text()) <= deaths:
+                os._exit(1)
+            return getattr(_Worker, method)(self, *arguments)
+
+        monkeypatch.setattr("ensemble.prediction.cluster._Worker", type("Dying", (_Worker,), {method: dying}))
+        return lives
+
+    monkeypatch.setenv("RAY_worker_niceness", "0")
+    with local_ray(1):
+        dies_in("__call__", 1)
+        answers = predict(moved / "run", moved / "test.csv", address="auto")
+        pd.testing.assert_frame_equal(answers, predict(moved / "run", moved / "test.csv"), atol=1e-5)
+        for method in ("__call__", "__init__"):
+            lives = dies_in(method, 6)
+            with pytest.raises(WorkError, match="keeps dying"):
+                predict(moved / "run", moved / "test.csv", address="auto")
+            assert len(lives.read_text()) <= 4
 
 
 def test_the_input_is_checked_before_a_cluster_is_sought(moved):
