@@ -13,12 +13,18 @@ if (( SLURM_JOB_NUM_NODES > 1 )); then
     RAY_AUTH_TOKEN=$(python -c 'import secrets; print(secrets.token_hex(32))')
     export RAY_AUTH_TOKEN RAY_AUTH_MODE=token RAY_USAGE_STATS_ENABLED=0
     head=$SLURMD_NODENAME port=$(( 20000 + SLURM_JOB_ID % 10000 ))
-    # Ray would count the node's hardware, and not the job's share of it.
-    node=(--block --num-cpus="$SLURM_CPUS_PER_TASK" --num-gpus="${SLURM_GPUS_ON_NODE:-0}")
+    # Ray would count the node's hardware, and not the job's share of it. Each node looks up its own memory, of
+    # which trials get 70% and Ray's object store 20%.
+    start_ray() {
+        free=$(python -c 'from tune_almen.tuning.planning.hardware import usable_memory; print(usable_memory())') || exit
+        exec ray start "$@" --block --num-cpus="$SLURM_CPUS_PER_TASK" --num-gpus="${SLURM_GPUS_ON_NODE:-0}" \
+            --memory=$(( free * 7 / 10 )) --object-store-memory=$(( free / 5 ))
+    }
+    node=(bash -c "$(declare -f start_ray); start_ray \"\$@\"" start_ray)
     step=(srun --overlap --ntasks-per-node=1 --cpus-per-task="$SLURM_CPUS_PER_TASK")
 
     "${step[@]}" --nodes=1 --ntasks=1 --nodelist="$head" \
-        ray start --head --port="$port" --include-dashboard=false "${node[@]}" &
+        "${node[@]}" --head --port="$port" --include-dashboard=false &
     started=$!
     until (: <> "/dev/tcp/$head/$port") 2> /dev/null; do
         kill -0 "$started" || exit 1
@@ -26,7 +32,7 @@ if (( SLURM_JOB_NUM_NODES > 1 )); then
     done
     others=$(( SLURM_JOB_NUM_NODES - 1 ))
     "${step[@]}" --nodes="$others" --ntasks="$others" --exclude="$head" \
-        ray start --address="$head:$port" "${node[@]}" &
+        "${node[@]}" --address="$head:$port" &
     cluster=(--address "$head:$port" --wait-for-nodes 5m)
 fi
 

@@ -1,4 +1,5 @@
 import os
+from types import SimpleNamespace
 
 import pytest
 
@@ -65,6 +66,21 @@ def test_container_limits(tmp_path, files):
         (tmp_path / name).write_text(content)
     assert usable_cpus(tmp_path) == 1
     assert usable_memory(tmp_path) < 4 * GB
+
+
+@pytest.mark.parametrize(
+    ("job", "gigabytes"),
+    [
+        ({"MEM_PER_NODE": 16 * 1024}, 16),
+        ({"MEM_PER_CPU": 4 * 1024, "CPUS_ON_NODE": 8}, 32),
+        ({"MEM_PER_GPU": 24 * 1024, "GPUS_ON_NODE": 2}, 48),
+        ({"MEM_PER_NODE": 0}, 512),
+    ],
+)
+def test_a_slurm_job_has_its_own_memory_and_not_the_nodes(tmp_path, monkeypatch, job, gigabytes):
+    monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(available=512 * 2**30))
+    monkeypatch.setattr(os, "environ", {f"SLURM_{name}": str(value) for name, value in job.items()})
+    assert gigabytes - 8 < usable_memory(tmp_path) / 2**30 <= gigabytes
 
 
 @pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="this system has no CPU affinity")

@@ -32,7 +32,8 @@ def sbatch(tmp_path):
 
     def run(nodes, job=7):
         slurm = {"SLURM_JOB_NUM_NODES": nodes, "SLURM_JOB_ID": job, "SLURM_CPUS_PER_TASK": 8, "SLURM_GPUS_ON_NODE": 4}
-        environment = {"PATH": f"{tmp_path}:{os.environ['PATH']}", "SLURMD_NODENAME": "127.0.0.1"}
+        slurm |= {"SLURM_MEM_PER_NODE": 500, "SLURMD_NODENAME": "127.0.0.1"}
+        environment = {"PATH": f"{tmp_path}:{os.environ['PATH']}", "PYTHONPATH": str(ROOT)}
         words = ["bash", RECIPES / "slurm.sh", "--space", "demo"]
         process = subprocess.Popen(words, cwd=tmp_path, env=environment | {k: str(v) for k, v in slurm.items()})
         wait_for(lambda: (tmp_path / "search.txt").exists() and (tmp_path / "search.txt").read_text(), process)
@@ -67,6 +68,8 @@ def test_several_nodes_share_a_token_and_a_failed_search_is_not_requeued(sbatch,
     # This parses the words, and starts nothing.
     other, first = sorted((start.make_context("start", node[2:]).params for node in nodes), key=lambda p: p["head"])
     assert (first["port"], first["num_gpus"], other["address"]) == (port, 4, f"127.0.0.1:{port}")
+    for node in (first, other):
+        assert 300 * 2**20 < node["memory"] + node["object_store_memory"] < 500 * 2**20
 
 
 def _binds(server, port):

@@ -74,10 +74,23 @@ def usable_cpus(cgroups: Path = _CGROUPS) -> int:
     return max(1, min([cpus, *(int(quota) // int(period) for quota, period in quotas if quota.isdigit())]))
 
 
+def _slurm_memory() -> int:
+    """The bytes that a SLURM job has on this node, or 0. Not every site turns them into a control group's limit."""
+
+    def number(name: str) -> int:
+        return int(os.environ.get(f"SLURM_{name}") or 0)
+
+    by_cpus, by_gpus = number("MEM_PER_CPU") * number("CPUS_ON_NODE"), number("MEM_PER_GPU") * number("GPUS_ON_NODE")
+    return 2**20 * (number("MEM_PER_NODE") or by_gpus or by_cpus)
+
+
 def usable_memory(cgroups: Path = _CGROUPS) -> int:
-    limits = _cgroup_files(cgroups, "memory", "memory.max") + _cgroup_files(cgroups, "memory", "memory.limit_in_bytes")
+    files = _cgroup_files(cgroups, "memory", "memory.max") + _cgroup_files(cgroups, "memory", "memory.limit_in_bytes")
+    limits = [int(limit) for (limit,) in files if limit.isdigit()]
+    if of_the_job := _slurm_memory():
+        limits.append(of_the_job)
     own = psutil.Process().memory_info().rss
-    return min([psutil.virtual_memory().available, *(int(limit) - own for (limit,) in limits if limit.isdigit())])
+    return min([psutil.virtual_memory().available, *(limit - own for limit in limits)])
 
 
 @contextmanager
