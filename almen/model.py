@@ -8,7 +8,6 @@ from almen_runtime.command import Notify, say
 from almen_runtime.keywords import Rows, checked_keywords
 from almen_runtime.paths import Place, address_of, user_path
 from almen_runtime.prediction.options import LabelOptions, PredictionOptions
-from ensemble.display.displayed import DisplayedEnsemble
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -32,6 +31,8 @@ class Model:
     def __init__(self, folder: Path, device: str | None, precision: str | None, notify: Notify) -> None:
 
         self.folder = folder.absolute()  # The program may change its directory before the weights are loaded.
+        from ensemble.display.displayed import DisplayedEnsemble  # It is slow to import.
+
         self.ensemble = DisplayedEnsemble.open(self.folder)
         self._device, self._precision, self._notify = device, precision, notify
         self._predictor: Predictor | None = None

@@ -1,6 +1,6 @@
 """Arithmetic on logits, and on runs of unequal length that lie end to end."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Iterable
 
 import numpy as np
 
@@ -46,3 +46,9 @@ def length_groups(lengths: np.ndarray, cost: Callable[[np.ndarray], np.ndarray],
         groups.append(slice(int(edges[previous[end]]), int(edges[end])))
         end = previous[end]
     return groups[::-1]
+
+
+def numbered(keys: Iterable[Hashable]) -> Array:
+    """Equal keys get one number, counting from 0 in the order in which they first come."""
+    numbers: dict[Hashable, int] = {}
+    return np.fromiter((numbers.setdefault(key, len(numbers)) for key in keys), np.int64)

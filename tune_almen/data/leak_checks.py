@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from almen_runtime.arrays import numbered
 from almen_runtime.rows.split import Split
 from almen_runtime.rows.task_info import TaskInfo
 from almen_runtime.tables import Table
@@ -15,7 +16,6 @@ from tune_almen.kinds import kind_of
 from tune_almen.leaks import dependence as ties
 from tune_almen.leaks.dependence import Dependence
 from tune_almen.leaks.label_in_text import check_no_label_in_text
-from tune_almen.leaks.near_duplicates import numbered
 from tune_almen.task import Task
 
 LEAST_FRESH_ROWS = 20

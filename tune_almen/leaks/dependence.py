@@ -6,7 +6,7 @@ from itertools import chain
 
 import numpy as np
 
-from almen_runtime.arrays import Array
+from almen_runtime.arrays import Array, numbered
 from almen_runtime.rows.roles import GROUP
 from almen_runtime.rows.split import Split
 from almen_runtime.rows.task_info import TaskInfo
@@ -15,7 +15,6 @@ from tune_almen.data_checks import SplitTest
 from tune_almen.kinds import kind_of
 from tune_almen.leaks import identifiers
 from tune_almen.leaks.dates import may_hold_dates, time_order
-from tune_almen.leaks.near_duplicates import numbered
 from tune_almen.leaks.repeats import merged, repeats_in, sharing_a_text
 from tune_almen.leaks.split_test import LEAST_ROWS, group_test, time_test
 

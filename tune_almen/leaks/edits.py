@@ -20,6 +20,10 @@ _NEGATIONS = frozenset(
 )
 
 
+def share_a_clause(one: Clauses, other: Clauses) -> bool:
+    return any(len(clause) >= SHORTEST_QUOTATION for clause in set(one) & set(other))
+
+
 def all_say_the_same(row: Sequence[Clauses], other: Sequence[Clauses]) -> bool:
     """Of two rows that are much alike: whether each text has its like in the other row."""
     unmatched = list(other)

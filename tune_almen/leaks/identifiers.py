@@ -6,11 +6,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from almen_runtime.arrays import Array
+from almen_runtime.arrays import Array, numbered
 from almen_runtime.rows.split import Split
 from almen_runtime.tables import label_key
 from tune_almen.leaks.clauses import clauses_of
-from tune_almen.leaks.near_duplicates import numbered
 
 LEAST_GROUPS = 10
 """With fewer, a fifth of them is too few to score on."""

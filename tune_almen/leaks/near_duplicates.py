@@ -1,29 +1,25 @@
 """Which texts are sendings of one text: resends, templates, quoted replies and small edits."""
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Sequence
 from itertools import chain
 
 import numpy as np
 from scipy.sparse import coo_array
 
-from almen_runtime.arrays import Array
+from almen_runtime.arrays import Array, numbered
 from tune_almen.leaks.clauses import clauses_of
-from tune_almen.leaks.edits import SHORTEST_QUOTATION, all_say_the_same
+from tune_almen.leaks.edits import SHORTEST_QUOTATION, all_say_the_same, share_a_clause
 from tune_almen.leaks.similar_pairs import Pairs, similar_pairs
 
 ALIKE = 0.75
 """Texts with this cosine and one label are near-duplicates, whatever their differences."""
+ALIKE_WITH_A_CLAUSE = 0.5
+"""The same for texts that have a long clause in common, as two replies that quote one message do."""
 MAY_BE_A_COPY = 0.7
 """Texts with this cosine or containment are compared word by word."""
 RESENT_SHARE, LOOSELY_ALIKE = 0.25, 0.4
 """Where so many rows are repeats, resending is the rule, and the lower cosine will do. Banking77 has about 12%."""
 NEARLY_AS_ALIKE = 0.8
-
-
-def numbered(keys: Iterable[Hashable]) -> Array:
-    """Equal keys get one number, counting from 0 in the order in which they first come."""
-    numbers: dict[Hashable, int] = {}
-    return np.fromiter((numbers.setdefault(key, len(numbers)) for key in keys), np.int64)
 
 
 def near_duplicates(rows: Sequence[tuple[str, ...]], labels: Array | None = None) -> Array:
@@ -41,6 +37,8 @@ def near_duplicates(rows: Sequence[tuple[str, ...]], labels: Array | None = None
     if labels is not None:
         agree = labels[firsts[pairs.first]] == labels[firsts[pairs.second]]
         is_linked = agree & (pairs.cosine >= ALIKE)
+        for pair in np.flatnonzero(agree & ~is_linked & (pairs.cosine >= ALIKE_WITH_A_CLAUSE)).tolist():
+            is_linked[pair] = share_a_clause(distinct[pairs.first[pair]], distinct[pairs.second[pair]])
     words = np.array([sum(map(len, clauses)) for clauses in distinct])
     may_be_quoted = np.minimum(words[pairs.first], words[pairs.second]) >= SHORTEST_QUOTATION
     may_be_copies = (pairs.cosine >= MAY_BE_A_COPY) | (may_be_quoted & (pairs.containment >= MAY_BE_A_COPY))

@@ -6,10 +6,10 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from almen_runtime.arrays import Array
+from almen_runtime.arrays import Array, numbered
 from almen_runtime.rows.split import Split
 from almen_runtime.tables import text_key
-from tune_almen.leaks.near_duplicates import near_duplicates, numbered
+from tune_almen.leaks.near_duplicates import near_duplicates
 
 LARGEST_SHARE = 0.1
 """More rows than this share, and than `ALWAYS_SMALL`, are a form that was filled in, and no one text sent again."""

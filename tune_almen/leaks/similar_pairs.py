@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array, vstack
 
-from almen_runtime.arrays import Array, offsets
+from almen_runtime.arrays import Array, numbered, offsets
 from tune_almen.leaks.clauses import Clauses
 
-PROBES = 5
+PROBES = 8
 """A text is compared with those that share one of its rarest n-grams: so many of them."""
 COMMON_WORDS, COMMON_LETTERS = 0.01, 0.05
 """An n-gram in more than this share of the texts weighs less and less. So greetings and templates count little."""
@@ -54,7 +54,7 @@ def _compared(has_ngram: csr_array, first: Array, second: Array, common_share: f
 
 
 def _word_ngrams(texts: Sequence[Clauses]) -> csr_array:
-    """Texts by their words, and their pairs of words within a clause."""
+    """Texts by their words, their pairs of words within a clause, and their clauses."""
     numbers = {"": 0}  # It stands between clauses.
     stream = (word for text in texts for clause in text for word in (*clause, ""))
     words = np.fromiter((numbers.setdefault(word, len(numbers)) for word in stream), np.int64)
@@ -62,9 +62,10 @@ def _word_ngrams(texts: Sequence[Clauses]) -> csr_array:
     is_word = words > 0
     is_pair = is_word[:-1] & is_word[1:]
     pairs = np.unique(words[:-1][is_pair] * len(numbers) + words[1:][is_pair], return_inverse=True)[1]
-    columns = np.concatenate([words[is_word], len(numbers) + pairs]).astype(np.int32)
-    rows = np.concatenate([rows[is_word], rows[:-1][is_pair]])
-    return csr_array((np.ones(len(rows), bool), (rows, columns)), shape=(len(texts), columns.max(initial=0) + 1))
+    clauses = numbered(clause for text in texts for clause in text)
+    columns = np.concatenate([clauses, len(clauses) + words[is_word], len(clauses) + len(numbers) + pairs])
+    rows = np.concatenate([rows[~is_word], rows[is_word], rows[:-1][is_pair]])
+    return csr_array((np.ones(len(rows), bool), (rows, columns.astype(np.int32))))
 
 
 def _letter_runs(texts: Sequence[Clauses]) -> csr_array:

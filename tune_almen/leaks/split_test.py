@@ -9,14 +9,13 @@ from typing import Literal
 
 import numpy as np
 
-from almen_runtime.arrays import Array, offsets, runs
+from almen_runtime.arrays import Array, numbered, offsets, runs
 from almen_runtime.readout.lines import flat_labels, full_width, lines_of
 from almen_runtime.rows.split import Split
 from almen_runtime.rows.task_info import TaskInfo
 from almen_runtime.text.ngrams import Vocabulary
 from tune_almen.data_checks import SplitTest
 from tune_almen.kinds import kind_of, metric_of
-from tune_almen.leaks.near_duplicates import numbered
 from tune_almen.ngram_vectors import ngram_vectors
 
 MOST_OUTPUTS = 2500

@@ -8,13 +8,12 @@ from itertools import chain
 
 import numpy as np
 
-from almen_runtime.arrays import Array
+from almen_runtime.arrays import Array, numbered
 from almen_runtime.readout.kinds import readout_of
 from almen_runtime.rows.split import Split
 from almen_runtime.rows.task_info import TaskInfo
 from almen_runtime.text.ngrams import MOST_WEIGHTS, Vocabulary
 from tune_almen.kinds import kind_of
-from tune_almen.leaks.near_duplicates import numbered
 
 LEAST_GROUPS = 5
 """An n-gram is kept if it stands in so many rows that are independent: not near-duplicates, nor of one customer."""
