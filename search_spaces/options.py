@@ -143,6 +143,8 @@ class SearchOptions(TuningOptions, total=False):
     kind: str | None
     """The kind of task: `classification`, `multiple-choice`, `multi-label`, `regression` or `tagging`. Default: by the
     labels."""
+    scale: Literal["auto", "plain", "log"] | None
+    """In regression, whether models learn the numbers or their logarithms. `auto` chooses on dev. Default: auto."""
     label_separator: str | None
     """What stands between the labels of a row that has several. Default: detected."""
     drop_labels: OneOrMore[Name] | None

@@ -134,6 +134,8 @@ class Data(Section):
     As in `--text`, a dotted path reaches a nested field."""
     kind: str | None = setting("--kind", default_text="by the labels")
     """The kind of task: `classification`, `multiple-choice`, `multi-label`, `regression` or `tagging`."""
+    scale: Literal["auto", "plain", "log"] = setting("--scale", "auto")
+    """In regression, whether models learn the numbers or their logarithms. `auto` chooses on dev."""
     label_separator: Annotated[str, Field(min_length=1)] | None = setting(
         "--label-separator", metavar="TEXT", default_text="detected"
     )

@@ -9,6 +9,7 @@ import numpy as np
 from ..arrays import Array, log_softmax
 from .decoding import best_valid_tags
 from .merges import CELLS_IN_CACHE, Merge, merged, sum_logits
+from .scales import NumberScale
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +48,11 @@ class Calibration:
         """The cutoff as a calibrated probability."""
         log_odds = self.cutoff / self.temperature + self.bias
         return None if self.shifted_class is None else float(np.exp(-np.logaddexp(0, -log_odds)))
+
+    @property
+    def untuned(self) -> "Calibration":
+        """Without all that was fitted."""
+        return type(self)()
 
     def shifted(self, logits: Array, amount: float) -> Array:
         if self.shifted_class is None:
@@ -88,11 +94,20 @@ class Thresholds(Calibration):
 
 
 class Line(Calibration):
-    """Its `details` are what to add to an answer for the two ends of its interval."""
+    """Its `details` are what to add to a logit for the two ends of its interval, and then its scale's `figures`."""
+
+    @property
+    def scale(self) -> NumberScale:
+        return NumberScale(*self.details[2:])
+
+    @property
+    def untuned(self) -> "Line":
+        return Line(details=(0.0, 0.0, *self.scale.figures))
 
     def answers(self, logits: Array) -> Answers:
-        values = logits[:, 0] / self.temperature + self.bias
-        return Answers(values, values[:, None] + np.array([0.0, *(self.details or (0.0, 0.0))]))
+        values = self.scale.capped(logits[:, 0] / self.temperature + self.bias)
+        with_ends = self.scale.numbers(values[:, None] + np.array([0.0, *(self.details[:2] or (0.0, 0.0))]))
+        return Answers(with_ends[:, 0].copy(), with_ends)
 
     @staticmethod
     def merged(merge: Merge, logits: Array, weights: Array) -> Array:

@@ -12,6 +12,7 @@ from ..rows.split import Split
 from ..rows.task_info import TaskInfo
 from ..text.words import entities_of, type_names
 from .calibrations import Answers, Calibration, Decoding, Line, Thresholds
+from .scales import NumberScale
 
 Columns = dict[str, Sequence[Any]]
 _LEAST_LOG = -700
@@ -27,6 +28,10 @@ class AnswerForm:
     def label_order(self, own: TaskInfo, task: TaskInfo) -> list[int] | slice:
         """Where a member whose task is `own` has each label of `task`."""
         return slice(None) if own.labels == task.labels else [own.labels.index(label) for label in task.labels]
+
+    def in_terms_of(self, task: TaskInfo, own: TaskInfo, logits: Array) -> Array:
+        """The logits of such a member, as one of `task` would give them."""
+        return logits[:, self.label_order(own, task)]
 
     def can_combine(self, own: TaskInfo, task: TaskInfo) -> bool:
         try:
@@ -101,6 +106,9 @@ class NumberForm(AnswerForm):
     def label_order(self, own: TaskInfo, task: TaskInfo) -> slice:
         """The one output is named for its column, whatever that is called."""
         return slice(None)
+
+    def in_terms_of(self, task: TaskInfo, own: TaskInfo, logits: Array) -> Array:
+        return NumberScale.of(task).converted(logits, NumberScale.of(own))
 
     def probabilities(self, answers: Answers) -> Array:
         return answers.log_probabilities[:, 1:]

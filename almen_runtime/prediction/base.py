@@ -109,7 +109,7 @@ class BasePredictor:
         if (broken := ~np.isfinite(logits.max(axis=1))).any():
             where = readout_of(model.task).line_ids(rows)[broken.argmax()]
             raise WorkError(f"{model.name} gave no finite score for the id {where}. Try --device cpu.")
-        return logits[:, self.form.label_order(model.task, self.task)]
+        return self.form.in_terms_of(self.task, model.task, logits)
 
     def _local(self, source: Any) -> Any:
         """What to read in place of a source that is not on this machine."""

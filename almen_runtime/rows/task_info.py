@@ -37,6 +37,10 @@ class TaskInfo(Roles):
     """These five are as the search was told them, so that later files are read alike."""
     word_cuts: tuple[str, ...] | None = None
     """In tagging, the `Cuts` that its spans need. With None, a span grows to whole words."""
+    least_label: float | None = None
+    log_shift: float | None = None
+    largest_label: float | None = None
+    """In regression, these three are its `NumberScale`."""
 
     def to_json(self) -> dict[str, Any]:
         return {key: list(value) if isinstance(value, tuple) else value for key, value in asdict(self).items()}

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from almen_runtime.rows.task_info import TaskInfo
 from ensemble.kinds import calibration_of, ensemble_kind
 from ensemble.members.base import PlainCheckpoint, StoredModel
 from ensemble.methods.combiners import combiner_named
@@ -16,7 +17,7 @@ def plain_example(ensemble: Ensemble, models: dict[str, StoredModel]) -> Iterato
     if not plain:
         return
     merge = kind.example_merges.get(combiner_named(ensemble.chosen).merge)
-    if merge and all(name in plain and model.task.labels == task.labels for name, model in models.items()):
+    if merge and all(name in plain and _has_same_logits(model.task, task) for name, model in models.items()):
         weights = [ensemble.result.weights[name] for name in plain]
         answer = kind.example_answer(task, calibration_of(ensemble))
         ending = f"weights = torch.tensor({weights!r})\nlogits = {merge}\n{answer}"
@@ -35,6 +36,10 @@ def plain_example(ensemble: Ensemble, models: dict[str, StoredModel]) -> Iterato
     code = kind.example_of_one_member(members[0].folder) or f"{_scoring(kind.example_row(task), members)}\n{ending}"
     fence = "`" * max(3, 1 + max(map(len, re.findall("`+", code)), default=0))  # A label may hold backticks.
     yield f"{fence}python\n{code}\n{fence}"
+
+
+def _has_same_logits(own: TaskInfo, task: TaskInfo) -> bool:
+    return (own.labels, own.log_shift) == (task.labels, task.log_shift)
 
 
 def _scoring(sequences: list[dict[str, str]], members: list[PlainCheckpoint]) -> str:

@@ -23,7 +23,7 @@ KINDS: dict[str, EnsembleKind] = {
 
 
 def ensemble_kind(task: TaskInfo) -> EnsembleKind:
-    return KINDS[task.kind]
+    return KINDS[task.kind].for_task(task)
 
 
 def objective_of(task: TaskInfo) -> Objective:

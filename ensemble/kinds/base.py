@@ -42,6 +42,14 @@ class EnsembleKind(AnswerForm):
     example_merges: Mapping[Merge, str] = _MERGES
     """For the model card: code that merges the logits of `each` member by their `weights`."""
 
+    def for_task(self, task: TaskInfo) -> "EnsembleKind":
+        """For a kind whose logits mean something else from task to task."""
+        return self
+
+    def without_a_run(self, task: TaskInfo, dev_logits: Array, labels: Array) -> TaskInfo:
+        """The task with what a search would have chosen for it, from the logits of other tools' members."""
+        return task
+
     def why_useless(self, logits: Array, labels: Array, objective: Objective) -> str | None:
         return collapse(logits, labels, objective)
 

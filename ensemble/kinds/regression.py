@@ -2,12 +2,14 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import asdict, replace
 
 import numpy as np
 
 from almen_runtime.answers.calibrations import Answers, Calibration
 from almen_runtime.answers.forms import NumberForm
 from almen_runtime.answers.merges import sum_logits, sum_probabilities
+from almen_runtime.answers.scales import NumberScale
 from almen_runtime.arrays import Array
 from almen_runtime.rows.task_info import TaskInfo
 from ensemble.kinds.base import EnsembleKind, LabelCounts
@@ -16,6 +18,7 @@ from ensemble.methods.calibration import Objective
 from ensemble.methods.combiners import COMBINERS
 from ensemble.methods.numbers import COVERAGE, NumberObjective
 from tune_almen.kinds import kind_of, metric_of
+from tune_almen.kinds.number_scales import likeliest, scales_for
 from tune_almen.kinds.regression import METRICS
 from tune_almen.store.members import Logits
 
@@ -30,20 +33,32 @@ class Regression(NumberForm, EnsembleKind):
     methods: Sequence[str] = tuple(name for name in COMBINERS if name in ("mean", "stack", "best", "greedy", "de"))
     example_merges = dict.fromkeys((sum_logits, sum_probabilities), "weights @ each")
 
+    def __init__(self, scale: NumberScale | None = None) -> None:
+        self._scale = scale or NumberScale()
+
+    def for_task(self, task: TaskInfo) -> EnsembleKind:
+        return type(self)(NumberScale.of(task))
+
+    def without_a_run(self, task: TaskInfo, dev_logits: Array, labels: Array) -> TaskInfo:
+        scale = likeliest(scales_for(labels), labels, lambda scale: scale.logits(dev_logits[..., 0]))
+        return replace(task, **asdict(scale))
+
     def objective(self, task: TaskInfo) -> Objective:
-        return NumberObjective(metric_of(task), None, kind_of(task).strata)
+        return NumberObjective(METRICS[metric_of(task).name], None, kind_of(task).strata, NumberScale.of(task))
 
     def why_useless(self, logits: Array, labels: Array, objective: Objective) -> str | None:
-        correlation = METRICS["pearson"].score(logits, labels)
+        correlation = METRICS["pearson"].score(logits, objective.targets(labels))
         is_useless = correlation < min(_CHANCE_CORRELATION, STANDARD_ERRORS / len(labels) ** 0.5)
         return f"it does no better than chance on dev (correlation {correlation:.2f})" if is_useless else None
 
     def aligned(self, logits: Logits, name: str, own: TaskInfo, task: TaskInfo) -> Logits:
         """The one output is named for its column, whatever that is called."""
-        return logits if own.kind == task.kind else super().aligned(logits, name, own, task)
+        if own.kind != task.kind:
+            return super().aligned(logits, name, own, task)
+        return replace(logits, values=self.in_terms_of(task, own, logits.values))
 
     def detail_count(self, task: TaskInfo) -> int:
-        return 2
+        return 2 + len(NumberScale.of(task).figures)
 
     def other_scores(self, task: TaskInfo, answers: Answers, labels: Array) -> dict[str, float]:
         low, high = self.probabilities(answers).T
@@ -51,10 +66,14 @@ class Regression(NumberForm, EnsembleKind):
         return scores | {"coverage": float(((low <= labels) & (labels <= high)).mean())}
 
     def remarks(self, task: TaskInfo, calibration: Calibration, scores: dict[str, float], where: str) -> list[str]:
-        low, high = calibration.details
+        low, high = calibration.details[:2]
+        reach = f"{low:+.3g} to {high:+.3g} around it"
+        if self._scale.is_log:
+            shifted = f", counted from {-self._scale.log_shift:g}" if self._scale.log_shift else ""
+            reach = f"{np.exp(low):.3g} to {np.exp(high):.3g} times it{shifted}"
         return [
             *super().remarks(task, calibration, scores, where),
-            f"Each answer has a {COVERAGE:.0%} interval, from {low:+.3g} to {high:+.3g} around it. Those held "
+            f"Each answer has a {COVERAGE:.0%} interval, from {reach}. Those held "
             f"{scores.get('coverage', 0):.1%} of the true values {where}.",
         ]
 
@@ -69,7 +88,10 @@ class Regression(NumberForm, EnsembleKind):
 
     def label_error_scores(self, predictions: Array, probabilities: Array, labels: Array) -> Array:
         """The error, in halves of the interval."""
-        return 2 * np.abs(labels - predictions) / np.maximum(probabilities[:, 1] - probabilities[:, 0], 1e-12)
+        # A label far under all of train's is to stand out, so it is not raised to the least of them.
+        scale = replace(self._scale, least_label=np.finfo(np.float32).tiny)
+        low, high = scale.logits(probabilities).T
+        return 2 * np.abs(scale.logits(labels) - scale.logits(predictions)) / np.maximum(high - low, 1e-12)
 
     def label_counts(self, task: TaskInfo, predictions: Array, labels: Array) -> LabelCounts:
         return (), np.zeros(0), np.zeros(0), np.zeros(0)
@@ -84,7 +106,13 @@ class Regression(NumberForm, EnsembleKind):
         return labels
 
     def example_answer(self, task: TaskInfo, calibration: Calibration) -> str:
-        return f"prediction = logits.item() / {calibration.temperature!r} + {calibration.bias!r}"
+        value = f"logits.item() / {calibration.temperature!r} + {calibration.bias!r}"
+        if self._scale.is_log:
+            value = f"min({self._scale.largest_label!r}, torch.e ** ({value}) - {self._scale.log_shift!r})"
+        return f"prediction = {value}" if self._scale.least_label is None else f"prediction = max(0.0, {value})"
 
     def describe_calibration(self, calibration: Calibration) -> str:
-        return f"Their mean is divided by {calibration.temperature:.4g}, and {calibration.bias:.4g} is added."
+        said = f"Their mean is divided by {calibration.temperature:.4g}, and {calibration.bias:.4g} is added."
+        if self._scale.is_log:
+            said += f" That is {self._scale.logit_name('the answer')}, up to {self._scale.largest_label:g}."
+        return said if self._scale.least_label is None else f"{said} No answer is under 0."

@@ -3,6 +3,8 @@
 from dataclasses import replace
 from functools import partial
 
+import numpy as np
+
 from almen_runtime.command import Notify
 from almen_runtime.errors import InputError
 from almen_runtime.readout.kinds import readout_of
@@ -72,6 +74,10 @@ def gather(runs: list[Run], files: ExternalFiles, metric: str | None, positive: 
     elif any("test" in outputs.splits or "test" in outputs.fingerprints for outputs in members):
         notify(f"Warning: {untested[0]} has no test logits, so there are no test scores or predictions.")
     origins = [outputs.origin for outputs in members]
+    if not runs:
+        given, task = task, ensemble_kind(task).without_a_run(task, on_dev.values, np.asarray(on_dev.labels))
+        aligned = partial(ensemble_kind(task).aligned, name="", own=given, task=task)
+        on_dev, test = aligned(on_dev), test and aligned(test)
     pool = _with_ties(Pool(task, origins, on_dev, test, left_out), runs)
     return screened(pool, objective_of(task), ensemble_kind(task).why_useless, notify)
 

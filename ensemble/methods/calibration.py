@@ -58,6 +58,10 @@ class Objective:
         """Whether `score` may need more of the answers than their predictions."""
         return True
 
+    def targets(self, labels: Array) -> Array:
+        """The labels as the `stacking_loss` takes them."""
+        return labels
+
     def rows_of_lines(self, logits: Array) -> Array:
         """The row of each line of logits. A row's lines stay together in a fold."""
         return np.arange(len(logits))

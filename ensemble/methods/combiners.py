@@ -61,7 +61,7 @@ class Rule:
     @property
     def untuned(self) -> "Rule":
         """As published: no threshold and no calibration."""
-        return Rule(self.combiner, self.weights, type(self.calibration)())
+        return Rule(self.combiner, self.weights, self.calibration.untuned)
 
 
 def _equal_weights(sample: Sample, seed: int) -> Array:

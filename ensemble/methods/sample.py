@@ -43,7 +43,7 @@ class Sample:
 
     def stacking_problem(self) -> tuple[LogLoss, Array]:
         """The loss that `stack` minimises, and each member's features in it."""
-        loss = self.objective.stacking_loss.of(self.logits[0], self.labels)
+        loss = self.objective.stacking_loss.of(self.logits[0], self.objective.targets(self.labels))
         return loss, loss.features(self.logits)
 
     def spreads(self, features: Array) -> Array:

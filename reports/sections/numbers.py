@@ -28,7 +28,11 @@ def number_blocks(data: AnswersShown) -> Iterator[Block]:
     figure = new_figure(4.6, 4.2)
     axes = figure.add_subplot(xlabel="true", ylabel="predicted")
     axes.scatter(labels[shown], answers[shown], **dots)
-    axes.axline((labels.mean(),) * 2, slope=1, linestyle="--", color="#8a9099")
+    ends = [min(labels.min(), answers.min()), max(labels.max(), answers.max())]
+    axes.plot(ends, ends, linestyle="--", color="#8a9099")
+    is_log = data.ensemble.task.log_shift is not None
+    if is_log and ends[0] > 0:
+        axes.set(xscale="log", yscale="log")
     yield Picture(
         "predicted", f"Predicted against true on {data.split}", figure, f"On the dashed line they are equal.{some}"
     )
@@ -39,11 +43,14 @@ def number_blocks(data: AnswersShown) -> Iterator[Block]:
     by_answer.set(xlabel="predicted", ylabel="true less predicted")
     overall.hist(errors, bins=40, orientation="horizontal", color=COLOURS[0])
     overall.set(xlabel="rows")
+    rising = shown[np.argsort(answers[shown])]
+    band = answers[rising], (low - answers)[rising], (high - answers)[rising]
+    by_answer.fill_between(*band, color=COLOURS[4], alpha=0.15, linewidth=0, zorder=0)
     for axes in (by_answer, overall):
-        axes.axhspan(low[0] - answers[0], high[0] - answers[0], color=COLOURS[4], alpha=0.15, linewidth=0, zorder=0)
         axes.axhline(0, linestyle="--", color="#8a9099")
     held = ((low <= labels) & (labels <= high)).mean()
-    note = f"The band is the prediction interval. It is as wide for every answer, and holds {held:.1%} of these rows."
+    width = "widens with the answer" if is_log else "is as wide for every answer"
+    note = f"The band is the prediction interval. It {width}, and holds {held:.1%} of these rows."
     yield Picture("residuals", "Residuals", figure, note + some)
 
     rows = [

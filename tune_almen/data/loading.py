@@ -20,6 +20,7 @@ from tune_almen.data.dev_split import with_dev
 from tune_almen.data.label_column import labelled_tables
 from tune_almen.data.label_settings import as_first_read, remembered
 from tune_almen.data.leak_checks import checked_rows, data_checks
+from tune_almen.data.number_scale import with_number_scale
 from tune_almen.data.plain_tables import plain_tables
 from tune_almen.data.sources import read_sources
 from tune_almen.data.split_column import by_split_column
@@ -85,6 +86,7 @@ def load_task(
         loaded = replace(loaded, checks=data_checks(loaded, dependence, read["train"], given))
     else:
         loaded = with_dev(info, given, data, read["train"].name, default_folds, None)
+    loaded = with_number_scale(loaded, data.scale, stored)
     for line in diagnostics.describe(loaded):
         notify(line)
     return loaded

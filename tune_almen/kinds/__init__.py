@@ -20,7 +20,7 @@ KINDS: dict[str, TaskKind] = {
 
 
 def kind_of(info: TaskInfo) -> TaskKind:
-    return KINDS[info.kind]
+    return KINDS[info.kind].for_task(info)
 
 
 def metric_of(info: TaskInfo) -> Metric:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from almen_runtime.answers.forms import AnswerForm
+from almen_runtime.answers.scales import NumberScale
 from almen_runtime.arrays import Array
 from almen_runtime.errors import InputError
 from almen_runtime.readout.base import Readout
@@ -58,6 +59,12 @@ class TaskKind(ABC):
     baseline_name = "majority"
     stronger_penalties: tuple[float, ...] = ()
     """Multiples of a quick member's strongest penalty, to try as well."""
+    scale = NumberScale()
+    """What lies between labels and logits, if they are numbers."""
+
+    def for_task(self, info: TaskInfo) -> "TaskKind":
+        """For a kind whose logits mean something else from task to task."""
+        return self
 
     @property
     def readout(self) -> Readout:

@@ -4,12 +4,13 @@ import math
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from almen_runtime.answers.forms import NumberForm
+from almen_runtime.answers.scales import NumberScale
 from almen_runtime.arrays import Array
 from almen_runtime.errors import InputError
 from almen_runtime.rows.roles import Roles
@@ -56,6 +57,14 @@ METRICS = {
         _metric("spearman", "Spearman correlation", _spearman, True),
     )
 }
+"""They take answers. Those of `kind_of(task)` take logits."""
+
+
+def _of_logits(metric: Metric, scale: NumberScale) -> Metric:
+    def scores(logits: Array, labels: Array) -> Array:
+        return metric.scores(scale.numbers(scale.capped(logits)), labels)
+
+    return replace(metric, from_logits=scores)
 
 
 @dataclass(frozen=True)
@@ -89,8 +98,15 @@ class _Numbers(LabelScheme):
 class Regression(TaskKind):
     name = title = "regression"
     form = NumberForm()
-    metrics, targets, stronger_penalties = METRICS, "number", (5.0,)
+    targets, stronger_penalties = "number", (5.0,)
     baseline_name, has_probabilities = "mean", False
+
+    def __init__(self, scale: NumberScale = TaskKind.scale) -> None:
+        self.scale = scale
+        self.metrics = {name: _of_logits(metric, scale) for name, metric in METRICS.items()}
+
+    def for_task(self, info: TaskInfo) -> TaskKind:
+        return type(self)(NumberScale.of(info))
 
     def fits(self, train: Table, roles: Roles) -> bool:
         return not roles.choice_columns and are_amounts(train, str(roles.label_column))
@@ -132,6 +148,11 @@ class Regression(TaskKind):
     def diagnostics(self, task: Task) -> Iterator[str]:
         labels = task.train.known_labels
         yield f"Scores in train: from {labels.min():.4g} to {labels.max():.4g}, with a mean of {labels.mean():.4g}."
+        if self.scale.is_log:
+            yield (
+                f"Models learn {self.scale.logit_name(task.info.labels[0])}, and answers and scores stay in your unit. "
+                "--scale plain has them learn the numbers as they are."
+            )
 
     def strata(self, labels: Array) -> Array:
         edges = np.quantile(labels, np.arange(1, _STRATA) / _STRATA)
@@ -143,14 +164,15 @@ class Regression(TaskKind):
         return values.astype(float)
 
     def head(self, info: TaskInfo) -> Head:
-        return Head(1, info.labels, "regression")
+        return Head(1, (self.scale.logit_name(info.labels[0]),), "regression")
 
     def dev_loss(self, logits: Array, labels: Array) -> float:
         """The squared error, as a share of that of always answering the mean."""
-        return float(((logits[:, 0] - labels) ** 2).mean() / (labels.var() or 1))
+        targets = self.scale.logits(labels)
+        return float(((logits[:, 0] - targets) ** 2).mean() / (targets.var() or 1))
 
     def at_chance(self, logits: Array, labels: Array) -> bool:
-        return METRICS["pearson"].score(logits, labels) < min(0.2, 2 / len(labels) ** 0.5)
+        return METRICS["pearson"].score(logits, self.scale.logits(labels)) < min(0.2, 2 / len(labels) ** 0.5)
 
     def baseline(self, info: TaskInfo, train_labels: Array, rows: int) -> Array:
-        return np.full((rows, 1), train_labels.mean())
+        return self.scale.logits(np.full((rows, 1), train_labels.mean()))

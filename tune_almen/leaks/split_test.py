@@ -34,7 +34,7 @@ def group_test(column: str | None, rows: Split, info: TaskInfo, groups: Array, r
     random = np.random.default_rng(0)
     order = np.lexsort((random.random(len(rows)), random.permutation(groups.max() + 1)[groups]))
     order = order[offsets(np.bincount(numbered(groups[order].tolist()))) < MOST_OF_A_GROUP]
-    ridge = _Ridge(rows, info, order)
+    ridge = Ridge(rows, info, order)
     groups, everything = numbered(groups[ridge.rows].tolist()), np.arange(len(ridge.rows))
     at_random = ridge.out_of_fold(random.permutation(repeats.max() + 1)[repeats[ridge.rows]] % FOLDS)
     return ridge.compared("group", column, at_random, ridge.out_of_fold(groups % FOLDS), everything, groups)
@@ -43,7 +43,7 @@ def group_test(column: str | None, rows: Split, info: TaskInfo, groups: Array, r
 def time_test(column: str, rows: Split, info: TaskInfo, times: Array, groups: Array) -> SplitTest:
     """The latest fifth: held out whole, against held out among random folds. `groups` have one time each."""
     random = np.random.default_rng(0)
-    ridge = _Ridge(rows, info, random.permutation(len(rows)))
+    ridge = Ridge(rows, info, random.permutation(len(rows)))
     groups, times = groups[ridge.rows], times[ridge.rows]
     is_late = times >= np.quantile(times, 1 - 1 / FOLDS, method="higher")
     is_late = times > times.min() if is_late.all() else is_late
@@ -52,7 +52,7 @@ def time_test(column: str, rows: Split, info: TaskInfo, times: Array, groups: Ar
     return ridge.compared("time", column, at_random, ridge.out_of_fold(is_late), late, numbered(groups[late].tolist()))
 
 
-class _Ridge:
+class Ridge:
     """On as many of the first rows of `order` as fit the sample."""
 
     def __init__(self, rows: Split, info: TaskInfo, order: Array) -> None:

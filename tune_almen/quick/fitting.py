@@ -57,7 +57,7 @@ class LinearFitter:
 
     def _problem(self, features: Features, labels: np.ndarray) -> LinearProblem:
         outputs = self._kind.head(self._task.info).outputs
-        return LinearProblem(features, labels, outputs, losses_for(self._kind.targets)[0])
+        return LinearProblem(features, self._kind.scale.logits(labels), outputs, losses_for(self._kind.targets)[0])
 
     def logits(self, model: Linear, features: Features) -> np.ndarray:
         return full_width(model.logits(features), len(self._task.info.labels))

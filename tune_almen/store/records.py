@@ -11,6 +11,7 @@ from typing import Annotated, Any, TypeVar
 import pyarrow as pa
 from pydantic import AfterValidator, Field, TypeAdapter, ValidationError
 
+from almen_runtime.answers.scales import NumberScale
 from almen_runtime.errors import InputError
 from almen_runtime.files.safe_paths import ENSEMBLE_RECORDS, is_plain_name
 from almen_runtime.readout.templates import check_template
@@ -122,6 +123,8 @@ def _whole_task(task: TaskInfo) -> TaskInfo:
         raise ValueError(f"its answers_file {task.answers_file[:80]!r} is no plain name of a file of its own")
     if task.name != "outside" and not (task.choice_columns if KINDS[task.kind].has_options else task.text_columns):
         raise ValueError("it names no columns")
+    if not NumberScale.of(task).is_valid:
+        raise ValueError("its least_label, log_shift and largest_label make no scale")
     check_template(task.template, task)
     return task
 

@@ -70,7 +70,7 @@ class FineTuner:
         self.notes: list[str] = []
         self._recipe = recipe
         self._rows = rows
-        self._labels = train.labels
+        self._labels = recipe.scale.logits(train.labels)
         self._micro_batch = recipe.batch_size
         self._shuffled: tuple[int, np.ndarray] | None = None
         self._device = torch.device(device)
@@ -91,8 +91,9 @@ class FineTuner:
         is_selective = recipe.selective_backprop > 0 and has_fast_dense_layers(self._model)
         if recipe.selective_backprop and not is_selective:
             self.notes.append("Training on every row: selective backpropagation needs the packed pass on a CPU.")
-        self._scale = target_scale(self._model, train.labels[rows], recipe.loss)
-        targets = self._scale.standardized(train.labels if train.soft_labels is None else train.soft_labels)
+        self._scale = target_scale(self._model, self._labels[rows], recipe.loss)
+        taught = self._labels if train.soft_labels is None else recipe.scale.logits(train.soft_labels)
+        targets = self._scale.standardized(taught)
         self._loss = BatchLoss(self._forward, self._tokens, targets, recipe, self._dtype, is_selective)
         self._awaits_probe = recipe.head != "fresh"
         self._reused_head = pretrained_outputs(backbone, head.level).numpy() if recipe.head == "reuse" else None

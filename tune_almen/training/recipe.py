@@ -1,10 +1,11 @@
 """The settings of one fine-tuning, and the steps at which things happen in it."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
+from almen_runtime.answers.scales import NumberScale
 from almen_runtime.readout.outputs import Level
 
 
@@ -56,6 +57,8 @@ class Recipe:
     """Unless it is 0, the layers that are not frozen learn through adapters of this rank."""
     selective_backprop: float = 0.0
     """Unless it is 0, a row whose loss is below this has its gradient computed only by chance."""
+    scale: NumberScale = field(default_factory=NumberScale)
+    """The task's. The model's logits are on it."""
 
 
 def steps_per_epoch(rows: int, batch_size: int) -> int:

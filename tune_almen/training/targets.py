@@ -34,7 +34,7 @@ class Scale:
 
     @contextmanager
     def built_into(self, model: torch.nn.Module) -> Iterator[None]:
-        """For saving a model that answers in the labels' own units."""
+        """For saving a model that answers without this scale. A logarithm can't be built in, and stays."""
         layer = output_layer(model)
         weight, bias = layer.weight.data, None if layer.bias is None else layer.bias.data
         try:

@@ -1,5 +1,6 @@
 """Members that are only another tool's outputs. They can be combined, but have no model to run."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from ensemble.members.external.readers import readers_of
 from ensemble.members.external_files import USAGE, ExternalFiles
 from ensemble.members.pool import MemberOutputs, Rows
 from ensemble.record import Ensemble, Origin
+from tune_almen.kinds import kind_of
 from tune_almen.store.ensembles import SPLITS, member_beside
 
 
@@ -41,7 +43,8 @@ class External(MemberKind):
             plain = ensemble_kind(task).objective(task).calibration().answers
             with np.errstate(all="ignore"):  # Logits that are not finite are screened later.
                 answers = dict(zip(dev.logits.ids, plain(dev.logits.values).predictions.tolist(), strict=True))
-            if [answers.get(row_id) for row_id in rows["dev"].ids] == np.asarray(rows["dev"].labels).tolist():
+            right = kind_of(task).scale.logits(np.asarray(rows["dev"].labels)).tolist()
+            if [answers.get(row_id) for row_id in rows["dev"].ids] == right:
                 notify(f"Warning: {name} is right on every dev row. Check that its file holds predictions, not labels.")
             if len({reading.is_labels_only for reading in readings.values()}) > 1:
                 raise InputError(
@@ -70,7 +73,10 @@ def _is_array(source: Any) -> bool:
 def _read(source: Any, split: str, name: str, task: TaskInfo, rows: Rows | None, files: ExternalFiles) -> Reading:
     kind, source = ensemble_kind(task), user_path(source) if isinstance(source, str | Path) else source
     if not isinstance(source, Path) or (member := member_beside(source)) is None:
-        return readers_of(task).member(source, task, rows, **files.text_format)
+        reading = readers_of(task).member(source, task, rows, **files.text_format)
+        return replace(
+            reading, logits=replace(reading.logits, values=kind_of(task).scale.logits(reading.logits.values))
+        )
     if source.stem != split:
         raise InputError(f"{source} holds {source.stem} rows, and was given for {split}. {USAGE}")
     logits = kind.aligned(member.logits(split), name, member.info.task, task)

@@ -117,6 +117,7 @@ class TrialData:
             "seed": seed,
             "total_steps": total_steps,
             "warmup_steps": warmup_steps,
+            "scale": kind_of(self.info).scale,
             "class_weights": balanced_weights(labels, len(self.info.labels)) if is_balanced else None,
         }
         values = dict(self.training) | setting | derived
