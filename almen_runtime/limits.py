@@ -7,5 +7,6 @@ FILE_BYTES = 2 * 1024**3
 CLASSES = 1_000
 ENTITY_TYPES = 100
 OPTIONS = 100
+FEATURES = 100
 NESTING = 50
 """Levels of lists and objects in a row of JSON."""

@@ -18,6 +18,7 @@ from reports.kinds import KINDS
 from reports.report_data import ReportData
 from reports.sections.data_checks import check_blocks
 from reports.sections.ensemble import ensemble_blocks
+from reports.sections.features import feature_blocks
 from reports.sections.opening import cards, cautions
 from reports.sections.published import published_blocks
 from reports.sections.search import search_blocks
@@ -78,6 +79,7 @@ def sections(data: ReportData) -> dict[str, list[Block]]:
     found["The data"] = list(_data_blocks(data))
     if ensemble:
         found["Labels to check"] = list(suspect_blocks(ensemble, data.runs))
+    found["Features"] = list(feature_blocks(data))
     if data.runs:
         found[_SEARCH] = list(search_blocks(data))
     return found

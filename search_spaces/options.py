@@ -137,6 +137,10 @@ class SearchOptions(TuningOptions, total=False):
     """The column of the text, or the two columns of a pair. In multiple choice, the context."""
     choices: OneOrMore[Name] | None
     """The columns of the options in multiple choice, or one column that holds lists of them."""
+    features: OneOrMore[Name] | None
+    """Columns that the models read beside the text: numbers, categories, dates, truth values and further texts. `auto`
+    takes all but ids, groups and those that give the label away. With an empty name, their gain is not measured.
+    Default: none."""
     label: OneOrMore[Name] | None
     """The column of the labels, or several columns of 0 and 1, one for each label. As in `--text`, a dotted path
     reaches a nested field."""
@@ -167,7 +171,7 @@ class SearchOptions(TuningOptions, total=False):
     """The column that says which rows are train, dev and test. With an empty name, none is looked for. Default: found
     by its cells."""
     allow_label_in_text: bool | None
-    """Train even if the texts state their labels, since new rows will do so too."""
+    """Train even if the texts or the named features give their labels away, since new rows will do so too."""
     no_header: bool | None
     """The first row is data, and columns are named by their position, from 0."""
     encoding: str | None

@@ -125,10 +125,13 @@ class Data(Section):
     """The same for dev."""
     test_labels: Text | None = setting("--test-labels", metavar="FILE")
     """The same for test."""
-    text: Annotated[v.Several[Text], Field(max_length=2)] | None = setting("--text", metavar="COL")
+    text: v.TextColumns | None = setting("--text", metavar="COL")
     """The column of the text, or the two columns of a pair. In multiple choice, the context."""
     choices: v.Several[Text] | None = setting("--choices", metavar="COL")
     """The columns of the options in multiple choice, or one column that holds lists of them."""
+    features: v.Distinct[Text] | None = setting("--features", metavar="COL", default_text="none")
+    """Columns that the models read beside the text: numbers, categories, dates, truth values and further texts. `auto`
+    takes all but ids, groups and those that give the label away. With an empty name, their gain is not measured."""
     label: v.OneOrSeveral | None = setting("--label", metavar="COL")
     """The column of the labels, or several columns of 0 and 1, one for each label.
     As in `--text`, a dotted path reaches a nested field."""
@@ -161,7 +164,7 @@ class Data(Section):
     split: Text | None = setting("--split", metavar="COL", default_text="found by its cells")
     """The column that says which rows are train, dev and test. With an empty name, none is looked for."""
     allow_label_in_text: bool = setting("--allow-label-in-text", False)
-    """Train even if the texts state their labels, since new rows will do so too."""
+    """Train even if the texts or the named features give their labels away, since new rows will do so too."""
     header: bool = setting("--no-header", True)
     """The first row is data, and columns are named by their position, from 0."""
     encoding: str | None = setting("--encoding", default_text="detected")

@@ -30,6 +30,12 @@ def _without_repeats(values: tuple[T, ...]) -> tuple[T, ...]:
     return tuple(dict.fromkeys(values))
 
 
+def _at_most_a_pair(columns: tuple[str, ...]) -> tuple[str, ...]:
+    if len(columns) > 2:
+        raise ValueError("it takes one column or a pair. Name further texts, numbers and categories with --features")
+    return columns
+
+
 def _canonical_cleaning(value: str) -> str:
     steps = cleaning_steps(value)
     return "all" if steps == CLEANING_STEPS else "+".join(steps) or "none"
@@ -53,6 +59,7 @@ One = Annotated[Values[T], Field(max_length=1)]
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
 Several = Annotated[tuple[T, ...], BeforeValidator(_as_list)]
 Distinct = Annotated[Several[T], AfterValidator(_without_repeats)]
+TextColumns = Annotated[Several[Text], AfterValidator(_at_most_a_pair)]
 OneOrSeveral = Annotated[
     Annotated[Text, Tag("one")] | Annotated[Several[Text], Field(min_length=2), Tag("several")],
     Discriminator(lambda value: "several" if isinstance(value, list | tuple) else "one"),

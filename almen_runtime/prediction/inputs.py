@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import InputError
+from ..features.unreadable import UnreadableCells
 from ..paths import user_path
 from ..readout.kinds import readout_of
 from ..rows.roles import Roles
@@ -46,7 +47,7 @@ class Inputs:
         """By column."""
         self.holds_its_ids = "id" in first.columns
         """Whether the column `id` says nothing that the rows' ids don't."""
-        first_empty, empty = "", 0
+        first_empty, empty, unreadable = "", 0, UnreadableCells(info.features)
         for table, rows in self:
             self.rows += len(rows)
             for name, cells in zip(table.columns, table.cells, strict=True):
@@ -54,6 +55,8 @@ class Inputs:
             self.holds_its_ids = self.holds_its_ids and [cell.strip() for cell in table.column("id")] == rows.ids
             if found := [row for row, texts in enumerate(rows.texts) if not all(map(tidy, texts))]:
                 first_empty, empty = first_empty or table.where(found[0]), empty + len(found)
+            unreadable.count(table, rows)
+        self.notes += unreadable.warnings()
         if empty:
             self.notes.append(
                 f"Warning: {first_empty} has an empty or missing text ({counted(empty, 'row')} in all). "

@@ -24,7 +24,7 @@ def as_list(source: Any) -> Sequence[Any] | None:
 
 
 def from_list(rows: Sequence[Any], info: TaskInfo) -> Table:
-    """A row is a text, a tuple of the task's texts and then its options, or a dict by column. Tokens will do too."""
+    """A row is a text, a tuple of the task's texts, options and features, or a dict by column. Tokens will do too."""
     if not rows:
         raise InputError("The list has no rows. Give at least one.")
     records = [row if isinstance(row, Mapping) else _record(number, row, info) for number, row in enumerate(rows, 1)]
@@ -36,15 +36,16 @@ def from_list(rows: Sequence[Any], info: TaskInfo) -> Table:
 
 
 def _record(number: int, row: Any, info: TaskInfo) -> dict[str, Any]:
-    names, texts = info.inputs, len(info.text_columns)
-    cells = readout_of(info).cells_of(row)
+    names, texts = [*info.text_columns, *info.choice_columns], len(info.text_columns)
+    given = readout_of(info).cells_of(row)
+    cells = given[: max(0, len(given) - len(info.feature_columns))]
+    features = given[len(cells) :]
     if len(info.choice_columns) == 1 and len(cells) > len(names):  # The task has its options as one list.
         cells = [*cells[:texts], cells[texts:]]
     if not min(len(names), texts + 2) <= len(cells) <= len(names):  # Only the last options may be left out.
-        raise InputError(
-            f"Row {number} of the list has {counted(len(cells), 'text')}. Give a tuple of {listed(names)}."
-        )
-    return dict(zip(names, cells, strict=False))
+        has = counted(len(given), "value" if info.feature_columns else "text")
+        raise InputError(f"Row {number} of the list has {has}. Give a tuple of {listed(info.inputs)}.")
+    return dict(zip(names, cells, strict=False)) | dict(zip(info.feature_columns, features, strict=True))
 
 
 def _check_one_form(cells: list[Any]) -> None:

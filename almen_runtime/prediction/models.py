@@ -6,6 +6,9 @@ from typing import Any, NamedTuple, Protocol
 
 from ..arrays import Array
 from ..command import Notify
+from ..features.head import FeatureHead
+from ..features.values import values_of
+from ..features.written import text_alone
 from ..readout.encoded import Encoded
 from ..readout.kinds import readout_of
 from ..readout.lines import full_width
@@ -79,3 +82,17 @@ class NgramModel:
 
     def close(self) -> None:
         """It holds no device."""
+
+
+class WithFeatures:
+    """A quick member of a task with features: a model of the text alone, and what the features add to its logits."""
+
+    def __init__(self, text_model: LoadedModel, head: FeatureHead) -> None:
+        self.device, self._text_model, self._head = text_model.device, text_model, head
+
+    def logits(self, rows: Split, progress: Progress) -> Array:
+        text_logits = self._text_model.logits(text_alone(self._head.features, rows), progress)
+        return self._head.logits(text_logits, values_of(self._head.features, rows))
+
+    def close(self) -> None:
+        self._text_model.close()

@@ -1,6 +1,7 @@
 """Running the members of an ONNX export, with ONNX Runtime, tokenizers and NumPy alone.
 
 A member's folder has `member.json`, and in `model/` either `ngrams.npz`, or `tokenizer.json` and a graph for each fold.
+A quick member of a task with features also has `features.npz` there.
 """
 
 import json
@@ -17,13 +18,15 @@ import numpy as np
 from ..arrays import Array, length_groups
 from ..command import Notify
 from ..errors import InputError
+from ..features.head import FeatureHead
 from ..files.checksums import checksums_of
 from ..readout.encoded import Encoded
 from ..rows.task_info import TaskInfo
 from ..text.plain_tokenizer import PlainTokenizer, TokenizerFacts
-from .models import EncoderModel, LoadedModel, NgramModel, Progress
+from .models import EncoderModel, LoadedModel, NgramModel, Progress, WithFeatures
 
 RECORD, NGRAMS, TOKENIZER = "member.json", "ngrams.npz", "tokenizer.json"
+FEATURES = "features.npz"
 _BATCH_TOKENS = 768
 """A CPU is fastest while the activations stay in its cache."""
 _PRICE_OF_A_CALL = {"packed": 400, "right": 48, "none": -1}
@@ -126,6 +129,12 @@ class OnnxMember:
     def load(self, device: str | None, notify: Notify) -> LoadedModel:
         if device not in (None, "cpu"):
             raise InputError("An ONNX export runs on the CPU. Leave out --device, or use the run or a torch export.")
+        if FEATURES not in self._record["checksums"]:
+            return self._text_model(notify)
+        with np.load(self.folder / "model" / FEATURES) as arrays:
+            return WithFeatures(self._text_model(notify), FeatureHead.of(self.task.features, arrays))
+
+    def _text_model(self, notify: Notify) -> LoadedModel:
         if "tokenizer" in self._record:
             return OnnxModel(self.folder / "model", self.task, self._record, notify)
         with np.load(self.folder / "model" / NGRAMS) as arrays:

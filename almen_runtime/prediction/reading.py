@@ -11,7 +11,7 @@ from ..readout.kinds import readout_of
 from ..rows.matching import id_column, match_columns
 from ..rows.roles import ID, Roles
 from ..rows.task_info import TaskInfo
-from ..tables import Table, quoted, read_table
+from ..tables import Table, listed, quoted, read_table
 from ..tables.nested import with_paths
 from .listed_rows import as_list, from_list
 
@@ -81,6 +81,9 @@ class Reading:
 def _check_named(named: Roles, info: TaskInfo) -> None:
     if named.choice_columns and not info.choice_columns:
         raise InputError("--choices is for multiple choice, and these models classify. Use --text.")
+    if len(named.feature_columns) not in (0, len(info.feature_columns)):
+        read = f"{listed(info.feature_columns)}, in that order" if info.feature_columns else "none"
+        raise InputError(f"--features names {len(named.feature_columns)} column(s), but the models read {read}.")
     given, trained = len(named.text_columns), len(info.text_columns)
     is_a_context = trained > 0 and bool(info.choice_columns)  # Its columns are joined, so any number will do.
     if given not in (0, trained) and not is_a_context:

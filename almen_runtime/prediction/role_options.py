@@ -14,3 +14,5 @@ class RoleOptions(TypedDict, total=False):
     """The text columns, if they have other names than in the search."""
     choices: OneOrMore[Name] | None
     """The option columns, if they have other names."""
+    features: OneOrMore[Name] | None
+    """The feature columns, if they have other names."""

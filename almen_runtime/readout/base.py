@@ -28,6 +28,8 @@ class Readout:
     outputs: type[Outputs] = SequenceOutputs
     reads_tokens = False
     """Whether a row may be a list of tokens, as in a CoNLL file."""
+    takes_features = True
+    """Whether the models can read columns beside the text."""
     needs_offsets = False
     """Whether answers point into the text, which then takes no cleaning or template."""
     reads_whole_text = False

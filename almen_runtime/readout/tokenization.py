@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..arrays import starts_of
+from ..features.written import text_alone
 from ..rows.split import Split
 from ..rows.task_info import TaskInfo
 from ..text.cleaning import clean_split
@@ -16,6 +17,7 @@ from ..text.truncation import UNCUT, TokenizedRows
 from .base import Readout, Sequences
 from .encoded import Encoded
 from .kinds import readout_of
+from .leads import NO_LEADS, NoLeads, leads_of
 from .templates import check_template, render
 
 CHUNK_CHARACTERS = 200_000
@@ -43,22 +45,29 @@ class Tokenized:
     special_tokens: int
     """How many special tokens a sequence has."""
     readout: Readout
+    leads: NoLeads = NO_LEADS
+    """`full` is without them."""
 
     def __len__(self) -> int:
         return len(self.full)
 
     @property
     def longest(self) -> int:
-        return int(self.full.lengths.max(initial=0))
+        return int(self.full.lengths.max(initial=0)) + self.leads.room
 
     def cut(self, max_length: int) -> Encoded:
-        return self.full if max_length >= self.longest else self.readout.within(max_length, self.full, self.needs)
+        if max_length >= self.longest:
+            return self.leads.before(self.full, max_length)
+        rows = self.readout.within(max_length - self.leads.room_in(max_length), self.full, self.needs)
+        return self.leads.before(rows, max_length)
 
     def truncation(self, max_length: int) -> Truncation:
         if max_length >= self.longest or self.readout.reads_whole_text:
             return Truncation(len(self), 0, 0)
         full, cut = self.full, self.cut(max_length)
-        truncated = np.maximum.reduceat(full.lengths, full.row_starts[:-1]) > max_length
+        truncated = np.maximum.reduceat(full.lengths, full.row_starts[:-1]) > max_length - self.leads.room_in(
+            max_length
+        )
         at_risk = np.flatnonzero(truncated & (np.diff(full.row_starts) > 1)).tolist()
         indistinct = sum(_distinct(cut, row) < _distinct(full, row) for row in at_risk)
         return Truncation(len(self), int(truncated.sum()), indistinct)
@@ -71,7 +80,7 @@ def tokenize(
     template, readout = info.template if template is None else template, readout_of(info)
     check_template(template, info)
     chunks, done = [], 0
-    for sequences in _chunks(render(clean_split(split, cleaning), info, template)):
+    for sequences in _chunks(render(text_alone(info.features, clean_split(split, cleaning)), info, template)):
         rows = split if len(sequences) == len(split) else split.take(np.arange(done, done + len(sequences)))
         chunks.append(_tokenize_chunk(rows, sequences, tokenizer, readout))
         done += len(sequences)
@@ -90,7 +99,9 @@ def tokenize(
         outputs=reduce(readout.outputs.joined, (chunk.full.outputs for chunk in chunks)),
     )
     needs = np.concatenate([chunk.needs for chunk in chunks])
-    return Tokenized(full, needs, max(chunk.special_tokens for chunk in chunks), readout)
+    return Tokenized(
+        full, needs, max(chunk.special_tokens for chunk in chunks), readout, leads_of(info.features, split, tokenizer)
+    )
 
 
 def _chunks(rows: Iterator[Sequences]) -> Iterator[Rows]:

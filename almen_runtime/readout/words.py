@@ -39,6 +39,7 @@ class SharedTokenOutputs(WordOutputs):
 class WordReadout(Readout):
     outputs = WordOutputs
     reads_tokens = needs_offsets = reads_whole_text = True
+    takes_features = False
 
     def read_rows(self, table: Table, roles: Roles) -> Split:
         """A text stays exactly as it is, since spans count its characters."""

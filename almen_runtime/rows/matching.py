@@ -6,7 +6,7 @@ from dataclasses import replace
 from ..errors import InputError
 from ..tables import Table, is_blank, listed, names
 from ..tables.grid import filled_width
-from .roles import Roles
+from .roles import FEATURE, Roles
 
 
 def id_column(table: Table) -> str | None:
@@ -26,6 +26,12 @@ def match_columns(table: Table, roles: Roles, train_columns: Sequence[str], advi
     options = list(roles.choice_columns)
     while len(options) > 2 and options[-1] not in found:  # No row of this file needs the last options.
         options.pop()
+    if lacking := [name for name in roles.feature_columns if name not in found]:
+        raise InputError(
+            f"{table.name} lacks {listed(lacking)}, which the models read beside the text. Its columns are "
+            f"{listed(table.columns)}. Add what it lacks, with empty cells where nothing is known. For new rows, "
+            f"{FEATURE.flag} gives other names."
+        )
     matched = {}
     for role, columns in replace(roles, choice_columns=tuple(options)).by_role.items():
         if role.is_input:

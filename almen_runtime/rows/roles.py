@@ -33,11 +33,16 @@ def _columns_of(role: Role) -> Any:
 
 TEXT = Role("text", several=True, is_input=True, help="The text columns, if they have other names than in the search.")
 OPTION = Role("choices", several=True, is_input=True, help="The option columns, if they have other names.")
+FEATURE = Role(
+    "features", several=True, is_input=True, is_carried=True, help="The feature columns, if they have other names."
+)
 LABEL = Role("label")
 ID = Role("id", help="The id column, if it has another name.")
 GROUP = Role("group", is_carried=True)
 TIME = Role("time", is_carried=True)
 SPLIT = Role("split")
+AUTO = ("auto",)
+"""In place of the features' names, it leaves them to be chosen."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,6 +54,8 @@ class Roles:
     """One text or a pair. For multiple choice, the context, if there is one."""
     choice_columns: tuple[str, ...] = _columns_of(OPTION)
     """One column an option, or a single column of lists."""
+    feature_columns: tuple[str, ...] = _columns_of(FEATURE)
+    """What the models read beside the text: numbers, categories, dates, truth values and further texts."""
     label_column: str | None = _columns_of(LABEL)
     group_column: str | None = _columns_of(GROUP)
     """Rows that share its value, such as a customer's, stay on one side of every split."""
@@ -60,7 +67,8 @@ class Roles:
     @classmethod
     def named_in(cls, options: Mapping[str, Any]) -> "Roles":
         """From flags or keywords, each of which is a name, several names or None."""
-        return Roles().with_columns({role: _names(options.get(role.name)) for role in ROLES})
+        named = Roles().with_columns({role: _names(options.get(role.name)) for role in ROLES})
+        return replace(named, feature_columns=()) if named.feature_columns == AUTO else named
 
     @property
     def roles(self) -> "Roles":

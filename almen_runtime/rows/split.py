@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from ..tables import text_key
+from ..tables import label_key, text_key
+from .roles import FEATURE
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +48,11 @@ class Split:
         return self.labels
 
     @property
+    def features(self) -> list[tuple[str, ...]]:
+        """For each row, the cells of `TaskInfo.feature_columns`."""
+        return self.carried.get(FEATURE.name) or [()] * len(self)
+
+    @property
     def fresh_rows(self) -> np.ndarray:
         """Those that overlap no earlier split."""
         return np.arange(len(self)) if self.overlaps is None else np.flatnonzero(~self.overlaps)
@@ -72,7 +78,8 @@ class Split:
         """The rows of each in turn, without their labels."""
         ids, texts = ([cell for part in parts for cell in getattr(part, name)] for name in ("ids", "texts"))
         choices = None if parts[0].choices is None else [row for part in parts for row in part.choices or ()]
-        carried = {role: [row for part in parts for row in part.carried[role]] for role in parts[0].carried}
+        shared = [role for role in parts[0].carried if all(role in part.carried for part in parts)]
+        carried = {role: [row for part in parts for row in part.carried[role]] for role in shared}
         return cls(ids, texts, choices, None, parts[0].is_tokenized, carried=carried, word_cuts=parts[0].word_cuts)
 
     @cached_property
@@ -84,10 +91,23 @@ class Split:
         return ["\n".join([key, *sorted(map(text_key, row))]) for key, row in zip(keys, self.choices, strict=True)]
 
     @cached_property
+    def feature_keys(self) -> list[str]:
+        """Equal for rows whose features are."""
+        return ["\n".join(map(label_key, cells)) for cells in self.features]
+
+    @cached_property
+    def row_keys(self) -> list[str]:
+        """Equal for rows that the models cannot tell apart: repeats with the same features."""
+        if FEATURE.name not in self.carried:
+            return self.repeat_keys
+        return [f"{text}\n{features}" for text, features in zip(self.repeat_keys, self.feature_keys, strict=True)]
+
+    @cached_property
     def fingerprint(self) -> str:
-        """A digest of the ids and texts. It leaves out the labels and the order of the rows."""
+        """A digest of the ids, texts and features. It leaves out the labels and the order of the rows."""
         choices = self.choices or [()] * len(self)
-        rows = zip(self.ids, self.texts, choices, strict=True)
+        features = [self.features] if FEATURE.name in self.carried else []
+        rows = zip(self.ids, self.texts, choices, *features, strict=True)
         digests = sorted(hashlib.sha256(json.dumps(row).encode()).digest() for row in rows)
         return hashlib.sha256(b"".join(digests)).hexdigest()[:32]
 

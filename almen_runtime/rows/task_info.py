@@ -3,6 +3,7 @@
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+from .feature import Feature
 from .roles import Roles
 
 
@@ -41,12 +42,16 @@ class TaskInfo(Roles):
     log_shift: float | None = None
     largest_label: float | None = None
     """In regression, these three are its `NumberScale`."""
+    features: tuple[Feature, ...] = ()
+    """One for each of `feature_columns`."""
 
     def to_json(self) -> dict[str, Any]:
-        return {key: list(value) if isinstance(value, tuple) else value for key, value in asdict(self).items()}
+        stored = {key: list(value) if isinstance(value, tuple) else value for key, value in asdict(self).items()}
+        return stored | {"features": [feature.to_json() for feature in self.features]}
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "TaskInfo":
         """It checks nothing."""
         values: dict[str, Any] = {key: tuple(each) if isinstance(each, list) else each for key, each in stored.items()}
+        values["features"] = tuple(map(Feature.from_json, stored.get("features", ())))
         return cls(**values)

@@ -25,7 +25,7 @@ _ONNX_USE = (
 
 def model_card(ensemble: Ensemble, models: dict[str, StoredModel]) -> str:
     task = ensemble.task
-    job, columns = ensemble_kind(task).job, ", ".join((*task.text_columns, *task.choice_columns))
+    job, columns = ensemble_kind(task).job, ", ".join(task.inputs)
     labels = ", ".join(kind_of(task).shown_labels(task))
     sections = [
         f"# An ensemble for the task {markdown_text(task.name)}",

@@ -85,9 +85,9 @@ def unlabelled_rows(source: Any, task: Task, reading: dict[str, Any], notify: No
     if task.train.is_tokenized and not rows.is_tokenized:
         tokens = ([text[start:stop] for start, stop in word_spans(text, False).tolist()] for (text,) in rows.texts)
         rows = replace(rows, texts=[(joined_tokens(each),) for each in tokens])
-    seen, kept = {"", *(key for split in task.splits.values() for key in split.repeat_keys)}, []
-    for row, key in enumerate(rows.repeat_keys):
-        if key.strip() and key not in seen:
+    seen, kept = {"", *(key for split in task.splits.values() for key in split.row_keys)}, []
+    for row, key in enumerate(rows.row_keys):
+        if rows.repeat_keys[row].strip() and key not in seen:
             kept.append(row)
         seen.add(key)
     if len(kept) < len(rows):

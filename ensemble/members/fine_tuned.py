@@ -25,7 +25,9 @@ class Checkpoints(MemberFolder):
 
 
 class Checkpoint(Checkpoints):
-    def plain_checkpoint(self) -> PlainCheckpoint:
+    def plain_checkpoint(self) -> PlainCheckpoint | None:
+        if self.task.features:  # The card's code does not write them into the text.
+            return None
         setting = self._member.info.setting
         folder = EnsembleFolder(Path()).member_folder(self._origin.name, self._origin.kind) / "model"
         template = setting.get("template", self.task.template) or ""

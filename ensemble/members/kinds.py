@@ -7,12 +7,12 @@ from ensemble.members.base import MemberKind, StoredModel
 from ensemble.members.external.kind import External
 from ensemble.members.fine_tuned import Checkpoint, Checkpoints
 from ensemble.members.onnx_members import OnnxFolder
-from ensemble.members.quick import Ngrams, Probe
 from ensemble.members.stored import StoredKind
+from ensemble.members.with_features import NgramsWithFeatures, ProbeWithFeatures
 from ensemble.record import Ensemble, MemberResult
 from search_spaces.schema import Training
 from tune_almen.store.ensembles import EnsembleFolder
-from tune_almen.store.members import FINE_TUNED, FOLDS, NGRAMS, PROBE, REFITTED
+from tune_almen.store.members import FINE_TUNED, FOLDS, NGRAMS, PROBE, PROBE_TREES, REFITTED, TREES
 from tune_almen.store.records import DamageError
 
 _PRECISIONS = get_args(Training.model_fields["precision"].annotation)
@@ -22,8 +22,10 @@ MEMBER_KINDS: dict[str, MemberKind] = {
         StoredKind(FINE_TUNED, Checkpoint),
         StoredKind(FOLDS, Checkpoints),
         StoredKind(REFITTED, Checkpoint),
-        StoredKind(NGRAMS, Ngrams),
-        StoredKind(PROBE, Probe),
+        StoredKind(NGRAMS, NgramsWithFeatures),
+        StoredKind(PROBE, ProbeWithFeatures),
+        StoredKind(TREES, NgramsWithFeatures),
+        StoredKind(PROBE_TREES, ProbeWithFeatures),
         External(),
     )
 }

@@ -14,7 +14,7 @@ from almen_runtime.prediction.onnx_backend import NGRAMS
 from ensemble.members.stored import MemberFolder
 
 
-def _arrays(path: Path, *names: str) -> dict[str, np.ndarray]:
+def stored_arrays(path: Path, *names: str) -> dict[str, np.ndarray]:
     try:
         stored = load_file(path)
         return {name: stored[name] for name in names}
@@ -25,7 +25,9 @@ def _arrays(path: Path, *names: str) -> dict[str, np.ndarray]:
 class Ngrams(MemberFolder):
     def _all_arrays(self) -> dict[str, Any]:
         member = self._member
-        return _arrays(member.vocabulary_file, "hashes", "idf") | _arrays(member.linear_file, "weight", "bias")
+        return stored_arrays(member.vocabulary_file, "hashes", "idf") | stored_arrays(
+            member.linear_file, "weight", "bias"
+        )
 
     def _load(self, device: str | None, notify: Notify) -> LoadedModel:
         return NgramModel(self.task, self._member.info.setting, self._all_arrays())
@@ -39,10 +41,10 @@ class Probe(MemberFolder):
     def _load(self, device: str | None, notify: Notify) -> LoadedModel:
         from ensemble.backends.torch_backend import ProbeModel
 
-        linear = _arrays(self._member.linear_file, "weight", "bias")
+        linear = stored_arrays(self._member.linear_file, "weight", "bias")
         return ProbeModel(self._member, linear, self._running(device), notify)
 
     def _convert(self, out: Path, int8: bool) -> dict[str, Any]:
         from ensemble.backends.graphs import convert_probe
 
-        return convert_probe(self._member, _arrays(self._member.linear_file, "weight", "bias"), out, int8)
+        return convert_probe(self._member, stored_arrays(self._member.linear_file, "weight", "bias"), out, int8)

@@ -21,6 +21,7 @@ from almen_runtime.prediction.writers import records
 from almen_runtime.rows.split import Split
 from almen_runtime.rows.task_info import TaskInfo
 from ensemble.serving.batcher import Batcher
+from ensemble.serving.feature_schema import example_of, with_feature_columns
 from ensemble.serving.keys import check_key_count, key_warnings
 from ensemble.serving.limits import BODY_SECONDS, Limits
 from tune_almen.kinds import kind_of
@@ -31,8 +32,8 @@ _AS_FIELDS = {"--top-k": "top_k", "--abstain-below": "abstain_below", "--confide
 class Question(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True, use_attribute_docstrings=True)
 
-    rows: Annotated[list[str | list[str] | dict[str, Any]], Field(min_length=1)]
-    """Each is a text, a list of the task's texts and then its options, or an object with the task's columns."""
+    rows: Annotated[list[str | list[str | int | float | bool | None] | dict[str, Any]], Field(min_length=1)]
+    """Each is a text, a list of the task's texts, options and features, or an object with the task's columns."""
     top_k: Annotated[int, Field(ge=1)] | None = None
     """Add each row's likeliest labels, with their probabilities."""
     abstain_below: Annotated[float, Field(ge=0, le=1)] | None = None
@@ -91,7 +92,12 @@ def make_app(predictor: BasePredictor, limits: Limits) -> FastAPI:
         return Health.model_validate({"status": "ok", "waiting_rows": batcher.rows, "limits": vars(limits), **known})
 
     # The body is read here and not by FastAPI, which would take in any size before it could be refused.
-    content = {"application/json": {"schema": Question.model_json_schema(), "example": _example(task)}}
+    content = {
+        "application/json": {
+            "schema": with_feature_columns(Question.model_json_schema(), task),
+            "example": _example(task),
+        }
+    }
 
     @app.post(
         "/predict",
@@ -178,7 +184,8 @@ def _question(body: bytes, task: TaskInfo) -> Question:
 
 def _example(task: TaskInfo) -> dict[str, Any]:
     options = ["one option", "another"] if len(task.choice_columns) == 1 else "an option"
-    return {"rows": [dict.fromkeys(task.text_columns, "a text") | dict.fromkeys(task.choice_columns, options)]}
+    texts = dict.fromkeys(task.text_columns, "a text") | dict.fromkeys(task.choice_columns, options)
+    return {"rows": [texts | {feature.name: example_of(feature) for feature in task.features}]}
 
 
 def _in_fields(message: str, task: TaskInfo) -> str:

@@ -59,7 +59,8 @@ def _has_no_spaces(cell: str) -> bool:
 def infer_roles(table: Table, data: Data, stored: Roles | None = None) -> Roles:
     """A run that goes on has `stored` roles, and keeps its label column."""
     named = Roles.named_in(dict(data)).required_in(table)
-    given = replace(named, id_column=None).used  # Any column may give the ids as well.
+    features = tuple(name for name in named.feature_columns if name != named.time_column)  # A date may be both.
+    given = replace(named, id_column=None, feature_columns=features).used  # Any column may give the ids as well.
     if twice := [name for name in given if given.count(name) > 1]:
         flags = [role.flag for role, columns in named.by_role.items() if twice[0] in columns]
         raise InputError(f"The column {twice[0]!r} is named twice, in {' and '.join(flags)}. Give it one job.")

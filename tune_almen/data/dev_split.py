@@ -20,6 +20,7 @@ from tune_almen.data.splitting import (
 )
 from tune_almen.kinds import kind_of
 from tune_almen.leaks.dependence import Dependence
+from tune_almen.leaks.repeats import with_same_features
 from tune_almen.task import Task
 
 
@@ -66,7 +67,8 @@ def _held_out(whole: Split, info: TaskInfo, data: Data, source: str, dependence:
             f'Raise --dev-share, or give {flag} "".'
         )
     # A text that many customers send cannot stay on one side with them all.
-    overlaps = np.isin(dependence.repeats[_places(dev, whole)], dependence.repeats[_places(train, whole)])
+    repeats = with_same_features(dependence.repeats, [whole])
+    overlaps = np.isin(repeats[_places(dev, whole)], repeats[_places(train, whole)])
     return {"train": train, "dev": replace(dev, overlaps=overlaps) if 0 < overlaps.sum() < len(dev) - 1 else dev}
 
 

@@ -14,9 +14,9 @@ from tune_almen.kinds.base import SMALL_DEV
 from tune_almen.task import Task
 
 
-def describe_columns(info: TaskInfo, label_form: str) -> str:
+def describe_columns(info: TaskInfo, label_form: str, names_unused: bool) -> str:
     ids = "rows numbered from 0" if info.id_column is None else f"id {info.id_column!r}"
-    unused = listed([name for name in info.file_columns if name not in info.used])
+    unused = listed([name for name in info.file_columns if names_unused and name not in info.used])
     return f"Columns: {kind_of(info).describe_columns(info, label_form)}; {ids}{unused and f'; not used: {unused}'}."
 
 
@@ -55,7 +55,7 @@ def describe(task: Task) -> Iterator[str]:
 
 def _shared_texts(splits: Mapping[str, Split]) -> Iterator[str]:
     """For a task that is scored on all its rows, as its official protocol or its stored run has it."""
-    keys = {name: split.repeat_keys for name, split in splits.items()}
+    keys = {name: split.row_keys for name, split in splits.items()}
     for earlier, later in combinations(keys, 2):
         shared = set(keys[later]).intersection(keys[earlier])
         if rows := [row for row, key in enumerate(keys[later]) if key in shared]:

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from almen_runtime.arrays import numbered
+from almen_runtime.rows.roles import AUTO
 from almen_runtime.rows.split import Split
 from almen_runtime.rows.task_info import TaskInfo
 from almen_runtime.tables import Table
@@ -36,7 +37,7 @@ def checked_rows(
     if info.group_column is not None:
         found = ties.with_named_groups(found, splits)
     elif data.group is None:
-        found = ties.with_found_groups(found, tables, splits)
+        found = ties.with_found_groups(found, tables, splits, among_features=data.features == AUTO)
     marked = ties.with_overlaps(found, splits)
     if "dev" in marked and _is_spent(marked["dev"], info):
         del marked["dev"]
@@ -61,7 +62,7 @@ def _is_spent(dev: Split, info: TaskInfo) -> bool:
 
 
 def _category_columns(table: Table, info: TaskInfo) -> list[str]:
-    spare = (name for name in table.columns if name not in info.used)
+    spare = (name for name in table.columns if name not in info.used or name in info.feature_columns)
     return [name for name in spare if 1 < len(set(table.column(name))) <= MOST_CATEGORIES][:MOST_CATEGORY_COLUMNS]
 
 
@@ -94,7 +95,7 @@ def data_checks(task: Task, found: Dependence, table: Table, given: Mapping[str,
 
 def _conflicts(train: Split, info: TaskInfo) -> list[list[str]]:
     """The ids of a text's first row, and of each later one with another label. Options may come in any order."""
-    texts = numbered(train.repeat_keys)
+    texts = numbered(train.row_keys)
     firsts = np.unique(texts, return_index=True)[1][texts]
     later = np.flatnonzero(firsts != np.arange(len(train)))
 

@@ -8,7 +8,7 @@ from almen_runtime.command import Notify, say
 from almen_runtime.errors import InputError
 from almen_runtime.rows.cells import check_ids
 from almen_runtime.rows.matching import match_columns
-from almen_runtime.rows.roles import ROLES
+from almen_runtime.rows.roles import AUTO, ROLES
 from almen_runtime.rows.split import Split
 from almen_runtime.rows.task_info import TaskInfo
 from almen_runtime.tables import Table
@@ -17,6 +17,7 @@ from tune_almen.data import diagnostics
 from tune_almen.data.builtin.tasks import TASKS, BuiltIn
 from tune_almen.data.columns import infer_roles
 from tune_almen.data.dev_split import with_dev
+from tune_almen.data.feature_columns import FeatureColumns
 from tune_almen.data.label_column import labelled_tables
 from tune_almen.data.label_settings import as_first_read, remembered
 from tune_almen.data.leak_checks import checked_rows, data_checks
@@ -80,13 +81,16 @@ def load_task(
     info = kind_of(info).with_metric(info, given["train"].known_labels, metric, data.positive)
     if "dev" in given and (data.dev_share is not None or data.time):
         notify(f"Warning: {'--time' if data.time else '--dev-share'} has no effect, since the task has a dev split.")
+    features = FeatureColumns(read, data, stored, notify)
+    info, given = features.chosen(info, given)
     if checks_leaks and known is None:
         splits, dependence = checked_rows(info, read, given, data)
-        loaded = with_dev(dependence.info, splits, data, read["train"].name, default_folds, dependence)
+        info, splits = features.settled(dependence.info, splits)
+        loaded = with_dev(info, splits, data, read["train"].name, default_folds, dependence)
         loaded = replace(loaded, checks=data_checks(loaded, dependence, read["train"], given))
     else:
         loaded = with_dev(info, given, data, read["train"].name, default_folds, None)
-    loaded = with_number_scale(loaded, data.scale, stored)
+    loaded = with_number_scale(features.learnt(loaded, given), data.scale, stored)
     for line in diagnostics.describe(loaded):
         notify(line)
     return loaded
@@ -149,7 +153,7 @@ def _interpret(
             word_cuts=cuts,
             by_line=train.is_of_lines or kind.readout.reads_tokens,
         )
-        notify(diagnostics.describe_columns(info, scheme.description))
+        notify(diagnostics.describe_columns(info, scheme.description, names_unused=data.features != AUTO))
     else:
         info, scheme = known, kind.fixed_scheme_of(known.labels)
     for name, cells in labelled.items():

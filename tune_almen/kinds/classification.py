@@ -82,7 +82,7 @@ class Classification(TaskKind):
         in_train, in_dev = (np.bincount(each.known_labels, minlength=len(info.labels)) for each in (train, task.dev))
         yield f"Classes in train: {with_counts(info.labels, in_train)}."
         first: dict[str, int] = {}
-        labels, keys = train.known_labels.tolist(), train.repeat_keys
+        labels, keys = train.known_labels.tolist(), train.row_keys
         if rows := [row for row, key in enumerate(keys) if labels[first.setdefault(key, row)] != labels[row]]:
             ids = listed([train.ids[first[keys[rows[0]]]], train.ids[rows[0]]])
             yield f"Warning: train repeats a text with another label in {counted(len(rows), 'row')} (first: ids {ids})."

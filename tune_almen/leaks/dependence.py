@@ -15,7 +15,7 @@ from tune_almen.data_checks import SplitTest
 from tune_almen.kinds import kind_of
 from tune_almen.leaks import identifiers
 from tune_almen.leaks.dates import may_hold_dates, time_order
-from tune_almen.leaks.repeats import merged, repeats_in, sharing_a_text
+from tune_almen.leaks.repeats import merged, repeats_in, sharing_a_text, with_same_features
 from tune_almen.leaks.split_test import LEAST_ROWS, group_test, time_test
 
 MOST_TESTS = 4
@@ -64,13 +64,16 @@ def with_named_groups(found: Dependence, splits: Mapping[str, Split]) -> Depende
     return _grouped(found, identifiers.group_keys([cell for (cell,) in cells]))
 
 
-def with_found_groups(found: Dependence, tables: Mapping[str, Table], splits: Mapping[str, Split]) -> Dependence:
-    """By the column whose test shows the largest loss, if any shows one."""
+def with_found_groups(
+    found: Dependence, tables: Mapping[str, Table], splits: Mapping[str, Split], *, among_features: bool
+) -> Dependence:
+    """By the column whose test shows the largest loss, if any shows one. It is no feature that the user has named."""
     train, info = splits["train"], found.info
     if len(train) < LEAST_ROWS:
         return found
     strata, candidates = kind_of(info).strata(train.known_labels), {}
-    for name in [*(name for name in _spare(tables["train"], info) if not _is_of_dates(tables["train"], name)), None]:
+    spare = [name for name in _spare(tables["train"], info) if among_features or name not in info.feature_columns]
+    for name in [*(name for name in spare if not _is_of_dates(tables["train"], name)), None]:
         cells = identifiers.signatures(Split.joined(_bare(splits))) if name is None else _cells(tables, name)
         keys = identifiers.without_placeholders(identifiers.group_keys(cells), len(train))
         if identifiers.repeats_like_ids(name, keys[: len(train)], strata, found.repeats):
@@ -118,10 +121,11 @@ def with_overlaps(found: Dependence, splits: Mapping[str, Split]) -> dict[str, S
     ties = [repeats_in(Split.joined(_bare(splits)), strata, by_labels=False)]
     if found.keys is not None:
         ties.append(identifiers.as_groups(found.keys))
+    overlapping = [with_same_features(ties[0], splits.values()), *ties[1:]]
     marked, start = {"train": train}, len(train)
     for name, split in list(splits.items())[1:]:
         own = [tie[start : start + len(split)] for tie in ties]
-        overlaps = np.any([np.isin(mine, tie[:start]) for mine, tie in zip(own, ties, strict=True)], axis=0)
+        overlaps = np.any([np.isin(tie[start : start + len(split)], tie[:start]) for tie in overlapping], axis=0)
         marked[name] = replace(split, groups=merged(own[-1], own[0]), overlaps=overlaps if overlaps.any() else None)
         start += len(split)
     return marked
@@ -141,7 +145,7 @@ def _chosen(tests: list[SplitTest]) -> tuple[SplitTest | None, list[SplitTest]]:
 
 
 def _spare(table: Table, info: TaskInfo) -> list[str]:
-    return [name for name in table.columns if name not in info.used]
+    return [name for name in table.columns if name not in info.used or name in info.feature_columns]
 
 
 def _is_of_dates(table: Table, name: str) -> bool:

@@ -1,6 +1,6 @@
 """Which rows repeat each other, and which must stay together for that or for a text that they share."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 from scipy.sparse import coo_array
@@ -32,6 +32,12 @@ def repeats_in(rows: Split, strata: Array, *, by_labels: bool) -> Array:
     np.maximum.at(agreeing, kinds // (strata.max() + 1), counts)
     is_form = (sizes > ALWAYS_SMALL) & ((sizes > LARGEST_SHARE * len(known)) | (agreeing < LEAST_AGREEMENT * sizes))
     return _either(is_form[near], numbered(rows.repeat_keys), near) if is_form.any() else numbered(near.tolist())
+
+
+def with_same_features(repeats: Array, splits: Iterable[Split]) -> Array:
+    """For the rows of each split in turn. One text with other features is another row to a model that reads them."""
+    keys = (key for split in splits for key in split.feature_keys)
+    return numbered(zip(repeats.tolist(), keys, strict=True))
 
 
 def merged(groups: Array, others: Array) -> Array:

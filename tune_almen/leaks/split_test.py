@@ -4,18 +4,21 @@ A ridge regression on n-grams is solved once for a sample. Its answers to any ro
 from that solution, so both ways to split cost one fit.
 """
 
+from dataclasses import replace
 from itertools import chain
 from typing import Literal
 
 import numpy as np
 
 from almen_runtime.arrays import Array, numbered, offsets, runs
+from almen_runtime.features.written import text_alone
 from almen_runtime.readout.lines import flat_labels, full_width, lines_of
 from almen_runtime.rows.split import Split
 from almen_runtime.rows.task_info import TaskInfo
 from almen_runtime.text.ngrams import Vocabulary
 from tune_almen.data_checks import SplitTest
 from tune_almen.kinds import kind_of, metric_of
+from tune_almen.leaks.feature_kernel import feature_kernel
 from tune_almen.ngram_vectors import ngram_vectors
 
 MOST_OUTPUTS = 2500
@@ -34,7 +37,7 @@ def group_test(column: str | None, rows: Split, info: TaskInfo, groups: Array, r
     random = np.random.default_rng(0)
     order = np.lexsort((random.random(len(rows)), random.permutation(groups.max() + 1)[groups]))
     order = order[offsets(np.bincount(numbered(groups[order].tolist()))) < MOST_OF_A_GROUP]
-    ridge = Ridge(rows, info, order)
+    ridge = Ridge(rows, info, order, without=column)
     groups, everything = numbered(groups[ridge.rows].tolist()), np.arange(len(ridge.rows))
     at_random = ridge.out_of_fold(random.permutation(repeats.max() + 1)[repeats[ridge.rows]] % FOLDS)
     return ridge.compared("group", column, at_random, ridge.out_of_fold(groups % FOLDS), everything, groups)
@@ -52,18 +55,31 @@ def time_test(column: str, rows: Split, info: TaskInfo, times: Array, groups: Ar
     return ridge.compared("time", column, at_random, ridge.out_of_fold(is_late), late, numbered(groups[late].tolist()))
 
 
-class Ridge:
-    """On as many of the first rows of `order` as fit the sample."""
+def feature_test(rows: Split, info: TaskInfo) -> tuple[float, float, bool]:
+    """The scores without the features and with them, and whether they lower the error beyond chance."""
+    order = np.random.default_rng(0).permutation(len(rows))
+    plain, richer = Ridge(replace(rows, carried={}), replace(info, features=()), order), Ridge(rows, info, order)
+    groups = numbered(plain.rows.tolist() if rows.groups is None else rows.groups[plain.rows].tolist())
+    with_them, without = (ridge.out_of_fold(groups % FOLDS) for ridge in (richer, plain))
+    test = richer.compared("group", None, with_them, without, np.arange(len(groups)), groups)
+    return test.score, test.random_score, test.flatters
 
-    def __init__(self, rows: Split, info: TaskInfo, order: Array) -> None:
+
+class Ridge:
+    """On as many of the first rows of `order` as fit the sample. It reads the features too, but for one `without`."""
+
+    def __init__(self, rows: Split, info: TaskInfo, order: Array, without: str | None = None) -> None:
         self._info, self._readout = info, kind_of(info).readout
-        sequences, counts = self._readout.ngram_sequences(rows.take(order[:MOST_OUTPUTS]))
+        sequences, counts = self._readout.ngram_sequences(text_alone(info.features, rows.take(order[:MOST_OUTPUTS])))
         self._counts = counts[np.cumsum(counts) - counts < MOST_OUTPUTS]
         self.rows = order[: len(self._counts)]
         self._labels = rows.known_labels[self.rows]
         ends = [tuple(map(_ends, parts)) for parts in sequences[: self._counts.sum()]]
         vectors = ngram_vectors(Vocabulary.of(list(chain(*ends)), 10**6), ends)
         kernel = (vectors @ vectors.T).toarray() + 1  # The 1 stands for a bias.
+        if info.features:
+            outputs = np.repeat(np.arange(len(self.rows)), self._counts)
+            kernel += feature_kernel(info.features, rows.take(self.rows), without)[np.ix_(outputs, outputs)]
         self._inverse = np.linalg.inv(kernel + PENALTY * np.eye(len(ends), dtype=np.float32))
         self._targets = self._as_targets(flat_labels(self._labels), len(ends))
         self._dual = self._inverse @ (self._targets - self._targets.mean(axis=0))

@@ -6,9 +6,11 @@ from functools import cached_property
 
 import numpy as np
 
+from almen_runtime.features.written import text_alone
 from almen_runtime.readout.encoded import Encoded
 from almen_runtime.readout.tokenization import tokenize
 from tune_almen.backbone import CheckedBackbone
+from tune_almen.quick.features import beside
 from tune_almen.quick.fitting import LinearFitter, Validation, learning_order, within_memory
 from tune_almen.task import Task
 from tune_almen.training.linear import Features
@@ -32,7 +34,9 @@ class FrozenEncoder:
 
     def encoded(self, split: str, rows: np.ndarray | None = None) -> Encoded:
         chosen = self._task.splits[split] if rows is None else self._task.splits[split].take(rows)
-        return tokenize(chosen, self._task.info, self.backbone.tokenizer).cut(self.max_length)
+        return tokenize(text_alone(self._task.info.features, chosen), self._task.info, self.backbone.tokenizer).cut(
+            self.max_length
+        )
 
     def features(self, encoded: Encoded) -> Features:
         began = time.monotonic()
@@ -60,7 +64,8 @@ class FrozenEncoder:
         """Which vectors serve best in cross-validation on the first train rows."""
         rows = within_memory(self._task, self.order[:count])
         features = self.first_rows(len(rows))
-        tried = {depth: self._fitter.in_folds(at_depth(features, depth), rows) for depth in DEPTHS}
+        split, info = self._task.train.take(rows), self._task.info
+        tried = {depth: self._fitter.in_folds(beside(at_depth(features, depth), split, info), rows) for depth in DEPTHS}
         return min(tried.items(), key=lambda pair: pair[1].loss)
 
 

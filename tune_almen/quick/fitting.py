@@ -90,5 +90,10 @@ class LinearFitter:
         best = int(np.argmin(losses))
         return Validation(self._penalties[best], logits[best], losses[best], models[best])
 
+    def solve(self, features: Features, labels: np.ndarray, penalty: float) -> Linear:
+        """As a validation reaches that penalty, and with no trace of other rows."""
+        problem = self._problem(features, labels)
+        return [problem.solve(each) for each in self._penalties if each >= penalty][-1]
+
     def refit(self, features: Features, labels: np.ndarray, validated: Validation) -> Linear:
         return self._problem(features, labels).solve(validated.penalty, start=validated.model)

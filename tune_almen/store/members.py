@@ -30,7 +30,10 @@ from tune_almen.store.records import (
 )
 
 FINE_TUNED, FOLDS, REFITTED, NGRAMS, PROBE = "fine-tuned", "folds", "refitted", "n-grams", "probe"
-QUICK = (NGRAMS, PROBE)
+TREES, PROBE_TREES = "trees", "probe-trees"
+WITH_TREES = {NGRAMS: TREES, PROBE: PROBE_TREES}
+"""For each kind of linear member, the kind that is the same model with trees on top."""
+QUICK = (NGRAMS, PROBE, TREES, PROBE_TREES)
 PARENTS = {
     FINE_TUNED: "members",
     FOLDS: "fold-members",
@@ -40,6 +43,7 @@ PARENTS = {
 """The folder of a run or an export that holds each kind. Only `members` has plain models with their own logits."""
 _QUICK_SETTINGS = {NGRAMS: (), PROBE: ("max_length", "depth")}
 """The keys that prediction needs in the setting of each kind of quick member."""
+_QUICK_SETTINGS |= {trees: _QUICK_SETTINGS[linear] for linear, trees in WITH_TREES.items()}
 MAKE_AGAIN = "Restore it from a copy, or repeat the search's command, which makes the member again."
 
 
@@ -89,6 +93,8 @@ class MemberInfo:
     from another model, which had not."""
     dev_digest: str | None = None
     """In an export, this stands for the dev logits, which are left behind with their ids and labels."""
+    shuffling_losses: dict[str, float] = field(default_factory=dict)
+    """If that was measured: for each feature, by how much the dev score gets worse when its cells are shuffled."""
 
 
 @dataclass(frozen=True)
@@ -131,6 +137,11 @@ class Member:
     @property
     def encoder_folder(self) -> Path:
         return self.model_folder / "encoder"
+
+    @property
+    def features_file(self) -> Path:
+        """What a quick member makes of the task's features, if it has any."""
+        return self.model_folder / "features.safetensors"
 
     def seal(self) -> None:
         """Record the model's files, once they are all written."""

@@ -125,6 +125,11 @@ def _whole_task(task: TaskInfo) -> TaskInfo:
         raise ValueError("it names no columns")
     if not NumberScale.of(task).is_valid:
         raise ValueError("its least_label, log_shift and largest_label make no scale")
+    if tuple(feature.name for feature in task.features) != task.feature_columns:
+        raise ValueError("its features are not those of its columns")
+    for feature in task.features:
+        if feature.type in ("number", "date", "text") and len(feature.quantiles) < 2:
+            raise ValueError(f"its feature {feature.name[:80]!r} lacks quantiles")
     check_template(task.template, task)
     return task
 

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from almen_runtime.rows.roles import FEATURE
 from almen_runtime.rows.split import Split
 from almen_runtime.rows.task_info import TaskInfo
 from tune_almen.store.members import stored_ids, stored_labels, write_rows
@@ -18,6 +19,8 @@ def write_split(path: Path, split: Split) -> None:
     columns: dict[str, Any] = {"texts": pa.array(split.texts, pa.list_(pa.string()))}
     if split.choices is not None:
         columns["choices"] = pa.array(split.choices, pa.list_(pa.string()))
+    if FEATURE.name in split.carried:
+        columns["features"] = pa.array(split.features, pa.list_(pa.string()))
     if split.is_tokenized:
         columns["tokenized"] = [True] * len(split)
     if split.groups is not None:
@@ -37,6 +40,7 @@ def read_split(path: Path, task: TaskInfo) -> Split:
         choices=list(map(tuple, table["choices"].to_pylist())) if "choices" in names else None,
         labels=stored_labels(table, task),
         is_tokenized="tokenized" in names,
+        carried={FEATURE.name: list(map(tuple, table["features"].to_pylist()))} if task.feature_columns else {},
         word_cuts=task.word_cuts,
         groups=np.array(table["group"].to_pylist(), np.int64) if "group" in names else None,
         overlaps=np.array(table["overlaps"].to_pylist(), bool) if "overlaps" in names else None,

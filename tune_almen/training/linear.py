@@ -40,6 +40,8 @@ class Features:
     """How many outputs each row of the data has."""
     outputs: type[Outputs] = SequenceOutputs
     pool: Pool = NO_POOL
+    scaled: int = 0
+    """So many of the last columns have a fitting scale already."""
 
     @classmethod
     def of(cls, values: np.ndarray, data: Encoded) -> Self:
@@ -47,14 +49,14 @@ class Features:
 
     def take(self, rows: np.ndarray) -> "Features":
         sequences = runs((np.cumsum(self.counts) - self.counts)[rows], self.counts[rows])
-        return Features(self.values[sequences], self.counts[rows], self.outputs, self.pool.take(sequences))
+        return Features(self.values[sequences], self.counts[rows], self.outputs, self.pool.take(sequences), self.scaled)
 
     def joined(self, other: "Features") -> "Features":
         from scipy.sparse import vstack  # Fine-tuning does without SciPy.
 
         stack = np.vstack if isinstance(self.values, np.ndarray) else partial(vstack, format="csr")
         values, counts = stack([self.values, other.values]), np.append(self.counts, other.counts)
-        return Features(values, counts, self.outputs, self.pool.joined(other.pool))
+        return Features(values, counts, self.outputs, self.pool.joined(other.pool), self.scaled)
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,9 +92,9 @@ class LinearProblem:
         values, width = features.values, features.values.shape[1]
         self._centre, self._scale = np.zeros(width, np.float32), np.ones(width, np.float32)
         if isinstance(values, np.ndarray):
-            spread = values.std(axis=0)
+            spread = values[:, : width - features.scaled].std(axis=0)
             self._centre = values.mean(axis=0)
-            self._scale = (spread + _SPREAD_FLOOR * spread.mean() + 1e-12) * width**0.5
+            self._scale[: len(spread)] = (spread + _SPREAD_FLOOR * spread.mean() + 1e-12) * len(spread) ** 0.5
             values = (values - self._centre) / self._scale
         self._times, self._transposed_times = _product(values), _product(values.T)
         self._solution = torch.zeros(width + 1, outputs)

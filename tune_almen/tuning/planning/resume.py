@@ -105,7 +105,8 @@ def check_same_task(run: Run, space: Space, task: Task) -> None:
     if differences and run.task.kept_labels is None and run.task.name == "custom":
         differences.append(_READ_OTHERWISE)
     compared: list[tuple[Any, Any, list[str]]] = [
-        (run.task, task.info, ["name", "kind", "labels", "metric", "positive", "group_column", "time_column"])
+        (run.task, task.info, ["name", "kind", "labels", "metric", "positive", "group_column", "time_column"]),
+        (run.task, task.info, ["feature_columns"]),
     ]
     for name in ("training", "search"):
         stored = SECTIONS[name].model_validate(with_older_values(name, old["space"][name]))

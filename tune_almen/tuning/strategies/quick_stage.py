@@ -54,7 +54,8 @@ class QuickStage:
         self._encoders.clear()
         free_gpu_memory()
 
-    def _announce(self, fit: Callable[[], Member]) -> None:
-        began, info = time.monotonic(), fit().info
-        metric, seconds = metric_of(info.task), duration(time.monotonic() - began)
-        self._notify(f"Quick     {info.name} has dev {metric.title} {metric.show(info.dev_score)}, after {seconds}")
+    def _announce(self, fit: Callable[[], list[Member]]) -> None:
+        began = time.monotonic()
+        for info in [member.info for member in fit()]:
+            metric, seconds = metric_of(info.task), duration(time.monotonic() - began)
+            self._notify(f"Quick     {info.name} has dev {metric.title} {metric.show(info.dev_score)}, after {seconds}")

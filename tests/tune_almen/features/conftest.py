@@ -1,0 +1,2 @@
+from tests.tune_almen.leaks.conftest import load  # noqa: F401
+from tests.tune_almen.tuning.conftest import base, inline  # noqa: F401
