@@ -29,7 +29,6 @@ class Model:
     """The fields of `ensemble.json`: the members, their weights and every score."""
 
     def __init__(self, folder: Path, device: str | None, precision: str | None, notify: Notify) -> None:
-
         self.folder = folder.absolute()  # The program may change its directory before the weights are loaded.
         from ensemble.display.displayed import DisplayedEnsemble  # It is slow to import.
 

@@ -55,8 +55,8 @@ def _compared(has_ngram: csr_array, first: Array, second: Array, common_share: f
 
 def _word_ngrams(texts: Sequence[Clauses]) -> csr_array:
     """Texts by their words, their pairs of words within a clause, and their clauses."""
-    numbers = {"": 0}  # It stands between clauses.
-    stream = (word for text in texts for clause in text for word in (*clause, ""))
+    numbers: dict[str | None, int] = {None: 0}  # It stands between clauses.
+    stream = (word for text in texts for clause in text for word in (*clause, None))
     words = np.fromiter((numbers.setdefault(word, len(numbers)) for word in stream), np.int64)
     rows = np.repeat(np.arange(len(texts), dtype=np.int32), [sum(map(len, text)) + len(text) for text in texts])
     is_word = words > 0
