@@ -18,15 +18,16 @@ from almen_runtime.prediction.destination import check_destination
 from almen_runtime.prediction.flags import add_reading_flags
 from almen_runtime.prediction.options import LabelOptions
 from almen_runtime.prediction.writers import write_predictions
-from almen_runtime.rows.split import Split
 from almen_runtime.wording import counted
-from ensemble.display.evaluation import evaluation_text
+from ensemble.display.evaluation import evaluation_text, seen_warnings
 from ensemble.predict import add_ensemble_flags
 from ensemble.prediction.predictor import Predictor
 from ensemble.record import Ensemble
 from ensemble.scoring.evaluation import Evaluation, evaluated
 from ensemble.scoring.labelled import read_labelled
+from ensemble.scoring.seen import overlap_of
 from ensemble.scoring.suspects import suspect_columns
+from ensemble.scoring.unknown import widened
 from tune_almen.store.remote import fetched, uploading
 
 __all__ = ["Evaluation", "evaluate", "main"]
@@ -43,7 +44,7 @@ def evaluate(
     notify: Notify = say,
     **options: Unpack[LabelOptions],
 ) -> Evaluation:
-    """Score an ensemble on new labelled rows.
+    """Score an ensemble on new labelled rows. Those that it has seen are left out, where it has its run.
 
     Args:
         ensemble: A run with a fitted ensemble, an export, the folder of a fit, or a loaded `Predictor`.
@@ -66,25 +67,15 @@ def evaluate(
             read = [user_path(each) for each in (source, labels_file) if isinstance(each, str | os.PathLike)]
             check_destination(path, [*read, *predictor.ensemble.inputs], any_format=False)
         labelled = read_labelled(source, task, notify, **options)
-        _warn_of_seen_rows(predictor.ensemble, labelled.rows, notify)
-        answers = predictor.answers_in_blocks(labelled.rows)
-        suspects = suspect_columns(task, labelled, answers)
+        overlap = overlap_of(predictor.ensemble, labelled)
+        for warning in seen_warnings(overlap.seen):
+            notify(f"Warning: {warning}")
+        answers = widened(predictor.answers_in_blocks(labelled.rows), task, labelled.task)
+        suspects = suspect_columns(labelled, answers)
         if path is not None:
             write_predictions(path, [suspects])
     written = {"suspects_file": None if out is None else os.fspath(out)}
-    return evaluated(task, labelled, answers, len(suspects["id"])).model_copy(update=written)
-
-
-def _warn_of_seen_rows(ensemble: Ensemble, rows: Split, notify: Notify) -> None:
-    """An export has no record of the rows, and a run has only those of dev."""
-    if (run := ensemble.run_of(ensemble.needed[0])) is None or (dev := run.split("dev")) is None:
-        return
-    fitted_to = set(dev.repeat_keys)
-    if seen := sum(key in fitted_to for key in rows.repeat_keys):
-        notify(
-            f"Warning: the ensemble was fitted to {seen:,} of these {counted(len(rows), 'row')}, which makes its "
-            "score look better than it is, and hides wrong labels among them."
-        )
+    return evaluated(task, labelled, answers, overlap, len(suspects["id"])).model_copy(update=written)
 
 
 def _free_name(source: str) -> str:

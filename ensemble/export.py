@@ -18,6 +18,7 @@ from almen_runtime.files.checksums import bytes_in
 from almen_runtime.keywords import Rows, checked_keywords
 from almen_runtime.paths import Place, is_address
 from almen_runtime.wording import counted
+from ensemble.display.disclosure import rare_strings_warning
 from ensemble.display.onnx_check import check_table
 from ensemble.prediction.export_check import Check
 from ensemble.record import Ensemble
@@ -65,6 +66,8 @@ def export(
         if folder.exists() and any(folder.iterdir()):
             raise InputError(f"{folder} is not empty. Give --out a new or empty folder.")
         fitted.warn_if_stale(notify)
+        if warning := rare_strings_warning(fitted):
+            notify(f"Warning: {warning}")
         if format == "onnx":
             return write_onnx_export(fitted, folder, int8, Check(fitted, fetched(check), int8, notify), notify)
         return write_export(fitted, folder)

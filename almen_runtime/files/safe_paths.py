@@ -17,7 +17,7 @@ RUN_RECORDS = (
     *("trials", "data", "work", "tensorboard", "tune", "tracking", "set-aside", *MEMBER_FOLDERS),
 )
 ENSEMBLE_RECORDS = ("ensemble.json", "dev_answers.parquet", "test_answers.parquet", "test_predictions.csv")
-RECORDS = {"run.json": RUN_RECORDS, "ensemble.json": (*ENSEMBLE_RECORDS, *MEMBER_FOLDERS)}
+RECORDS = {"run.json": RUN_RECORDS, "ensemble.json": (*ENSEMBLE_RECORDS, "seen.json", *MEMBER_FOLDERS)}
 """By the file that marks such a folder."""
 
 

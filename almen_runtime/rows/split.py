@@ -34,6 +34,8 @@ class Split:
     """The task's."""
     groups: np.ndarray | None = None
     """A number for each row, the same for rows that are not independent: near-duplicates, or those of one customer."""
+    group_keys: list[str] | None = None
+    """Each row's customer, author or the like, or "", if the rows are kept together by those."""
     overlaps: np.ndarray | None = None
     """Whether each row repeats one of an earlier split, or shares its group. It then counts for no score or choice."""
     categories: Mapping[str, list[str]] = field(default_factory=dict)
@@ -69,6 +71,7 @@ class Split:
             carried={role: [cells[row] for row in picked] for role, cells in self.carried.items()},
             word_cuts=self.word_cuts,
             groups=None if self.groups is None else self.groups[rows],
+            group_keys=None if self.group_keys is None else [self.group_keys[row] for row in picked],
             overlaps=None if self.overlaps is None else self.overlaps[rows],
             categories={name: [cells[row] for row in picked] for name, cells in self.categories.items()},
         )

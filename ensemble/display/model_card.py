@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from ensemble.display.disclosure import disclosure
 from ensemble.display.headline import headline
 from ensemble.display.onnx_check import check_table, loss_warning
 from ensemble.display.plain_example import plain_example
@@ -23,7 +24,7 @@ _ONNX_USE = (
 )
 
 
-def model_card(ensemble: Ensemble, models: dict[str, StoredModel]) -> str:
+def model_card(ensemble: Ensemble, models: dict[str, StoredModel], has_sketch: bool) -> str:
     task = ensemble.task
     job, columns = ensemble_kind(task).job, ", ".join(task.inputs)
     labels = ", ".join(kind_of(task).shown_labels(task))
@@ -37,6 +38,8 @@ def model_card(ensemble: Ensemble, models: dict[str, StoredModel]) -> str:
         *_scores(ensemble),
         *_onnx_check(ensemble),
         *(() if ensemble.onnx else plain_example(ensemble, models)),
+        "## What it can reveal",
+        disclosure(ensemble, has_sketch),
         "## Limits",
         "The scores hold for text like the dev and test rows. The members inherit the biases and the licences of their "
         "backbones and of the training data.",

@@ -8,7 +8,7 @@ import numpy as np
 
 from almen_runtime.command import Notify
 from almen_runtime.errors import InputError
-from almen_runtime.paths import is_address, user_path
+from almen_runtime.paths import user_path
 from almen_runtime.prediction.inputs import input_rows, read_inputs
 from almen_runtime.prediction.reading import Reading
 from almen_runtime.rows.split import Split
@@ -16,10 +16,9 @@ from almen_runtime.rows.task_info import TaskInfo
 from almen_runtime.tables.folders import read_lines, suffix_of
 from almen_runtime.text.words import joined_tokens, word_spans
 from almen_runtime.wording import counted
-from search_spaces.schema import Data
-from tune_almen.data.loading import load_task
 from tune_almen.data.sources import local_source
 from tune_almen.data.splitting import default_dev_share, hold_out
+from tune_almen.data.stored_rows import task_read_again
 from tune_almen.kinds import kind_of
 from tune_almen.store.run import Run
 from tune_almen.task import Task
@@ -27,28 +26,12 @@ from tune_almen.task import Task
 
 def teachers_task(run: Run, info: TaskInfo, given: dict[str, Any], notify: Notify) -> Task:
     """A run keeps no train rows, so they are read as its search read them. `given` stands in for its train or dev."""
-    space = run.record["space"]
-    stated = {key: value for key, value in space["data"].items() if key not in ("test", "test_labels")}
-    stated |= {
-        key: _found(run, stated[key])
-        for key in ("train", "dev", "folder", "train_labels", "dev_labels")
-        if key in stated
-    }
-    tables = {name: source for name, source in given.items() if source is not None}
     mend = "Give the rows that it was searched on with --train, and with --dev if the search had that."
     try:
-        task = load_task(
-            space.get("task"),
-            Data(**stated),
-            tables=tables,
-            default_folds=lambda _: run.folds,
-            stored=run.task,
-            checks_leaks=run.checks is not None,
-            notify=lambda _: None,
-        )
+        task = task_read_again(run, {name: source for name, source in given.items() if source is not None})
     except InputError as error:
-        raise InputError(f"The rows of {run.folder} cannot be read again. {error} {mend}") from None
-    if task.train.fingerprint != run.record["fingerprints"]["train"] or task.info.labels != info.labels:
+        raise InputError(f"{error} {mend}") from None
+    if task.info.labels != info.labels:
         raise InputError(f"The train rows are no longer those that {run.folder} learnt from. {mend}")
     if run.folds == 1:
         return replace(task, info=info, dev=run.split("dev") or task.dev, test=run.split("test"))
@@ -58,13 +41,6 @@ def teachers_task(run: Run, info: TaskInfo, given: dict[str, Any], notify: Notif
     )
     notify(f"The teacher has folds, and a student is one model, so {len(dev):,} train rows are held out as its dev.")
     return Task(info, train, dev, run.split("test"), task.subset_of, dev_is_held_out=True, checks=task.checks)
-
-
-def _found(run: Run, typed: str) -> str:
-    """A name was typed in some folder, and the run knows where that was."""
-    parts = tuple(part for part in user_path(typed).parts if part != "..") if not is_address(typed) else ()
-    fitting = (path for path in run.inputs if parts and path.resolve().parts[-len(parts) :] == parts and path.exists())
-    return str(next(fitting, typed))
 
 
 def unlabelled_rows(source: Any, task: Task, reading: dict[str, Any], notify: Notify) -> Split:

@@ -74,4 +74,5 @@ def _with_soft_labels(task: Task, rows: Split, answers: Answers) -> Split:
     soft[: len(gold)] += GOLD_SHARE * (kind.as_soft_labels(task.info, gold) - soft[: len(gold)])
     plain[: len(gold)] = gold
     by_row, lines = readout_of(task.info).by_row, readout_of(task.info).line_ids(rows)
-    return replace(rows, labels=by_row(plain, lines), soft_labels=by_row(soft, lines))
+    keys = task.train.group_keys and task.train.group_keys + [""] * (len(rows) - len(task.train))
+    return replace(rows, labels=by_row(plain, lines), soft_labels=by_row(soft, lines), group_keys=keys)

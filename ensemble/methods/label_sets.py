@@ -158,11 +158,14 @@ def _precision_resampler(candidates: list[Answers], labels: Array) -> Resampler:
     orders = [np.argsort(-answers.log_probabilities.T, axis=1).astype(np.int32) for answers in candidates]
     hits = [np.nonzero(np.take_along_axis(labels.T, order, axis=1)) for order in orders]
 
+    is_never_given = candidates[0].log_probabilities.max(axis=0) == -np.inf
+
     def score(order: Array, columns: Array, ranks: Array, times: Array) -> float:
         drawn = times[order]
         own, totals = drawn[columns, ranks], np.bincount(columns, drawn[columns, ranks], labels.shape[1])
         found = np.cumsum(own) - (np.cumsum(totals) - totals)[columns]
         sums = np.bincount(columns, own * found / np.maximum(drawn.cumsum(axis=1)[columns, ranks], 1), len(totals))
+        sums = np.where(is_never_given, 0, sums)
         return float((sums / np.maximum(totals, 1)).sum() / max(1, (totals > 0).sum()))
 
     def scores(times: Array) -> Array:

@@ -28,7 +28,7 @@ class Check:
         """Without a `labelled` source it takes the run's dev rows."""
         self._fitted, self._int8, self._notify = fitted, int8, notify
         self._source = "dev" if labelled is None else "other labelled"
-        self._rows = _dev_rows(fitted) if labelled is None else read_labelled(labelled, fitted.task, notify).rows
+        self._rows = _dev_rows(fitted) if labelled is None else _known_rows(labelled, fitted, notify)
 
     def __call__(self, folder: Path) -> OnnxCheck | None:
         if self._rows is None:
@@ -68,6 +68,12 @@ class Check:
 
 def _has_learnt_dev(member: Origin) -> bool:
     return member.learnt_from_dev or member.kind == FOLDS
+
+
+def _known_rows(source: Any, fitted: Ensemble, notify: Notify) -> Split:
+    """Unknown labels are left out: either format misses them."""
+    found = read_labelled(source, fitted.task, lambda _: None)
+    return read_labelled(source, fitted.task, notify, drop_labels=list(found.unknown)).rows
 
 
 def _dev_rows(fitted: Ensemble) -> Split | None:

@@ -4,12 +4,15 @@ import numpy as np
 
 from almen_runtime.answers.calibrations import Answers
 from almen_runtime.arrays import Array
-from almen_runtime.readout.lines import flat_labels
+from almen_runtime.readout.lines import flat_labels, lines_of
 from almen_runtime.rows.task_info import TaskInfo
-from ensemble.evaluation.bootstrap import INTERVAL_DRAWS, interval, resampled_scores
-from ensemble.kinds import ensemble_kind, objective_of
+from ensemble.evaluation.bootstrap import INTERVAL_DRAWS, resampled_scores
+from ensemble.evaluation.intervals import Intervals
+from ensemble.kinds import ensemble_kind
 from ensemble.record import Frozen
 from ensemble.scoring.labelled import LabelledRows
+from ensemble.scoring.seen import Overlap, Seen
+from ensemble.scoring.unknown import as_scored
 
 ABSTAINED_SHARES = (0, 0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5)
 """The lines of the table of abstention. They are closest at the start, where abstaining buys the most."""
@@ -39,41 +42,69 @@ class Abstention(Frozen):
     """The share of the answered rows whose whole answer is right."""
 
 
+class Score(Frozen):
+    score: float
+    interval: tuple[float, float]
+    rows: int
+
+
 class Evaluation(Frozen):
+    """Its figures are on the rows that the ensemble has not seen, unless `seen.inflates_score`."""
+
     metric: str
     score: float
     interval: tuple[float, float]
     rows: int
+    groups: int
+    """How many independent ones those rows make. The interval resamples these."""
+    rows_left_out: int
+    """Those that the ensemble has seen."""
+    seen: Seen | None
+    """None for an older export, which has no record of its rows."""
+    whole_file: Score | None
+    """With the rows that are left out, if there are any."""
     other_scores: dict[str, float]
     classes: list[ClassScores]
     confusions: list[Confusion]
     unknown_labels: dict[str, int]
-    rows_left_out: int
-    """Those whose label is unknown."""
+    """How often each stands in the whole file. They count as mistakes."""
     abstention: list[Abstention]
     suspects: int
-    """The rows on which the ensemble and the label disagree."""
+    """The rows of the whole file on which the ensemble and the label disagree."""
     suspects_file: str | None = None
 
 
-def evaluated(task: TaskInfo, labelled: LabelledRows, answers: Answers, suspects: int) -> Evaluation:
-    kind, objective, labels = ensemble_kind(task), objective_of(task), flat_labels(labelled.rows.known_labels)
-    names, *counts = kind.label_counts(task, answers.predictions, labels)
-    confused = kind.confusions(task, answers.predictions, labels).most_common()
+def evaluated(task: TaskInfo, labelled: LabelledRows, answers: Answers, overlap: Overlap, suspects: int) -> Evaluation:
+    """`task` is the ensemble's, and the answers are among the labels of `labelled.task`."""
+    wider, kind, every_label = labelled.task, ensemble_kind(task), labelled.rows.known_labels
+    left_out, groups = len(labelled.rows) - len(overlap.scored), overlap.groups[overlap.scored]
+    whole_file = _score(task, wider, answers, flat_labels(every_label), overlap.groups) if left_out else None
+    lines = lines_of(every_label, overlap.scored)
+    answers, labels = answers.lines(lines), flat_labels(every_label)[lines]
+    names, *counts = kind.label_counts(wider, answers.predictions, labels)
+    confused = kind.confusions(wider, answers.predictions, labels).most_common()
     right = kind.same_answers(answers.predictions, labels, kind.probabilities(answers))
     return Evaluation(
         metric=task.metric,
-        score=objective.score(answers, labels),
-        interval=interval(resampled_scores([answers], labels, objective, INTERVAL_DRAWS, 0)[0]),
-        rows=len(labelled.rows),
-        other_scores=kind.other_scores(task, answers, labels),
+        **dict(_score(task, wider, answers, labels, groups)),
+        groups=len(np.unique(groups)),
+        rows_left_out=left_out,
+        seen=overlap.seen,
+        whole_file=whole_file,
+        other_scores=kind.other_scores(wider, answers, labels),
         classes=[_class_scores(*each) for each in zip(names, *(own.tolist() for own in counts), strict=True)],
         confusions=[Confusion(label=true, predicted=given, count=count) for (true, given), count in confused],
         unknown_labels=labelled.unknown,
-        rows_left_out=labelled.left_out,
         abstention=abstention(kind.confidence(answers), right) if kind.has_confidence else [],
         suspects=suspects,
     )
+
+
+def _score(task: TaskInfo, wider: TaskInfo, answers: Answers, labels: Array, groups: Array) -> Score:
+    objective, answers, labels = as_scored(task, wider, answers, labels)
+    score = objective.score(answers, labels)
+    (draws,) = resampled_scores([answers], labels, objective, INTERVAL_DRAWS, 0, groups)
+    return Score(score=score, interval=Intervals.of(objective, labels, groups).of_score(score, draws), rows=len(groups))
 
 
 def _class_scores(label: str, right: int, given: int, actual: int) -> ClassScores:

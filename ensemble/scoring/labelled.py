@@ -33,10 +33,10 @@ _NAMED_LABELS = 20
 class LabelledRows:
     table: Table
     rows: Split
+    task: TaskInfo
+    """The ensemble's, with the unknown labels among its own. The labels of `rows` are of this one."""
     unknown: dict[str, int]
-    """How often each label stands that the task lacks."""
-    left_out: int
-    """The rows that had no other label."""
+    """How often each label stands that the ensemble lacks."""
 
 
 def read_labelled(
@@ -63,39 +63,36 @@ def read_labelled(
     table, column = _with_one_label_column(table, task, named)
     roles, scheme = replace(roles, label_column=column), kind.scheme_of(task)
 
-    def read(dropped: Sequence[str], notify: Notify) -> Labelled:
-        data = for_new_rows(task, tuple(dropped), label_separator)
-        own = labelled_tables({"train": table}, {"train": roles}, kind, data, notify)["train"]
-        # Spans are scored as given, also for models that learnt them grown to whole words.
-        rows = replace(input_rows(own, roles, task), word_cuts=task.word_cuts or ())
-        return Labelled(own, column, rows.choices or (), rows)
-
     for note in table.notes:
         notify(note)
-    whole = cells = read(drop_labels, notify)
-    if unknown := dict(scheme.unknown(whole).most_common()):
-        if not set(map(label_key, whole.cells)) - set(map(label_key, unknown)):
-            raise InputError(
-                f"No label of {table.name} is known to the ensemble: it has {listed(list(unknown), 5)}, and the "
-                f"ensemble knows {listed(task.labels, 5)}. Write the labels as in train, or check --label."
-            )
-        cells = read([*drop_labels, *unknown], lambda _: None)
-        names = ", ".join(f"{quoted(name)} ({count:,})" for name, count in list(unknown.items())[:_NAMED_LABELS])
-        if len(unknown) > _NAMED_LABELS:
-            names += f" and {len(unknown) - _NAMED_LABELS:,} more"
-        effect = "The scores leave out those rows."
-        if len(cells.table) == len(whole.table):
-            effect = "They are taken off their rows, so an answer in their place counts as wrong."
-        notify(
-            f"Warning: {table.name} has {counted(len(unknown), 'label')} that the ensemble has not learnt and can "
-            f"never give: {names}. {effect}"
-        )
-    assert cells.rows is not None
+    data = for_new_rows(task, tuple(drop_labels), label_separator)
+    table = labelled_tables({"train": table}, {"train": roles}, kind, data, notify)["train"]
+    # Spans are scored as given, also for models that learnt them grown to whole words.
+    rows = replace(input_rows(table, roles, task), word_cuts=task.word_cuts or ())
+    cells = Labelled(table, column, rows.choices or (), rows)
+    if unknown := dict(scheme.unknown(cells).most_common()):
+        _warn_of(unknown, cells, task, notify)
+        task = replace(task, labels=scheme.names_with(list(unknown)), positive=None)
     for note in kind.label_notes(cells):
         notify(note)
-    rows = replace(cells.rows, labels=scheme.read(cells), word_cuts=task.word_cuts)
-    left_out = len(whole.table) - len(cells.table)
-    return LabelledRows(cells.table if left_out else whole.table, rows, unknown, left_out)
+    labels = kind.scheme_of(task).read(cells)
+    return LabelledRows(table, replace(rows, labels=labels, word_cuts=task.word_cuts), task, unknown)
+
+
+def _warn_of(unknown: dict[str, int], cells: Labelled, task: TaskInfo, notify: Notify) -> None:
+    name = cells.table.name
+    if not set(map(label_key, cells.cells)) - set(map(label_key, unknown)):
+        raise InputError(
+            f"No label of {name} is known to the ensemble: it has {listed(list(unknown), 5)}, and the "
+            f"ensemble knows {listed(task.labels, 5)}. Write the labels as in train, or check --label."
+        )
+    names = ", ".join(f"{quoted(label)} ({count:,})" for label, count in list(unknown.items())[:_NAMED_LABELS])
+    if len(unknown) > _NAMED_LABELS:
+        names += f" and {len(unknown) - _NAMED_LABELS:,} more"
+    notify(
+        f"Warning: {name} has {counted(len(unknown), 'label')} that the ensemble has not learnt and can never give: "
+        f"{names}. Each counts as a mistake. To score without them, name them with --drop-labels."
+    )
 
 
 def _with_one_label_column(table: Table, task: TaskInfo, named: list[str]) -> tuple[Table, str]:

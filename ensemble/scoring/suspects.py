@@ -22,10 +22,10 @@ def ranked_suspects(task: TaskInfo, predictions: Array, probabilities: Array, la
     return rows, error_scores[rows]
 
 
-def suspect_columns(task: TaskInfo, labelled: LabelledRows, answers: Answers) -> Columns:
-    """With each row's place in its file, and all its cells."""
-    kind, table, split = ensemble_kind(task), labelled.table, labelled.rows
-    labels = flat_labels(split.known_labels)
+def suspect_columns(labelled: LabelledRows, answers: Answers) -> Columns:
+    """With each row's place in its file, and all its cells. The answers are among the labels of `labelled.task`."""
+    task, table, split = labelled.task, labelled.table, labelled.rows
+    kind, labels = ensemble_kind(task), flat_labels(split.known_labels)
     rows, error_scores = ranked_suspects(task, answers.predictions, kind.probabilities(answers), labels)
     predicted = kind.columns(task, split.ids, answers, split)
     given = kind.columns(task, split.ids, replace(answers, predictions=labels), split)

@@ -17,6 +17,7 @@ from ensemble.members.kinds import stored_models, with_search_settings
 from ensemble.members.shares import shares_of
 from ensemble.methods.combiners import combiner_named
 from ensemble.record import Ensemble, MemberResult, Onnx, OnnxCheck
+from ensemble.scoring.seen import sketch_of
 from ensemble.shipping.bundle import write_code
 from tune_almen.store.ensembles import FORMAT_VERSION, EnsembleFolder
 from tune_almen.store.public_copies import public_name
@@ -28,8 +29,9 @@ def write_export(fitted: Ensemble, out: Path) -> Ensemble:
         folder = EnsembleFolder(partial)
         for model in models.values():
             model.export(folder)
+        _write_sketch(fitted, folder)
         write_json(folder.record_file, exported.model_dump(mode="json"))
-        write_text(folder.card_file, model_card(exported, models))
+        write_text(folder.card_file, model_card(exported, models, folder.sketch_file.exists()))
     return DisplayedEnsemble.of(exported)
 
 
@@ -44,6 +46,7 @@ def write_onnx_export(
         for name, model in models.items():
             notify(f"Converting {name}")
             model.export_onnx(folder, int8)
+        _write_sketch(fitted, folder)
         write_code(partial, [origin.setting.get("cleaning", "none") for origin in fitted.needed])
         record = {
             "format_version": FORMAT_VERSION,
@@ -55,8 +58,13 @@ def write_onnx_export(
         write_json(partial / standalone.RECORD, sealed(record))
         exported = _without_runs(fitted, out).model_copy(update={"onnx": Onnx(int8=int8, check=check(partial))})
         write_json(folder.record_file, exported.model_dump(mode="json"))
-        write_text(folder.card_file, model_card(exported, models))
+        write_text(folder.card_file, model_card(exported, models, folder.sketch_file.exists()))
     return DisplayedEnsemble.of(exported)
+
+
+def _write_sketch(fitted: Ensemble, folder: EnsembleFolder) -> None:
+    if sketch := sketch_of(fitted):
+        sketch.write(folder)
 
 
 def _without_runs(fitted: Ensemble, out: Path) -> Ensemble:

@@ -38,7 +38,7 @@ def checked_rows(
         found = ties.with_named_groups(found, splits)
     elif data.group is None:
         found = ties.with_found_groups(found, tables, splits, among_features=data.features == AUTO)
-    marked = ties.with_overlaps(found, splits)
+    marked = ties.with_overlaps(found, ties.with_group_keys(found, splits))
     if "dev" in marked and _is_spent(marked["dev"], info):
         del marked["dev"]
     if "dev" in marked:

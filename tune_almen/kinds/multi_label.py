@@ -57,13 +57,18 @@ def label_counts(answers: Array, labels: Array) -> tuple[Array, Array, Array]:
 
 
 def average_precisions(logits: Array, labels: Array) -> Array:
-    """Of each label, or NaN if no row has it. Rows with equal logits share a rank."""
+    """Of each label, or NaN if no row has it. Rows with equal logits share a rank.
+
+    A label whose logit is always minus infinity is never found.
+    """
     found = np.full(labels.shape[1], np.nan)
     for label in np.flatnonzero(labels.any(axis=0)):
         scores, hits = np.sort(logits[:, label]), np.sort(logits[labels[:, label], label])
         found[label] = (
             (len(hits) - np.searchsorted(hits, hits)) / (len(scores) - np.searchsorted(scores, hits))
         ).mean()
+        if scores[-1] == -np.inf:
+            found[label] = 0
     return found
 
 

@@ -59,6 +59,10 @@ class LabelScheme:
         """The labels that `read` would refuse since train lacks them."""
         return self._not_among(labelled.cells, self.names)
 
+    def names_with(self, unknown: Sequence[str]) -> tuple[str, ...]:
+        """Those of a scheme that reads these labels too."""
+        return (*self.names, *unknown)
+
     @staticmethod
     def _not_among(found: Iterable[str], names: Sequence[str]) -> Counter[str]:
         known, spellings, counts = set(map(label_key, names)), dict[str, str](), Counter[str]()

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
@@ -12,7 +12,7 @@ from almen_runtime.errors import InputError
 from almen_runtime.rows.cells import holds_tokens, string_list
 from almen_runtime.tables import Table, label_key, listed, quoted
 from almen_runtime.tables.conll import are_tags
-from almen_runtime.text.words import type_names, word_spans
+from almen_runtime.text.words import tag_names, type_names, word_spans
 from tune_almen.labels.offsets import trimmed
 from tune_almen.labels.scheme import Labelled, LabelScheme
 from tune_almen.labels.spans import Span, holds_spans, spans_in, without_overlaps
@@ -169,6 +169,10 @@ class Tags(LabelScheme):
         known = set(map(spelling_key, type_names(self.names)))
         found = (each.label for row in marked_rows(labelled) for each in row.entities)
         return self._not_among((label for label in found if spelling_key(label) not in known), ())
+
+    def names_with(self, unknown: Sequence[str]) -> tuple[str, ...]:
+        """The last tag stays the last, since its logit marks where a row begins."""
+        return tag_names([*unknown, *type_names(self.names)])
 
     def is_withheld(self, labelled: Labelled) -> bool:
         return are_withheld(labelled.cells)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from itertools import chain
+from itertools import chain, islice
 
 import numpy as np
 
@@ -109,6 +109,13 @@ def with_found_time(found: Dependence, table: Table, train: Split) -> Dependence
     best, tests = _chosen(tests)
     found = replace(found, tests=(*found.tests, *tests))
     return found if best is None else with_named_time(found, table, str(best.column))
+
+
+def with_group_keys(found: Dependence, splits: Mapping[str, Split]) -> Mapping[str, Split]:
+    if found.keys is None:
+        return splits
+    keys = iter(found.keys)
+    return {name: replace(split, group_keys=list(islice(keys, len(split)))) for name, split in splits.items()}
 
 
 def with_overlaps(found: Dependence, splits: Mapping[str, Split]) -> dict[str, Split]:

@@ -87,6 +87,11 @@ class RunFolder:
         return self.folder / "work"
 
     @property
+    def seen_file(self) -> Path:
+        """Hashes of the train and dev rows. Older runs lack it."""
+        return self.folder / "data" / "seen.parquet"
+
+    @property
     def space_file(self) -> Path:
         return self.folder / "space.toml"
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from almen_runtime.errors import InputError
 from almen_runtime.paths import address_of
+from tune_almen.data.stored_rows import write_seen_rows
 from tune_almen.processes import sigterm_interrupts
 from tune_almen.store.damage import damaged_members
 from tune_almen.store.run import Run
@@ -47,6 +48,7 @@ def run_search(request: Request) -> Run:
         damage = damaged_members(earlier) if earlier else []
         splits = {name: split for name, split in plan.task.splits.items() if name != "train"}
         writer = RunWriter(folder.absolute(), run_record(plan, folder, earlier) | strategy.record(), splits)
+        write_seen_rows(writer.run, plan.task)
         log.attach(writer.run)
         log.listen_to(stack.enter_context(following(writer.run, log.notify)))
         queue = strategy.queue(plan, repaired(writer, plan.groups, damage, log.notify))

@@ -1,0 +1,96 @@
+"""What can be known of a stored run's train rows: their hashes, or the rows if their files are still there."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from almen_runtime.errors import InputError
+from almen_runtime.files.atomic import atomic_write
+from almen_runtime.paths import is_address, user_path
+from search_spaces.schema import Data
+from tune_almen.data.loading import load_task
+from tune_almen.leaks.seen_rows import SeenRows
+from tune_almen.store.records import reading
+from tune_almen.store.run import Run
+from tune_almen.task import Task
+
+_FILES = ("train", "dev", "folder", "train_labels", "dev_labels")
+_OF_EACH_ROW = ("keys", "features", "groups", "strata")
+_MEND = "Restore it from a copy, or repeat the search's command, which writes it again."
+
+
+def write_seen_rows(run: Run, task: Task) -> None:
+    seen = SeenRows.of_task(task)
+    words = pa.LargeListArray.from_arrays(np.cumsum([0, *seen.word_counts]), seen.words)
+    table = pa.table({**{name: getattr(seen, name) for name in _OF_EACH_ROW}, "words": words})
+    with atomic_write(run.seen_file) as partial:
+        pq.write_table(table, partial, write_page_checksum=True)
+
+
+def seen_rows(run: Run) -> tuple[SeenRows, bool]:
+    """And whether train is among them. It is not where a run without their hashes has lost its files."""
+    if run.seen_file.exists():
+        return _read(run), True
+    dev = run.split("dev")
+    assert dev is not None
+    if run.folds == 1 and _has_its_files(run):
+        with suppress(InputError):
+            return SeenRows.of_task(task_read_again(run, {})), True
+    return SeenRows.of(dev, run.task), run.folds > 1
+
+
+def _read(run: Run) -> SeenRows:
+    with reading(run.seen_file, _MEND):
+        table = pq.read_table(run.seen_file, page_checksum_verification=True)
+        words = table["words"].combine_chunks()
+        if not pa.types.is_large_list(words.type) or len(table) < run.record["rows"]["train"]:
+            raise ValueError("its rows are not those that run.json describes")
+        columns = [*(table[name] for name in _OF_EACH_ROW), words.flatten(), words.value_lengths()]
+        arrays = [np.asarray(column) for column in columns]
+        if any(array.dtype.kind not in "iu" or array.min() < 0 for array in arrays):
+            raise ValueError("it holds other values than hashes")
+        return SeenRows(*arrays)
+
+
+def _has_its_files(run: Run) -> bool:
+    """On this machine, so that reading them downloads nothing."""
+    files = _files(run)
+    return bool(files) and all(not is_address(name) and Path(name).exists() for name in files.values())
+
+
+def task_read_again(run: Run, tables: Mapping[str, Any]) -> Task:
+    """As its search read it, but without test. `tables` stand in for its train or dev."""
+    space = run.record["space"]
+    stated = {key: value for key, value in space["data"].items() if key not in ("test", "test_labels")}
+    try:
+        task = load_task(
+            space.get("task"),
+            Data(**stated | _files(run)),
+            tables=tables,
+            default_folds=lambda _: run.folds,
+            stored=run.task,
+            checks_leaks=run.checks is not None,
+            notify=lambda _: None,
+        )
+    except InputError as error:
+        raise InputError(f"The rows of {run.folder} cannot be read again. {error}") from None
+    if task.train.fingerprint != run.record["fingerprints"]["train"]:
+        raise InputError(f"The train rows are no longer those that {run.folder} learnt from.")
+    return task
+
+
+def _files(run: Run) -> dict[str, str]:
+    stated = run.record["space"]["data"]
+    return {key: _found(run, stated[key]) for key in _FILES if key in stated}
+
+
+def _found(run: Run, typed: str) -> str:
+    """A name was typed in some folder, and the run knows where that was."""
+    parts = tuple(part for part in user_path(typed).parts if part != "..") if not is_address(typed) else ()
+    fitting = (path for path in run.inputs if parts and path.resolve().parts[-len(parts) :] == parts and path.exists())
+    return str(next(fitting, typed))
