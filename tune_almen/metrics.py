@@ -42,7 +42,8 @@ def _mcc(right: Array, given: Array, actual: Array, positive: int) -> Array:
     given, actual = given.astype(float), actual.astype(float)
     rows = actual.sum(axis=-1)
     covariance = right.sum(axis=-1) * rows - (given * actual).sum(axis=-1)
-    return _share(covariance, np.sqrt((rows**2 - (given**2).sum(axis=-1)) * (rows**2 - (actual**2).sum(axis=-1))))
+    variances = (rows**2 - (given**2).sum(axis=-1)) * (rows**2 - (actual**2).sum(axis=-1))
+    return _share(covariance, np.sqrt(np.maximum(variances, 0)))  # Smoothed counts may round to below 0.
 
 
 def _roc_auc(logits: Array, labels: Array) -> Array:

@@ -84,10 +84,12 @@ def fit(
     scored = pool.scored_dev
     settings = replace(settings, combiners=offered, folds=min(folds, _most_folds(scored)))
     settings = replace(settings, costs=None if max_cost is None else _relative_costs(max_cost, pool.origins))
-    dev = Sample(scored.values, scored.known_labels, own.objective(pool.task), groups=scored.groups)
+    as_stored = bool(opened) and all(map(_is_of_a_release, opened))
+    objective = replace(own.objective(pool.task), shrinks=not as_stored)
+    dev = Sample(scored.values, scored.known_labels, objective, groups=scored.groups)
     fitted = Fitted(with_shortcuts(dev), separate_groups(pool), settings, notify)
     chosen = fitted.choice.method if forced is None else forced.name
-    results = Results(pool, fitted, seed, as_stored=bool(opened) and all(map(_is_of_a_release, opened)))
+    results = Results(pool, fitted, seed, as_stored)
     checks, findings = checks_of(opened, pool)
     ensemble = DisplayedEnsemble(
         metric=pool.task.metric,

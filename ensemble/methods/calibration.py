@@ -5,24 +5,18 @@ from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
 import numpy as np
-from scipy.ndimage import gaussian_filter1d
 
 from almen_runtime.answers.calibrations import Answers, Calibration
 from almen_runtime.answers.merges import Merge
 from almen_runtime.arrays import Array
 from ensemble.methods.log_loss import LEAST_PROBABILITY, NO_BOUND, LogLoss, centred, with_bias
 from ensemble.methods.shares import influences
+from ensemble.methods.threshold import peak_threshold, shrunk_threshold
 from tune_almen.data.splitting import Strata
 from tune_almen.metrics import METRICS, Metric, class_counts
 
 LEAST_SCALE = 1e-3
 """Above zero, so that calibration never reorders a row's options."""
-_LARGEST_LOG_ODDS = 10
-"""No useful threshold lies beyond, and a few very sure rows would stretch the bins."""
-_KERNEL_SHARE, _WIDEST_KERNEL = 0.2, 0.5
-"""The curve is smoothed over this share of the log-odds' spread, up to a width at which its peak would shift."""
-_BINS = 256
-"""Enough for a bin to be narrower than the kernel."""
 
 
 class Resampler(NamedTuple):
@@ -41,6 +35,8 @@ class Objective:
     positive: int | None = None
     """The positive class of a task with two classes. None for any other task, multiple choice included."""
     strata: Strata = np.asarray
+    shrinks: bool = True
+    """Whether a threshold or cutoff stays near the model's own answer where dev is small."""
     calibration: ClassVar[type[Calibration]] = Calibration
     stacking_loss: ClassVar[type[LogLoss]] = LogLoss
 
@@ -117,23 +113,11 @@ def fit_calibration(logits: Array, labels: Array, objective: Objective) -> Calib
     if not objective.fits_threshold:
         return Calibration(temperature, shifted, bias, -bias * temperature)
     log_odds = (logits[:, shifted] - logits[:, 1 - shifted]) / temperature + bias
-    tuned = Calibration(temperature, shifted, bias, (_best_log_odds(log_odds, labels, objective) - bias) * temperature)
+    is_positive = labels == shifted
+    if objective.shrinks:
+        threshold = shrunk_threshold(log_odds, is_positive, bias, shifted, objective.from_counts)
+    else:
+        threshold = peak_threshold(log_odds, is_positive.astype(float), shifted, objective.from_counts)
+    tuned = Calibration(temperature, shifted, bias, (threshold - bias) * temperature)
     untuned = Calibration(temperature, shifted, bias)
     return max(tuned, untuned, key=lambda calibration: objective.score(calibration.answers(logits), labels))
-
-
-def _best_log_odds(log_odds: Array, labels: Array, objective: Objective) -> float:
-    """The peak of the smoothed curve of score against threshold. The raw curve's peak follows single rows."""
-    log_odds = np.clip(log_odds, -_LARGEST_LOG_ODDS, _LARGEST_LOG_ODDS)
-    width = min(_WIDEST_KERNEL, _KERNEL_SHARE * float(log_odds.std())) + 1e-6
-    edges = np.linspace(log_odds.min() - 4 * width, log_odds.max() + 4 * width, _BINS + 1)
-    counts = np.array([np.histogram(log_odds[labels == label], edges)[0] for label in (0, 1)], dtype=float)
-    below = gaussian_filter1d(counts, width / (edges[1] - edges[0]), mode="constant").cumsum(axis=1).T
-    actual = below[-1]
-    is_positive = np.arange(2) == objective.positive
-    above = actual - below
-    right = np.where(is_positive, above, below)
-    given = np.where(is_positive, above.sum(axis=1, keepdims=True), below.sum(axis=1, keepdims=True))
-    scores = objective.from_counts(right, given, actual)
-    peak = np.flatnonzero(scores >= scores.max() - 1e-12)
-    return float(edges[1 + peak[len(peak) // 2]])

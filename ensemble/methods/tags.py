@@ -1,6 +1,6 @@
 """Fitting an ensemble to tags. Members are combined word by word, and only then is a valid sequence decoded."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -15,8 +15,28 @@ from tune_almen.kinds.multi_label import micro_f1
 
 _CUTOFFS = (0.0, 0.5, 1.0, 1.5, 2.0, 2.5)
 """What is tried off the logit of `O`. Each costs a decoding of dev, so they are few."""
+_FEW_ENTITIES = 500
+"""With fewer, a single entity can make a peak."""
+SHRINKAGE = 20
+"""With so many entities in dev, the cutoff is half of the best one."""
 _MOST_WORDS = 10_000
 """A temperature is fitted to about so many, which is plenty for one number."""
+
+
+def _first_peak(scores: Iterable[float]) -> float:
+    """The curve has one peak, up to noise, so the cutoffs beyond it need no decoding."""
+    best, best_score = 0.0, -1.0
+    for cutoff, score in zip(_CUTOFFS, scores, strict=True):
+        if score <= best_score:
+            break
+        best, best_score = cutoff, score
+    return best
+
+
+def _smoothed_peak(scores: list[float]) -> float:
+    """Of a parabola through the scores. A flat one has it at 0."""
+    cutoffs = np.linspace(0, _CUTOFFS[-1], 26)
+    return float(cutoffs[np.polyval(np.polyfit(_CUTOFFS, scores, 2), cutoffs).round(9).argmax()])
 
 
 @dataclass(frozen=True)
@@ -36,13 +56,11 @@ class TagObjective(Objective):
     def calibrate(self, logits: Array, labels: Array) -> Calibration:
         some = slice(None, None, 1 + len(labels) // _MOST_WORDS)
         plain = Decoding(fit_calibration(logits[some], labels[some], self).temperature)
-        calibrated, tried = logits / plain.temperature, [replace(plain, cutoff=cutoff) for cutoff in _CUTOFFS]
-        best, best_score = plain, -1.0
-        for each in tried:  # The curve has one peak, up to noise.
-            if (score := entity_f1(each.tags(calibrated), labels, logits.shape[1] // 2)) <= best_score:
-                break
-            best, best_score = each, score
-        return best
+        calibrated, types = logits / plain.temperature, logits.shape[1] // 2
+        scores = (entity_f1(replace(plain, cutoff=cutoff).tags(calibrated), labels, types) for cutoff in _CUTOFFS)
+        if self.shrinks and (entities := self.cases(labels)) < _FEW_ENTITIES:
+            return replace(plain, cutoff=_smoothed_peak(list(scores)) * entities / (entities + SHRINKAGE))
+        return replace(plain, cutoff=_first_peak(scores))
 
     def from_counts(self, right: Array, given: Array, actual: Array) -> Array:
         """The F1 of the words inside entities."""

@@ -6,7 +6,9 @@ from scipy.special import expit
 from almen_runtime.answers.calibrations import Calibration
 from ensemble.methods.calibration import Objective, fit_calibration
 from ensemble.methods.log_loss import LogLoss, centred
+from ensemble.methods.tags import TagObjective
 from tests.ensemble.pools import simulate
+from tune_almen.kinds import KINDS
 from tune_almen.metrics import METRICS
 
 
@@ -63,3 +65,26 @@ def test_newton_agrees_with_a_general_optimiser():
     found = loss.minimise(features, np.full(3, 5.0), np.zeros(3), penalty)
     peer = minimize(lambda w: loss.at(features, w)[0] + w @ penalty @ w / 2, np.ones(3), bounds=[(0, None)] * 3)
     assert found == pytest.approx(peer.x, abs=1e-3) and found[2] == 0
+
+
+@pytest.mark.parametrize("metric", ["f1", "macro-f1", "mcc"])
+@pytest.mark.parametrize("offset", [1, 4])
+def test_on_few_rows_a_shrunk_threshold_does_better_on_new_ones(metric, offset):
+    """With the smaller offset the model's own answer is about right, and with the larger it is far off."""
+    logits, labels, _ = distorted(8000, 1, offset)
+
+    def mean_score(objective):
+        devs = np.arange(4000).reshape(40, -1)
+        fitted = (fit_calibration(logits[dev], labels[dev], objective) for dev in devs)
+        return np.mean([objective.score(each.answers(logits[4000:]), labels[4000:]) for each in fitted])
+
+    assert mean_score(Objective(METRICS[metric], 1)) > mean_score(Objective(METRICS[metric], 1, shrinks=False)) + 0.003
+
+
+def test_a_taggers_cutoff_follows_many_entities_further_than_few():
+    """Each row is one word. The tagger ranks entities first, but needs a cutoff to call them so."""
+    objective, logits = TagObjective(KINDS["tagging"].metrics["entity-f1"]), [[0, -1, -np.inf], [0, -4, -np.inf]]
+    samples = [(np.tile(logits, (count, 1)), np.tile([1, 0], count)) for count in (3, 300)]
+    few, many = (objective.calibrate(*sample) for sample in samples)
+    assert 0 <= few.cutoff < many.cutoff / 2
+    assert objective.score(many.answers(samples[1][0]), samples[1][1]) == 1
