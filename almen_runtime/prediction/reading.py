@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from typing import Any
 
 from ..errors import InputError
@@ -31,6 +32,8 @@ class Reading:
     @classmethod
     def of(cls, options: Mapping[str, Any]) -> "Reading":
         """From the flags of `predict`."""
+        if not options:
+            return _AS_IN_THE_TASK
         text_format = {name: options.get(name) for name in ("header", "encoding", "separator")}
         return cls(Roles.named_in(options), options.get(ID.name) == "", **text_format)
 
@@ -56,6 +59,9 @@ class Reading:
 
     def roles_in(self, table: Table, info: TaskInfo) -> Roles:
         """The table's inputs and ids: those that were named, and else those of the task."""
+        columns, inputs_alone = _inputs_alone(info)
+        if table.columns == columns and table.has_header and self == _AS_IN_THE_TASK:
+            return inputs_alone
         named = self.named.required_in(table)
         if not named.text_columns and readout_of(info).reads_tokens and not table.find(info.text_columns[0]):
             either = [column for name in ("tokens", "text") if (column := table.find(name))]
@@ -76,6 +82,15 @@ class Reading:
             return replace(roles, id_column=named.id_column)
         ids = found.id_column or id_column(table)
         return roles if ids in roles.used else replace(roles, id_column=ids)
+
+
+_AS_IN_THE_TASK = Reading()
+
+
+@lru_cache(maxsize=16)
+def _inputs_alone(info: TaskInfo) -> tuple[list[str], Roles]:
+    """The columns and roles of a list of texts. For one text, finding them would take a tenth of the time."""
+    return info.inputs, Roles().with_columns({role: names for role, names in info.by_role.items() if role.is_input})
 
 
 def _check_named(named: Roles, info: TaskInfo) -> None:

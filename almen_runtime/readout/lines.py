@@ -22,4 +22,6 @@ def lines_of(labels: np.ndarray, rows: np.ndarray) -> np.ndarray:
 
 def full_width(logits: np.ndarray, labels: int) -> np.ndarray:
     """No row of a split need have as many options as the task allows."""
+    if logits.shape[1] == labels:
+        return logits
     return np.pad(logits, ((0, 0), (0, labels - logits.shape[1])), constant_values=-np.inf)

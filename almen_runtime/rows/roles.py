@@ -7,7 +7,7 @@ from typing import Any, Self
 from ..tables import Table
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Role:
     """What a column can be for."""
 
@@ -104,7 +104,9 @@ class Roles:
 
 def _names(given: Any) -> tuple[str, ...]:
     """A number is a column's position. An empty name stands for no column."""
-    names = [given] if isinstance(given, str | int) else given or ()
+    if given is None or (isinstance(given, tuple) and not given):  # Most roles have no column.
+        return ()
+    names = [given] if isinstance(given, str | int) else given
     return tuple(str(name) for name in names if name != "")
 
 

@@ -55,7 +55,7 @@ class _TorchModel(EncoderModel):
     def _scorer(self, folder: Path, running: Running) -> Scorer: ...
 
     def logits(self, rows: Split, progress: Progress) -> Array:
-        with self._within_memory():
+        with self._within_memory(), torch.inference_mode(self.device == "cpu"):
             logits = super().logits(rows, progress)
         for scorer in self._scorers:
             while scorer.notes:

@@ -98,7 +98,7 @@ class Predictor(BasePredictor):
         blocks = self._all_blocks(source, out, answers, shows_progress=not self._keeps_models, **options)
         import pandas as pd  # It is slow to import, so every check comes first.
 
-        frame = _frame({name: list(chain.from_iterable(block[name] for block in blocks)) for name in blocks[0]})
+        frame = _frame(_joined(blocks))
         if isinstance(source, pd.DataFrame | pd.Series) and len(source) == len(frame):
             frame.index = source.index  # So that `source["guess"] = predict(...)["prediction"]` lines up.
         return frame
@@ -124,6 +124,12 @@ class Predictor(BasePredictor):
 
     def _protected_files(self) -> list[Path]:
         return self._files
+
+
+def _joined(blocks: list[Columns]) -> Columns:
+    if len(blocks) == 1:
+        return blocks[0]
+    return {name: list(chain.from_iterable(block[name] for block in blocks)) for name in blocks[0]}
 
 
 def _frame(columns: Columns) -> "pd.DataFrame":

@@ -29,6 +29,16 @@ def test_a_dense_layer_gives_torchs_outputs_and_gradients(dtype, shape, learns, 
     torch.testing.assert_close(*results, atol=tolerance, rtol=tolerance)
 
 
+@pytest.mark.parametrize("rows", [1, 15, 128, 129])
+def test_predicting_with_a_weight_that_is_arranged_once_gives_torchs_outputs(rows):
+    layer, inputs = torch.nn.Linear(384, 256), torch.randn(rows, 384)
+    expected = layer(inputs).detach()
+    use_fast_dense_layers(layer)
+    with torch.inference_mode():
+        for _ in range(2):
+            torch.testing.assert_close(layer(inputs), expected, atol=1e-5, rtol=1e-5)
+
+
 @pytest.mark.skipif(not cpu_has_bf16(), reason="needs a CPU with bf16")
 def test_by_default_a_cpu_trains_in_bf16_and_stores_the_logits_of_float32(backbone, tmp_path):
     data, folder = keyword_rows(), backbone(hidden_size=256)

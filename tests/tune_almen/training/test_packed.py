@@ -48,6 +48,8 @@ def test_logits_and_gradients_are_the_stock_models(backbone, family, changes):
         for outputs in (packed(tokens, sequences), *(packed.outputs(each)[: len(lengths)] for each in filled)):
             torch.testing.assert_close(outputs, expected, atol=1e-5, rtol=1e-4)
             torch.testing.assert_close(gradients(model, outputs), expected_gradients, atol=2e-5, rtol=1e-3)
+        with torch.inference_mode():  # One text then takes a shorter way.
+            torch.testing.assert_close(packed(tokens, sequences[-1:]), expected[-1:], atol=1e-5, rtol=1e-4)
 
     check()
 

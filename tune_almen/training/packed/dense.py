@@ -15,6 +15,8 @@ from tune_almen.training.torch_internals import in_onednn_layout, onednn_linear
 
 # In a smaller product, oneDNN's preparation takes longer than it saves.
 _LEAST_MULTIPLICATIONS = 2**22
+# With so few rows, arranging a weight takes about as long as the product. A smaller weight is not worth a copy.
+_FEW_ROWS, _LEAST_ARRANGED_WEIGHTS = 128, 2**16
 # With more of the tokens left, picking them out takes longer than it saves.
 _MOST_PICKED = 0.85
 _skips_zero_gradients = ContextVar("skips_zero_gradients", default=False)
@@ -25,6 +27,11 @@ def _onednn_leads_in_float32() -> bool:
     """torch multiplies float32 with MKL, which leaves the AVX-512 of AMD's CPUs unused. Only they have SSE4a."""
     has = torch.cpu.get_capabilities() if hasattr(torch.cpu, "get_capabilities") else {}  # From torch 2.11.
     return torch.backends.mkldnn.is_available() and bool(has.get("avx512_f") and has.get("sse4a"))
+
+
+@functools.cache
+def _is_x86() -> bool:
+    return torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability().startswith("AVX")
 
 
 def product(rows: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
@@ -88,12 +95,15 @@ def dense(rows: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
 
 
 class Dense(torch.nn.Linear):
-    """A weight that takes no gradient must not change, since its 16-bit copy is kept."""
+    """A weight that takes no gradient, or is used in inference mode, must not change, since copies of it are kept."""
 
     _rounded: Tensor | None = None
     _arranged: Tensor | None = None
+    _arranged_for_few: Tensor | None = None
 
     def forward(self, input: Tensor) -> Tensor:
+        if torch.is_inference_mode_enabled() and input.is_cpu and _compute_dtype() == torch.float32:
+            return self._predicted(input)
         if self.weight.requires_grad or _compute_dtype() != torch.bfloat16 or not cpu_has_bf16():
             return dense(input, self.weight, self.bias)
         if input.requires_grad:
@@ -103,6 +113,14 @@ class Dense(torch.nn.Linear):
         if self._arranged is None:
             self._arranged = in_onednn_layout(self.weight.bfloat16())
         return onednn_linear(input.bfloat16(), self._arranged, None if self.bias is None else self.bias.bfloat16())
+
+    def _predicted(self, rows: Tensor) -> Tensor:
+        weight = self.weight
+        if rows.numel() > _FEW_ROWS * self.in_features or weight.numel() < _LEAST_ARRANGED_WEIGHTS or not _is_x86():
+            return product(rows, weight, self.bias)
+        if self._arranged_for_few is None:
+            self._arranged_for_few = in_onednn_layout(weight)
+        return onednn_linear(rows, self._arranged_for_few, self.bias)
 
 
 def use_fast_dense_layers(encoder: torch.nn.Module) -> None:

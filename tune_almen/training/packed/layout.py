@@ -36,6 +36,8 @@ class Layout:
         # A token moves in so many slots. A CPU multiplies each head's part fastest in one piece, and a GPU moves
         # whole tokens fastest.
         self._pieces = pieces = 1 if device.type == "cuda" else heads
+        # It has no padding, so predicting for it needs no token moved.
+        self._is_one_text = len(lengths) == 1 and width is None and torch.is_inference_mode_enabled()
         self.first_tokens = upload(starts, device)
         self.groups: list[Group] = []
         sources, reals = [], []
@@ -62,12 +64,16 @@ class Layout:
 
     def pad(self, packed: torch.Tensor) -> list[torch.Tensor]:
         """From (tokens, size) to one (heads, count, width, size / heads) for each group."""
+        if self._is_one_text:
+            return [packed.view(1, len(packed), self.heads, -1).permute(2, 0, 1, 3)]
         slots = _Move.apply(packed.reshape(len(self._target), -1), self._source, self._target, None)
         parts = slots.split(self._sizes) if len(self.groups) > 1 else [slots]
         shapes = [(self._pieces, group.count, group.width, self.heads // self._pieces, -1) for group in self.groups]
         return [part.view(shape).movedim(3, 1).flatten(0, 1) for part, shape in zip(parts, shapes, strict=True)]
 
     def unpad(self, padded: list[torch.Tensor]) -> torch.Tensor:
+        if self._is_one_text:
+            return padded[0].movedim(2, 0).flatten(1)
         parts = [part.unflatten(0, (self._pieces, -1)).movedim(1, 3).flatten(3).flatten(0, 2) for part in padded]
         slots = torch.cat(parts) if len(parts) > 1 else parts[0]
         return _Move.apply(slots, self._target, self._source, self._padding).view(-1, self._pieces * slots.shape[1])
