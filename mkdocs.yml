@@ -80,6 +80,7 @@ nav:
   - Explanation:
       - explanation/score.md
       - explanation/automatic.md
+      - explanation/long-texts.md
       - explanation/search.md
       - explanation/training.md
       - explanation/ensembles.md

@@ -51,6 +51,8 @@ class Origin(Frozen):
     """A key of `MEMBER_KINDS`."""
     flops_per_row: float | None = None
     """Its cost: the floating-point operations of an average dev row, if they are known."""
+    share_read: Annotated[float, Field(ge=0, le=1)] | None = None
+    """The share of the texts' tokens that it reads, if that is known."""
     run: Natural | None = None
     """An index into `Ensemble.runs`."""
     name_in_run: PlainName | None = None

@@ -15,8 +15,14 @@ class TuningOptions(TypedDict, total=False):
     learning_rates: OneOrMore[float] | Mapping[str, float] | None
     """The learning rate at the end of the warm-up. Default: by the encoder's size."""
     max_lengths: OneOrMore[int] | Mapping[str, float] | None
-    """The most tokens that the model reads at once. Longer texts are cut, and shorter ones are not padded. Default: 256
-    on a CPU, 512 on a GPU."""
+    """The most tokens that the model reads at once. Longer texts are cut or read in windows, and shorter ones are not
+    padded. Default: 256 on a CPU, 512 on a GPU."""
+    windows: OneOrMore[int] | None
+    """The most windows of the max length in which a text is read. 1 reads its start, 2 its start and its end, and more
+    are spread evenly over it. Default: 1, or 16 for long texts if no max length is given."""
+    pooling: OneOrMore[Literal["peak", "mean"]] | None
+    """How the windows' outputs become the text's. With `peak` one can decide, and with `mean` all count alike. Default:
+    peak."""
     batch_size: OneOrMore[int] | Mapping[str, float] | None
     """The number of rows in a training step. Default: 16."""
     weight_decay: OneOrMore[float] | Mapping[str, float] | None

@@ -23,7 +23,15 @@ class Grid(Section):
     max_length: Numbers[Annotated[int, Field(ge=4)]] | None = grid_setting(
         "--max-lengths", default_text="256 on a CPU, 512 on a GPU", may_change=True, short_name="len"
     )
-    """The most tokens that the model reads at once. Longer texts are cut, and shorter ones are not padded."""
+    """The most tokens that the model reads at once. Longer texts are cut or read in windows, and shorter ones are
+    not padded."""
+    windows: Values[v.Windows] | None = grid_setting(
+        "--windows", 1, default_text="1, or 16 for long texts if no max length is given", older=1, short_name="win"
+    )
+    """The most windows of the max length in which a text is read. 1 reads its start, 2 its start and its end, and more
+    are spread evenly over it."""
+    pooling: Values[Literal["peak", "mean"]] | None = grid_setting("--pooling", "peak", older="peak")
+    """How the windows' outputs become the text's. With `peak` one can decide, and with `mean` all count alike."""
     batch_size: Numbers[Count] | None = grid_setting("--batch-size", 16, short_name="bs")
     """The number of rows in a training step."""
     weight_decay: Numbers[v.NonNegative] | None = grid_setting("--weight-decay", 0.01, short_name="wd")
@@ -106,6 +114,7 @@ class Probe(Section):
     rows: Count | None = None
     """It learns from a random subset of this many train rows."""
     max_length: Annotated[int, Field(ge=4)] | None = None
+    windows: v.Windows | None = None
 
 
 class Data(Section):
@@ -292,8 +301,8 @@ class Space(Section):
     candidates: v.Distinct[Text] = setting("--candidates", (), "MODEL", default_text="a built-in shortlist")
     """The encoders among which an automatic search chooses, as Hub names or folders."""
     probes: v.Several[Probe] | None = setting(None)
-    """With quick members, the encoders to probe in place of the backbones, as tables of `name`, `rows` and
-    `max_length`. A space with probes and no backbones fine-tunes nothing."""
+    """With quick members, the encoders to probe in place of the backbones, as tables of `name`, `rows`,
+    `max_length` and `windows`. A space with probes and no backbones fine-tunes nothing."""
     ngram_rows: Count | None = setting(None, default_text="all")
     """With quick members, how many train rows the n-gram model learns from."""
     seeds: Values[v.Seed] = setting("--seeds", (1,), default_text="1")

@@ -2,10 +2,13 @@
 
 import html
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+
+NEARLY_ALL = 0.995
 
 
 @dataclass(frozen=True)
@@ -53,6 +56,12 @@ def show_value(value: Any) -> str:
     if isinstance(value, float):
         return show_rate(value) if 0 < value < 1e-3 else f"{value:.3g}"
     return str(value)
+
+
+def show_share_read(share: float | None, all_shares: Iterable[float | None]) -> str:
+    """A table needs no such column where every member reads all but a trace of the text."""
+    is_notable = any(each is not None and each < NEARLY_ALL for each in all_shares)
+    return f"{share:.0%}" if share is not None and is_notable else "-"
 
 
 def show_setting(setting: dict[str, Any]) -> str:

@@ -2,11 +2,13 @@
 
 import numpy as np
 
+from almen_runtime.features.written import text_alone
 from almen_runtime.readout.kinds import readout_of
 from tune_almen.task import Task
 
-LONG_BYTES = 500
-"""About 128 tokens. Bytes of UTF-8 follow tokens across scripts better than characters do."""
+BYTES_A_TOKEN = 4
+"""Bytes of UTF-8 follow tokens across scripts better than characters do."""
+LONG_BYTES = 128 * BYTES_A_TOKEN
 _LONG_SHARE = 0.1
 _SAMPLE_ROWS = 2000
 
@@ -17,5 +19,6 @@ def has_long_texts(task: Task, longer_than: int = LONG_BYTES) -> bool:
     if readout.reads_whole_text:
         return False
     sample = task.train.take(np.random.default_rng(0).permutation(len(task.train))[:_SAMPLE_ROWS])
+    sample = text_alone(task.info.features, sample)
     longest = [max(len("".join(parts).encode(errors="replace")) for parts in row) for row in readout.sequences(sample)]
     return bool(np.mean(np.array(longest) > longer_than) >= _LONG_SHARE)

@@ -11,7 +11,15 @@ from pathlib import Path
 from ..errors import InputError
 from ..paths import address_of
 
-MEMBER_FOLDERS = ("members", "fold-members", "refitted-members", "quick-members", "onnx-members", "other-members")
+MEMBER_FOLDERS = (
+    "members",
+    "windowed-members",
+    "fold-members",
+    "refitted-members",
+    "quick-members",
+    "onnx-members",
+    "other-members",
+)
 RUN_RECORDS = (
     *("run.json", "space.toml", "trials.csv", "search.log", ".search.lock"),
     *("trials", "data", "work", "tensorboard", "tune", "tracking", "set-aside", *MEMBER_FOLDERS),

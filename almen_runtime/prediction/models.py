@@ -12,6 +12,7 @@ from ..features.written import text_alone
 from ..readout.encoded import Encoded
 from ..readout.kinds import readout_of
 from ..readout.lines import full_width
+from ..readout.long_sequences import Windowing
 from ..readout.ngram_rows import ngram_rows
 from ..readout.tokenization import tokenize
 from ..rows.split import Split
@@ -46,7 +47,7 @@ class LoadedModel(Protocol):
 
 
 class EncoderModel(ABC):
-    """It cleans, fills in, tokenizes and cuts a row as the member's `setting` says."""
+    """It cleans, fills in, tokenizes, and cuts or windows a row as the member's `setting` says."""
 
     def __init__(self, name: str, task: TaskInfo, setting: Mapping[str, Any], tokenizer: Any, notify: Notify) -> None:
         self._name, self._task, self._setting, self._tokenizer, self._notify = name, task, setting, tokenizer, notify
@@ -59,7 +60,7 @@ class EncoderModel(ABC):
             self._judged += len(rows)
             for warning in unreadable(self._name, self._tokenizer, rows):
                 self._notify(warning)
-        return full_width(self._logits(tokens.cut(self._setting["max_length"]), progress), len(self._task.labels))
+        return full_width(self._logits(tokens.read(Windowing.of(self._setting)), progress), len(self._task.labels))
 
     @abstractmethod
     def _logits(self, rows: Encoded, progress: Progress) -> Array: ...

@@ -1,7 +1,7 @@
 """Tokenizing a split once, and cutting the result to any max length."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from itertools import chain, pairwise
 from typing import Any
@@ -18,6 +18,7 @@ from .base import Readout, Sequences
 from .encoded import Encoded
 from .kinds import readout_of
 from .leads import NO_LEADS, NoLeads, leads_of
+from .long_sequences import Windowing, in_pooled_windows, window_places
 from .templates import check_template, render
 
 CHUNK_CHARACTERS = 200_000
@@ -61,13 +62,38 @@ class Tokenized:
         rows = self.readout.within(max_length - self.leads.room_in(max_length), self.full, self.needs)
         return self.leads.before(rows, max_length)
 
-    def truncation(self, max_length: int) -> Truncation:
+    def read(self, windowing: Windowing) -> Encoded:
+        if windowing.windows == 1 or not len(self):
+            return self.cut(windowing.max_length)
+        pooling = self.readout.poolings[windowing.pooling]
+        rows = in_pooled_windows(self.full, self.needs, self._after_leads(windowing), pooling)
+        return self.leads.before(rows, windowing.max_length)
+
+    def _after_leads(self, windowing: Windowing) -> Windowing:
+        return replace(windowing, max_length=windowing.max_length - self.leads.room_in(windowing.max_length))
+
+    def _is_read(self, windowing: Windowing) -> np.ndarray:
+        """For each token."""
+        if self.readout.reads_whole_text or windowing.max_length >= self.longest:
+            return np.ones(len(self.needs), bool)
+        windowing = self._after_leads(windowing)
+        if windowing.windows == 1:
+            return self.needs <= windowing.max_length
+        is_read = np.zeros(len(self.needs), bool)
+        for places in chain.from_iterable(window_places(self.full, self.needs, windowing)):
+            is_read[places] = True
+        return is_read
+
+    def share_read(self, windowing: Windowing) -> float:
+        """Of the texts' tokens."""
+        return 1 - int((~self._is_read(windowing)).sum()) / max(1, int(np.count_nonzero(self.needs)))
+
+    def truncation(self, max_length: int, windows: int = 1) -> Truncation:
         if max_length >= self.longest or self.readout.reads_whole_text:
             return Truncation(len(self), 0, 0)
-        full, cut = self.full, self.cut(max_length)
-        truncated = np.maximum.reduceat(full.lengths, full.row_starts[:-1]) > max_length - self.leads.room_in(
-            max_length
-        )
+        windowing = Windowing(max_length, windows)
+        full, cut = self.full, self.read(windowing)
+        truncated = ~np.logical_and.reduceat(self._is_read(windowing), full.sequence_starts[full.row_starts[:-1]])
         at_risk = np.flatnonzero(truncated & (np.diff(full.row_starts) > 1)).tolist()
         indistinct = sum(_distinct(cut, row) < _distinct(full, row) for row in at_risk)
         return Truncation(len(self), int(truncated.sum()), indistinct)

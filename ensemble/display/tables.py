@@ -5,7 +5,7 @@ from ensemble.display.costs import cost_of, show_cost
 from ensemble.display.shares import ShownShares
 from ensemble.kinds import objective_of
 from ensemble.record import Ensemble, Figures, Scores
-from tune_almen.formatting import TextTable, show_setting
+from tune_almen.formatting import TextTable, show_setting, show_share_read
 from tune_almen.kinds import metric_of
 from tune_almen.metrics import METRICS
 
@@ -45,6 +45,7 @@ def members_table(ensemble: Ensemble, details: bool = True) -> TextTable:
             shares.heading: shares.cell(name),
             **_score_cells(ensemble, members[name], details),
             "GFLOP a row": show_cost(members[name].flops_per_row),
+            "text read": show_share_read(members[name].share_read, (each.share_read for each in ensemble.members)),
         }
         for name in shares.values
     ]

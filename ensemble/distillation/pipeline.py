@@ -119,7 +119,7 @@ def _reading_of(teacher: Ensemble) -> dict[str, Any]:
     """The student reads a row as the teacher's weightiest fine-tuned member does."""
     trained = [member for member in teacher.needed if member.trial]
     setting = max(trained, key=lambda member: teacher.result.weights[member.name]).setting if trained else {}
-    keywords = {"max_length": "max_lengths", "cleaning": "cleaning", "template": "template"}
+    keywords = {"max_length": "max_lengths"} | {key: key for key in ("windows", "pooling", "cleaning", "template")}
     return {keyword: [setting[key]] for key, keyword in keywords.items() if key in setting}
 
 

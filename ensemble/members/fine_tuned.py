@@ -26,9 +26,9 @@ class Checkpoints(MemberFolder):
 
 class Checkpoint(Checkpoints):
     def plain_checkpoint(self) -> PlainCheckpoint | None:
-        if self.task.features:  # The card's code does not write them into the text.
-            return None
         setting = self._member.info.setting
+        if self.task.features or setting["windows"] > 1:  # The card's code reads only the start of the text.
+            return None
         folder = EnsembleFolder(Path()).member_folder(self._origin.name, self._origin.kind) / "model"
         template = setting.get("template", self.task.template) or ""
         return PlainCheckpoint(folder.as_posix(), setting["max_length"], template, setting.get("cleaning", "none"))

@@ -12,7 +12,7 @@ from ensemble.members.with_features import NgramsWithFeatures, ProbeWithFeatures
 from ensemble.record import Ensemble, MemberResult
 from search_spaces.schema import Training
 from tune_almen.store.ensembles import EnsembleFolder
-from tune_almen.store.members import FINE_TUNED, FOLDS, NGRAMS, PROBE, PROBE_TREES, REFITTED, TREES
+from tune_almen.store.members import FINE_TUNED, FOLDS, NGRAMS, PROBE, PROBE_TREES, REFITTED, TREES, WINDOWED
 from tune_almen.store.records import DamageError
 
 _PRECISIONS = get_args(Training.model_fields["precision"].annotation)
@@ -20,6 +20,7 @@ MEMBER_KINDS: dict[str, MemberKind] = {
     kind.name: kind
     for kind in (
         StoredKind(FINE_TUNED, Checkpoint),
+        StoredKind(WINDOWED, Checkpoint),
         StoredKind(FOLDS, Checkpoints),
         StoredKind(REFITTED, Checkpoint),
         StoredKind(NGRAMS, NgramsWithFeatures),

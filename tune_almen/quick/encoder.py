@@ -8,10 +8,12 @@ import numpy as np
 
 from almen_runtime.features.written import text_alone
 from almen_runtime.readout.encoded import Encoded
-from almen_runtime.readout.tokenization import tokenize
+from almen_runtime.readout.kinds import readout_of
+from almen_runtime.readout.long_sequences import Windowing
+from almen_runtime.readout.tokenization import Tokenized, tokenize
 from tune_almen.backbone import CheckedBackbone
 from tune_almen.quick.features import beside
-from tune_almen.quick.fitting import LinearFitter, Validation, learning_order, within_memory
+from tune_almen.quick.fitting import LinearFitter, Validation, first_few, learning_order, within_memory
 from tune_almen.task import Task
 from tune_almen.training.linear import Features
 from tune_almen.training.models import load_backbone
@@ -19,24 +21,28 @@ from tune_almen.training.pooling import pooling_scorer
 
 PENALTIES = (1.0, 0.1, 0.01)
 DEPTHS = ("both", "last", "middle")
+_MOST_WINDOWS = 120_000
 
 
 class FrozenEncoder:
     """Train rows are taken in their `learning_order`, so a larger sample reuses the vectors of a smaller one."""
 
-    def __init__(self, backbone: CheckedBackbone, task: Task, max_length: int, device: str, precision: str) -> None:
-        self.backbone, self.max_length, self.order = backbone, max_length, learning_order(task)
+    def __init__(
+        self, backbone: CheckedBackbone, task: Task, windowing: Windowing, device: str, precision: str
+    ) -> None:
+        self.backbone, self.windowing, self.order = backbone, windowing, learning_order(task)
         self._task, self._fitter = task, LinearFitter(task, PENALTIES)
         self._scorer = pooling_scorer(load_backbone(str(backbone.folder), outputs=1, seed=0), device, precision)
         self._known: Features | None = None
         self.seconds, self.tokens = 0.0, 0
         """Of all that it has encoded."""
 
-    def encoded(self, split: str, rows: np.ndarray | None = None) -> Encoded:
+    def _tokenized(self, split: str, rows: np.ndarray | None) -> Tokenized:
         chosen = self._task.splits[split] if rows is None else self._task.splits[split].take(rows)
-        return tokenize(text_alone(self._task.info.features, chosen), self._task.info, self.backbone.tokenizer).cut(
-            self.max_length
-        )
+        return tokenize(text_alone(self._task.info.features, chosen), self._task.info, self.backbone.tokenizer)
+
+    def encoded(self, split: str, rows: np.ndarray | None = None) -> Encoded:
+        return self._tokenized(split, rows).read(self.windowing)
 
     def features(self, encoded: Encoded) -> Features:
         began = time.monotonic()
@@ -56,9 +62,23 @@ class FrozenEncoder:
         return self._known.take(np.arange(min(count, self.known_rows)))
 
     @cached_property
+    def _sample(self) -> Tokenized:
+        return self._tokenized("train", first_few(self._task, self.order[:1000]))
+
+    @cached_property
     def tokens_a_row(self) -> float:
-        sample = self.encoded("train", self.order[:1000])
-        return len(sample.token_ids) / len(sample)
+        return len(self._sample.read(self.windowing).token_ids) / len(self._sample)
+
+    @property
+    def share_read(self) -> float:
+        return self._sample.share_read(self.windowing)
+
+    @property
+    def most_rows(self) -> int:
+        """Each window has a vector, and they must all fit in memory."""
+        if self.windowing.windows == 1:
+            return len(self.order)
+        return int(_MOST_WINDOWS * len(self._sample) / len(self._sample.read(self.windowing).lengths))
 
     def best_depth(self, count: int) -> tuple[str, Validation]:
         """Which vectors serve best in cross-validation on the first train rows."""
@@ -67,6 +87,17 @@ class FrozenEncoder:
         split, info = self._task.train.take(rows), self._task.info
         tried = {depth: self._fitter.in_folds(beside(at_depth(features, depth), split, info), rows) for depth in DEPTHS}
         return min(tried.items(), key=lambda pair: pair[1].loss)
+
+    def choose_pooling(self, count: int, depth: str) -> None:
+        """Go on with the one that serves best in cross-validation on the first train rows."""
+        features, poolings = at_depth(self.first_rows(count), depth), readout_of(self._task.info).poolings
+
+        def loss(name: str) -> float:
+            return self._fitter.in_folds(features.pooled_by(poolings[name]), self.order[:count]).loss
+
+        if self.windowing.windows > 1 and self._known is not None:
+            self.windowing = replace(self.windowing, pooling=min(poolings, key=loss))
+            self._known = self._known.pooled_by(poolings[self.windowing.pooling])
 
 
 def at_depth(features: Features, depth: str) -> Features:

@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 
+from almen_runtime.readout.kinds import readout_of
 from almen_runtime.readout.lines import flat_labels, full_width, lines_a_row, lines_of
 from almen_runtime.rows.split import Split
 from tune_almen.data.splitting import assign_folds
@@ -42,6 +44,12 @@ def learning_order(task: Task) -> np.ndarray:
     ranks[by_class] = np.arange(len(order)) - np.repeat(np.cumsum(counts) - counts, counts)
     places = ranks if task.info.metric in _METRICS_OF_RARE_CLASSES else ranks / counts[strata]
     return order[np.argsort(places, kind="stable")]
+
+
+def first_few(task: Task, rows: np.ndarray, characters: int = 1_000_000, least: int = 30) -> np.ndarray:
+    """The first of these train rows, so that a sample of long texts takes no more time than one of short ones."""
+    sizes = [len("".join(chain(*row))) for row in readout_of(task.info).sequences(task.train.take(rows))]
+    return rows[: max(least, int(np.searchsorted(np.cumsum(sizes), characters)))]
 
 
 def within_memory(task: Task, rows: np.ndarray) -> np.ndarray:
@@ -83,10 +91,14 @@ class LinearFitter:
             ]
         return self._best(models, list(logits), split)
 
-    def _best(self, models: list[Linear], logits: list[np.ndarray], rows: Split) -> Validation:
+    def loss(self, logits: np.ndarray, rows: Split) -> float:
+        """As in `Validation`."""
         lines = lines_of(rows.known_labels, rows.fresh_rows)
         labels = flat_labels(rows.known_labels)[lines]
-        losses = [min(self._kind.dev_loss(scale * each[lines], labels) for scale in _SCALES) for each in logits]
+        return min(self._kind.dev_loss(scale * logits[lines], labels) for scale in _SCALES)
+
+    def _best(self, models: list[Linear], logits: list[np.ndarray], rows: Split) -> Validation:
+        losses = [self.loss(each, rows) for each in logits]
         best = int(np.argmin(losses))
         return Validation(self._penalties[best], logits[best], losses[best], models[best])
 

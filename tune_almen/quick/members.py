@@ -72,7 +72,7 @@ class QuickMembers:
         """`count` limits the train rows."""
         info, rows, setting = self.task.info, self._rows(count), NGRAM_SETTINGS[name]
         if self.task.folds is None:
-            rows = rows[: rows_in_memory(self.task.train.take(rows))]
+            rows = rows[: rows_in_memory(text_alone(info.features, self.task.train.take(rows)))]
         train = text_alone(info.features, self.task.train.take(rows))
         least = least_groups(train, info)
         vocabulary = vocabulary_of(train, info, least, letters=name == NGRAMS and affords_letters(self.task.train))
@@ -101,8 +101,9 @@ class QuickMembers:
         )
 
     def probe(self, encoder: FrozenEncoder, slug: str, count: int | None) -> list[Member]:
-        rows, backbone = self._rows(count), encoder.backbone
+        rows, backbone = self._rows(min(count or encoder.most_rows, encoder.most_rows)), encoder.backbone
         depth, _ = encoder.best_depth(min(DEPTH_ROWS, len(rows)))
+        encoder.choose_pooling(min(DEPTH_ROWS, len(rows)), depth)
         return self._fit(
             LinearFitter(self.task, PENALTIES),
             at_depth(encoder.first_rows(len(rows)), depth),
@@ -112,7 +113,8 @@ class QuickMembers:
             name=probe_name(slug),
             kind=PROBE,
             backbone=backbone.name,
-            setting={"max_length": encoder.max_length, "depth": depth},
+            setting={**encoder.windowing.setting, "depth": depth},
+            share_read=encoder.share_read,
             flops_per_row=backbone.flops_per_token * encoder.tokens_a_row,
         )
 

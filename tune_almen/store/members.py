@@ -30,12 +30,14 @@ from tune_almen.store.records import (
 )
 
 FINE_TUNED, FOLDS, REFITTED, NGRAMS, PROBE = "fine-tuned", "folds", "refitted", "n-grams", "probe"
+WINDOWED = "windowed"
 TREES, PROBE_TREES = "trees", "probe-trees"
 WITH_TREES = {NGRAMS: TREES, PROBE: PROBE_TREES}
 """For each kind of linear member, the kind that is the same model with trees on top."""
 QUICK = (NGRAMS, PROBE, TREES, PROBE_TREES)
 PARENTS = {
     FINE_TUNED: "members",
+    WINDOWED: "windowed-members",
     FOLDS: "fold-members",
     REFITTED: "refitted-members",
     **dict.fromkeys(QUICK, "quick-members"),
@@ -85,7 +87,7 @@ class MemberInfo:
     flops_per_row: float | None = None
     """The floating-point operations that an average dev row takes. Older runs lack it."""
     share_read: Annotated[float, Field(ge=0, le=1)] | None = None
-    """How much of the dev rows' text it reads. Older runs lack it."""
+    """The share of the texts' tokens that it reads, in dev or in a sample of train. Older runs lack it."""
     kind: str = FINE_TUNED
     """A key of `PARENTS`. A quick member has no trial, and its `setting` has keys of its own."""
     learnt_from_dev: bool = False
@@ -175,7 +177,7 @@ class Member:
 def _check_setting(info: MemberInfo) -> None:
     if info.kind not in PARENTS:
         raise ValueError(f"there is no kind of member {info.kind!r}")
-    if info.kind in (FINE_TUNED, FOLDS, REFITTED) and not info.trial:
+    if info.kind in (FINE_TUNED, WINDOWED, FOLDS, REFITTED) and not info.trial:
         raise ValueError("it names no trial")
     needed = _QUICK_SETTINGS.get(info.kind, ("max_length",))
     if lacking := [key for key in needed if key not in info.setting]:

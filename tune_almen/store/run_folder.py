@@ -19,6 +19,7 @@ from tune_almen.store.members import (
     PARENTS,
     QUICK,
     REFITTED,
+    WINDOWED,
     Member,
 )
 from tune_almen.store.records import DamageError, read_json, reading, validated
@@ -118,9 +119,16 @@ class RunFolder:
         return [*(self.folder.resolve() / name for name in stored if name), *map(Path, typed)]
 
     @property
+    def is_windowed(self) -> bool:
+        """Whether any of its trials reads a text in windows, which plain transformers would not."""
+        return self.record.get("windowed", False)
+
+    @property
     def trained_kind(self) -> str:
         """The kind of member that the run's trials make."""
-        return FINE_TUNED if self.folds == 1 else FOLDS
+        if self.folds > 1:
+            return FOLDS
+        return WINDOWED if self.is_windowed else FINE_TUNED
 
     def member_folder(self, name: str, kind: str | None = None) -> Path:
         return inside(self.folder / PARENTS[kind or self.trained_kind], name)

@@ -1,11 +1,12 @@
 """The shape of `run.json`, against which it is checked when a run is opened."""
 
 from dataclasses import dataclass, field
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, model_validator
 
 from search_spaces.schema import Backbone, Grid, Probe, Space
+from search_spaces.values import Windows
 from tune_almen.data_checks import DataChecks
 from tune_almen.store.records import Natural, PlainName, Seconds, StoredTask
 
@@ -23,6 +24,8 @@ class AutomaticRecord:
     """Spent so far, downloads aside."""
     ngram_rows: Annotated[int, Field(gt=0)] | None = None
     max_length: Annotated[int, Field(ge=4)] | None = None
+    windows: Windows = 1
+    pooling: Literal["peak", "mean"] = "peak"
     scouting_rows: Annotated[int, Field(gt=0)] | None = None
     scouted: dict[str, float] = field(default_factory=dict)
     """The cross-validated loss of a probe on each encoder that was tried on a sample."""
@@ -56,6 +59,7 @@ class RunRecord(BaseModel):
     backbones: dict[str, _Backbone]
     rungs: dict[str, list[Annotated[Natural, Field(strict=True)]]]
     gpu_defaults: bool
+    windowed: Annotated[bool, Field(strict=True)] = False
     data_checks: DataChecks | None = None
     automatic: AutomaticRecord | None = None
     doubts: list[Sentence] = []

@@ -3,7 +3,7 @@
 from collections import Counter
 
 from almen_runtime.wording import duration
-from tune_almen.formatting import TextTable, show_rate, show_value
+from tune_almen.formatting import TextTable, show_rate, show_share_read, show_value
 from tune_almen.kinds import metric_of
 from tune_almen.store.run_folder import RunFolder
 
@@ -18,6 +18,7 @@ def members_table(run: RunFolder) -> TextTable:
             "member": info.name,
             "learning rate": show_rate(info.setting["learning_rate"]) if info.trial else "-",
             "max length": show_value(info.setting.get("max_length")),
+            "text read": show_share_read(info.share_read, (each.share_read for each in infos)),
             "step": show_value(info.step or None),
             f"dev {metric.title}": metric.show(info.dev_score),
         }

@@ -1,6 +1,5 @@
 """A batch's loss, in parts that each fit in memory and that add up to the whole."""
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -8,14 +7,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from almen_runtime.arrays import offsets
-from tune_almen.training.batches import DeviceTokens
+from tune_almen.training.batches import DeviceTokens, by_row, pooled
 from tune_almen.training.devices import autocast, upload
 from tune_almen.training.forward import Forward
 from tune_almen.training.losses import LOSSES
 from tune_almen.training.recipe import Recipe
 from tune_almen.training.selective import selection_weights
-from tune_almen.training.words import parts_of_a_step
+from tune_almen.training.words import parts_of_a_step, rows_at_once
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +49,7 @@ class BatchLoss:
         # Shares of the whole batch's weight, so that the micro-batches' gradients add up to the batch's.
         shares = (weights / (weights.sum() or 1)).astype(np.float32)
         draws = np.random.default_rng([self.recipe.seed % 2**64, step, 2]).random(len(rows))
+        micro_batch = rows_at_once(self.tokens.data, rows, micro_batch)
         for start in range(0, len(rows), micro_batch):
             part = slice(start, start + micro_batch)
             losses = self._of_each_row(rows[part])
@@ -64,10 +63,6 @@ class BatchLoss:
         order = np.argsort(self.tokens.lengths[sequences], kind="stable")
         with autocast(device, self.dtype):
             scores = self.forward(self.tokens, sequences[order]).float()
-        # Each sequence has a cell in a table of rows by options. A classifier's rows have one "option".
-        options = data.row_starts[rows + 1] - data.row_starts[rows]
-        width = int(options.max())
-        cells = np.repeat(np.arange(len(rows)) * width, options) + offsets(options)
-        table = scores.new_full((len(rows) * width, scores.shape[1]), -math.inf)
-        logits = table.index_copy(0, upload(cells[order], device), scores).view(len(rows), -1)
+        pool, in_order = data.pool.take(sequences), scores.index_select(0, upload(np.argsort(order), device))
+        logits = by_row(pooled(in_order, pool), pool.answers(data.row_starts[rows + 1] - data.row_starts[rows]))
         return LOSSES[self.recipe.loss].of_rows(logits, upload(self.targets[rows], device))

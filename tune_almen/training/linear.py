@@ -1,7 +1,7 @@
 """A linear layer on fixed features, fitted to a task's loss: what an n-gram model and a probe learn."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
@@ -16,7 +16,7 @@ from almen_runtime.arrays import runs
 from almen_runtime.readout.encoded import Encoded
 from almen_runtime.readout.lines import flat_labels
 from almen_runtime.readout.outputs import Outputs, SequenceOutputs
-from almen_runtime.readout.pools import NO_POOL, Pool
+from almen_runtime.readout.pools import NO_POOL, PassagePool, Pool, Pooling
 from tune_almen.training.batches import by_row, pooled
 from tune_almen.training.checkpoints import os_errors
 from tune_almen.training.lbfgs import dot, minimize
@@ -50,6 +50,10 @@ class Features:
     def take(self, rows: np.ndarray) -> "Features":
         sequences = runs((np.cumsum(self.counts) - self.counts)[rows], self.counts[rows])
         return Features(self.values[sequences], self.counts[rows], self.outputs, self.pool.take(sequences), self.scaled)
+
+    def pooled_by(self, pooling: Pooling) -> "Features":
+        assert isinstance(self.pool, PassagePool)
+        return replace(self, pool=replace(self.pool, pooling=pooling))
 
     def joined(self, other: "Features") -> "Features":
         from scipy.sparse import vstack  # Fine-tuning does without SciPy.

@@ -1,4 +1,4 @@
-"""Cutting a training step into parts, for a model that answers for each word."""
+"""Cutting a training step into parts, where a row can be a whole document."""
 
 from collections.abc import Iterator
 
@@ -6,9 +6,19 @@ import numpy as np
 
 from almen_runtime.readout.encoded import Encoded
 from almen_runtime.readout.outputs import WordOutputs
+from almen_runtime.readout.pools import NO_POOL
 
 TOKENS_AT_ONCE = 8192
-"""A row can be a whole document, so a training step is computed in parts of at most this many tokens."""
+"""A tagger's training step is computed in parts of at most this many tokens."""
+_WINDOW_TOKENS_AT_ONCE = 4096
+"""The same for rows in pooled windows. A row's loss needs all of its windows, so a longer row is a part by itself."""
+
+
+def rows_at_once(data: Encoded, rows: np.ndarray, most: int) -> int:
+    if data.pool is NO_POOL:
+        return most
+    tokens = data.sequence_starts[data.row_starts[rows + 1]] - data.sequence_starts[data.row_starts[rows]]
+    return max(1, min(most, _WINDOW_TOKENS_AT_ONCE // int(tokens.max())))
 
 
 def parts_of_a_step(data: Encoded, rows: np.ndarray, most: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import asdict
+from operator import itemgetter
 from typing import Any
 
 from almen_runtime.wording import counted, duration
 from search_spaces.values import Range
-from tune_almen.formatting import show_value
+from tune_almen.formatting import NEARLY_ALL, show_value
 from tune_almen.kinds import kind_of
 from tune_almen.store.run import Run
 from tune_almen.tuning.planning.allocation import gigabytes
@@ -27,12 +28,13 @@ def _values(values: tuple[Any, ...] | Range) -> str:
 
 
 def _goes_without_saying(key: str, values: Any) -> bool:
-    return values in (("none",), ("",)) or (key, values) in (("cooldown", (1.0,)), ("head", ("fresh",)))
+    usual = {"cooldown": (1.0,), "head": ("fresh",), "windows": (1,), "pooling": ("peak",)}
+    return values in (("none",), ("",), usual.get(key))
 
 
 def _lengths(grid: BackboneGrid) -> Iterator[dict[str, Any]]:
-    """For each cleaning and template: what each max length truncates, and which are one trial."""
-    for texts in grid.combinations("cleaning", "template"):
+    """For each cleaning, template and number of windows: what each max length truncates, and which are one trial."""
+    for texts in grid.combinations("cleaning", "template", "windows"):
         splits = grid.data.splits(grid.backbone.tokenizer_digest, texts)
         lengths = sorted(map(int, grid.extremes("max_length")))
         yield {
@@ -40,14 +42,21 @@ def _lengths(grid: BackboneGrid) -> Iterator[dict[str, Any]]:
             **texts,
             "merged": grid.merged_max_lengths({**texts, "max_length": lengths[-1]}),
             "truncation": {
-                str(length): {name: asdict(split.truncation(length)) for name, split in splits.items()}
+                str(length): {
+                    name: asdict(split.truncation(length, texts["windows"])) for name, split in splits.items()
+                }
+                for length in lengths
+            },
+            "share_read": {
+                str(length): grid.data.share_read(grid.backbone.tokenizer_digest, texts | {"max_length": length})
                 for length in lengths
             },
         }
 
 
 def plan_json(plan: Plan, queue: TrialQueue, run: Run | None) -> dict[str, Any]:
-    lengths = {(each["backbone"], each["cleaning"], each["template"]): each for o in plan.grids for each in _lengths(o)}
+    identity = itemgetter("backbone", "cleaning", "template", "windows")
+    lengths = {identity(each): each for grid in plan.grids for each in _lengths(grid)}
     return {
         "task": plan.task.info.name,
         "kind": kind_of(plan.task.info).title,
@@ -153,10 +162,15 @@ def _length_lines(lengths: dict[str, Any]) -> Iterator[str]:
             for name, s in splits.items()
             if s["truncated"]
         ]
+        reading = f"max length {length}"
+        if lengths["windows"] > 1:
+            reading += f" in up to {lengths['windows']} windows"
         if shares and int(length) not in merged[:-1]:
-            yield f"max length {length} truncates {', '.join(shares)}"
+            yield f"{reading} truncates {', '.join(shares)}"
+            if (share := lengths["share_read"][length]) < NEARLY_ALL:
+                yield f"  and so reads {share:.0%} of the text (--windows reads more)"
         elif not shares and int(length) not in merged:
-            yield f"max length {length} truncates no row"
+            yield f"{reading} truncates no row"
     if merged:
         listed = _values(tuple(merged))
         yield f"max lengths {listed} truncate nothing in train and dev: merged into one trial, at {merged[-1]}"

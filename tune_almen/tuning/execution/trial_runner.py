@@ -218,6 +218,7 @@ class TrialRunner:
             fingerprints=self.context.run.record["fingerprints"],
             separate=self.job.separate,
             flops_per_row=self.data.fold_count * self.job.flops_per_token * len(self.dev.token_ids) / len(self.dev),
+            share_read=self.data.share_read(self.job.tokenizer_digest, trial.setting),
             kind=self.context.run.trained_kind,
         )
         remove(place)  # A killed search may have written it, and not recorded it.

@@ -73,6 +73,9 @@ def check_grids(space: Space, info: TaskInfo, grids: list[tuple[Dimensions, int]
         raise InputError("--trials sets how many trials Optuna draws. Add --searcher optuna, or leave it out.")
     if space.training.selective_backprop and readout_of(info).outputs.level != "sequence":
         raise InputError("--selective-backprop skips whole rows by their loss, and tags have one a word. Leave it out.")
+    is_windowed = any(dimensions["windows"] != (1,) for dimensions, _ in grids)
+    if readout_of(info).reads_whole_text and (is_windowed or any(probe.windows for probe in space.probes or ())):
+        raise InputError("A text to tag is always read in as many windows as it needs. Leave out --windows.")
     for dimensions, _ in grids:
         templates, losses = dimensions["template"], dimensions["loss"]
         assert isinstance(templates, tuple) and isinstance(losses, tuple)

@@ -7,6 +7,9 @@ from search_spaces.schema import GRID, Backbone, Grid, Space
 from search_spaces.values import Range
 from tune_almen.backbone import CheckedBackbone
 from tune_almen.kinds import kind_of
+from tune_almen.long_texts import BYTES_A_TOKEN, has_long_texts
+from tune_almen.store.run import Run
+from tune_almen.task import Task
 from tune_almen.training.losses import losses_for
 
 Dimensions = dict[str, tuple[Any, ...] | Range]
@@ -18,6 +21,8 @@ _CPU_BACKBONES = ("sentence-transformers/all-MiniLM-L6-v2", "cross-encoder/nli-d
 
 # By the largest hidden size, the likeliest rate first. Narrow encoders want high rates, which collapse wide ones.
 _RATES = {512: (1e-4, 5e-5, 2e-4), 768: (3e-5, 2e-5, 5e-5), 2**31: (1e-5, 2e-5, 5e-6)}
+_WINDOWS = 16
+"""About 2,500 words on a CPU. A shorter text takes only as many as it needs."""
 _LORA_FACTOR = 10
 """Adapters start from nothing, and want so many times the rate."""
 
@@ -28,6 +33,15 @@ def default_backbones(gpu: bool) -> tuple[Backbone, ...]:
 
 def default_max_length(gpu: bool) -> int:
     return 512 if gpu else 256
+
+
+def default_windows(task: Task, gpu: bool, run: Run | None) -> int:
+    """For a search that names no max length. A run keeps what it began with, and a built-in task its known results."""
+    if run is not None:
+        is_windowed = run.is_windowed
+    else:
+        is_windowed = task.info.name == "custom" and has_long_texts(task, BYTES_A_TOKEN * default_max_length(gpu))
+    return _WINDOWS if is_windowed else 1
 
 
 def always_lora(dimensions: Dimensions) -> bool:
@@ -61,7 +75,12 @@ def default_dimensions(
 
 
 def dimensions_of(
-    space: Space, backbone: Backbone, info: TaskInfo, gpu: bool = False, checked: CheckedBackbone | None = None
+    space: Space,
+    backbone: Backbone,
+    info: TaskInfo,
+    gpu: bool = False,
+    checked: CheckedBackbone | None = None,
+    windows: int = 1,
 ) -> Dimensions:
     """A backbone's whole grid. One that has not been checked is taken to be of the base size."""
     width, limit, has_dropout = (
@@ -69,6 +88,8 @@ def dimensions_of(
     )
     optuna, with_lora = space.search.searcher == "optuna", always_lora(layered({}, space.grid, backbone))
     defaults = default_dimensions(width, limit, info.template, gpu, optuna, has_dropout, with_lora)
+    if "max_length" not in layered({}, space.grid, backbone):
+        defaults["windows"] = (windows,)
     return layered(defaults | {"loss": (losses_for(kind_of(info).targets)[0],)}, space.grid, backbone)
 
 

@@ -6,6 +6,8 @@ from collections.abc import Container
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+
 from almen_runtime.command import Notify
 from almen_runtime.errors import InputError
 from almen_runtime.text.readability import unreadable
@@ -13,9 +15,10 @@ from search_spaces.schema import Backbone, Space
 from tune_almen.backbone import CheckedBackbone
 from tune_almen.store.run import Run
 from tune_almen.task import Task
+from tune_almen.training.words import rows_at_once
 from tune_almen.tuning.planning.allocation import Allocation, Footprint, allocate, gpus_per_trial
 from tune_almen.tuning.planning.checks import MAX_GRID_POINTS, check_grids, points_of
-from tune_almen.tuning.planning.defaults import Dimensions, default_backbones, dimensions_of
+from tune_almen.tuning.planning.defaults import Dimensions, default_backbones, default_windows, dimensions_of
 from tune_almen.tuning.planning.groups import BackboneGrid, Group, backbone_slug, group_name
 from tune_almen.tuning.planning.hardware import Machine, this_machine
 from tune_almen.tuning.planning.trial_data import TrialData
@@ -41,6 +44,10 @@ class Plan:
     @property
     def grids(self) -> list[BackboneGrid]:
         return [group.grid for group in self.groups if group.seed_index == 0]
+
+    @property
+    def is_windowed(self) -> bool:
+        return any(max(grid.extremes("windows")) > 1 for grid in self.grids)
 
     @property
     def grid_points(self) -> int:
@@ -79,6 +86,7 @@ class Planner:
         self.gpu = gpus_per_trial(machines, space.resources) > 0
         # A run that moves to other hardware keeps the defaults it began with. Those for GPUs would swamp a Mac.
         self.gpu_defaults = run.record["gpu_defaults"] if run else self.gpu and machines[0].device != "mps"
+        self.default_windows = default_windows(task, self.gpu_defaults, run)
         self.data = TrialData.of(task, space.training)
         self._slugs = {name: stored["slug"] for name, stored in run.record["backbones"].items()} if run else {}
         self.revisions: dict[str, str] = dict(run.record.get("revisions", {})) if run else {}
@@ -124,7 +132,7 @@ class Planner:
         return self._slugs.setdefault(name, backbone_slug(name, set(self._slugs.values())))
 
     def _dimensions(self, space: Space, backbone: Backbone, checked: CheckedBackbone | None = None) -> Dimensions:
-        return dimensions_of(space, backbone, self.task.info, self.gpu_defaults, checked)
+        return dimensions_of(space, backbone, self.task.info, self.gpu_defaults, checked, self.default_windows)
 
     def plan(self, space: Space) -> Plan:
         from tune_almen.tuning.planning.backbones import check_limits  # It takes seconds to import.
@@ -203,7 +211,7 @@ def _footprint(grid: BackboneGrid) -> Footprint:
     lengths = train.lengths.astype(float)
     # For each token and layer, training keeps some 20 hidden states, and three attention rows a head of 64 units.
     floats = backbone.layers * backbone.hidden_size * (20 * lengths + 3 * lengths**2 / 64).sum() / len(train)
-    rows = min(max(grid.extremes("batch_size")), len(train))
+    rows = rows_at_once(train, np.arange(len(train)), min(max(grid.extremes("batch_size")), len(train)))
     return Footprint(
         weights=4 * backbone.parameters * grid.data.fold_count,  # The folds' models train in step.
         activations=int(1.5 * 4 * floats * rows * grid.unfrozen_share),

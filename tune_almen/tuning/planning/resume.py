@@ -52,6 +52,7 @@ def run_record(plan: Plan, folder: Path, earlier: Run | None) -> dict[str, Any]:
         "grid_points": plan.grid_points,
         "trials": plan.trials,
         "gpu_defaults": plan.gpu_defaults,
+        "windowed": before.get("windowed", False) or plan.is_windowed,
         "automatic": before.get("automatic"),
         "versions": {"python": platform.python_version(), **{name: _version(name) for name in _LIBRARIES}},
     }
@@ -122,6 +123,8 @@ def check_same_task(run: Run, space: Space, task: Task) -> None:
 
 def check_same_backbones(run: Run, plan: Plan) -> None:
     differences = []
+    if plan.is_windowed and not run.is_windowed and run.trials():  # Its members have another folder.
+        differences.append("windows was 1 in all its trials, and is now more")
     for name, now in run_record(plan, run.folder, None)["backbones"].items():
         before = run.record["backbones"].get(name)
         if before is None:

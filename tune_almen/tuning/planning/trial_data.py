@@ -10,6 +10,7 @@ import numpy as np
 from almen_runtime.readout.encoded import Encoded
 from almen_runtime.readout.kinds import readout_of
 from almen_runtime.readout.lines import flat_labels, full_width
+from almen_runtime.readout.long_sequences import Windowing
 from almen_runtime.readout.tokenization import Tokenized, tokenize
 from almen_runtime.rows.task_info import TaskInfo
 from search_spaces.schema import Training
@@ -57,10 +58,12 @@ class TrialData:
         return self._tokenized[tokenizer_digest, setting["cleaning"], setting["template"]]
 
     def encoded(self, tokenizer_digest: str, setting: TrialConfig) -> dict[str, Encoded]:
-        """Each split, cut to the setting's max length."""
-        return {
-            name: split.cut(setting["max_length"]) for name, split in self.splits(tokenizer_digest, setting).items()
-        }
+        """Each split, cut or in windows as the setting says."""
+        windowing = Windowing.of(setting)
+        return {name: split.read(windowing) for name, split in self.splits(tokenizer_digest, setting).items()}
+
+    def share_read(self, tokenizer_digest: str, setting: TrialConfig) -> float:
+        return self.splits(tokenizer_digest, setting)["dev"].share_read(Windowing.of(setting))
 
     def longest(self, tokenizer_digest: str, setting: TrialConfig) -> int:
         """Max lengths from this one up give the same trial. Test rows take no part in a trial."""

@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable
 
 from almen_runtime.command import Notify
+from almen_runtime.readout.long_sequences import Windowing
 from almen_runtime.wording import duration
 from search_spaces.schema import Probe, Space
 from tune_almen.kinds import metric_of
@@ -30,24 +31,25 @@ class QuickStage:
         if has_long_texts(self._planner.task) and not self._members.has(PASSAGES, NGRAMS):
             self._announce(lambda: self._members.ngrams(space.ngram_rows, PASSAGES))
         for probe in [Probe(name=each.name) for each in space.backbones] if space.probes is None else space.probes:
-            self.probe(probe.name, probe.rows, probe.max_length)
+            self.probe(probe)
 
-    def encoder(self, name: str, max_length: int | None) -> FrozenEncoder:
-        if name not in self._encoders:
+    def encoder(self, probe: Probe) -> FrozenEncoder:
+        if (name := probe.name) not in self._encoders:
             planner, backbone = self._planner, self._planner.checked(name)
-            length = min(backbone.length_limit, max_length or default_max_length(planner.gpu_defaults))
-            self._encoders[name] = FrozenEncoder(backbone, planner.task, length, planner.own_device, self._precision)
+            length = min(backbone.length_limit, probe.max_length or default_max_length(planner.gpu_defaults))
+            windowing = Windowing(length, probe.windows or (1 if probe.max_length else planner.default_windows))
+            self._encoders[name] = FrozenEncoder(backbone, planner.task, windowing, planner.own_device, self._precision)
         return self._encoders[name]
 
     def known_rows(self) -> dict[str, int]:
         """For each loaded encoder, the train rows whose vectors it has."""
         return {name: encoder.known_rows for name, encoder in self._encoders.items()}
 
-    def probe(self, name: str, rows: int | None, max_length: int | None) -> None:
-        slug = self._planner.slug(name)
+    def probe(self, probe: Probe) -> None:
+        slug = self._planner.slug(probe.name)
         if not self._members.has(probe_name(slug), PROBE):
-            self._announce(lambda: self._members.probe(self.encoder(name, max_length), slug, rows))
-            del self._encoders[name]
+            self._announce(lambda: self._members.probe(self.encoder(probe), slug, probe.rows))
+            del self._encoders[probe.name]
 
     def free(self) -> None:
         """Leave the memory to the trials."""

@@ -1,5 +1,6 @@
 """What an automatic search has decided. The run stores it, so a resumed search keeps it, and it resolves to a space."""
 
+from dataclasses import astuple
 from pathlib import Path
 from typing import Any
 
@@ -7,6 +8,7 @@ import tomlkit
 
 from almen_runtime.files.safe_paths import relative_path
 from almen_runtime.paths import is_address, user_path
+from almen_runtime.readout.long_sequences import Windowing
 from search_spaces.schema import SETTINGS, Space
 from tune_almen.store.records import validated
 from tune_almen.store.run import Run
@@ -18,6 +20,13 @@ class Decisions(AutomaticRecord):
     @classmethod
     def of(cls, run: Run) -> "Decisions":
         return cls(**vars(validated(AutomaticRecord, run.record["automatic"])))
+
+    @property
+    def windowing(self) -> Windowing:
+        return Windowing.of(vars(self))
+
+    def keep(self, windowing: Windowing) -> None:
+        self.max_length, self.windows, self.pooling = astuple(windowing)
 
     def space(self, base: Space, backbones: list[dict[str, Any]] | None = None) -> Space:
         chosen = {"ngram_rows": self.ngram_rows, "probes": self.probes, "backbones": backbones or self.backbones}

@@ -3,6 +3,7 @@
 from itertools import chain
 
 from almen_runtime.readout.kinds import readout_of
+from search_spaces.schema import Probe
 from tune_almen.long_texts import has_long_texts
 from tune_almen.quick.encoder import FrozenEncoder
 from tune_almen.quick.fitting import learning_order
@@ -46,6 +47,12 @@ class Prober:
         self._state, self._decisions, self._survey, self._quick = state, state.decisions, survey, quick
         self._policy, self._costs = survey.policy, survey.policy.costs
 
+    def _encoder(self, candidate: Candidate) -> FrozenEncoder:
+        windowing = self._survey.windowing(candidate)
+        return self._quick.encoder(
+            Probe(name=candidate.name, max_length=windowing.max_length, windows=windowing.windows)
+        )
+
     def _observe(self, candidate: Candidate, encoder: FrozenEncoder) -> None:
         self._costs.observe(candidate, encoder.seconds, encoder.tokens, encoder.tokens_a_row)
 
@@ -75,7 +82,7 @@ class Prober:
             if (decisions.scouted and left - seconds < stop_at) or not self._policy.probe_rows(candidate, left):
                 return
             if self._survey.usable(candidate):
-                encoder = self._quick.encoder(candidate.name, decisions.max_length)
+                encoder = self._encoder(candidate)
                 _, validation = encoder.best_depth(rows)
                 decisions.scouting_rows, decisions.scouted[candidate.name] = rows, validation.loss
                 self._observe(candidate, encoder)
@@ -93,14 +100,15 @@ class Prober:
             candidate, seconds = found
             if not self._survey.usable(candidate):
                 continue
-            encoder = self._quick.encoder(candidate.name, decisions.max_length)
+            encoder = self._encoder(candidate)
             if not (rows := self._rows_in_time(candidate, encoder, seconds)):
                 too_slow.append(candidate.name)
                 continue
-            decisions.probes.append({"name": candidate.name, "rows": rows, "max_length": encoder.max_length})
+            reading = {key: value for key, value in encoder.windowing.setting.items() if key in Probe.model_fields}
+            decisions.probes.append({"name": candidate.name, "rows": rows, **reading})
             some = f"{rows:,} of the train rows, as time allows" if rows < policy.train_rows else "all train rows"
             state.decide(f"Probe {candidate.name} on {some}.")
-            self._quick.probe(candidate.name, rows, encoder.max_length)
+            self._quick.probe(Probe(**decisions.probes[-1]))
             self._observe(candidate, encoder)
 
     def _rows_in_time(self, candidate: Candidate, encoder: FrozenEncoder, seconds: float) -> int:

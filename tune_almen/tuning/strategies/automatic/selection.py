@@ -61,10 +61,11 @@ class EncoderSelection:
             if candidate is None or not self._is_new(candidate) or not self._survey.usable(candidate):
                 continue
             checked = self._planner.checked(name)
-            length = min(checked.length_limit, self._decisions.max_length or checked.length_limit)
+            reading = self._survey.windowing(candidate).setting
+            reading["max_length"] = min(checked.length_limit, reading["max_length"])
             can_freeze = checked.separate_layers > 1
             if setting := first_setting(self._survey.policy, candidate, seconds, can_freeze=can_freeze):
-                yield {"name": name, "seeds": [1], "max_length": length, **setting}
+                yield {"name": name, "seeds": [1], **reading, **setting}
 
     def plan(self, seconds: float) -> Plan:
         """With the encoders that have begun, and those that are waiting."""

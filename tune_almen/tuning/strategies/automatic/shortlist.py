@@ -6,11 +6,15 @@ from dataclasses import dataclass
 from itertools import chain, islice
 from typing import Any
 
+from tune_almen.backbone import CheckedBackbone
+
 _WORD = re.compile(r"[^\W\d_]+")
 _WORDS_READ = 5000
 """Enough to tell the share of whole words to about a point."""
 _WIDTH_OVERHEAD = 300
 """Narrow layers run less efficiently: as if each matrix had so many more columns."""
+_LONG_CONTEXT = 2048
+"""Some encoders take more, but attention would then take most of the time and memory."""
 
 
 @dataclass(frozen=True)
@@ -20,6 +24,8 @@ class Candidate:
     width: int
     slowness: float = 1.0
     """DeBERTa's relative attention takes time beyond that of its weights."""
+    context: int = 0
+    """The tokens that it is given at once, if it was made for long texts."""
 
     @property
     def layer_parameters(self) -> int:
@@ -29,6 +35,11 @@ class Candidate:
     def work(self) -> float:
         """A token's time in scoring, as the FLOP of a large matrix product."""
         return 24 * self.layers * self.width * (self.width + _WIDTH_OVERHEAD) * self.slowness
+
+
+def candidate_of(backbone: CheckedBackbone) -> Candidate:
+    context = _LONG_CONTEXT if backbone.length_limit >= _LONG_CONTEXT else 0
+    return Candidate(backbone.name, backbone.layers, backbone.hidden_size, context=context)
 
 
 Family = tuple[Candidate, ...]
@@ -49,6 +60,7 @@ GENERAL = (
     Candidate("FacebookAI/roberta-base", 12, 768),
     Candidate("FacebookAI/roberta-large-mnli", 24, 1024),
 )
+LONG_CONTEXT = (Candidate("answerdotai/ModernBERT-base", 22, 768, context=_LONG_CONTEXT),)
 MULTILINGUAL_SENTENCE = (
     Candidate("sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2", 12, 384),
     Candidate("sentence-transformers/paraphrase-multilingual-mpnet-base-v2", 12, 768),

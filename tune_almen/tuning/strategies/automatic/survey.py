@@ -1,17 +1,21 @@
 """The first look at a task and the machine: which encoders can read the text, and what they will cost."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from itertools import chain, islice
 
 import numpy as np
 
 from almen_runtime.errors import InputError
 from almen_runtime.readout.kinds import readout_of
+from almen_runtime.readout.long_sequences import Windowing
 from almen_runtime.readout.tokenization import tokenize
 from tune_almen.backbone import CheckedBackbone
-from tune_almen.quick.fitting import learning_order
+from tune_almen.long_texts import has_long_texts
+from tune_almen.quick.fitting import first_few, learning_order
+from tune_almen.quick.signal import Signal
 from tune_almen.tuning.planning.defaults import default_max_length
-from tune_almen.tuning.strategies.automatic import shortlist
+from tune_almen.tuning.strategies.automatic import reading, shortlist
 from tune_almen.tuning.strategies.automatic.costs import Costs, matrix_speed
 from tune_almen.tuning.strategies.automatic.policy import Policy
 from tune_almen.tuning.strategies.automatic.shortlist import Candidate, Family
@@ -23,14 +27,12 @@ _CHARACTERS_A_TOKEN, _SPECIAL_TOKENS = 4, 2
 """The usual figures for English, for when no tokenizer can be had."""
 _MULTILINGUAL_TOKEN_SHARE = 0.6
 """An English tokenizer cuts other languages into more tokens than a multilingual one does."""
-_SHORTEST_MAX_LENGTH = 64
-"""A shorter one would cut ordinary sentences."""
 _TUNING_SHARE = 0.5
 """Texts are cut until the smallest encoder can be fine-tuned in this share of the budget. The rest is for probes."""
-_MOST_TOKENS_KEPT = 0.8
-"""Halving the max length loses text, which is worth it only if no more than this share of the tokens is left."""
+_PROBING_SHARE = 0.8
+"""Long texts get no more windows than let it be probed in this share of the time left."""
 _MOST_ROWS_KEPT = 0.7
-"""Likewise for undersampling, and the share of the rows."""
+"""Undersampling loses rows, which is worth it only if no more than this share of them is left."""
 _NEAR_THE_BEST = 1.3
 """A family whose loss is over this multiple of the best one's gets no more time."""
 
@@ -41,12 +43,12 @@ class Survey:
     def __init__(self, state: SearchState) -> None:
         self._state, self._unusable = state, state.decisions.skipped
         planner, task, named = state.planner, state.planner.task, state.base.candidates
-        sample = task.train.take(learning_order(task)[:_SAMPLE_ROWS])
+        sample = task.train.take(first_few(task, learning_order(task)[:_SAMPLE_ROWS]))
         rows = list(readout_of(task.info).sequences(sample))
         sequences, readers = list(chain(*rows)), self._readers(named)
         english = 1.0
         if named:
-            own = [Candidate(each.name, each.layers, each.hidden_size) for each in readers]
+            own = list(map(shortlist.candidate_of, readers))
             self._families: list[Family] = [(each,) for each in sorted(own, key=lambda each: each.work)]
         else:
             english = self._english_share(chain(*sequences), readers)
@@ -69,9 +71,12 @@ class Survey:
             speed=matrix_speed(planner.own_device, state.base.training.precision),
         )
         self.policy = Policy(costs, self._undersampled_rows())
-        if readout_of(task.info).reads_whole_text:  # A shorter length would save nothing.
-            state.decisions.max_length = default_max_length(planner.gpu_defaults)
-        self._choose_max_length(lengths, len(sample))
+        self._lengths = reading.TextLengths(lengths, len(sample))
+        if state.decisions.max_length is None:
+            state.decisions.keep(self._choose_windowing(sum(map(len, chain(*sequences))) / lengths.sum()))
+        costs.tokens_a_row = self._tokens_a_row(state.decisions.windowing)
+        if not named and english >= shortlist.ENGLISH and state.decisions.windows > reading.ENDS:
+            self._families.insert(1, shortlist.LONG_CONTEXT)
 
     def _readers(self, named: Sequence[str]) -> list[CheckedBackbone]:
         """The user's candidates, or else the first English encoder that can be had."""
@@ -99,25 +104,53 @@ class Survey:
         rows = self._state.planner.data.epoch_rows("under")
         return rows if rows < _MOST_ROWS_KEPT * len(task.train) else None
 
-    def _choose_max_length(self, lengths: np.ndarray, rows: int) -> None:
-        """Long texts are cut further while that saves much, and even the smallest encoder is short of time."""
-        decisions, costs, families = self._state.decisions, self.policy.costs, self.families
+    def _tokens_a_row(self, windowing: Windowing) -> float:
+        if readout_of(self._state.planner.task.info).reads_whole_text:
+            return float(self._lengths.tokens.sum() / self._lengths.rows)
+        return self._lengths.tokens_a_row(windowing)
 
-        def tokens(max_length: int) -> float:
-            is_cut = not readout_of(self._state.planner.task.info).reads_whole_text
-            return float((np.minimum(lengths, max_length) if is_cut else lengths).sum() / rows)
+    def _policy_with(self, windowing: Windowing) -> Policy:
+        return replace(self.policy, costs=replace(self.policy.costs, tokens_a_row=self._tokens_a_row(windowing)))
 
-        length = full = decisions.max_length or default_max_length(self._state.planner.gpu_defaults)
-        costs.tokens_a_row = tokens(length)
-        while decisions.max_length is None and families and length > _SHORTEST_MAX_LENGTH:
-            has_time = self.policy.tunable(families[0][:1], _TUNING_SHARE * decisions.budget)
-            if has_time or tokens(length // 2) > _MOST_TOKENS_KEPT * tokens(length):
-                break
-            length //= 2
-            costs.tokens_a_row = tokens(length)
-        decisions.max_length = length
-        if length < full:
-            self._state.decide(f"Read the first {length} tokens of each text, since {full} would take too long.")
+    def _can_tune(self, windowing: Windowing) -> bool:
+        seconds = _TUNING_SHARE * self._state.decisions.budget
+        return not self.families or bool(self._policy_with(windowing).tunable(self.families[0][:1], seconds))
+
+    def _can_probe(self, windowing: Windowing) -> bool:
+        seconds = _PROBING_SHARE * self._state.seconds_left
+        return not self.families or bool(self._policy_with(windowing).probe_rows(self.families[0][0], seconds))
+
+    def _choose_windowing(self, characters_a_token: float) -> Windowing:
+        state, task = self._state, self._state.planner.task
+        longest = default_max_length(state.planner.gpu_defaults)
+        if readout_of(task.info).reads_whole_text:  # A shorter length would save nothing.
+            return Windowing(longest)
+        if not has_long_texts(task):
+            chosen = reading.for_short_texts(self._lengths, longest, self._can_tune)
+            if chosen.max_length < longest:
+                state.decide(f"Read {self._in_words(chosen)}, since {longest} would take too long.")
+            return chosen
+        signal = Signal(task)
+        steps = reading.ladder(self._lengths, longest, is_general_tone=signal.is_general_tone)
+        needed = reading.least_that_keeps_the_signal(
+            steps, lambda each: signal.kept(round(characters_a_token * each.max_length), each.windows)
+        )
+        chosen = reading.for_long_texts(steps, needed, self._can_tune, self._can_probe)
+        if not signal.is_found:
+            finding = "An n-gram model cannot tell where in the texts the labels are decided."
+        elif needed == steps[-1]:
+            finding = "An n-gram model needs the whole of each text."
+        else:
+            finding = f"An n-gram model does about as well on {reading.in_words(needed)} as on the whole text."
+        hurry = " A longer --time-budget would let them read more." if chosen.windows < needed.windows else ""
+        state.decide(f"{finding} Encoders read {self._in_words(chosen)}.{hurry}")
+        return chosen
+
+    def _in_words(self, windowing: Windowing) -> str:
+        return f"{reading.in_words(windowing)} of each text, about {self._lengths.share_read(windowing):.0%} of it"
+
+    def windowing(self, candidate: Candidate) -> Windowing:
+        return reading.with_context(self._state.decisions.windowing, candidate.context)
 
     def _checked(self, name: str, *, weights: bool) -> CheckedBackbone | None:
         try:
