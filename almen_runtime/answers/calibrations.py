@@ -57,7 +57,7 @@ class Calibration:
     def shifted(self, logits: Array, amount: float) -> Array:
         if self.shifted_class is None:
             return logits
-        return logits + amount * (np.arange(logits.shape[-1]) == self.shifted_class)
+        return logits + np.where(np.arange(logits.shape[-1]) == self.shifted_class, amount, 0.0)
 
     @staticmethod
     def merged(merge: Merge, logits: Array, weights: Array) -> Array:
@@ -125,4 +125,4 @@ class Decoding(Calibration):
         return Answers(self.tags(calibrated), calibrated)
 
     def tags(self, calibrated: Array) -> Array:
-        return best_valid_tags(calibrated - self.cutoff * (np.arange(calibrated.shape[1]) == 0))
+        return best_valid_tags(calibrated - np.where(np.arange(calibrated.shape[1]) == 0, self.cutoff, 0.0))

@@ -86,7 +86,8 @@ def load_task(
     if checks_leaks and known is None:
         splits, dependence = checked_rows(info, read, given, data)
         info, splits = features.settled(dependence.info, splits)
-        loaded = with_dev(info, splits, data, read["train"].name, default_folds, dependence)
+        source = read["train"].name + (", which the given dev rows repeat," if given.keys() - splits.keys() else "")
+        loaded = with_dev(info, splits, data, source, default_folds, dependence)
         loaded = replace(loaded, checks=data_checks(loaded, dependence, read["train"], given))
     else:
         loaded = with_dev(info, given, data, read["train"].name, default_folds, None)

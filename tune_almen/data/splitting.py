@@ -58,7 +58,9 @@ def hold_out(
                 if (after < counts)[members].all() if keep_classes else after.sum() < len(split):
                     in_dev[group], taken = True, after
     if not in_dev.any():
-        raise InputError(f"{source} has too few different rows to hold out a dev split. Add rows, or give --dev.")
+        raise InputError(
+            f"{source} has too few different rows to hold out a dev split. Add rows, or give others as --dev."
+        )
     return split.take(np.flatnonzero(~in_dev[groups])), split.take(np.flatnonzero(in_dev[groups]))
 
 

@@ -14,8 +14,8 @@ from almen_runtime.tables import Table
 from tune_almen.data_checks import SplitTest
 from tune_almen.kinds import kind_of
 from tune_almen.leaks import identifiers
-from tune_almen.leaks.dates import may_hold_dates, time_order
-from tune_almen.leaks.repeats import merged, repeats_in, sharing_a_text, with_same_features
+from tune_almen.leaks.dates import likely_orders, may_hold_dates, time_order
+from tune_almen.leaks.repeats import like_texts, merged, repeats_in, sharing_a_text, with_same_features
 from tune_almen.leaks.split_test import LEAST_ROWS, group_test, time_test
 
 MOST_TESTS = 4
@@ -49,7 +49,7 @@ def among_repeats(train: Split, info: TaskInfo, largest: int) -> Dependence:
     repeats = repeats_in(train, strata, by_labels=True)
     if not _can_be_split(repeats, strata):  # Each class is a form that was filled in.
         repeats = numbered(train.repeat_keys)
-    return Dependence(info, repeats, merged(repeats, sharing_a_text(train, largest)))
+    return Dependence(info, repeats, merged(repeats, sharing_a_text(train, largest, like_texts)))
 
 
 def _can_be_split(groups: Array, strata: Array) -> bool:
@@ -78,10 +78,12 @@ def with_found_groups(
         keys = identifiers.without_placeholders(identifiers.group_keys(cells), len(train))
         if identifiers.repeats_like_ids(name, keys[: len(train)], strata, found.repeats):
             candidates[name] = keys
-        if len(candidates) == MOST_TESTS:
-            break
+    likeliest = sorted(
+        candidates, key=lambda name: -identifiers.label_agreement(candidates[name][: len(train)], strata)
+    )
     tests = [
-        group_test(name, train, info, _grouped(found, keys).groups, found.groups) for name, keys in candidates.items()
+        group_test(name, train, info, _grouped(found, candidates[name]).groups, found.groups)
+        for name in likeliest[:MOST_TESTS]
     ]
     best, tests = _chosen(tests)
     found = replace(found, tests=(*found.tests, *tests))
@@ -91,24 +93,36 @@ def with_found_groups(
 
 
 def with_named_time(found: Dependence, table: Table, column: str) -> Dependence:
-    times = time_order(table, column)
-    firsts = np.full(found.groups.max() + 1, times.max())
-    np.minimum.at(firsts, found.groups, times)
-    return replace(found, info=replace(found.info, time_column=column), times=firsts[found.groups])
+    return _timed(found, column, time_order(table, column))
 
 
 def with_found_time(found: Dependence, table: Table, train: Split) -> Dependence:
+    if len(train) < LEAST_ROWS:
+        return found
     columns = [name for name in _spare(table, found.info) if _is_of_dates(table, name)][:MOST_TESTS]
+    orders = {name: likely_orders(table, name) for name in columns}
     strata, tests = kind_of(found.info).strata(train.known_labels), []
-    for name in columns if len(train) >= LEAST_ROWS else ():
-        times = with_named_time(found, table, name).times
-        assert times is not None
+    for column, order in ((name, each) for name in columns for each in orders[name]):
+        times = _first_of_group(order, found.groups)
         # Where each class was gathered in its own time, the latest rows are no picture of what is to come.
         if len(np.unique(strata[times >= np.quantile(times, 0.8)])) > 1 and np.ptp(times) > 0:
-            tests.append(time_test(name, train, found.info, times, found.groups))
+            tests.append(time_test(column, train, found.info, times, found.groups))
     best, tests = _chosen(tests)
     found = replace(found, tests=(*found.tests, *tests))
-    return found if best is None else with_named_time(found, table, str(best.column))
+    if best is None or best.column is None:
+        return found
+    first, *others = orders[best.column]
+    return with_named_time(found, table, best.column) if others else _timed(found, best.column, first)
+
+
+def _timed(found: Dependence, column: str, times: Array) -> Dependence:
+    return replace(found, info=replace(found.info, time_column=column), times=_first_of_group(times, found.groups))
+
+
+def _first_of_group(times: Array, groups: Array) -> Array:
+    firsts = np.full(groups.max() + 1, times.max())
+    np.minimum.at(firsts, groups, times)
+    return firsts[groups]
 
 
 def with_group_keys(found: Dependence, splits: Mapping[str, Split]) -> Mapping[str, Split]:

@@ -10,6 +10,8 @@ LEAST_WORDS, LEAST_SHARE = 3, 0.55
 """Fewer shared words are a stock phrase. The share is of the shorter text's."""
 SHORTEST_QUOTATION = 6
 """A text of so many words is not found within another by chance."""
+OWN_MESSAGE = 8
+"""If each text has so many words in clauses of its own, what they share is a footer."""
 LONG_TEXT = 25
 """With so many different words in common, no single word makes another text."""
 MISSPELT = 0.74
@@ -41,6 +43,8 @@ def _say_the_same(one: Clauses, other: Clauses) -> bool:
     shared = words & other_words
     if len(shared) < max(LEAST_WORDS, LEAST_SHARE * min(len(words), len(other_words))):
         return False
+    if min(_own_words(one, shared), _own_words(other, shared)) >= OWN_MESSAGE:
+        return False
     if len(shared) >= LONG_TEXT:
         return True
     before, after = _edited_clauses(one, other, shared), _edited_clauses(other, one, shared)
@@ -57,11 +61,19 @@ def _say_the_same(one: Clauses, other: Clauses) -> bool:
     return added <= 1
 
 
+def _own_words(text: Clauses, shared: set[str]) -> int:
+    return sum(len(clause) for clause in text if not _is_mostly_in(clause, shared))
+
+
+def _is_mostly_in(clause: tuple[str, ...], words: set[str]) -> bool:
+    return 2 * sum(word in words for word in clause) > len(clause)
+
+
 def _edited_clauses(text: Clauses, other: Clauses, shared: set[str]) -> list[str]:
     """The words of those that the other text has in part. A greeting, or a reply around a quotation, is left out."""
     words: list[str] = []
     for clause in text:
-        if clause not in other and 2 * sum(word in shared for word in clause) > len(clause):
+        if clause not in other and _is_mostly_in(clause, shared):
             words += clause
     return words
 

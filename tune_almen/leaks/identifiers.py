@@ -48,6 +48,15 @@ def as_groups(keys: Sequence[str]) -> Array:
     return numbered(key or row for row, key in enumerate(keys))
 
 
+def label_agreement(keys: Sequence[str], strata: Array) -> float:
+    """How often two rows of one group have one label. A model can learn most from groups in which they often do."""
+    groups = as_groups(keys)
+    pairs, agreeing = (
+        np.bincount(each) for each in (groups, numbered(zip(groups.tolist(), strata.tolist(), strict=True)))
+    )
+    return float(agreeing @ (agreeing - 1) / max(1, pairs @ (pairs - 1)))
+
+
 def repeats_like_ids(name: str | None, keys: Sequence[str], strata: Array, repeats: Array) -> bool:
     """`name` is None for signatures. Rows that are `repeats` of each other stay together anyway, and count once."""
     counts = Counter(key for key, _ in set(zip(keys, repeats.tolist(), strict=True)) if key)

@@ -21,12 +21,21 @@ LEAST_NAMED = 0.9
 """The share of the texts that must name their own label and no other, where it stands in no tag."""
 LEAST_VOCABULARY = 300
 """In fewer different words than this, a label's name is what the texts are about."""
-PURITY, CHANCE = 0.98, 0.01
+COMMON_LABEL = 0.8
+"""A tag tells nothing of a label that so many texts have without it."""
+PURITY, CHANCE = 0.98, 1e-4
 """A tag settles a label that so many of its texts have, if as many texts would agree by at most this chance."""
 _TAG = re.compile(
-    r"\[[^\[\]\n]{1,60}\]|<[^<>\n]{1,60}>|\{[^{}\n]{1,60}\}|(?<!\w)#[^\W\d]\w*|__label__\S+"
-    r"|^\([^()\n]{1,60}\)|\([^()\n]{1,60}\)$|^[^\s:|]{1,60}(?: ?[:|]| -)(?=\s)|(?<![\w:])\w{1,20} ?[:=|] ?[\w.-]{1,60}$"
+    r"""\[[^\[\]\n]{1,60}\] | <[^<>\n]{1,60}> | \{[^{}\n]{1,60}\} | \u3010[^\u3011\n]{1,60}\u3011  # In brackets.
+    | (?<!\w)\#[^\W\d]\w* | __label__\S+
+    | ^\([^()\n]{1,60}\) | \([^()\n]{1,60}\)$
+    | ^\w{1,20}:\ ?[^\n]{1,30}(?=\n) | (?<![\w:])\w{1,20}\ ?[:=|]\ ?[\w.-]{1,60}$  # A field, first or last.
+    | ^[^\s:|]{1,60}(?:\ [^\s:|]{1,20})?(?:\ ?[:|]|\ -)(?=\s)  # A prefix.
+    | ^(?:[A-Z_]{3,40}|[A-Za-z-]{1,10}\d+)(?=\s)  # A code as the first word.
+    """,
+    re.VERBOSE,
 )
+_SERIAL_NUMBER = re.compile(r"(?<=[-#])\d{3,}")
 _WORDS = re.compile(r"[^\W_]+(?:\.\d+)?")
 _END_CHARACTERS = 500
 
@@ -77,15 +86,16 @@ def _by_tags(texts: list[_Text]) -> list[tuple[_Text, str]]:
     """The texts with a tag that names their label, or that goes with one label wherever it stands."""
     with_tag: dict[str, list[_Text]] = defaultdict(list)
     for text in texts:
-        for tag in set(_TAG.findall(text.text)):
+        for tag in {_SERIAL_NUMBER.sub("", each) for each in _TAG.findall(text.text)}:
             with_tag[tag].append(text)
     all_labels, found = Counter(text.label for text in texts), dict[_Text, str]()
     for tag, own in with_tag.items():
         label, count = Counter(text.label for text in own).most_common(1)[0]
         different = len({text.text for text in own})
-        is_code = count >= PURITY * len(own) and (all_labels[label] / len(texts)) ** (different - 1) < CHANCE**2
+        elsewhere = (all_labels[label] - count + 1) / (len(texts) - len(own) + 1)
+        is_code = count >= PURITY * len(own) and elsewhere < COMMON_LABEL and elsewhere ** (different - 1) < CHANCE
         named = [text for text in own if any(f" {name} " in f" {_plain(tag)} " for name in text.names)]
-        if is_code or len(named) >= PURITY * len(own):
+        if is_code or (len(named) >= PURITY * len(own) and elsewhere < COMMON_LABEL):
             found |= dict.fromkeys(own, tag)
     return sorted(found.items(), key=lambda pair: pair[0].row) if len(found) >= LEAST_TAGGED * len(texts) else []
 

@@ -1,6 +1,6 @@
 """Which rows repeat each other, and which must stay together for that or for a text that they share."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 from scipy.sparse import coo_array
@@ -47,7 +47,15 @@ def merged(groups: Array, others: Array) -> Array:
     return _either(np.bincount(both)[both] > largest, groups, both)
 
 
-def sharing_a_text(split: Split, largest: int) -> Array:
+def equal_texts(texts: list[str]) -> Array:
+    return numbered(map(text_key, texts))
+
+
+def like_texts(texts: list[str]) -> Array:
+    return near_duplicates([(text,) for text in texts])
+
+
+def sharing_a_text(split: Split, largest: int, numbers_of: Callable[[list[str]], Array] = equal_texts) -> Array:
     """A number for each row, the same for exact repeats, and for rows that share a premise, a question or the like.
 
     Where that chains more than `largest` rows, the shared text is a stock phrase and no leak, so only repeats count.
@@ -59,12 +67,12 @@ def sharing_a_text(split: Split, largest: int) -> Array:
     if split.choices is None and len(cells[0]) == 1:
         return repeats
     rows = np.repeat(np.arange(len(split)), [len(texts) for texts in cells])
-    chains = _components(rows, numbered(text_key(text) for texts in cells for text in texts))
+    chains = _components(rows, numbers_of([text for texts in cells for text in texts]))
     chains = chains[np.unique(rows, return_index=True)[1]]
     too_long = np.bincount(chains)[chains] > largest
     if len(split.texts[0]) == 2:
         # Stock second texts chain everything, but a first text that repeats is still a leak.
-        firsts = numbered(text_key(texts[0]) for texts in split.texts)
+        firsts = numbers_of([texts[0] for texts in split.texts])
         repeats = np.where(np.bincount(firsts)[firsts] > largest, repeats, len(split) + firsts)
     return np.unique(np.where(too_long, len(split) + repeats, chains), return_inverse=True)[1]
 

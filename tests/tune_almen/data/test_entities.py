@@ -220,7 +220,9 @@ def test_a_rare_bound_inside_a_word_cuts_only_there_and_one_in_test_counts_as_mi
 def test_a_run_without_word_cuts_keeps_its_whole_words(load, write):
     path = write(lines([marked("그는 ", "대구", "로 떠났다")] * 3), "a.jsonl")
     stored = replace(load(train=path, dev=path).info, word_cuts=None, kept_labels=None)
-    task = load_task(None, Data(train=path, dev=path, test=path), stored=stored, notify=lambda _: None)
+    task = load_task(
+        None, Data(train=path, dev=path, test=path), stored=stored, checks_leaks=False, notify=lambda _: None
+    )
     assert task.info.to_json() == stored.to_json()
     assert kind_of(stored).label_values(stored, task.test.labels)[0] == ["O", "B-LOC", "O"]
     assert len(next(words_of(read_inputs(path, stored)[1]))) == 3

@@ -15,6 +15,11 @@ def test_a_split_column_is_honoured(load, name):
     assert list(map(len, task.splits.values())) == [60, 25, 15] and task.info.split_column == name
 
 
+@pytest.mark.parametrize(("name", "train", "test"), [("Usage", "Training", "PublicTest"), ("is_test", False, True)])
+def test_other_ways_to_mark_test_rows(load, name, train, test):
+    assert len(load(messages(100).assign(**{name: [train] * 80 + [test] * 20})).test) == 20
+
+
 def test_with_only_train_and_test_dev_is_held_out(load):
     task = load(messages(100).assign(split=["train"] * 80 + ["test"] * 20))
     assert task.dev_is_held_out and max(map(int, task.train.ids + task.dev.ids)) < 80 == int(task.test.ids[0])

@@ -73,7 +73,20 @@ def test_the_latest_rows_are_held_out(load, flags):
 
 
 @pytest.mark.parametrize(
-    "form", ["%d/%m/%Y", "%m/%d/%Y %H:%M", "%b %d, %Y", "%Y-%m-%dT%H:%M:%S+01:00", "%s", "%d.%m.%Y"]
+    "form",
+    [
+        "%d/%m/%Y",
+        "%m/%d/%Y %H:%M",
+        "%b %d, %Y",
+        "%Y-%m-%dT%H:%M:%S+01:00",
+        "%s",
+        "%d.%m.%Y",
+        "%m/%d/%y 03:05 PM",
+        "%a %b %d 10:00:00 PDT %Y",
+        "%d-%b-%y",
+        "%Y年%m月%d日",
+        "%a, %d %b %Y 10:00:00 -0700 (PDT)",
+    ],
 )
 def test_dates_are_read_as_people_write_them(load, form):
     dates = [each.to_pydatetime() for each in pd.date_range("2023-11-01", periods=100)[::-1]]
@@ -93,6 +106,30 @@ def test_dates_are_read_as_people_write_them(load, form):
 def test_dates_that_give_no_order_are_refused(load, dates, message):
     with pytest.raises(InputError, match=message):
         load(messages(100).assign(at=dates), time="at")
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["Heat (1995)", "Alien (1979)", "May (2002)"],
+        ["2.3.12", "10.0.45.149", "2019-20"],
+        ["1/2/1990", "2/1/1991", "3/1/1990"],
+    ],
+)
+def test_a_column_that_nobody_named_stops_no_search(load, cells):
+    assert load(messages(120).assign(other=cells * 40), label="label").info.time_column is None
+
+
+def test_drift_is_found_among_cells_that_are_no_dates(load):
+    rows = drifting()
+    rows.loc[:5, "created"] = ["unknown", "soon", "", "", "", ""]
+    assert load(rows).info.time_column == "created"
+
+
+def test_customers_are_found_behind_many_other_ids(load):
+    rows, random = customers(), np.random.default_rng(0)
+    others = pd.DataFrame({f"shop{number}_id": random.integers(40, size=len(rows)) for number in range(6)})
+    assert load(others.join(rows), label="label").info.group_column == "customer_id"
 
 
 def test_folds_are_stretches_of_time(load):

@@ -68,6 +68,18 @@ def test_labels_tell_a_rewording_from_a_deciding_word(labels, is_repeat):
     assert (numbers[0] == numbers[1]) == is_repeat
 
 
+def test_a_long_footer_makes_no_repeats():
+    footer = ". ".join(messages(4, seed=5).text)
+    assert not are_repeats(f"{TEXT}. {footer}", f"Please send me a new card since mine has expired. {footer}")
+
+
+def test_rows_whose_premise_was_sent_again_stay_together(load):
+    premises, others = messages(100).text, iter(messages(300, seed=3).text)
+    rows = [(premise + end, next(others), n) for premise in premises for n, end in enumerate((".", " !", " thanks"))]
+    task = load(pd.DataFrame(rows, columns=["premise", "hypothesis", "label"]))
+    assert not {int(row) // 3 for row in task.train.ids} & {int(row) // 3 for row in task.dev.ids}
+
+
 def test_a_chain_of_like_texts_stays_in_pieces():
     chance = random.Random(0)
     words = [word(chance, 3) for _ in range(330)]
