@@ -44,7 +44,7 @@ class Regression(NumberForm, EnsembleKind):
         return replace(task, **asdict(scale))
 
     def objective(self, task: TaskInfo) -> Objective:
-        return NumberObjective(METRICS[metric_of(task).name], None, kind_of(task).strata, NumberScale.of(task))
+        return NumberObjective(METRICS[metric_of(task).name], None, kind_of(task).strata, scale=NumberScale.of(task))
 
     def why_useless(self, logits: Array, labels: Array, objective: Objective) -> str | None:
         correlation = METRICS["pearson"].score(logits, objective.targets(labels))
@@ -89,7 +89,7 @@ class Regression(NumberForm, EnsembleKind):
     def label_error_scores(self, predictions: Array, probabilities: Array, labels: Array) -> Array:
         """The error, in halves of the interval."""
         # A label far under all of train's is to stand out, so it is not raised to the least of them.
-        scale = replace(self._scale, least_label=np.finfo(np.float32).tiny)
+        scale = replace(self._scale, least_label=float(np.finfo(np.float32).tiny))
         low, high = scale.logits(probabilities).T
         return 2 * np.abs(scale.logits(labels) - scale.logits(predictions)) / np.maximum(high - low, 1e-12)
 
