@@ -46,6 +46,7 @@ nav:
   - Tutorial: tutorial/index.md
   - How-to guides:
       - how-to/train.md
+      - how-to/features.md
       - how-to/choose-settings.md
       - how-to/resume.md
       - how-to/combine.md
@@ -65,6 +66,7 @@ nav:
       - reference/python.md
       - reference/sources.md
       - reference/data.md
+      - reference/features.md
       - reference/kinds.md
       - reference/tasks.md
       - reference/backbones.md

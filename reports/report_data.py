@@ -37,12 +37,15 @@ class AnswersShown(NamedTuple):
         return self.answered.methods[self.ensemble.chosen]
 
     def text(self, row_id: str) -> str:
-        """A row's texts and options, short enough for a table."""
+        """A row's texts, options and features, short enough for a table."""
         if self.texts is None or row_id not in self.texts.ids:
             return "-"
         row = self.texts.ids.index(row_id)
         options = zip(self.ensemble.task.labels, self.texts.choices[row] if self.texts.choices else (), strict=False)
         parts = [*self.texts.texts[row], *(f"{name}: {option}" for name, option in options)]
+        features = zip(self.ensemble.task.feature_columns, self.texts.features[row], strict=False)
+        if written := "; ".join(f"{name}: {cell}" for name, cell in features if cell):
+            parts.append(written)
         return "\n".join(part if len(part) <= _LONGEST_TEXT else f"{part[:_LONGEST_TEXT]}…" for part in parts)
 
 

@@ -20,6 +20,7 @@ _NUMBER = re.compile(
     rf"(?P<sign>[-+(]?) ?{_CURRENCY}? ?(?P<later_sign>-?)(?P<digits>[.,]?\d+(?:[.,]\d+|[ '\u2019_]\d\d\d)*)\.?"
     rf"(?P<exponent>e[-+]?\d{{1,3}})? ?(?:%|{_CURRENCY}|(?P<unit>[^\W\d_]{{1,12}}))?\)?"
 )
+_PLAIN_NUMBER = re.compile(r"-?[0-9]{1,20}(?:\.[0-9]+)?")
 _MAY_BE_THOUSANDS = re.compile(r"[1-9]\d{0,2}[.,]\d\d\d")
 _IN_GROUPS = re.compile(r"\d{1,3}(?:[.,]\d\d\d?)*[.,]\d\d\d")
 _LARGEST = 1e30
@@ -53,6 +54,8 @@ def decimal_mark(digits: str) -> str | None:
 
 def number_in(cell: str, decimal_comma: bool = False, unit: str = "") -> float:
     """Such as `1,200.50`, `$30`, `12%` or an accountant's `(5)`."""
+    if not decimal_comma and _PLAIN_NUMBER.fullmatch(cell):  # Nearly all are, and this is ten times as fast.
+        return float(cell)
     match = number_match(cell)
     if match is None or (match["unit"] and match["unit"].removesuffix("s") != unit.removesuffix("s")):
         return math.nan

@@ -13,7 +13,7 @@ from .cells import MISSING, days_in, number_in, plain, truth_in
 
 
 def is_missing(cell: str) -> bool:
-    return len(cell) < 20 and plain(cell) in MISSING
+    return len(cell) < 20 and not cell[-1:].isdigit() and plain(cell) in MISSING
 
 
 def values_of(features: Sequence[Feature], rows: Split) -> Array:

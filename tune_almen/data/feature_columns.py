@@ -68,7 +68,7 @@ class FeatureColumns:
             info = with_features(info, self._stored.features)
         else:
             columns = zip(info.features, zip(*task.train.features, strict=True), strict=True)
-            info = with_features(info, tuple(_learnt_again(feature, cells) for feature, cells in columns))
+            info = with_features(info, tuple(_learnt_again(each, cells, task.train) for each, cells in columns))
         for line in self._described(info, given):
             self._notify(line)
         return replace(task, info=info)
@@ -95,6 +95,6 @@ class FeatureColumns:
         yield from unreadable.warnings()
 
 
-def _learnt_again(feature: Feature, cells: Sequence[str]) -> Feature:
-    own = learnt_feature(feature.name, cells)
+def _learnt_again(feature: Feature, cells: Sequence[str], train: Split) -> Feature:
+    own = learnt_feature(feature.name, cells, train.groups)
     return replace(own, is_written=feature.is_written and own.type != "text")

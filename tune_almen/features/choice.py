@@ -51,7 +51,7 @@ def named_features(table: Table, train: Split, info: TaskInfo, allows_labels: bo
         found.skills[feature] = _skill(feature, table, train, info)
         if found.skills[feature] >= GIVES_AWAY and not allows_labels:
             raise InputError(
-                f"The column {name!r} of {table.name} {GIVEAWAY}: it alone settles nearly every row that has it, as "
+                f"The column {name!r} of {table.name} {GIVEAWAY}: it alone settles a label in nearly all rows, as "
                 "a field does that is filled in after the answer. A model would learn only that, and its score would "
                 "not hold. Leave it out of --features. If new rows will have it too, add --allow-label-in-text."
             )
@@ -63,6 +63,8 @@ def safe_features(tables: Mapping[str, Table], train: Split, info: TaskInfo) -> 
     table, found = tables["train"], Candidates()
     jobs = {info.id_column: "the id", info.group_column: "the group", info.split_column: "the split"}
     for name in (name for name in table.columns if name not in (*info.inputs, info.label_column)):
+        if any(re.match(rf"{re.escape(name)}[.\[]", path) for path in (*info.inputs, str(info.label_column))):
+            continue  # The text or the label was taken out of it.
         if reason := jobs.get(name) or _unfit_by_name(name, tables):
             found.left_out[name] = reason
             continue
@@ -97,7 +99,7 @@ def _unfit_by_cells(feature: Feature, column: list[str]) -> str | None:
     are_unique = bool(filled) and len(set(filled)) >= _UNIQUE * len(filled)
     if are_unique and (feature.type == "category" or (feature.type == "number" and _are_serial(feature, filled))):
         return "an id"
-    return None
+    return "no value is common" if feature.type == "category" and not feature.categories else None
 
 
 def _are_serial(feature: Feature, cells: list[str]) -> bool:

@@ -19,14 +19,15 @@ LEAST_COVERED = 0.2
 """The share of the rows that must be filled, and like another."""
 LEAST_BY_CHANCE = 12
 """So many pairs of rows would have to differ by chance, or their agreement proves nothing."""
-FEW_VALUES = 50
+FEW_VALUES, FEW_CLASSES = 50, 10
 SAMPLE_ROWS = 5000
 
 
 def skill(feature: Feature, cells: list[str], labels: Array) -> float:
     """0 if rows that are alike in the column differ in their labels as much as any, and 1 if they never do.
 
-    It is the higher of two: that of all rows, and that of the filled ones alone, since a field may be filled late.
+    It is the highest that any view shows: of all rows or the filled ones alone, since a field may be filled late, and
+    of the whole label or one class against the rest, since a field may be filled for that class alone.
     """
     rows = np.random.default_rng(0).permutation(len(cells))[:SAMPLE_ROWS]
     cells, labels = [cells[row] for row in rows], labels[rows]
@@ -38,7 +39,17 @@ def skill(feature: Feature, cells: list[str], labels: Array) -> float:
     filled, empty = np.flatnonzero(~np.isnan(values)), np.flatnonzero(np.isnan(values))
     alike = filled[_neighbours(values[filled], is_ordered=feature.type in ("number", "date"))]
     with_empty = np.vstack([alike, np.column_stack([empty[:-1], empty[1:]])])
-    return max(_agreement(pairs, labels) for pairs in (alike, with_empty))
+    return max(_agreement(pairs, view) for pairs in (alike, with_empty) for view in _views(labels))
+
+
+def _views(labels: Array) -> list[Array]:
+    """Among many classes, a fair column may well settle one of them."""
+    if labels.ndim == 2:
+        return [labels, *labels.T]
+    classes = np.unique(labels)
+    if labels.dtype.kind == "f" or not 2 < len(classes) <= FEW_CLASSES:
+        return [labels]
+    return [labels, *(labels == each for each in classes)]
 
 
 def _neighbours(values: Array, is_ordered: bool) -> Array:

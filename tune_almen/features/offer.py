@@ -13,16 +13,17 @@ from tune_almen.features.choice import safe_features, with_cells, with_features
 from tune_almen.kinds import metric_of
 from tune_almen.leaks.split_test import LEAST_ROWS, feature_test
 
-SAMPLE_ROWS = 1500
+SAMPLE_ROWS, MOST_COLUMNS = 1500, 50
 MOST_NAMED = 8
 
 
 def offer(tables: Mapping[str, Table], train: Split, info: TaskInfo) -> str | None:
     """`train` has the rows of its table, with their groups. Without a column that could be used, there is none."""
-    if len(train) < LEAST_ROWS or set(tables["train"].columns) <= set(replace(info, time_column=None).used):
+    unused = [name for name in tables["train"].columns if name not in replace(info, time_column=None).used]
+    if len(train) < LEAST_ROWS or not unused:
         return None
     rows = np.sort(np.random.default_rng(0).permutation(len(train))[:SAMPLE_ROWS])
-    table, sample = tables["train"].take(rows.tolist()), train.take(rows)
+    table, sample = tables["train"].without(unused[MOST_COLUMNS:]).take(rows.tolist()), train.take(rows)
     if not (features := safe_features({**tables, "train": table}, sample, info).features):
         return None
     richer, metric = with_features(info, features), metric_of(info)

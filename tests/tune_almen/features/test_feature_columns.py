@@ -26,14 +26,19 @@ def said(load, start):
         (["0", "1", ""], {"type": "boolean"}),
         (["13/01/2024", "01/02/2024"], {"type": "date", "day_first": True}),
         (["01/13/2024", "01/02/2024"], {"type": "date", "day_first": False}),
-        (["02134", "10001", "02134"], {"type": "category", "categories": ("02134",)}),
-        (["New York", "new york", "Rome", "Rome", "Rome"], {"type": "category", "categories": ("rome", "new york")}),
+        (["10001", *["02134"] * 5], {"type": "category", "categories": ("02134",)}),
+        (["New York", "new york"] * 3 + ["Rome"] * 7, {"type": "category", "categories": ("rome", "new york")}),
         (["My card is lost", "No refund yet", ""], {"type": "text"}),
     ],
 )
 def test_a_column_is_known_by_its_cells(cells, facts):
     feature = learnt_feature("column", cells)
     assert {key: getattr(feature, key) for key in facts} == facts
+
+
+def test_a_category_of_few_people_is_not_stored():
+    cells, groups = ["ann@example.org"] * 9 + ["pro"] * 5, np.array([0] * 9 + [1, 2, 3, 4, 5])
+    assert learnt_feature("column", cells, groups).categories == ("pro",)
 
 
 def test_what_is_learnt_comes_from_train_alone_and_goes_through_json(load):
@@ -108,6 +113,17 @@ def test_a_feature_that_gives_the_label_away_is_refused_unless_it_is_meant(load,
     with pytest.raises(InputError, match=r"'extra' .* gives the label away.*--allow-label-in-text"):
         load(rows, features=["plan", "extra"])
     assert load(rows, features=["extra"], allow_label_in_text=True).info.feature_columns == ("extra",)
+
+
+def test_a_column_that_settles_one_class_is_left_out(load):
+    rows = messages(200).assign(refunded=lambda rows: rows.label == "billing")
+    assert load(rows, features="auto").info.feature_columns == ()
+    rows = tickets(200).assign(label=lambda rows: rows[["label", "vip"]].to_numpy().tolist())
+    assert load(rows.drop(columns="title"), label="label", features="auto").info.feature_columns == (
+        "plan",
+        "amount",
+        "opened",
+    )
 
 
 def test_a_number_that_gives_a_numeric_label_away_is_refused(load):
