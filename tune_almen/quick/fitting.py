@@ -11,6 +11,7 @@ from almen_runtime.readout.lines import flat_labels, full_width, lines_a_row, li
 from almen_runtime.rows.split import Split
 from tune_almen.data.splitting import assign_folds
 from tune_almen.kinds import kind_of
+from tune_almen.quick.relevance import stiffnesses
 from tune_almen.task import Task
 from tune_almen.training.linear import Features, Linear, LinearProblem
 from tune_almen.training.losses import losses_for
@@ -64,8 +65,9 @@ class LinearFitter:
         self._penalties = [*(factor * penalties[0] for factor in self._kind.stronger_penalties), *penalties]
 
     def _problem(self, features: Features, labels: np.ndarray) -> LinearProblem:
-        outputs = self._kind.head(self._task.info).outputs
-        return LinearProblem(features, self._kind.scale.logits(labels), outputs, losses_for(self._kind.targets)[0])
+        outputs, targets = self._kind.head(self._task.info).outputs, self._kind.scale.logits(labels)
+        own = stiffnesses(self._task.info.features, features, targets) if features.scaled else None
+        return LinearProblem(features, targets, outputs, losses_for(self._kind.targets)[0], own)
 
     def logits(self, model: Linear, features: Features) -> np.ndarray:
         return full_width(model.logits(features), len(self._task.info.labels))

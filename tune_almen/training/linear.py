@@ -89,17 +89,24 @@ class LinearProblem:
     Dense features are centred and scaled to a mean length of 1 first, so that a penalty means the same for any encoder.
     """
 
-    def __init__(self, features: Features, labels: np.ndarray, outputs: int, loss: str) -> None:
+    def __init__(
+        self, features: Features, labels: np.ndarray, outputs: int, loss: str, stiffnesses: np.ndarray | None = None
+    ) -> None:
+        """`stiffnesses` multiply the penalty of the last columns."""
         self._units, self._loss = Scale.of(labels, loss), LOSSES[loss]
         self._labels = torch.tensor(self._units.standardized(flat_labels(labels)))
         self._pool, self._options = features.pool, features.outputs.in_a_line(features.pool.answers(features.counts))
         values, width = features.values, features.values.shape[1]
         self._centre, self._scale = np.zeros(width, np.float32), np.ones(width, np.float32)
+        if stiffnesses is not None:
+            self._scale[-len(stiffnesses) :] = stiffnesses**0.5
         if isinstance(values, np.ndarray):
             spread = values[:, : width - features.scaled].std(axis=0)
             self._centre = values.mean(axis=0)
             self._scale[: len(spread)] = (spread + _SPREAD_FLOOR * spread.mean() + 1e-12) * len(spread) ** 0.5
             values = (values - self._centre) / self._scale
+        elif stiffnesses is not None:
+            values = values.multiply(1 / self._scale)
         self._times, self._transposed_times = _product(values), _product(values.T)
         self._solution = torch.zeros(width + 1, outputs)
         """The weights, and then the bias."""
