@@ -1,6 +1,6 @@
 """What is known of a column that the models read beside the text."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any, Literal
 
 FeatureType = Literal["number", "category", "boolean", "date", "text"]
@@ -33,4 +33,4 @@ class Feature:
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Feature":
-        return cls(**stored | {"quantiles": tuple(stored["quantiles"]), "categories": tuple(stored["categories"])})
+        return replace(cls(**stored), quantiles=tuple(stored["quantiles"]), categories=tuple(stored["categories"]))

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from ensemble.record import Ensemble
 from ensemble.scoring.sketch import ODDS
-from tune_almen.store.members import NGRAMS, QUICK
+from tune_almen.store.members import NGRAMS, QUICK, TREES
 
 
 def disclosure(ensemble: Ensemble, has_sketch: bool) -> str:
@@ -33,6 +33,11 @@ def _points(ensemble: Ensemble, has_sketch: bool) -> Iterator[str]:
             "n-gram model, with the labels that they speak for. It has none rarer. Near-duplicates count as one row, "
             "and so do the rows of one customer or author if the search held dev out by those, as with `--group`."
         )
+    if ensemble.task.features:
+        yield (
+            "Of the columns beside the text, it lists the categories that several independent train rows have. It has "
+            "some single values of the numbers and dates, the least and the greatest among them, but not their rows."
+        )
     if ensemble.task.word_cuts:
         yield "Where a span parted a word, the task has up to two characters from each side of that place."
     if has_sketch:
@@ -54,5 +59,5 @@ def rare_strings_warning(ensemble: Ensemble) -> str | None:
 
 def _least_groups(ensemble: Ensemble) -> list[int]:
     """Of each n-gram model, or 0 for one that does not say."""
-    stated = (member.setting.get("least_groups") for member in ensemble.needed if member.kind == NGRAMS)
+    stated = (member.setting.get("least_groups") for member in ensemble.needed if member.kind in (NGRAMS, TREES))
     return [each if isinstance(each, int) else 0 for each in stated]

@@ -153,6 +153,7 @@ class QuickMembers:
         if head is not None and can_have_trees(task):
             trees = TreeFitter(task, fitter, validated, train, rows, dev)
             identity |= {"name": trees_name(identity["name"]), "kind": WITH_TREES[identity["kind"]]}
+            identity["flops_per_row"] += trees.steps_a_row
             if cheap_vectors is not None:
                 identity["shuffling_losses"] = shuffling_losses(task, trees.held_out, fitter, cheap_vectors)
             head, setting = (

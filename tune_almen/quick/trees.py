@@ -24,6 +24,7 @@ from tune_almen.training.linear import Features, Linear
 MOST_LABELS = 100
 """Each label takes a tree in each round, and is an input of all of them."""
 FOLDS = 4
+_STEPS_A_TREE = 5
 _SHARES_OF_ROUNDS = (1 / 64, 1 / 32, 1 / 16, 1 / 8, 1 / 4, 1 / 2, 1)
 
 
@@ -93,6 +94,11 @@ class TreeFitter:
         tried = sorted({max(1, round(share * self._most_rounds)) for share in _SHARES_OF_ROUNDS})
         self.rounds = min(tried, key=lambda rounds: self._loss([each.after(rounds) for each in fits]))
         self.held_out = [each.after(self.rounds) for each in fits]
+
+    @property
+    def steps_a_row(self) -> int:
+        """Down all the trees."""
+        return _STEPS_A_TREE * self.rounds * len(self._task.info.labels)
 
     def final_trees(self, learn_from_dev: bool) -> Trees:
         if learn_from_dev or len(self.held_out) > 1:

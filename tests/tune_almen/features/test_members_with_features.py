@@ -21,8 +21,11 @@ from tests.searches import thorough
 from tests.tune_almen.features.tickets import FEATURES, tickets
 from tests.tune_almen.tuning.conftest import _jobs_in_this_process
 from tune_almen.quick.boosting import as_arrays
+from tune_almen.quick.features import beside
+from tune_almen.quick.relevance import stiffnesses
 from tune_almen.search import search
 from tune_almen.store.members import TREES
+from tune_almen.training.linear import Features
 from tune_almen.training.tokenizer import load_tokenizer
 
 TEST = tickets(60, seed=2)
@@ -65,6 +68,13 @@ def test_trees_as_arrays_answer_as_lightgbm_does():
     trees = as_arrays(booster.dump_model()["tree_info"], 3, 1.0)
     assert trees.outputs(inputs) == pytest.approx(booster.predict(inputs, raw_score=True))
     assert trees.first(3).outputs(inputs) == pytest.approx(booster.predict(inputs, raw_score=True, num_iteration=3))
+
+
+def test_an_idle_column_gets_a_stronger_penalty_than_a_telling_one(load):
+    task = load(tickets(300), features=["plan", "opened"])
+    no_text = Features(np.zeros((len(task.train), 1), np.float32), np.ones(len(task.train), int))
+    found = stiffnesses(task.info.features, beside(no_text, task.train, task.info), task.train.known_labels)
+    assert found[0] == 1 and found[-1] > 10
 
 
 @pytest.mark.parametrize("pair", [False, True])
@@ -129,6 +139,8 @@ def test_both_exports_answer_as_the_run_does(run, tmp_path):
         Predictor.load(export(linear, tmp_path / "torch")).predict(TEST, confidence=True), expected
     )
     script = runpy.run_path(str(export(linear, tmp_path / "onnx", format="onnx").folder / "predict.py"))["load"]()
+    card = (tmp_path / "onnx" / "README.md").read_text(encoding="utf-8")
+    assert "it lists the categories" in card and "can be rebuilt from the n-gram model" in card
     pd.testing.assert_frame_equal(pd.DataFrame(script.predict(TEST, confidence=True)), expected)
 
 
@@ -159,6 +171,7 @@ def test_the_report_says_what_each_column_adds(run):
     assert min(added.pop("plan"), added.pop("amount")) > 10 > max(added.values())
 
 
+@thorough
 def test_a_student_learns_from_the_features_too(run, base, tmp_path):
     options = {"learning_rates": [3e-3], "epochs": 1, "max_lengths": [96], "max_concurrent": 1, "cpus_per_trial": 1}
     unlabelled = tickets(20, seed=3).assign(text=TEST.text[0]).drop(columns="label")
