@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 from almen_runtime.errors import InputError
+from almen_runtime.readout.long_sequences import Windowing
 from almen_runtime.readout.tokenization import tokenize
 from ensemble.distil import distil
 from ensemble.evaluate import evaluate
@@ -91,6 +92,14 @@ def test_a_cut_text_keeps_its_features_whatever_rows_are_beside_it(load, base, p
         assert task.train.texts[row][0].split()[0] in words
         alone = tokenize(task.train.take(np.array([row])), task.info, tokenizer).cut(64)
         assert alone.token_ids.tolist() == own.tolist()
+
+
+def test_each_window_has_the_features(load, base):
+    task = load(tickets(60).assign(text=lambda rows: rows.text * 30), features=["plan", "amount"])
+    tokenizer, row = load_tokenizer(base["backbones"][0]), task.train.take(np.array([0]))
+    windows = tokenize(row, task.info, tokenizer).read(Windowing(64, 3))
+    texts = [tokenizer.decode(each) for each in np.split(windows.token_ids, windows.sequence_starts[1:-1])]
+    assert [("plan" in text, "amount" in text) for text in texts] == [(True, True)] * 3
 
 
 def test_every_kind_of_member_reads_the_features(run):
@@ -182,6 +191,15 @@ def test_a_student_learns_from_the_features_too(run, base, tmp_path):
     student = Predictor.load(result)
     assert (result.unlabelled_rows, student.task.features) == (20, run.task.features)
     assert student.predict(unlabelled, confidence=True)["confidence"].nunique() > 10
+
+
+def test_an_automatic_search_fits_trees_and_makes_room_for_the_features(automatic):
+    rows = {"train": tickets(120), "dev": tickets(40, seed=1), "test": None, "time_budget": "2m"}
+    run = automatic(**rows, features=["plan", "amount"])
+    assert {"trees", "probe-trees"} <= {member.info.kind for member in run.all_members()}
+    assert run.record["automatic"]["max_length"] > 256
+    with pytest.raises(InputError, match=r"feature_columns was \('plan', 'amount'\)"):
+        automatic(**rows, features=["plan"])
 
 
 def _as_choice(rows):

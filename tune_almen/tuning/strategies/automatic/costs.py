@@ -27,6 +27,8 @@ _OPENING_SECONDS, _LOADING_SECONDS_A_SQUARE = 1, 5e-7
 """To read an encoder and write it: once for its tokenizer and files, and then for each layer's width squared."""
 _SMALLEST_FIT_SECONDS, _FIT_SECONDS_A_WEIGHT_AND_ROW = 1, 5e-9
 """What a probe's linear fits take, which run on the CPU."""
+WITH_TREES = 2.5
+"""A linear member's fits then take so many times as long, since the trees need its logits out of fold."""
 _SCORING_MARGIN = 1.07
 """A probe scores dev and test last, and that cannot be cut short."""
 
@@ -81,6 +83,9 @@ class Costs:
     tokens_a_row: float
     speed: float
     """`Candidate.work` a second."""
+    lead_tokens: float = 0.0
+    """Of a row's features, which a fine-tuning reads and a probe does not."""
+    has_trees: bool = False
     measured: dict[str, float] = field(default_factory=dict)
     """A row's seconds with the encoders that have run."""
     _most_work: float = 0.0
@@ -112,15 +117,19 @@ class Costs:
 
     def probing_a_row(self, candidate: Candidate) -> float:
         """Encoding it, and its part in the linear fits."""
-        return self.a_row(candidate) + _FIT_SECONDS_A_WEIGHT_AND_ROW * candidate.width * self.outputs * self.folds
+        fits = self.folds * (WITH_TREES if self.has_trees else 1)
+        return self.a_row(candidate) + _FIT_SECONDS_A_WEIGHT_AND_ROW * candidate.width * self.outputs * fits
+
+    def _a_row_with_lead(self, candidate: Candidate) -> float:
+        return self.a_row(candidate) * (1 + self.lead_tokens / max(1.0, self.tokens_a_row))
 
     def around_a_trial(self, candidate: Candidate) -> float:
         """Loading to train and again to score, one evaluation on dev, and scoring test."""
         scored = self.rows["dev"] + self.models_a_trial * self.rows["test"]
-        return 2 * self.models_a_trial * self.loading(candidate) + scored * self.a_row(candidate)
+        return 2 * self.models_a_trial * self.loading(candidate) + scored * self._a_row_with_lead(candidate)
 
     def training_a_row(self, candidate: Candidate, frozen: bool) -> float:
-        seconds = self.a_row(candidate) * (_TRAINING_UPPER_HALF if frozen else _TRAINING)
+        seconds = self._a_row_with_lead(candidate) * (_TRAINING_UPPER_HALF if frozen else _TRAINING)
         if self.gpu:
             seconds = max(seconds, _GPU_SECONDS_A_LAYER_AND_ROW * candidate.layers)
         return self.models_a_trial * seconds

@@ -9,7 +9,7 @@ from tune_almen.quick.encoder import FrozenEncoder
 from tune_almen.quick.fitting import learning_order
 from tune_almen.quick.ngrams import affords_letters
 from tune_almen.quick.trees import can_have_trees
-from tune_almen.tuning.strategies.automatic.costs import ngram_seconds
+from tune_almen.tuning.strategies.automatic.costs import WITH_TREES, ngram_seconds
 from tune_almen.tuning.strategies.automatic.shortlist import Candidate, Family
 from tune_almen.tuning.strategies.automatic.state import SearchState
 from tune_almen.tuning.strategies.automatic.survey import Survey
@@ -17,8 +17,6 @@ from tune_almen.tuning.strategies.quick_stage import QuickStage
 
 _NGRAM_SHARE = 0.25
 """Of the budget. The n-gram model is only the floor, and most of the time must be left for encoders."""
-_WITH_TREES = 2.5
-"""A row then costs so many times as much, since the trees need its logits out of fold."""
 _LEAST_NGRAM_ROWS = 1000
 """It always gets so many, and their length stands for that of all."""
 _SCOUTING_SHARE = 0.2
@@ -35,7 +33,7 @@ def limit_ngram_rows(state: SearchState) -> None:
     work = {"letters": affords_letters(task.train), "passages": has_long_texts(task)}
     a_row = ngram_seconds(characters, state.planner.data.head.outputs, **work) / len(sample)
     if can_have_trees(task):
-        a_row *= _WITH_TREES
+        a_row *= WITH_TREES
     rows = max(len(sample), int(_NGRAM_SHARE * state.seconds / a_row))
     if rows < len(task.train) and task.folds is None:
         state.decisions.ngram_rows = rows

@@ -9,6 +9,7 @@ from almen_runtime.readout.long_sequences import OVERLAP, Windowing, windows_to_
 
 _SHORTEST = 64
 """A shorter max length would cut ordinary sentences."""
+_USUAL_LIMIT = 512
 _PASSAGE = 128
 """The windows in which one sentence is sought. In longer ones it drowns, and attention costs more."""
 _MOST_TOKENS_KEPT = 0.8
@@ -88,6 +89,11 @@ def with_context(windowing: Windowing, context: int) -> Windowing:
         return windowing
     tokens = windowing.max_length * windowing.windows
     return replace(windowing, max_length=min(context, tokens), windows=max(ENDS, windows_to_cover(tokens, context)))
+
+
+def with_room_for(lead: int, windowing: Windowing) -> Windowing:
+    """The features stand before each window, and must not take the place of the text that was found to be needed."""
+    return replace(windowing, max_length=max(windowing.max_length, min(_USUAL_LIMIT, windowing.max_length + lead)))
 
 
 def in_words(windowing: Windowing) -> str:

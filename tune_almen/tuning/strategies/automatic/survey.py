@@ -14,6 +14,7 @@ from tune_almen.backbone import CheckedBackbone
 from tune_almen.long_texts import has_long_texts
 from tune_almen.quick.fitting import first_few, learning_order
 from tune_almen.quick.signal import Signal
+from tune_almen.quick.trees import can_have_trees
 from tune_almen.tuning.planning.defaults import default_max_length
 from tune_almen.tuning.strategies.automatic import reading, shortlist
 from tune_almen.tuning.strategies.automatic.costs import Costs, matrix_speed
@@ -46,7 +47,7 @@ class Survey:
         sample = task.train.take(first_few(task, learning_order(task)[:_SAMPLE_ROWS]))
         rows = list(readout_of(task.info).sequences(sample))
         sequences, readers = list(chain(*rows)), self._readers(named)
-        english = 1.0
+        english, lead = 1.0, 0
         if named:
             own = list(map(shortlist.candidate_of, readers))
             self._families: list[Family] = [(each,) for each in sorted(own, key=lambda each: each.work)]
@@ -56,7 +57,8 @@ class Survey:
             self._families = shortlist.families(english, compares_texts=has_options or has_pairs)
 
         if readers:
-            lengths = tokenize(sample, task.info, readers[0].tokenizer).full.lengths
+            tokens = tokenize(sample, task.info, readers[0].tokenizer)
+            lengths, lead = tokens.full.lengths, tokens.leads.room
         else:
             lengths = np.array([_SPECIAL_TOKENS + len("".join(texts)) // _CHARACTERS_A_TOKEN for texts in sequences])
         if english < shortlist.NOT_ENGLISH:
@@ -69,11 +71,14 @@ class Survey:
             gpu=planner.gpu,
             tokens_a_row=0.0,  # It follows from the max length.
             speed=matrix_speed(planner.own_device, state.base.training.precision),
+            lead_tokens=lead * len(sequences) / len(rows),
+            has_trees=can_have_trees(task),
         )
         self.policy = Policy(costs, self._undersampled_rows())
         self._lengths = reading.TextLengths(lengths, len(sample))
         if state.decisions.max_length is None:
-            state.decisions.keep(self._choose_windowing(sum(map(len, chain(*sequences))) / lengths.sum()))
+            chosen = self._choose_windowing(sum(map(len, chain(*sequences))) / lengths.sum())
+            state.decisions.keep(reading.with_room_for(lead, chosen))
         costs.tokens_a_row = self._tokens_a_row(state.decisions.windowing)
         if not named and english >= shortlist.ENGLISH and state.decisions.windows > reading.ENDS:
             self._families.insert(1, shortlist.LONG_CONTEXT)
