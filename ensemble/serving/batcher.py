@@ -14,6 +14,7 @@ import numpy as np
 
 from almen_runtime.answers.calibrations import Answers
 from almen_runtime.prediction.base import Advance, BasePredictor
+from almen_runtime.readout.base import Sequences
 from almen_runtime.readout.kinds import readout_of
 from almen_runtime.rows.split import Split
 from ensemble.serving.limits import Limits
@@ -81,7 +82,7 @@ class Batcher:
 
     def _parts(self, rows: Split) -> Iterator[_Part]:
         """Work is counted in the bytes that the models read, which follow the tokens better than characters do."""
-        works = (sum(map(_work_of, sequences)) for sequences in self._readout.sequences(rows))
+        works = map(_work_of, self._readout.sequences(rows), rows.features)
         done = list(accumulate(works, initial=0))
         edges = [0]
         for row in range(1, len(rows)):
@@ -143,5 +144,7 @@ def _hand_over(batch: list[_Part], results: list[Answers | Exception]) -> None:
             part.answers.set_result(result)
 
 
-def _work_of(sequence: tuple[str, ...]) -> int:
-    return _BYTES_OF_A_SEQUENCE + sum(len(text.encode(errors="replace")) for text in sequence)
+def _work_of(sequences: Sequences, features: tuple[str, ...]) -> int:
+    """An encoder reads a row's features in each of its sequences."""
+    texts = ("".join([*sequence, *features]) for sequence in sequences)
+    return sum(_BYTES_OF_A_SEQUENCE + len(text.encode(errors="replace")) for text in texts)

@@ -177,6 +177,18 @@ def test_small_requests_that_keep_coming_do_not_hold_up_a_large_one_for_ever(mov
     assert seen[0] == ("dog",) and seen[-10:] == [("dog",)] * 10
 
 
+@pytest.mark.parametrize(
+    ("text", "feature", "expected"), [("dog", "", [4]), ("犬" * 15, "", [1] * 4), ("dog", "sun " * 10, [1] * 4)]
+)
+def test_a_batch_is_bounded_by_all_the_bytes_that_the_models_read(moved, text, feature, expected):
+    predictor = Predictor.load(moved / "run")
+    go, calls = held(predictor)
+    go.set()
+    rows = replace(read_inputs([text] * 4, predictor.task)[1], carried={"features": [(feature,)] * 4})
+    asyncio.run(Batcher(predictor, Limits(max_batch_bytes=100)).answers(rows, 0))
+    assert calls == expected
+
+
 def test_no_work_is_done_for_a_client_that_has_left_or_a_request_that_has_failed(moved):
     predictor = Predictor.load(moved / "run")
     go, calls = held(predictor)
