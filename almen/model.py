@@ -116,13 +116,23 @@ class Model:
         return evaluate(self.predictor, rows, out=out, notify=self._notify, **options)
 
     @checked_keywords
-    def export(self, out: Place, *, format: str = "torch", int8: bool = False, check: Rows | None = None) -> "Model":
+    def export(
+        self,
+        out: Place,
+        *,
+        format: str = "torch",
+        int8: bool = False,
+        max_change: float | None = None,
+        check: Rows | None = None,
+    ) -> "Model":
         """Copy it into one folder that needs no run.
 
         Args:
             out: A new or empty folder, or an `s3://` address.
             format: `torch`, or `onnx`, which has a `predict.py` that needs neither tune-almen nor torch.
             int8: With `onnx`, store 8-bit weights, which are a quarter of the size and faster on a CPU.
+            max_change: With `int8`, the share of answers that it may change, and how far it may move a probability on
+                average. Beyond that, the export takes more precision. By default 0.01.
             check: With `onnx`, labelled rows on which the export checks itself, in place of the run's dev rows.
 
         Returns:
@@ -130,7 +140,8 @@ class Model:
         """
         from ensemble.export import export
 
-        return load(export(self, out, format=format, int8=int8, check=check, notify=self._notify), notify=self._notify)
+        exported = export(self, out, format=format, int8=int8, max_change=max_change, check=check, notify=self._notify)
+        return load(exported, notify=self._notify)
 
     def __fspath__(self) -> str:
         return str(self.folder)

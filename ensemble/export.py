@@ -19,7 +19,7 @@ from almen_runtime.keywords import Rows, checked_keywords
 from almen_runtime.paths import Place, is_address
 from almen_runtime.wording import counted
 from ensemble.display.disclosure import rare_strings_warning
-from ensemble.display.onnx_check import check_table
+from ensemble.display.onnx_check import MAX_CHANGE, check_table, precision_lines
 from ensemble.prediction.export_check import Check
 from ensemble.record import Ensemble
 from ensemble.shipping.folder import write_export, write_onnx_export
@@ -37,6 +37,7 @@ def export(
     *,
     format: str = "torch",
     int8: bool = False,
+    max_change: float | None = None,
     check: Rows | None = None,
     notify: Notify = say,
 ) -> Ensemble:
@@ -47,6 +48,8 @@ def export(
         out: A new or empty folder, or an `s3://` address.
         format: `torch`, or `onnx`, which has a `predict.py` that needs neither tune-almen nor torch.
         int8: With `onnx`, store 8-bit weights, which are a quarter of the size and faster on a CPU.
+        max_change: With `int8`, the share of answers that it may change, and how far it may move a probability on
+            average. Beyond that, the export takes more precision. By default 0.01.
         check: With `onnx`, labelled rows on which the export checks itself, in place of the run's dev rows.
         notify: Receives every message. The default prints them to standard error.
 
@@ -58,6 +61,8 @@ def export(
         raise InputError(f"There is no format {format!r}. Use {' or '.join(FORMATS)}.")
     if format != "onnx" and (int8 or check is not None):
         raise InputError(f"{'--int8' if int8 else '--check'} is for an ONNX export. Add --format onnx.")
+    if max_change is not None and not (int8 and 0 < max_change <= 1):
+        raise InputError(f"--max-change is {max_change}. It goes with --int8, and is above 0 and at most 1.")
     if format == "onnx" and not all(map(importlib.util.find_spec, ("onnx", "onnxruntime", "onnxscript"))):
         raise InputError('An ONNX export needs the extra `onnx`. In the folder of tune-almen: pip install ".[onnx]"')
     fitted = Ensemble.open(ensemble)
@@ -69,7 +74,9 @@ def export(
         if warning := rare_strings_warning(fitted):
             notify(f"Warning: {warning}")
         if format == "onnx":
-            return write_onnx_export(fitted, folder, int8, Check(fitted, fetched(check), int8, notify), notify)
+            return write_onnx_export(
+                fitted, folder, int8, Check(fitted, fetched(check), max_change or MAX_CHANGE, notify), notify
+            )
         return write_export(fitted, folder)
 
 
@@ -92,13 +99,17 @@ def main(argv: Sequence[str] | None = None, prog: str = "python -m ensemble.expo
         help="torch, or onnx with a predict.py of its own. (default: torch)",
     )
     add("--int8", action="store_true", help="With onnx: 8-bit weights, a quarter of the size and faster on a CPU.")
+    limit = f"With --int8: how much it may change before the export takes more precision. (default: {MAX_CHANGE})"
+    add("--max-change", type=float, metavar="P", help=limit)
     add("--check", metavar="FILE", help="With onnx: labelled rows to check the export on. (default: the dev rows)")
     flags = vars(parser.parse_args(argv))
 
     def command() -> None:
         exported = export(**flags)
         if exported.onnx and exported.onnx.check:
-            print(check_table(exported, exported.onnx.check, exported.onnx.int8).text(), flush=True)
+            print(check_table(exported, exported.onnx.check, exported.onnx.precision).text(), flush=True)
+        if exported.onnx and flags["int8"]:
+            print(*precision_lines(exported.onnx), sep="\n", flush=True)
         count = f"{len(exported.needed)} of {counted(len(exported.members), 'member')}"
         say(f"Exported {exported.chosen}, with {count}, to {flags['out']} ({bytes_in(exported.folder) / 1e6:,.0f} MB)")
         say(f"To label new rows: {_next_step(exported, flags['out'])}")

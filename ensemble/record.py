@@ -180,9 +180,36 @@ class OnnxCheck(Frozen):
     machine: str
 
 
+class Changes(Frozen):
+    """How an ONNX export's answers to some rows differ from those of the ensemble in torch and float32."""
+
+    rows: Natural
+    answers: Natural
+    """How many are others, guesses aside."""
+    mean_shift: float
+    """Of the probability that moves most in a row. For a number, its change as a share of its interval."""
+    high_shift: float
+    """One row in a hundred has a larger one."""
+
+
+Precision = Literal["int8", "int8 in blocks", "float32"]
+"""Of ONNX graphs, from the fastest to the most exact."""
+
+
 class Onnx(Frozen):
     int8: bool
+    in_blocks: bool = False
     check: OnnxCheck | None = None
+    changes: dict[str, Changes] = {}
+    """By the rows: "hard", or the check's source."""
+    refused: list[str] = []
+    """Why each faster precision was not used, in sentences."""
+
+    @property
+    def precision(self) -> Precision:
+        if not self.int8:
+            return "float32"
+        return "int8 in blocks" if self.in_blocks else "int8"
 
 
 def _is_split_among(names: set[str], parts: dict[str, float]) -> bool:

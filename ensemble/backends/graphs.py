@@ -23,6 +23,7 @@ from ensemble.backends.packed_graph import PackedGraph, mean_of_tokens
 from ensemble.backends.quantization import quantize
 from ensemble.backends.torch_backend import member_tokenizer
 from ensemble.backends.tracing import onnx_model
+from ensemble.record import Precision
 from tune_almen.quick.encoder import at_depth
 from tune_almen.store.members import Member
 from tune_almen.training.configs import padding_id
@@ -84,18 +85,18 @@ class _ProbeGraph(torch.nn.Module):
         return self._pool(states, attention_mask) @ self.weight + self.bias
 
 
-def convert_checkpoints(member: Member, out: Path, int8: bool) -> dict[str, Any]:
+def convert_checkpoints(member: Member, out: Path, precision: Precision) -> dict[str, Any]:
     """Write the files of `model/`, and give what `member.json` says of them."""
     folders = checkpoints_in(member.model_folder)
-    converter = _Converter(member, folders[0], out, int8)
+    converter = _Converter(member, folders[0], out, precision)
     for folder in folders:
         model, reference = load_saved(folder), saved_scorer(folder, precision="fp32").outputs
         converter.write(folder.name, converter.graph_of(model), model.config, reference)
     return converter.record
 
 
-def convert_probe(member: Member, arrays: dict[str, np.ndarray], out: Path, int8: bool) -> dict[str, Any]:
-    converter, depth = _Converter(member, member.encoder_folder, out, int8), member.info.setting["depth"]
+def convert_probe(member: Member, arrays: dict[str, np.ndarray], out: Path, precision: Precision) -> dict[str, Any]:
+    converter, depth = _Converter(member, member.encoder_folder, out, precision), member.info.setting["depth"]
     linear = Linear(**arrays)
     traced, scored = (load_backbone(str(member.encoder_folder), outputs=1, seed=0) for _ in range(2))
 
@@ -109,8 +110,8 @@ def convert_probe(member: Member, arrays: dict[str, np.ndarray], out: Path, int8
 
 
 class _Converter:
-    def __init__(self, member: Member, tokenizer_folder: Path, out: Path, int8: bool) -> None:
-        self._info, self._out, self._int8 = member.info, out, int8
+    def __init__(self, member: Member, tokenizer_folder: Path, out: Path, precision: Precision) -> None:
+        self._info, self._out, self._precision = member.info, out, precision
         self.outputs = readout_of(member.info.task).outputs
         self._tokenizer = member_tokenizer(member.info.name, tokenizer_folder)
         if not isinstance(self._tokenizer, PlainTokenizer):
@@ -154,8 +155,8 @@ class _Converter:
             if not np.abs(found - expected).max() <= _TOLERANCE * max(1.0, np.abs(expected).max()):
                 raise self._refusal("its graph gives other outputs on texts of other lengths")
             model = onnx.load(traced)
-        if self._int8:
-            quantize(model.graph)
+        if self._precision != "float32":
+            quantize(model, in_blocks=self._precision == "int8 in blocks")
         is_large = sum(len(each.raw_data) for each in model.graph.initializer) > _LARGEST_FILE
         onnx.save(model, self._out / f"{name}.onnx", save_as_external_data=is_large, location=f"{name}.onnx.data")
 

@@ -3,6 +3,9 @@
 ONNX Runtime's own dynamic quantization gives a whole batch one scale, so a row's answer would depend on its neighbours.
 Here each token has its own. Weights keep to seven bits, since a CPU without VNNI adds pairs of products in sixteen and
 would otherwise saturate, and so give other answers than the machine that made the export.
+
+In blocks, each 32 inputs of a token and of a weight's column have their own scale, so that a few large values spoil
+fewer others. That is about three times as exact, and slower.
 """
 
 from collections.abc import Iterator
@@ -12,6 +15,7 @@ import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
 _WEIGHT_LEVELS, _LEVELS = 63, 127
+_BLOCK, _RUNTIME = 32, "com.microsoft"
 _NARROWEST = 16
 """A matrix with a shorter side, such as that of token types, would save nothing and lose precision."""
 _SHARED = {
@@ -22,9 +26,12 @@ _SHARED = {
 }
 
 
-def quantize(graph: Any) -> None:
+def quantize(model: Any, in_blocks: bool) -> None:
     """In place. The output layer and what is small stay in float32."""
-    rewriter = _Rewriter(graph)
+    graph = model.graph
+    rewriter = _BlockRewriter(graph) if in_blocks else _Rewriter(graph)
+    if in_blocks and all(each.domain != _RUNTIME for each in model.opset_import):
+        model.opset_import.append(helper.make_opsetid(_RUNTIME, 1))
     products = [node for node in graph.node if rewriter.is_product(node)]
     nodes: list[Any] = []
     for node in graph.node:
@@ -93,3 +100,27 @@ class _Rewriter:
         yield helper.make_node("Gather", [scales, node.input[1]], [f"{out}/scales"])
         yield helper.make_node("Cast", [f"{out}/rows"], [f"{out}/float"], to=TensorProto.FLOAT)
         yield helper.make_node("Mul", [f"{out}/float", f"{out}/scales"], [out])
+
+
+class _BlockRewriter(_Rewriter):
+    def _product(self, node: Any, transposed: bool) -> Iterator[Any]:
+        matrix = numpy_helper.to_array(self._matrices[node.input[1]])
+        matrix, key = (matrix, f"{node.input[1]}/transposed") if transposed else (matrix.T, f"{node.input[1]}/blocks")
+        outputs, inputs = matrix.shape
+        if key not in self.added:
+            blocks = np.pad(matrix, ((0, 0), (0, -inputs % _BLOCK))).reshape(outputs, -1, _BLOCK)
+            scales = np.maximum(np.abs(blocks).max(axis=2), 1e-12) / _LEVELS
+            self.added[key] = (np.round(blocks / scales[..., None]) + 128).astype(np.uint8)
+            self.added[f"{key}/scales"] = scales
+        bias = ["", "", node.input[2]] if len(node.input) > 2 else []
+        yield helper.make_node(
+            "MatMulNBits",
+            [node.input[0], key, f"{key}/scales", *bias],
+            node.output,
+            domain=_RUNTIME,
+            K=inputs,
+            N=outputs,
+            bits=8,
+            block_size=_BLOCK,
+            accuracy_level=4,  # The tokens are rounded too. Otherwise one text takes four times as long as in float32.
+        )

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from ensemble.display.disclosure import disclosure
 from ensemble.display.headline import headline
-from ensemble.display.onnx_check import check_table, loss_warning
+from ensemble.display.onnx_check import check_table, precision_lines
 from ensemble.display.plain_example import plain_example
 from ensemble.display.remarks import caveats, comparisons, fit_remarks
 from ensemble.display.shares import ShownShares
@@ -80,13 +80,11 @@ def _onnx_check(ensemble: Ensemble) -> Iterator[str]:
     if (onnx := ensemble.onnx) is None:
         return
     yield "## The ONNX graphs"
-    yield f"The scores above are those of the models in torch. The graphs are in {'int8' if onnx.int8 else 'float32'}."
+    yield markdown_text(" ".join(["The scores above are those of the models in torch.", *precision_lines(onnx)]))
     if onnx.check is None:
         yield "**Caution:** they were not checked on labelled rows."
         return
-    table = check_table(ensemble, onnx.check, onnx.int8)
+    table = check_table(ensemble, onnx.check, onnx.precision)
     yield from (markdown_text(table.title), table.markdown())
-    if warning := onnx.int8 and loss_warning(ensemble, onnx.check):
-        yield f"**Caution:** {markdown_text(warning)}"
     if onnx.check.source == "dev":
         yield "The ensemble was fitted to these rows, so the two scores serve only to compare the formats."

@@ -1,17 +1,21 @@
 """What an ONNX export's check found, for the terminal and the model card."""
 
-from ensemble.record import Ensemble, OnnxCheck
+from collections.abc import Iterator
+
+from ensemble.record import Changes, Ensemble, Onnx, OnnxCheck, Precision
 from tune_almen.formatting import TextTable
 from tune_almen.kinds import metric_of
 
-MOST_LOSS = 0.005
-"""That int8 may cost without a warning: half a point, or that share of a score such as RMSE."""
+MAX_CHANGE = 0.01
+"""By default, the share of answers that int8 may change, and how far it may move a row's probabilities on average."""
+_ANSWERS_OF_HARD_ROWS, _HIGH_SHIFT, _LOSS = 2, 5, 0.5
+"""The other limits, as multiples of that. The loss is in points, or a share of a score such as RMSE."""
 
 
-def check_table(ensemble: Ensemble, check: OnnxCheck, int8: bool) -> TextTable:
+def check_table(ensemble: Ensemble, check: OnnxCheck, precision: Precision) -> TextTable:
     metric = metric_of(ensemble.task)
     lines = {
-        f"ONNX, {'int8' if int8 else 'float32'}": (check.score, check.rows_per_second, check.single_seconds),
+        f"ONNX, {precision}": (check.score, check.rows_per_second, check.single_seconds),
         "torch, float32": (check.torch_score, check.torch_rows_per_second, check.torch_single_seconds),
     }
     rows = [
@@ -30,12 +34,37 @@ def check_table(ensemble: Ensemble, check: OnnxCheck, int8: bool) -> TextTable:
     return TextTable(title, rows)
 
 
-def loss_warning(ensemble: Ensemble, check: OnnxCheck) -> str | None:
+def precision_lines(onnx: Onnx) -> Iterator[str]:
+    yield f"The graphs are in {onnx.precision}."
+    yield from onnx.refused
+    for source, each in onnx.changes.items() if onnx.int8 else ():
+        yield f"That {_answers(source, each)}, and {_shifts(each)}."
+    if "hard" in onnx.changes:
+        yield "Hard rows are the least sure ones, and texts that are cut, shuffled, spliced, misspelt or off topic."
+
+
+def int8_fault(ensemble: Ensemble, changes: dict[str, Changes], check: OnnxCheck | None, limit: float) -> str | None:
+    """What it does that is too much. One changed answer may be a tie, and proves nothing."""
+    for source, each in changes.items():
+        if each.answers > max(1, each.rows * limit * (_ANSWERS_OF_HARD_ROWS if source == "hard" else 1)):
+            return _answers(source, each)
+        if each.mean_shift > limit or each.high_shift > _HIGH_SHIFT * limit:
+            return f"{_shifts(each)} of the {source} rows"
+    if check is None or round((1 - check.agreement) * check.rows) <= 1:
+        return None
     metric = metric_of(ensemble.task)
     loss = metric.sign * (check.torch_score - check.score)
-    if loss <= MOST_LOSS * (1 if metric.higher_is_better else abs(check.torch_score)) + 1e-12:
+    if loss <= _LOSS * limit * (1 if metric.higher_is_better else abs(check.torch_score)) + 1e-12:
         return None
     return (
-        f"int8 takes the {metric.title} from {metric.show(check.torch_score)} to {metric.show(check.score)} on "
-        f"{check.rows:,} {check.source} rows. If that is too much, export without --int8."
+        f"takes the {metric.title} from {metric.show(check.torch_score)} to {metric.show(check.score)} on "
+        f"{check.rows:,} {check.source} rows"
     )
+
+
+def _answers(source: str, changes: Changes) -> str:
+    return f"changes the answers to {changes.answers:,} of {changes.rows:,} {source} rows"
+
+
+def _shifts(changes: Changes) -> str:
+    return f"shifts an answer by {changes.mean_shift:.3f} on average, and by over {changes.high_shift:.3f} in 1%"

@@ -29,6 +29,8 @@ _MERGES: dict[Merge, str] = {
     largest_probability: "each.log_softmax(-1).amax(0)",
     count_votes: "(each.argmax(-1).bincount(minlength=each.shape[1]) + each.softmax(-1).mean(0) / 2).log()",
 }
+_GUESS = 1 / 3
+"""An answer with a lower probability is one of several that are nearly as likely."""
 
 
 class EnsembleKind(AnswerForm):
@@ -113,6 +115,17 @@ class EnsembleKind(AnswerForm):
     def agree(self, one: Answers, other: Answers, labels: Array) -> Array:
         """Whether two ways to run the same models give a row the same answer."""
         return self.same_answers(one.predictions, other.predictions, self.probabilities(one))
+
+    def shifts(self, one: Answers, other: Answers) -> Array:
+        """How far apart two such ways are on a row: the largest difference in a probability."""
+        return np.abs(self.probabilities(one) - self.probabilities(other)).max(axis=1)
+
+    def overturns(self, one: Answers, other: Answers) -> Array:
+        """Whether they give a row different answers, of which one at least is more than a guess."""
+        if not self.has_confidence:
+            return np.zeros(len(one.predictions), bool)
+        is_meant = np.maximum(self.confidence(one), self.confidence(other)) >= _GUESS
+        return is_meant & ~self.same_answers(one.predictions, other.predictions, self.probabilities(one))
 
     def contradicts(self, predictions: Array, probabilities: Array, labels: Array) -> Array:
         return ~self.same_answers(predictions, labels, probabilities)

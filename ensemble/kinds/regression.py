@@ -83,6 +83,11 @@ class Regression(NumberForm, EnsembleKind):
     def agree(self, one: Answers, other: Answers, labels: Array) -> Array:
         return np.abs(one.predictions - other.predictions) <= _SAME_NUMBER * (labels.std() or 1)
 
+    def shifts(self, one: Answers, other: Answers) -> Array:
+        """As a share of the interval."""
+        low, high = self.probabilities(other).T
+        return np.abs(one.predictions - other.predictions) / np.maximum(high - low, 1e-12)
+
     def contradicts(self, predictions: Array, probabilities: Array, labels: Array) -> Array:
         return (labels < probabilities[:, 0]) | (labels > probabilities[:, 1])
 

@@ -44,6 +44,9 @@ class Tagging(EntityForm, EnsembleKind):
     def same_answers(self, one: Array, other: Array, probabilities: Array) -> Array:
         return np.logical_and.reduceat(one == other, self.row_starts(probabilities))
 
+    def shifts(self, one: Answers, other: Answers) -> Array:
+        return np.maximum.reduceat(super().shifts(one, other), self.row_starts(self.probabilities(one)))
+
     def label_error_scores(self, predictions: Array, probabilities: Array, labels: Array) -> Array:
         of_words = surprisal(probabilities[np.arange(len(labels)), labels])
         return np.maximum.reduceat(of_words, self.row_starts(probabilities))

@@ -8,7 +8,7 @@ from almen_runtime.prediction.models import LoadedModel
 from almen_runtime.rows.task_info import TaskInfo
 from ensemble.members.external_files import ExternalFiles
 from ensemble.members.pool import MemberOutputs, Rows
-from ensemble.record import Ensemble, Origin
+from ensemble.record import Ensemble, Origin, Precision
 from tune_almen.store.ensembles import EnsembleFolder
 from tune_almen.store.run import Run
 
@@ -32,7 +32,7 @@ class StoredModel(Protocol):
     def export(self, folder: EnsembleFolder) -> None:
         """Copy all that `load` needs into `folder.member_folder`."""
 
-    def export_onnx(self, folder: EnsembleFolder, int8: bool) -> None:
+    def export_onnx(self, folder: EnsembleFolder, precision: Precision) -> None:
         """The same for an ONNX export, with `write_onnx_member`. Raise InputError if that cannot be done."""
 
     def size(self) -> int:

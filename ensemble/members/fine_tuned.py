@@ -7,6 +7,7 @@ from almen_runtime.command import Notify
 from almen_runtime.prediction.models import LoadedModel
 from ensemble.members.base import PlainCheckpoint
 from ensemble.members.stored import MemberFolder
+from ensemble.record import Precision
 from tune_almen.store.ensembles import EnsembleFolder
 
 
@@ -18,10 +19,10 @@ class Checkpoints(MemberFolder):
 
         return FineTunedModel(self._member, self._running(device), notify)
 
-    def _convert(self, out: Path, int8: bool) -> dict[str, Any]:
+    def _convert(self, out: Path, precision: Precision) -> dict[str, Any]:
         from ensemble.backends.graphs import convert_checkpoints
 
-        return convert_checkpoints(self._member, out, int8)
+        return convert_checkpoints(self._member, out, precision)
 
 
 class Checkpoint(Checkpoints):

@@ -12,6 +12,7 @@ from almen_runtime.errors import InputError
 from almen_runtime.prediction.models import LoadedModel, NgramModel
 from almen_runtime.prediction.onnx_backend import NGRAMS
 from ensemble.members.stored import MemberFolder
+from ensemble.record import Precision
 
 
 def stored_arrays(path: Path, *names: str) -> dict[str, np.ndarray]:
@@ -32,7 +33,7 @@ class Ngrams(MemberFolder):
     def _load(self, device: str | None, notify: Notify) -> LoadedModel:
         return NgramModel(self.task, self._member.info.setting, self._all_arrays())
 
-    def _convert(self, out: Path, int8: bool) -> dict[str, Any]:
+    def _convert(self, out: Path, precision: Precision) -> dict[str, Any]:
         np.savez(out / NGRAMS, **self._all_arrays())
         return {}
 
@@ -44,7 +45,7 @@ class Probe(MemberFolder):
         linear = stored_arrays(self._member.linear_file, "weight", "bias")
         return ProbeModel(self._member, linear, self._running(device), notify)
 
-    def _convert(self, out: Path, int8: bool) -> dict[str, Any]:
+    def _convert(self, out: Path, precision: Precision) -> dict[str, Any]:
         from ensemble.backends.graphs import convert_probe
 
-        return convert_probe(self._member, stored_arrays(self._member.linear_file, "weight", "bias"), out, int8)
+        return convert_probe(self._member, stored_arrays(self._member.linear_file, "weight", "bias"), out, precision)

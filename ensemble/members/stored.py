@@ -17,7 +17,7 @@ from ensemble.kinds import ensemble_kind
 from ensemble.members.base import MemberKind, PlainCheckpoint, StoredModel
 from ensemble.members.onnx_members import write_onnx_member
 from ensemble.members.pool import MemberOutputs
-from ensemble.record import Ensemble, Origin
+from ensemble.record import Ensemble, Origin, Precision
 from search_spaces.schema import with_older_values
 from tune_almen.store.ensembles import SPLITS, EnsembleFolder
 from tune_almen.store.members import Logits, Member
@@ -87,14 +87,14 @@ class MemberFolder(ABC):
     def _running(self, device: str | None) -> Running:
         return Running(device, self._origin.precision_setting, self._origin.forward_setting)
 
-    def export_onnx(self, folder: EnsembleFolder, int8: bool) -> None:
+    def export_onnx(self, folder: EnsembleFolder, precision: Precision) -> None:
         write_onnx_member(
-            folder.onnx_folder(self._origin.name), self._member.info, lambda out: self._convert(out, int8)
+            folder.onnx_folder(self._origin.name), self._member.info, lambda out: self._convert(out, precision)
         )
         self._check_unchanged(Member.open(self._member.folder))
 
     @abstractmethod
-    def _convert(self, out: Path, int8: bool) -> dict[str, Any]:
+    def _convert(self, out: Path, precision: Precision) -> dict[str, Any]:
         """As `write_onnx_member` asks."""
 
     def size(self) -> int:

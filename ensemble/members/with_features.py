@@ -13,6 +13,7 @@ from almen_runtime.prediction.models import LoadedModel, WithFeatures
 from almen_runtime.prediction.onnx_backend import FEATURES
 from ensemble.members.quick import Ngrams, Probe, stored_arrays
 from ensemble.members.stored import MemberFolder
+from ensemble.record import Precision
 from tune_almen.store.members import WITH_TREES
 
 
@@ -29,10 +30,10 @@ class _WithFeatures(MemberFolder):
         head = FeatureHead.of(self.task.features, self._head_arrays())
         return WithFeatures(super().load(device, notify), head)
 
-    def _convert(self, out: Path, int8: bool) -> dict[str, Any]:
+    def _convert(self, out: Path, precision: Precision) -> dict[str, Any]:
         if self.task.features:
             np.savez(out / FEATURES, allow_pickle=False, **self._head_arrays())
-        return super()._convert(out, int8)  # type: ignore[safe-super]
+        return super()._convert(out, precision)  # type: ignore[safe-super]
 
 
 class NgramsWithFeatures(_WithFeatures, Ngrams):

@@ -4,11 +4,12 @@ import re
 from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
+from typing import get_args
 
 from almen_runtime import standalone
 from almen_runtime.answers.forms import form_of
 from almen_runtime.command import Notify
-from almen_runtime.files.atomic import atomic_write, write_json, write_text
+from almen_runtime.files.atomic import atomic_write, remove, write_json, write_text
 from almen_runtime.prediction.onnx_backend import sealed
 from ensemble.display.displayed import DisplayedEnsemble
 from ensemble.display.model_card import model_card
@@ -16,11 +17,14 @@ from ensemble.kinds import calibration_of
 from ensemble.members.kinds import stored_models, with_search_settings
 from ensemble.members.shares import shares_of
 from ensemble.methods.combiners import combiner_named
-from ensemble.record import Ensemble, MemberResult, Onnx, OnnxCheck
+from ensemble.record import Ensemble, MemberResult, Onnx, Precision
 from ensemble.scoring.seen import sketch_of
 from ensemble.shipping.bundle import write_code
 from tune_almen.store.ensembles import FORMAT_VERSION, EnsembleFolder
 from tune_almen.store.public_copies import public_name
+
+Check = Callable[[Path, Precision], Onnx | None]
+"""It is given the folder when that can predict, and gives None to ask for more precision."""
 
 
 def write_export(fitted: Ensemble, out: Path) -> Ensemble:
@@ -35,17 +39,12 @@ def write_export(fitted: Ensemble, out: Path) -> Ensemble:
     return DisplayedEnsemble.of(exported)
 
 
-def write_onnx_export(
-    fitted: Ensemble, out: Path, int8: bool, check: Callable[[Path], OnnxCheck | None], notify: Notify
-) -> Ensemble:
-    """`check` is given the folder when it can predict, and may refuse it."""
+def write_onnx_export(fitted: Ensemble, out: Path, int8: bool, check: Check, notify: Notify) -> Ensemble:
+    """With `int8`, in the fastest precision that `check` accepts."""
     form_of(fitted.task)
     models, weights = stored_models(fitted), fitted.result.weights
     with atomic_write(out) as partial:
         folder = EnsembleFolder(partial)
-        for name, model in models.items():
-            notify(f"Converting {name}")
-            model.export_onnx(folder, int8)
         _write_sketch(fitted, folder)
         write_code(partial, [origin.setting.get("cleaning", "none") for origin in fitted.needed])
         record = {
@@ -56,7 +55,14 @@ def write_onnx_export(
             "calibration": asdict(calibration_of(fitted)),
         }
         write_json(partial / standalone.RECORD, sealed(record))
-        exported = _without_runs(fitted, out).model_copy(update={"onnx": Onnx(int8=int8, check=check(partial))})
+        for precision in get_args(Precision) if int8 else ["float32"]:
+            for name, model in models.items():
+                notify(f"Converting {name} to {precision}")
+                remove(folder.onnx_folder(name))
+                model.export_onnx(folder, precision)
+            if onnx := check(partial, precision):
+                break
+        exported = _without_runs(fitted, out).model_copy(update={"onnx": onnx})
         write_json(folder.record_file, exported.model_dump(mode="json"))
         write_text(folder.card_file, model_card(exported, models, folder.sketch_file.exists()))
     return DisplayedEnsemble.of(exported)

@@ -14,10 +14,11 @@ from almen_runtime.errors import InputError, WorkError
 from almen_runtime.files.checksums import bytes_in
 from almen_runtime.prediction.onnx_backend import graph_outputs, session_of
 from ensemble.backends.graphs import convert_checkpoints
-from ensemble.display.onnx_check import loss_warning
+from ensemble.display.onnx_check import int8_fault
 from ensemble.export import export, main
 from ensemble.predict import Predictor, predict
 from ensemble.prediction import export_check as check
+from ensemble.record import Changes
 from tests.ensemble.pools import REVIEWS, quick_fit
 from tests.searches import ROOT
 from tests.tiny_models import FAMILIES, tiny_backbone
@@ -85,13 +86,21 @@ def test_the_card_records_the_check(shipped):
     card, found = (shipped.folder / "README.md").read_text(), shipped.onnx.check
     assert (found.rows, found.agreement, found.score) == (60, 1, shipped.result.dev)
     assert "agrees with the ensemble on 100.00% of 60 dev rows" in card and "rows a second" in card
-    assert "int8 takes the F1 from 90.0 to 89.4" in loss_warning(
-        shipped, found.model_copy(update={"score": 0.894, "torch_score": 0.9})
-    )
-    assert loss_warning(shipped, found.model_copy(update={"score": 0.895, "torch_score": 0.9})) is None
 
 
-def test_graphs_that_disagree_are_not_shipped_and_int8_that_loses_is_warned_of(moved, monkeypatch):
+def test_each_limit_of_int8(shipped):
+    def fault(source="dev", score=0.9, **found):
+        changes = Changes(**{"rows": 1000, "answers": 10, "mean_shift": 0.01, "high_shift": 0.05} | found)
+        compared = shipped.onnx.check.model_copy(update={"score": score, "torch_score": 0.9, "agreement": 0.9})
+        return int8_fault(shipped, {source: changes}, compared, 0.01)
+
+    assert fault() is fault("hard", answers=20) is fault(rows=20, answers=1) is fault(score=0.895) is None
+    assert "11 of 1,000 dev rows" in fault(answers=11) and "21 of 1,000 hard rows" in fault("hard", answers=21)
+    assert "0.011 on average" in fault(mean_shift=0.011) and "0.051 in 1%" in fault(high_shift=0.051)
+    assert "F1 from 90.0 to 89.4" in fault(score=0.894)
+
+
+def test_graphs_that_disagree_are_not_shipped(moved, monkeypatch):
     class Contrary(check.StandalonePredictor):
         def answers(self, rows):
             return replace(found := super().answers(rows), predictions=1 - found.predictions)
@@ -101,8 +110,23 @@ def test_graphs_that_disagree_are_not_shipped_and_int8_that_loses_is_warned_of(m
     with pytest.raises(WorkError, match="agree with the ensemble on only 0"):
         export(moved / "run", moved / "onnx", format="onnx")
     assert sorted(path.name for path in moved.iterdir()) == ["run", "test.csv"]
-    export(moved / "run", moved / "onnx", format="onnx", int8=True, notify=(said := []).append)
-    assert "Warning: int8 takes the F1" in said[-1] and "**Caution:** int8" in (moved / "onnx/README.md").read_text()
+
+
+def test_int8_takes_more_precision_until_it_changes_little_enough(moved):
+    quick_fit(moved / "run", method="best")
+    loose = export(moved / "run", moved / "loose", format="onnx", int8=True, max_change=1).onnx
+    assert (loose.precision, loose.refused, loose.changes["hard"].rows) == ("int8", [], 507)
+    limit = 0.99 * loose.changes["hard"].mean_shift
+    tight = export(moved / "run", moved / "tight", format="onnx", int8=True, max_change=limit).onnx
+    assert tight.precision != "int8" and all(each.mean_shift < limit for each in tight.changes.values())
+
+    torch_export = export(moved / "run", moved / "torch")
+    unlabelled = export(torch_export, moved / "strict", format="onnx", int8=True, max_change=1e-6)
+    assert (unlabelled.onnx.precision, len(unlabelled.onnx.refused)) == ("float32", 2)
+    assert "int8 in blocks was not used" in (unlabelled.folder / "README.md").read_text()
+    pd.testing.assert_frame_equal(
+        *(predict(each, moved / "test.csv") for each in (unlabelled, moved / "run")), atol=1e-4
+    )
 
 
 def test_threads_share_a_predictor_of_either_format(shipped, moved):
@@ -121,20 +145,20 @@ def test_each_family_gives_its_logits_and_in_int8_none_depends_on_its_neighbours
     rows = random_rows([1, 3, 9, 9, 40, 100], pairs=True)
     outputs = {}
     (tmp_path / "other").mkdir()
-    convert_checkpoints(member, tmp_path / "other", int8=False)
+    convert_checkpoints(member, tmp_path / "other", "float32")
     # What follows has other weights, and must keep none of those that the graph was traced with.
     monkeypatch.setattr(torch.onnx, "export", None)
     with_no_zero_weights(load_saved(folder)).save_pretrained(tmp_path / "changed")
     (tmp_path / "changed/model.safetensors").replace(folder / "model.safetensors")
-    for int8 in (False, True):
-        (out := tmp_path / str(int8)).mkdir()
-        record, session = convert_checkpoints(member, out, int8), session_of(out / "model.onnx")
+    for precision in ("float32", "int8", "int8 in blocks"):
+        (out := tmp_path / precision).mkdir()
+        record, session = convert_checkpoints(member, out, precision), session_of(out / "model.onnx")
         own = rows if record["tokenizer"]["has_types"] else replace(rows, type_ids=None)
-        outputs[int8] = graph_outputs(session, own, record["padding"], record["pad_id"])
-    np.testing.assert_allclose(outputs[False], saved_scorer(folder).outputs(own), atol=1e-4)
-    np.testing.assert_allclose(outputs[True], outputs[False], atol=0.08)
-    np.testing.assert_allclose(outputs[True], graph_outputs(session, own, "alone", 0), atol=2e-3)
-    assert not np.allclose(outputs[True], outputs[False], atol=1e-5)
+        outputs[precision] = graph_outputs(session, own, record["padding"], record["pad_id"])
+        np.testing.assert_allclose(outputs[precision], graph_outputs(session, own, "alone", 0), atol=2e-3)
+    exact = outputs.pop("float32")
+    np.testing.assert_allclose(exact, saved_scorer(folder).outputs(own), atol=1e-4)
+    assert all(1e-5 < np.abs(each - exact).max() < 0.08 for each in outputs.values())
     assert record["padding"] == STOCK_PADDINGS.get(family, "packed")
 
 

@@ -42,7 +42,7 @@ class KeywordModel:
         folder.member_folder(self.name).mkdir(parents=True)
         shutil.copy(self.path, folder.member_folder(self.name))
 
-    def export_onnx(self, folder, int8):
+    def export_onnx(self, folder, precision):
         raise InputError("Keywords have no graph.")
 
     def size(self):
