@@ -39,7 +39,7 @@ def main() -> None:
     result = distil(run, unlabelled=out / "unlabelled.csv", out=out / "student", learning_rates=[1e-4])
     print(distillation_text(result, task))
     if not (out / "int8").exists():
-        export(result, out / "int8", format="onnx", int8=True)
+        export(result, out / "int8", format="onnx", int8=True, max_change=1)
     small = Predictor.load(out / "int8")
     score, speed = evaluate(small, out / "test.csv").score, Timed.of(small, sample_of(run.split("test"), 300))
     print(

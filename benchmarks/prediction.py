@@ -53,8 +53,8 @@ def main() -> None:
     contenders = {f"pipeline, batches of {size}": partial(plain, batch_size=size) for size in (1, 8, 32)}
     contenders["Predictor, torch"] = Predictor.load(run, device="cpu").predict
     with tempfile.TemporaryDirectory() as folder:
-        for name, int8 in (("float32", False), ("int8", True)):
-            exported = export(run, Path(folder, name), format="onnx", int8=int8, notify=lambda _: None)
+        for name, options in (("float32", {}), ("int8", {"int8": True, "max_change": 1})):
+            exported = export(run, Path(folder, name), format="onnx", notify=lambda _: None, **options)
             check = exported.onnx.check
             print(f"ONNX {name}: agrees on {check.agreement:.2%} of {check.rows} dev rows", flush=True)
             contenders[f"Predictor, ONNX {name}"] = Predictor.load(exported).predict

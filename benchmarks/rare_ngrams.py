@@ -18,7 +18,7 @@ from benchmarks.quality_sets import SETS
 from ensemble.kinds import objective_of
 from search_spaces.schema import Data
 from tune_almen.data.loading import load_task
-from tune_almen.kinds import metric_of
+from tune_almen.kinds import KINDS, metric_of
 from tune_almen.ngram_vectors import ngram_vectors
 from tune_almen.quick.fitting import LinearFitter
 from tune_almen.quick.ngrams import ngram_penalties
@@ -31,7 +31,7 @@ def task_of(name: str, data: Path, most_rows: int | None) -> Task:
     with tempfile.TemporaryDirectory() as scratch:
         SETS[name].write(data, folder := Path(scratch, name))
         files = {path.stem: str(path) for path in folder.iterdir()}
-        settings = Data(kind=SETS[name].kind, max_train=most_rows, **files)
+        settings = Data(kind=KINDS[SETS[name].kind].title, max_train=most_rows, **files)
         return load_task(None, settings, SETS[name].metric, notify=lambda _: None)
 
 

@@ -120,8 +120,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         servers = {"FastAPI and pipeline": ["benchmarks.serving", str(member.model_folder)]}
         servers["serve, torch"] = ["ensemble.serve", flags.run, "--device", "cpu"]
-        for name, int8 in (("float32", False), ("int8", True)):
-            export(run, Path(folder, name), format="onnx", int8=int8, notify=lambda _: None)
+        for name, options in (("float32", {}), ("int8", {"int8": True, "max_change": 1})):
+            export(run, Path(folder, name), format="onnx", notify=lambda _: None, **options)
             servers[f"serve, ONNX {name}"] = ["ensemble.serve", str(Path(folder, name))]
         for name, command in servers.items():
             measure(name, command, texts, flags.seconds)

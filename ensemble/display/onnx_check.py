@@ -35,8 +35,8 @@ def check_table(ensemble: Ensemble, check: OnnxCheck, precision: Precision) -> T
 
 
 def precision_lines(onnx: Onnx) -> Iterator[str]:
-    yield f"The graphs are in {onnx.precision}."
     yield from onnx.refused
+    yield f"The graphs are in {onnx.precision}."
     for source, each in onnx.changes.items() if onnx.int8 else ():
         yield f"That {_answers(source, each)}, and {_shifts(each)}."
     if "hard" in onnx.changes:
