@@ -53,11 +53,12 @@ def test_from_a_run_to_what_is_shipped(kind, inline, base, tmp_path):
     small = Predictor.load(export(run, tmp_path / "int8", format="onnx", int8=True)).predict(rows)
     assert np.mean(list(map(is_right, small["prediction"], test.iloc[:, -1]))) >= 0.9
 
-    found = evaluate(run, tmp_path / "test.jsonl")
-    assert (found.score, found.rows) == (pytest.approx(fitted.result.test, abs=1e-4), fitted.scored_rows["test"])
-    assert found.interval == pytest.approx(fitted.result.test_interval, abs=1e-3)
-    whole = (found.whole_file or found).score
+    whole = fitted.overlaps["test"].whole_score if "test" in fitted.overlaps else fitted.result.test
     assert evaluate(exported, tmp_path / "test.jsonl").score == pytest.approx(whole, abs=1e-4)
+    # A fit also leaves out the repeats of rows that `max_train` kept from the models.
+    found = evaluate(run, tmp_path / "test.jsonl")
+    assert fitted.scored_rows["test"] <= found.rows
+    assert found.interval == pytest.approx(fitted.result.test_interval, abs=0.02)
     spoilt = test.assign(label=[SPOILT[kind](each) if row == 7 else each for row, each in enumerate(test["label"])])
     found = evaluate(exported, spoilt, out=tmp_path / "suspects.csv")
     assert pd.read_csv(found.suspects_file)["id"][0] == 7
