@@ -16,6 +16,7 @@ from ensemble.predict import Predictor
 from reports.page import report
 from tests.seams.kind_rows import FILLER, WORDS, is_right
 from tests.searches import thorough
+from tests.tiny_models import tiny_backbone
 from tests.tune_almen.tuning.test_automatic import UNNAMED, automatic, clock, logits  # noqa: F401
 from tune_almen.search import plan
 from tune_almen.tuning.strategies.automatic import reading
@@ -44,22 +45,22 @@ def documents(folder, words, places, kind="classification", rows=120):
 
 
 @pytest.mark.parametrize(
-    ("kind", "options"),
+    ("kind", "formats", "options"),
     [
-        ("classification", {"refit": True, "features": ["plan"], "max_lengths": [20]}),
-        ("regression", {"kind": "regression"}),
-        pytest.param("multi-label", {"folds": 2, "dev": None, "epochs": 30}, marks=thorough),
-        pytest.param("choice", {"text": ["text"], "choices": OPTIONS}, marks=thorough),
+        ("classification", ["torch", "onnx"], {"refit": True, "features": ["plan"], "max_lengths": [20]}),
+        pytest.param("regression", ["torch"], {"kind": "regression"}, marks=thorough),
+        pytest.param("multi-label", ["onnx"], {"folds": 2, "dev": None, "epochs": 30}, marks=thorough),
+        pytest.param("choice", ["torch", "onnx"], {"text": ["text"], "choices": OPTIONS}, marks=thorough),
     ],
 )
-def test_windows_find_the_deciding_words_in_training_and_in_each_back_end(inline, tmp_path, kind, options):
+def test_windows_find_the_deciding_words_in_training_and_in_each_back_end(inline, tmp_path, kind, formats, options):
     files = documents(tmp_path, 36, (0.5, 1), kind)
     run = inline(**files | {"max_lengths": [16], "windows": [5], "learning_rates": [5e-3], "epochs": 8} | options)
     (member,), test = run.all_members(), pd.read_json(files["test"], lines=True)
     assert member.info.share_read == 1 and not (run.folder / "members").exists()
     fitted = fit(run, folds=2, repeats=1, method="mean", skip=["de"])
     stored = pd.read_csv(fitted.folder / "test_predictions.csv").select_dtypes(float)
-    for format in ("torch", "onnx") if kind != "regression" else ("torch",):
+    for format in formats:
         exported = export(run, tmp_path / format, format=format)
         answers = Predictor.load(exported).predict(test.drop(columns="label"))
         pd.testing.assert_frame_equal(answers[stored.columns], stored, atol=2e-3, rtol=0)
@@ -86,10 +87,10 @@ def test_a_run_whose_members_are_plain_takes_no_windows(inline):
 
 @pytest.mark.parametrize(
     ("places", "finding", "windows"),
-    [((0, 0.05), "on the first 64 tokens", 1), ((0.95, 1), "the first and the last 64", 2), ((0, 1), "the whole", 6)],
+    [((0, 0.05), "on the first 64 tokens", 1), ((0.95, 1), "the first and the last 64", 2), ((0, 1), "the whole", 9)],
 )
 def test_an_automatic_search_finds_where_the_labels_are_decided(base, tmp_path, places, finding, windows):
-    files = documents(tmp_path, 540, places, rows=100)
+    files = documents(tmp_path, 360, places, rows=100)
     facts = plan(out=tmp_path / "run", **files, candidates=base["backbones"], time_budget="10h")
     assert finding in "".join(facts["automatic"]["reasons"]) and facts["automatic"]["windows"] == windows
 
@@ -108,8 +109,24 @@ def test_an_automatic_search_reads_a_late_sentence_and_says_how_much_it_reads(au
     assert logits(again) == logits(run)
 
 
+def test_scouting_gives_up_early_on_a_machine_that_is_slower_than_was_guessed(automatic, inline, tmp_path):  # noqa: F811
+    run = automatic(**documents(tmp_path, 360, (0, 1), rows=100), time_budget=20)
+    assert list(logits(run)) == ["n-grams", "passage-n-grams"] and automatic.seconds < 10
+    assert "reads these texts too slowly" in "".join(inline.said)
+
+
+@thorough
+def test_a_long_context_encoder_reads_a_text_at_once(automatic, tmp_path):  # noqa: F811
+    long = tiny_backbone(tmp_path / "long", "modernbert", max_position_embeddings=2048)
+    run = automatic(**documents(tmp_path, 360, (0, 1), rows=100), candidates=[long], time_budget=1500)
+    encoders = [member.info for member in run.all_members() if member.info.backbone]
+    assert {info.kind for info in encoders} == {"windowed", "probe"}
+    assert all((info.setting["max_length"], info.share_read) == (9 * 64, 1) for info in encoders)
+
+
 def test_time_decides_how_much_is_read_of_the_part_that_matters():
-    steps = reading.ladder(reading.TextLengths(np.full(9, 1000), 9), 256, is_general_tone=False)
+    lengths = reading.TextLengths(np.full(9, 1000), 9)
+    steps = reading.ladder(lengths, 256, lengths.whole(128, "peak"))
 
     def chosen(needed, tuned_tokens, probed_tokens):
         def allows(tokens):

@@ -21,6 +21,7 @@ _LEAST_NGRAM_ROWS = 1000
 """It always gets so many, and their length stands for that of all."""
 _SCOUTING_SHARE = 0.2
 """Of the budget. Scouting makes no member, so it must leave most of the time to the family that wins."""
+_TIMED_SCOUTING_SHARE = 0.05
 _TIMED_SHARES = (0.2, 0.7)
 """After these shares of a probe's rows, their number is set again: for a wrong guess, then for a change of load."""
 
@@ -81,10 +82,21 @@ class Prober:
                 return
             if self._survey.usable(candidate):
                 encoder = self._encoder(candidate)
+                if encoder.windowing.windows > 1 and not self._is_fast_enough(candidate, encoder, rows):
+                    return
                 _, validation = encoder.best_depth(rows)
                 decisions.scouting_rows, decisions.scouted[candidate.name] = rows, validation.loss
                 self._observe(candidate, encoder)
                 return
+
+    def _is_fast_enough(self, candidate: Candidate, encoder: FrozenEncoder, rows: int) -> bool:
+        """On long texts, scouting at a speed that was guessed wrongly could take the whole budget."""
+        encoder.first_rows(max(1, int(_TIMED_SCOUTING_SHARE * rows)))
+        self._observe(candidate, encoder)
+        if self._policy.probe_rows(candidate, self._state.seconds_left, encoder.known_rows):
+            return True
+        self._state.decide(f"Leave out {candidate.name}, which reads these texts too slowly for the time left.")
+        return False
 
     def probe(self, *, will_tune: bool) -> None:
         """Make probes for as long as the policy finds one worth its time."""

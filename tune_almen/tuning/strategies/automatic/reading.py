@@ -10,12 +10,12 @@ from almen_runtime.readout.long_sequences import OVERLAP, Windowing, windows_to_
 _SHORTEST = 64
 """A shorter max length would cut ordinary sentences."""
 _USUAL_LIMIT = 512
-_PASSAGE = 128
-"""The windows in which one sentence is sought. In longer ones it drowns, and attention costs more."""
+PASSAGE = 64
+"""Of each text in a window, where one sentence is sought. In more tokens it drowns, and attention costs more."""
 _MOST_TOKENS_KEPT = 0.8
-"""Halving the max length loses text, which is worth it only if no more than this share of the tokens is left."""
+"""Reading less of the text is worth it only if no more than this share of the tokens is left."""
 _ENOUGH_SIGNAL = 0.95
-_COVERED_TEXTS, _MOST_WINDOWS = 0.99, 64
+_COVERED_TEXTS, _MOST_TOKENS = 0.99, 8192
 """The windows suffice for this share of the texts. The limit keeps a row's training within a laptop's memory."""
 _SPECIAL_TOKENS = 4
 """At most, in the usual tokenizers."""
@@ -45,7 +45,7 @@ class TextLengths:
 
     def whole(self, length: int, pooling: str) -> Windowing:
         needed = windows_to_cover(int(np.quantile(self.tokens, _COVERED_TEXTS)), length - _SPECIAL_TOKENS)
-        return Windowing(length, min(_MOST_WINDOWS, needed), pooling)
+        return Windowing(length, min(_MOST_TOKENS // length, needed), pooling)
 
 
 def for_short_texts(lengths: TextLengths, longest: int, can_tune: Allows) -> Windowing:
@@ -59,13 +59,11 @@ def for_short_texts(lengths: TextLengths, longest: int, can_tune: Allows) -> Win
     return chosen
 
 
-def ladder(lengths: TextLengths, longest: int, *, is_general_tone: bool) -> list[Windowing]:
+def ladder(lengths: TextLengths, longest: int, whole: Windowing) -> list[Windowing]:
     """From the cheapest: the start, both ends, more and more windows, and last the whole text."""
-    pooling = "mean" if is_general_tone else "peak"
-    whole = lengths.whole(longest if is_general_tone else _PASSAGE, pooling)
-    steps = [Windowing(length, count, pooling) for length in _doubling(_SHORTEST, longest) for count in (1, ENDS)]
+    steps = [Windowing(length, count, whole.pooling) for length in _doubling(_SHORTEST, longest) for count in (1, ENDS)]
     steps += [replace(whole, windows=count) for count in _doubling(2 * ENDS, whole.windows)]
-    cheaper = [each for each in steps if lengths.tokens_a_row(each) < lengths.tokens_a_row(whole)]
+    cheaper = [each for each in steps if lengths.tokens_a_row(each) <= _MOST_TOKENS_KEPT * lengths.tokens_a_row(whole)]
     return [*sorted(cheaper, key=lengths.tokens_a_row), whole]
 
 

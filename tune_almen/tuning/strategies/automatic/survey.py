@@ -136,14 +136,18 @@ class Survey:
                 state.decide(f"Read {self._in_words(chosen)}, since {longest} would take too long.")
             return chosen
         signal = Signal(task)
-        steps = reading.ladder(self._lengths, longest, is_general_tone=signal.is_general_tone)
+        if signal.is_general_tone:
+            whole = self._lengths.whole(longest, "mean")
+        else:
+            whole = self._lengths.whole(reading.PASSAGE * len(readout_of(task.info).placeholders(task.info)), "peak")
+        steps = reading.ladder(self._lengths, longest, whole)
         needed = reading.least_that_keeps_the_signal(
             steps, lambda each: signal.kept(round(characters_a_token * each.max_length), each.windows)
         )
         chosen = reading.for_long_texts(steps, needed, self._can_tune, self._can_probe)
         if not signal.is_found:
             finding = "An n-gram model cannot tell where in the texts the labels are decided."
-        elif needed == steps[-1]:
+        elif needed == whole:
             finding = "An n-gram model needs the whole of each text."
         else:
             finding = f"An n-gram model does about as well on {reading.in_words(needed)} as on the whole text."
