@@ -55,8 +55,7 @@ class Model:
     @property
     def score(self) -> float:
         """Its score on rows that it was not fitted to. An accuracy of 90% is 0.9."""
-        result = self.ensemble.result
-        return result.cv if result.test is None else result.test
+        return self.ensemble.score
 
     @property
     def interval(self) -> tuple[float, float] | None:

@@ -34,7 +34,7 @@ def claim_and_score(rows: Rows) -> dict[str, float]:
         fitted = fit(run, **quiet)
         score = (predict(fitted, new.drop(columns="label"), **quiet).prediction == new.label).mean()
     low, high = fitted.expected_interval
-    return {"claim": fitted.result.cv, "score": score, "held": low <= score <= high, "half": (high - low) / 2}
+    return {"claim": fitted.expected, "score": score, "held": low <= score <= high, "half": (high - low) / 2}
 
 
 def coverage(data: Path, seeds: int, leaks: list[str]) -> TextTable:

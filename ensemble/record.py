@@ -64,6 +64,8 @@ class Origin(Frozen):
     separate: Scalars = {}
     learnt_from_dev: bool = False
     """Whether the model that answers test and new rows also learnt from dev, unlike the one that answered dev."""
+    refit_gain: float = 0.0
+    """By how much that is expected to have improved its score, where this was measured."""
     digest: str | None = None
     """Of its dev logits, by which a replaced member is noticed."""
     read_as: str | None = None
@@ -132,6 +134,15 @@ class Separate(Frozen):
 class LeftOut(Frozen):
     name: str
     reason: str
+
+
+class Corrections(Frozen):
+    """To the cross-validated score. The first makes it worse, and the second better."""
+
+    luck: float = 0.0
+    """Of the members on dev, where the search picked them."""
+    refit_gain: float = 0.0
+    """Of the members that learnt from dev afterwards."""
 
 
 class Overlap(Frozen):
@@ -226,9 +237,12 @@ class Ensemble(Frozen):
     """Each member's share of the chosen method's answers on dev. Older ensembles lack it: ask `shares_of`."""
     left_out: list[LeftOut]
     selection: Selection
+    expected_score: float | None = None
+    """The chosen method's cross-validated score, with the `corrections`. Older ensembles lack it: ask `expected`."""
+    corrections: Corrections = Corrections()
     expected_interval: tuple[float, float] | None = None
-    """Around the chosen method's cross-validated score: where its score on test, or else on new rows, should fall 95%
-    of the time. It needs no test labels. Older ensembles lack it."""
+    """Around that: where its score on test, or else on new rows, should fall 95% of the time. It needs no test labels.
+    Older ensembles lack it."""
     other_scores: dict[str, float] = {}
     """The chosen method's, by metric: on test, or else in cross-validation. Classes and options have none."""
     gain: Gain | None
@@ -294,6 +308,16 @@ class Ensemble(Frozen):
     @property
     def result(self) -> MethodResult:
         return self.methods[self.chosen]
+
+    @property
+    def expected(self) -> float:
+        """The score to expect on new rows."""
+        return self.result.cv if self.expected_score is None else self.expected_score
+
+    @property
+    def score(self) -> float:
+        """The headline: the score on test, or else the expected one."""
+        return self.expected if self.result.test is None else self.result.test
 
     @property
     def scored_rows(self) -> dict[str, int]:

@@ -45,7 +45,7 @@ def score_line(ensemble: Ensemble) -> str:
 
 def expected_line(ensemble: Ensemble) -> str:
     metric = metric_of(ensemble.task)
-    expected = f"Expected {metric.title}: {metric.show(ensemble.result.cv)}, by cross-validation on dev."
+    expected = f"Expected {metric.title}: {metric.show(ensemble.expected)}, by cross-validation on dev."
     if ensemble.expected_interval is None:
         return expected
     low, high = map(metric.show, ensemble.expected_interval)

@@ -69,5 +69,12 @@ def caveats(ensemble: Ensemble) -> Iterator[str]:
         )
     yield (
         "Dev scores are optimistic, since the fit saw those rows. "
-        "Cross-validated scores are slightly optimistic, since the search picked the members on dev."
+        "Cross-validated scores are optimistic too where a search picked the members on dev."
     )
+    metric, corrections = metric_of(ensemble.task), ensemble.corrections
+    if corrections.luck:
+        luck = metric.show_difference(-metric.sign * corrections.luck)
+        yield f"The expected score counts {luck} for that picking."
+    if corrections.refit_gain:
+        gain = metric.show_difference(metric.sign * corrections.refit_gain)
+        yield f"The expected score counts {gain} for the refit, from the quick members' learning curves."

@@ -54,13 +54,16 @@ class Intervals:
         half = self._errors * float(draws.std())
         return difference - half, difference + half
 
-    def of_new_score(self, score: float, draws: Array, size_ratio: float = 0.0) -> tuple[float, float]:
+    def of_new_score(
+        self, score: float, draws: Array, size_ratio: float = 0.0, doubt: float = 0.0
+    ) -> tuple[float, float]:
         """Where the score on new rows should fall.
 
         Few new rows have noise of their own. `size_ratio` is the count of these rows over theirs, so 0 for very many.
+        `doubt` is a further standard error of `score`.
         """
         widening = 1 + size_ratio
-        variance = float(draws.var()) * widening if _differ(draws) else 0.0
+        variance = float(draws.var()) * widening + doubt**2 if _differ(draws) else 0.0
         if not self.is_loss and 0 <= draws.min() <= draws.max() <= 1:
             if variance and 0 < score < 1:
                 return _wilson(score, self._errors**2 * variance / (score * (1 - score)))

@@ -14,8 +14,10 @@ from almen_runtime.readout.kinds import readout_of
 from almen_runtime.rows.split import Split
 from ensemble.display.costs import show_cost
 from ensemble.display.displayed import DisplayedEnsemble
+from ensemble.evaluation.claim import claim
 from ensemble.evaluation.selection import Settings
 from ensemble.fitting.checked_data import checks_of
+from ensemble.fitting.histories import histories_of
 from ensemble.fitting.results import Fitted, Results, separate_groups
 from ensemble.kinds import ensemble_kind
 from ensemble.members.external_files import ExternalFiles
@@ -24,7 +26,7 @@ from ensemble.members.scored_rows import ScoredRows
 from ensemble.methods.combiners import COMBINERS, Combiner, combiner_named
 from ensemble.methods.many_classes import with_shortcuts
 from ensemble.methods.sample import Sample
-from ensemble.record import Ensemble, Origin, RunReference, Selection
+from ensemble.record import Corrections, Ensemble, Origin, RunReference, Selection
 from tune_almen.store.ensembles import EnsembleFolder
 from tune_almen.store.run import Run
 
@@ -90,6 +92,9 @@ def fit(
     fitted = Fitted(with_shortcuts(dev), separate_groups(pool), settings, notify)
     chosen = fitted.choice.method if forced is None else forced.name
     results = Results(pool, fitted, seed, as_stored)
+    size_ratio = scored.independent_rows / pool.scored_test.independent_rows if pool.scored_test else 0.0
+    histories = {} if as_stored else histories_of(opened, pool.origins)
+    claimed = claim(dev, fitted.methods[chosen], histories, size_ratio, seed)
     checks, findings = checks_of(opened, pool)
     ensemble = DisplayedEnsemble(
         metric=pool.task.metric,
@@ -99,7 +104,9 @@ def fit(
         shares=results.shares(chosen),
         left_out=pool.left_out,
         selection=Selection(forced=forced is not None, **vars(fitted.choice), **vars(settings)),
-        expected_interval=results.expected_interval(chosen),
+        expected_score=claimed.score,
+        corrections=Corrections(**vars(claimed)),
+        expected_interval=claimed.interval,
         other_scores=results.other_scores(chosen),
         gain=results.gain(chosen),
         sizes=results.sizes(),

@@ -9,7 +9,7 @@ from almen_runtime.arrays import Array
 from almen_runtime.command import Notify
 from almen_runtime.readout.kinds import readout_of
 from almen_runtime.readout.lines import lines_a_row
-from ensemble.evaluation.bootstrap import ERROR_DRAWS, INTERVAL_DRAWS, interval, resampled_scores
+from ensemble.evaluation.bootstrap import INTERVAL_DRAWS, interval, resampled_scores
 from ensemble.evaluation.intervals import Intervals
 from ensemble.evaluation.selection import Settings, Validated, choose, cross_validate, fit_methods
 from ensemble.kinds import ensemble_kind, objective_of
@@ -144,14 +144,6 @@ class Results:
             )
             for group, ensemble in zip(separate_groups(self._pool), self._fitted.groups, strict=True)
         ]
-
-    def expected_interval(self, chosen: str) -> tuple[float, float]:
-        dev, test, validated = self._dev, self._pool.scored_test, self._fitted.methods[chosen]
-        draws = resampled_scores(
-            validated.held_out, dev.known_labels, self._objective, ERROR_DRAWS, self._seed, dev.groups
-        )
-        size_ratio = dev.independent_rows / test.independent_rows if test else 0.0
-        return self._intervals(dev).of_new_score(validated.score, draws.mean(axis=0), size_ratio)
 
     def other_scores(self, chosen: str) -> dict[str, float]:
         """On test, or else in cross-validation."""

@@ -38,7 +38,7 @@ def _score(ensemble: Ensemble) -> Card:
     if ensemble.expected_interval is not None:
         low, high = map(metric.show, ensemble.expected_interval)
         detail = f"expect {low} to {high} on new rows"
-    return Card(f"Cross-validated {metric.title}", metric.show(result.cv), detail)
+    return Card(f"Expected {metric.title}", metric.show(ensemble.expected), detail)
 
 
 def _comparisons(ensemble: Ensemble) -> Iterator[Card]:

@@ -24,6 +24,7 @@ from tune_almen.quick.ngrams import (
     ngram_penalties,
     rows_in_memory,
 )
+from tune_almen.quick.refit_gain import refit_gain
 from tune_almen.quick.shuffling import shuffling_losses
 from tune_almen.quick.trees import TreeFitter, can_have_trees, dev_logits, trees_name
 from tune_almen.quick.vocabulary import least_groups, vocabulary_of
@@ -141,6 +142,8 @@ class QuickMembers:
             model, on_dev = validated.model, validated.logits
             if self.learn_from_dev:
                 model = fitter.refit(train.joined(dev), np.concatenate([labels, task.dev.known_labels]), validated)
+        if self.learn_from_dev:
+            identity["refit_gain"] = refit_gain(task, fitter, validated, train, rows, dev)
         setting = {**setting, "rows": len(rows), "penalty": validated.penalty}
         model, head = taken_apart(model, train, task.info) if task.info.features else (model, None)
         on_test = None if task.test is None else fitter.logits(model, features_of("test"))

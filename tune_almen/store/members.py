@@ -93,6 +93,8 @@ class MemberInfo:
     learnt_from_dev: bool = False
     """Whether the stored model, which gave the test logits, also learnt from the dev rows. The dev logits are then
     from another model, which had not."""
+    refit_gain: Annotated[float, Field(ge=0)] = 0.0
+    """By how much that is expected to have improved its score, where this was measured."""
     dev_digest: str | None = None
     """In an export, this stands for the dev logits, which are left behind with their ids and labels."""
     shuffling_losses: dict[str, float] = field(default_factory=dict)
