@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from transformers import AutoTokenizer
 
 from almen_runtime.errors import InputError
 from almen_runtime.readout.long_sequences import Windowing
@@ -118,6 +119,7 @@ def test_scouting_gives_up_early_on_a_machine_that_is_slower_than_was_guessed(au
 @thorough
 def test_a_long_context_encoder_reads_a_text_at_once(automatic, tmp_path):  # noqa: F811
     long = tiny_backbone(tmp_path / "long", "modernbert", max_position_embeddings=2048)
+    AutoTokenizer.from_pretrained(long, model_max_length=2048).save_pretrained(long)
     run = automatic(**documents(tmp_path, 360, (0, 1), rows=100), candidates=[long], time_budget=1500)
     encoders = [member.info for member in run.all_members() if member.info.backbone]
     assert {info.kind for info in encoders} == {"windowed", "probe"}
