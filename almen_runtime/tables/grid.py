@@ -42,7 +42,8 @@ def build_tables(
     has_header = _is_header(sample[start], sample[start + 1 :]) if header is None else header
     start = start if has_header else _set_off_title_rows(head)
     titles = [f"{name}, {unit} {at}: skipped the title {quoted(' '.join(row).strip())}." for at, row in head[:start]]
-    for rows in chain([chain(head[start + has_header :], filled)], (_filled(block, blank) for block in blocks)):
+    first_row = start + 1 if has_header else start
+    for rows in chain([chain(head[first_row:], filled)], (_filled(block, blank) for block in blocks)):
         if has_header:
             first = sample[start]
             places, columns = _to_columns(name, unit, rows, len(first), first)
@@ -52,7 +53,7 @@ def build_tables(
             places, columns = _to_columns(name, unit, rows, usual_width(sample), None)
             columns = columns[: filled_width(columns)] if header is None else columns
             names = [str(n) for n in range(len(columns))]
-        above = head[start + has_header - 1][0] if start or has_header else 0
+        above = head[first_row - 1][0] if first_row else 0
         empty = _empty_rows([row for row in blank if row[0] > above], places, len(columns))
         blank.clear()
         yield Table(name, names, columns, places, unit, has_header, (*notes, *titles), empty_rows=empty)

@@ -41,7 +41,7 @@ def longest_first(rows: TokenizedRows) -> np.ndarray:
         index = np.where(in_first, first, second) - 1 - index
     shorter = np.minimum(first, second)
     begins = in_first == (first > second) if rows.tokenizer.is_fast else in_first
-    return np.where(index < shorter, 2 * index + ~begins, shorter + index)
+    return np.where(index < shorter, 2 * index + np.where(begins, 0, 1), shorter + index)
 
 
 def shared_tokens_first(rows: TokenizedRows) -> np.ndarray:

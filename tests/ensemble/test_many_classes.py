@@ -54,7 +54,7 @@ def test_cv_scores_and_weights_stay_close_to_the_exact_ones(pool, metric, max_me
 
 
 @pytest.mark.parametrize("name", ["stack", "max", "greedy"])
-def test_a_little_over_ten_classes_need_no_stand_ins_whatever_the_metric(name):
+def test_a_little_over_ten_classes_need_no_sampled_classes_whatever_the_metric(name):
     dev = sample_of(*plain(12, 800), "log-loss")
     exact, quick = COMBINERS[name].fit(dev), COMBINERS[name].fit(with_shortcuts(dev))
     np.testing.assert_allclose(quick.weights, exact.weights, atol=1e-4)
@@ -95,7 +95,7 @@ def test_contenders_give_the_scores_of_all_classes(pool, members):
 
 
 @pytest.mark.parametrize("classes", [11, 24, 25, 26, 33, 1000])
-def test_stand_ins_start_with_the_label_and_count_every_class_once(classes):
+def test_sampled_classes_start_with_the_label_and_count_every_class_once(classes):
     logits, labels = plain(classes, 20)
     sampled = SampledClasses.of(logits, labels)
     assert (sampled.classes[0] == labels).all() and (sampled.counts.sum(axis=0) == classes).all()

@@ -196,7 +196,7 @@ def _accepted_labels(texts: list[str], labels: list[str], answers: list[str]) ->
     """For each row, the labels that were accepted for its text more often than rejected."""
     votes: dict[str, Counter[str]] = {}
     for text, label, answer in zip(texts, labels, answers, strict=True):
-        votes.setdefault(text, Counter())[label] += (answer == "accept") - (answer == "reject")
+        votes.setdefault(text, Counter())[label] += {"accept": 1, "reject": -1}.get(answer, 0)
     return [sorted(+votes[text]) or None for text in texts]
 
 

@@ -11,7 +11,7 @@ from almen_runtime.rows.split import Split
 from almen_runtime.rows.task_info import TaskInfo
 from tune_almen.kinds import kind_of
 from tune_almen.leaks.repeats import repeats_in
-from tune_almen.leaks.word_hashes import digests, hashed_words, row_keys, stand_ins, texts_of
+from tune_almen.leaks.word_hashes import digests, hashed_words, placeholder_texts, row_keys, texts_of
 from tune_almen.task import Task
 
 
@@ -49,7 +49,7 @@ class SeenRows:
         is_same = np.isin(row_keys(rows), self.keys)
         if is_same.all():
             return is_same
-        texts = [*stand_ins(self.words, self.word_counts, rows), *texts_of(rows)]
+        texts = [*placeholder_texts(self.words, self.word_counts, rows), *texts_of(rows)]
         near = repeats_in(Split([""] * len(texts), texts, None, None), self.strata, by_labels=False)
         features = np.concatenate([self.features, digests(rows.feature_keys)])
         near = numbered(zip(near.tolist(), features.tolist(), strict=True))

@@ -61,7 +61,7 @@ def hashed_words(rows: Split) -> tuple[Array, Array]:
     return np.concatenate(hashed), np.array([len(own) for own in hashed])
 
 
-def stand_ins(hashes: Array, counts: Array, later: Split) -> list[tuple[str, ...]]:
+def placeholder_texts(hashes: Array, counts: Array, later: Split) -> list[tuple[str, ...]]:
     """For each hashed row, texts that are as like the `later` ones as its own were."""
     words = {word for text in chain(*texts_of(later)) for word in chain(*clauses_of(text))}
     slips = {_hash(slip): slip for word in sorted(words) for slip in _slips(word)}
