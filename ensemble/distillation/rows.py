@@ -34,13 +34,13 @@ def teachers_task(run: Run, info: TaskInfo, given: dict[str, Any], notify: Notif
     if task.info.labels != info.labels:
         raise InputError(f"The train rows are no longer those that {run.folder} learnt from. {mend}")
     if run.folds == 1:
-        return replace(task, info=info, dev=run.split("dev") or task.dev, test=run.split("test"))
+        return replace(task, info=info, dev=run.split("dev") or task.dev, test=run.split("test"), checks=run.checks)
     kind, share = kind_of(info), default_dev_share(len(task.train))
     train, dev = hold_out(
         task.train, share, 0, "train", keep_classes=kind.has_classes or kind.has_rare_labels, strata=kind.strata
     )
     notify(f"The teacher has folds, and a student is one model, so {len(dev):,} train rows are held out as its dev.")
-    return Task(info, train, dev, run.split("test"), task.subset_of, dev_is_held_out=True, checks=task.checks)
+    return Task(info, train, dev, run.split("test"), task.subset_of, dev_is_held_out=True, checks=run.checks)
 
 
 def unlabelled_rows(source: Any, task: Task, reading: dict[str, Any], notify: Notify) -> Split:
