@@ -62,6 +62,7 @@ def run_ours(folder: Path, minutes: float) -> None:
 
 def run_peer(name: str, python: str, folder: Path, minutes: float) -> None:
     quiet = {"HF_HUB_OFFLINE": "1", "HF_HUB_DISABLE_TELEMETRY": "1", "WANDB_MODE": "offline"}
+    quiet["AWS_EC2_METADATA_DISABLED"] = "true"  # AutoGluon brings an S3 client.
     command = [python, "-P", Path(__file__).with_name("side_columns_peers.py"), name, folder, str(60 * minutes)]
     done = subprocess.run(command, env=os.environ | quiet, cwd=folder, capture_output=True, text=True)
     if done.returncode:
@@ -93,6 +94,7 @@ def main() -> None:
         folder.mkdir(parents=True)
         write_tickets(Path(banking), folder, flags.rows, flags.seed)
         for name in flags.contenders:
+            (folder / "predictions.csv").unlink(missing_ok=True)
             began = time.monotonic()
             if name == "ours":
                 run_ours(folder, flags.minutes)

@@ -16,18 +16,19 @@ SENTENCE_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 Peer = Callable[[pd.DataFrame, pd.DataFrame, float, Path], Any]
 
 
-def _vectors(with_text: bool, with_columns: bool) -> Any:
+def _vectors(with_text: bool, with_columns: bool, in_bins: bool) -> Any:
     from sklearn.compose import make_column_selector, make_column_transformer
     from sklearn.feature_extraction.text import TfidfVectorizer
     from sklearn.impute import SimpleImputer
     from sklearn.pipeline import make_pipeline
-    from sklearn.preprocessing import OneHotEncoder, QuantileTransformer
+    from sklearn.preprocessing import KBinsDiscretizer, OneHotEncoder, QuantileTransformer
 
     text = [
         (TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True), "text"),
         (TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 5), sublinear_tf=True, min_df=2), "text"),
     ]
-    numbers = make_pipeline(SimpleImputer(strategy="median"), QuantileTransformer(output_distribution="normal"))
+    scale = KBinsDiscretizer(10) if in_bins else QuantileTransformer(output_distribution="normal")
+    numbers = make_pipeline(SimpleImputer(strategy="median"), scale)
     others = make_column_selector("^(?!text$)", dtype_exclude="number")
     columns = [
         (numbers, make_column_selector(dtype_include="number")),
@@ -36,7 +37,7 @@ def _vectors(with_text: bool, with_columns: bool) -> Any:
     return make_column_transformer(*(text if with_text else ()), *(columns if with_columns else ()))
 
 
-def _baseline(model: str, *, with_text: bool, with_columns: bool) -> Peer:
+def _baseline(model: str, *, with_text: bool, with_columns: bool, in_bins: bool = False) -> Peer:
     def predictions(train: pd.DataFrame, test: pd.DataFrame, seconds: float, folder: Path) -> Any:
         from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
         from sklearn.linear_model import LogisticRegression
@@ -47,7 +48,7 @@ def _baseline(model: str, *, with_text: bool, with_columns: bool) -> Peer:
             "forest": RandomForestClassifier(random_state=0),
             "boosting": HistGradientBoostingClassifier(max_depth=3, random_state=0),
         }
-        pipeline = make_pipeline(_vectors(with_text, with_columns), models[model])
+        pipeline = make_pipeline(_vectors(with_text, with_columns, in_bins), models[model])
         return pipeline.fit(train.drop(columns="label"), train["label"]).predict(test)
 
     return predictions
@@ -81,6 +82,7 @@ BASELINES: dict[str, Peer] = {
     "tf-idf-text-alone": _baseline("linear", with_text=True, with_columns=False),
     "boosting-columns-alone": _baseline("boosting", with_text=False, with_columns=True),
     "tf-idf-with-columns": _baseline("linear", with_text=True, with_columns=True),
+    "tf-idf-with-binned-columns": _baseline("linear", with_text=True, with_columns=True, in_bins=True),
     "forest-with-columns": _baseline("forest", with_text=True, with_columns=True),
 }
 PEERS = BASELINES | {"autogluon-tabular": autogluon_tabular, "autogluon-multimodal": autogluon_multimodal}
