@@ -54,7 +54,7 @@ def label_agreement(keys: Sequence[str], strata: Array) -> float:
     pairs, agreeing = (
         np.bincount(each) for each in (groups, numbered(zip(groups.tolist(), strata.tolist(), strict=True)))
     )
-    return float(agreeing @ (agreeing - 1) / max(1, pairs @ (pairs - 1)))
+    return int(agreeing @ (agreeing - 1)) / max(1, int(pairs @ (pairs - 1)))
 
 
 def repeats_like_ids(name: str | None, keys: Sequence[str], strata: Array, repeats: Array) -> bool:
