@@ -21,6 +21,7 @@ from almen_runtime.readout.tokenization import tokenize
 from benchmarks.quality_sets import SETS
 from search_spaces.schema import Data
 from tune_almen.data.loading import load_task
+from tune_almen.kinds import KINDS
 from tune_almen.quick import ngrams
 from tune_almen.quick.encoder import PENALTIES
 from tune_almen.quick.fitting import LinearFitter
@@ -87,7 +88,7 @@ def task_of(name: str, data: Path) -> Task:
     with tempfile.TemporaryDirectory() as scratch:
         SETS[name].write(data, folder := Path(scratch, name))
         files = {path.stem: str(path) for path in folder.iterdir() if path.stem != "test"}
-        return load_task(None, Data(kind=SETS[name].kind, **files), notify=lambda _: None)
+        return load_task(None, Data(kind=KINDS[SETS[name].kind].title, **files), notify=lambda _: None)
 
 
 def main() -> None:

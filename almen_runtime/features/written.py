@@ -32,12 +32,13 @@ def text_alone(features: Sequence[Feature], rows: Split) -> Split:
         titles = [each for each in further if len(each) <= _LONGEST_TITLE]
         return "\n".join([*titles, text, *(each for each in further if len(each) > _LONGEST_TITLE)])
 
+    others = {role: cells for role, cells in rows.carried.items() if role != FEATURE.name}
     if rows.choices is not None and not any(rows.texts):
         pairs = zip(rows.choices, rows.features, strict=True)
         choices = [tuple(joined(option, cells) for option in options) for options, cells in pairs]
-        return replace(rows, choices=choices, carried={})
+        return replace(rows, choices=choices, carried=others)
     pairs = zip(rows.texts, rows.features, strict=True)
-    return replace(rows, texts=[(joined(first, cells), *rest) for (first, *rest), cells in pairs], carried={})
+    return replace(rows, texts=[(joined(first, cells), *rest) for (first, *rest), cells in pairs], carried=others)
 
 
 def leads(features: Sequence[Feature], rows: Split) -> list[str]:

@@ -19,7 +19,7 @@ def histories_of(runs: list[Run], origins: list[Origin]) -> dict[int, History]:
 
 
 def _scores_by_group(run: Run) -> dict[str, list[float]]:
-    scores = defaultdict(list)
+    scores: dict[str, list[float]] = defaultdict(list)
     for trial in run.trials():
         if trial.can_win:
             scores[trial.group] += [each.score for each in trial.evaluations]

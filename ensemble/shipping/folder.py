@@ -55,7 +55,8 @@ def write_onnx_export(fitted: Ensemble, out: Path, int8: bool, check: Check, not
             "calibration": asdict(calibration_of(fitted)),
         }
         write_json(partial / standalone.RECORD, sealed(record))
-        for precision in get_args(Precision) if int8 else ["float32"]:
+        precisions: tuple[Precision, ...] = get_args(Precision) if int8 else ("float32",)
+        for precision in precisions:
             for name, model in models.items():
                 notify(f"Converting {name} to {precision}")
                 remove(folder.onnx_folder(name))

@@ -70,7 +70,7 @@ def task_read_again(run: Run, tables: Mapping[str, Any]) -> Task:
     try:
         task = load_task(
             space.get("task"),
-            Data(**stated | _files(run)),
+            Data.model_validate(stated | _files(run)),
             tables=tables,
             default_folds=lambda _: run.folds,
             stored=run.task,
