@@ -12,6 +12,8 @@ from tune_almen.training.linear import Features
 
 FEW_ROWS_A_CLASS = 40
 """With more, the gain is too small to tell from noise."""
+FLATTERED_ROWS = 10
+"""In a random sample of Banking77 with about so many rows a class, dev flatters by as much as the refit gains."""
 FLATTENING = 0.8
 """A learning curve flattens, so the next step along it is taken to gain this share of the last."""
 
@@ -27,7 +29,7 @@ def refit_gain(
     if not kind_of(task.info).has_classes or classes <= 2 or len(rows) > FEW_ROWS_A_CLASS * classes:
         return 0.0
     split = task.train.take(rows)
-    if not (evenness := _evenness(task)):
+    if not (share := _share_to_count(task)):
         return 0.0
     ranks, fewer = random_ranks(groups_of(split, 0), split.known_labels, 0), np.empty_like(validated.logits)
     for seen, unseen, features in _rounds(task, train, rows, dev):
@@ -38,18 +40,20 @@ def refit_gain(
     metric, scored = metric_of(task.info), split if dev is None else task.dev
     fresh, labels = scored.fresh_rows, scored.known_labels[scored.fresh_rows]
     last_step = metric.score(validated.logits[fresh], labels) - metric.score(fewer[fresh], labels)
-    return max(0.0, evenness * FLATTENING * metric.sign * last_step)
+    return max(0.0, share * FLATTENING * metric.sign * last_step)
 
 
-def _evenness(task: Task) -> float:
-    """1 if each class was given the same number of rows, and 0 if the numbers vary as in a random sample.
+def _share_to_count(task: Task) -> float:
+    """All of the gain if each class was given the same number of rows, and less if those vary as in a random sample.
 
-    In a random sample, the classes that happen to have many rows are both better learnt and more often held out than
-    they will be asked for. That flatters the score by as much as the refit gains.
+    There, the classes that happen to have many rows are both better learnt and more often held out than they will be
+    asked for. That flatters the score, and the more so the fewer rows a class has.
     """
     splits = [task.train] if task.folds is not None else [task.train, task.dev]
-    counts = np.bincount(np.concatenate([split.known_labels for split in splits]))
-    return max(0.0, 1 - float(counts.var() / counts.mean()))
+    one_a_group = [split.known_labels[np.unique(groups_of(split, 0), return_index=True)[1]] for split in splits]
+    counts = np.bincount(np.concatenate(one_a_group))
+    randomness = min(1.0, counts.var() / counts.mean())
+    return max(0.0, float(1 - randomness * FLATTERED_ROWS / counts.mean()))
 
 
 def _rounds(
