@@ -110,8 +110,11 @@ def test_an_automatic_search_reads_a_late_sentence_and_says_how_much_it_reads(au
     assert logits(again) == logits(run)
 
 
-def test_scouting_gives_up_early_on_a_machine_that_is_slower_than_was_guessed(automatic, inline, tmp_path):  # noqa: F811
-    run = automatic(**documents(tmp_path, 360, (0, 1), rows=100), time_budget=20)
+def test_a_machine_that_is_slower_than_was_guessed_reads_less_or_gives_up_early(automatic, inline, tmp_path):  # noqa: F811
+    files = documents(tmp_path, 360, (0, 1), rows=100)
+    run = automatic(**files, time_budget=60, out=tmp_path / "less")
+    assert 0.2 < run.member("bert-probe", "probe").info.share_read < 0.7 and automatic.seconds < 66
+    run = automatic(**files, time_budget=20)
     assert list(logits(run)) == ["n-grams", "passage-n-grams"] and automatic.seconds < 10
     assert "reads these texts too slowly" in "".join(inline.said)
 

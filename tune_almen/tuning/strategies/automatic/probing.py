@@ -21,7 +21,8 @@ _LEAST_NGRAM_ROWS = 1000
 """It always gets so many, and their length stands for that of all."""
 _SCOUTING_SHARE = 0.2
 """Of the budget. Scouting makes no member, so it must leave most of the time to the family that wins."""
-_TIMED_SCOUTING_SHARE = 0.05
+_TIMED_SCOUTING_SHARES = (0.04, 0.12)
+"""The first rows also pay for warming up, so an encoder that seems too slow gets a second timing."""
 _TIMED_SHARES = (0.2, 0.7)
 """After these shares of a probe's rows, their number is set again: for a wrong guess, then for a change of load."""
 
@@ -83,7 +84,13 @@ class Prober:
             if self._survey.usable(candidate):
                 encoder = self._encoder(candidate)
                 if encoder.windowing.windows > 1 and not self._is_fast_enough(candidate, encoder, rows):
-                    return
+                    if decisions.scouted or not self._survey.read_less():
+                        state.decide(
+                            f"Leave out {candidate.name}, which reads these texts too slowly for the time left."
+                        )
+                        return
+                    self._quick.free()
+                    encoder = self._encoder(candidate)
                 _, validation = encoder.best_depth(rows)
                 decisions.scouting_rows, decisions.scouted[candidate.name] = rows, validation.loss
                 self._observe(candidate, encoder)
@@ -91,11 +98,11 @@ class Prober:
 
     def _is_fast_enough(self, candidate: Candidate, encoder: FrozenEncoder, rows: int) -> bool:
         """On long texts, scouting at a speed that was guessed wrongly could take the whole budget."""
-        encoder.first_rows(max(1, int(_TIMED_SCOUTING_SHARE * rows)))
-        self._observe(candidate, encoder)
-        if self._policy.probe_rows(candidate, self._state.seconds_left, encoder.known_rows):
-            return True
-        self._state.decide(f"Leave out {candidate.name}, which reads these texts too slowly for the time left.")
+        for share in _TIMED_SCOUTING_SHARES:
+            encoder.first_rows(max(1, int(share * rows)))
+            self._observe(candidate, encoder)
+            if self._policy.probe_rows(candidate, self._state.seconds_left, encoder.known_rows):
+                return True
         return False
 
     def probe(self, *, will_tune: bool) -> None:

@@ -75,10 +75,16 @@ def for_long_texts(steps: list[Windowing], needed: Windowing, can_tune: Allows, 
     """Spare time goes to more of the same part of the text. Less than is needed is read only to get any encoder."""
     later = steps[steps.index(needed) :]
     alike = [each for each in later if min(each.windows, ENDS + 1) == min(needed.windows, ENDS + 1)]
-    chosen = next((each for each in alike[::-1] if can_tune(each)), needed)
-    while chosen.windows > ENDS and not can_probe(chosen):
-        chosen = replace(chosen, windows=max(ENDS, 3 * chosen.windows // 4))
-    return chosen
+    return in_time(next((each for each in alike[::-1] if can_tune(each)), needed), can_probe)
+
+
+def in_time(windowing: Windowing, can_probe: Allows) -> Windowing:
+    """With fewer windows, and then with shorter ones, until a probe fits or nothing is left to save."""
+    while windowing.windows > ENDS and not can_probe(windowing):
+        windowing = replace(windowing, windows=max(ENDS, 3 * windowing.windows // 4))
+    while windowing.max_length >= 2 * _SHORTEST and not can_probe(windowing):
+        windowing = replace(windowing, max_length=windowing.max_length // 2)
+    return windowing
 
 
 def with_context(windowing: Windowing, context: int) -> Windowing:

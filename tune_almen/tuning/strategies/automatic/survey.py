@@ -151,9 +151,25 @@ class Survey:
             finding = "An n-gram model needs the whole of each text."
         else:
             finding = f"An n-gram model does about as well on {reading.in_words(needed)} as on the whole text."
-        hurry = " A longer --time-budget would let them read more." if chosen.windows < needed.windows else ""
+        hurry = (
+            " A longer --time-budget would let them read more."
+            if self._tokens_a_row(chosen) < self._tokens_a_row(needed)
+            else ""
+        )
         state.decide(f"{finding} Encoders read {self._in_words(chosen)}.{hurry}")
         return chosen
+
+    def read_less(self) -> bool:
+        """For when the first encoder has turned out slower than was guessed. False if no less would do."""
+        state, costs = self._state, self.policy.costs
+        costs.measured.clear()  # They are of rows as they were read until now. The speed stays.
+        less = reading.in_time(state.decisions.windowing, self._can_probe)
+        if less == state.decisions.windowing or not self._can_probe(less):
+            return False
+        state.decisions.keep(less)
+        costs.tokens_a_row = self._tokens_a_row(less)
+        state.decide(f"This machine is slower than was guessed, so encoders read only {self._in_words(less)}.")
+        return True
 
     def _in_words(self, windowing: Windowing) -> str:
         return f"{reading.in_words(windowing)} of each text, about {self._lengths.share_read(windowing):.0%} of it"
