@@ -10,6 +10,7 @@ import almen
 from ensemble.display.summary import summary
 from ensemble.evaluation.selection import Settings, cross_validate
 from ensemble.export import export
+from ensemble.kinds import ensemble_kind, objective_of
 from ensemble.methods.combiners import BEST
 from ensemble.methods.sample import Sample
 from reports.page import report, sections
@@ -20,6 +21,7 @@ from tests.made_up_rows import as_kind, customers, messages
 from tune_almen.formatting import markdown_text
 from tune_almen.kinds import metric_of
 from tune_almen.search import search
+from tune_almen.store.ensembles import EnsembleFolder
 
 ROWS = messages(380).assign(id=[f"ticket-{row}" for row in range(380)], channel=["mail", "=<b>chat</b>"] * 190)
 ROWS["text"] = ["o" * (row % 4 + 1) + " " + text for row, text in enumerate(ROWS.text)]
@@ -47,7 +49,9 @@ def test_rows_that_repeat_train_change_no_figure_and_are_still_answered(tmp_path
     assert (leaky.rows, leaky.scored_rows) == ({"dev": 110, "test": 120}, clean.rows)
     assert len(pd.read_csv(leaky.folder / "test_predictions.csv")) == 120
     metric, whole = metric_of(leaky.task), leaky.overlaps["test"].whole_score
-    assert metric.sign * whole > metric.sign * leaky.result.test
+    rows = EnsembleFolder(leaky.folder).answered("test")
+    answers = ensemble_kind(leaky.task).answers_from(rows.methods[leaky.chosen], rows.probabilities)
+    assert leaky.result.test != whole == pytest.approx(objective_of(leaky.task).score(answers, rows.labels))
     assert f"On all 120 test rows, overlaps included, the {metric.title} is {metric.show(whole)}." in summary(leaky)
 
     by_length, by_channel = (block.content.rows for block in slice_blocks(ReportData.open(leaky).answers))
