@@ -18,6 +18,7 @@ def members_table(run: RunFolder) -> TextTable:
             "member": info.name,
             "learning rate": show_rate(info.setting["learning_rate"]) if info.trial else "-",
             "max length": show_value(info.setting.get("max_length")),
+            "windows": f"up to {info.setting['windows']}" if info.setting.get("windows", 1) > 1 else "-",
             "text read": show_share_read(info.share_read, (each.share_read for each in infos)),
             "step": show_value(info.step or None),
             f"dev {metric.title}": metric.show(info.dev_score),
