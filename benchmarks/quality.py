@@ -28,7 +28,7 @@ from reports.blocks import COLOURS, new_figure
 from tune_almen.formatting import TextTable
 from tune_almen.kinds import KINDS
 from tune_almen.kinds.multi_label import F1_OF_COUNTS, label_counts
-from tune_almen.labels.spans import entities_in_tags
+from tune_almen.labels.tag_schemes import entities_in_tags
 from tune_almen.metrics import METRICS, class_counts
 from tune_almen.training.devices import compute_dtype
 from tune_almen.tuning.planning.hardware import usable_cpus
