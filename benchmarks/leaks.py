@@ -40,8 +40,8 @@ def claim_and_score(rows: Rows) -> dict[str, float]:
 def coverage(data: Path, seeds: int, leaks: list[str]) -> TextTable:
     results = []
     for leak, name in (case for case in CASES if case[0] in leaks):
-        whole = pd.concat(SETS[name].read(data).values())
-        for seed in range(seeds):
+        whole, first_seed = pd.concat(SETS[name].read(data).values()), 1000 * CASES.index((leak, name))
+        for seed in range(first_seed, first_seed + seeds):
             rows = LEAKS[leak](whole.sample(frac=1, random_state=seed, ignore_index=True), seed)
             results.append({"leak": leak, "set": name, **claim_and_score(rows)})
     table = pd.DataFrame(results)

@@ -13,6 +13,7 @@ _FOR_CLEANING = {"emoji": "emoji", "lemmas": "simplemma"}
 
 
 def write_code(folder: Path, cleanings: Iterable[str]) -> None:
+    folder.mkdir(exist_ok=True)
     shutil.copyfile(Path(__file__).with_name("predict_script.py"), folder / "predict.py")
     runtime = Path(almen_runtime.__file__).parent
     for module in runtime.rglob("*.py"):

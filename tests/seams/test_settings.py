@@ -43,7 +43,7 @@ def test_a_field_of_the_recipe_is_filled_from_the_setting_of_its_name(inline, mo
     (recipe,) = recipes
     assert (recipe.adam_epsilon, recipe.learning_rate, recipe.layer_decay, recipe.max_grad_norm) == (1e-6, 2e-3, 0.7, 3)
     settings = SETTINGS["grid"].keys() | SETTINGS["training"].keys()
-    assert {field.name for field in fields(Recipe)} - settings == {"seed", "total_steps"}
+    assert {field.name for field in fields(Recipe)} - settings == {"seed", "total_steps", "scale"}
 
 
 def test_a_new_loss_can_be_searched_and_added_to_a_run(inline, monkeypatch):

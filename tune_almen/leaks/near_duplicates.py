@@ -5,6 +5,7 @@ from itertools import chain
 
 import numpy as np
 from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 
 from almen_runtime.arrays import Array, numbered
 from tune_almen.leaks.clauses import clauses_of
@@ -20,6 +21,7 @@ MAY_BE_A_COPY = 0.7
 RESENT_SHARE, LOOSELY_ALIKE = 0.25, 0.4
 """Where so many rows are repeats, resending is the rule, and the lower cosine will do. Banking77 has about 12%."""
 NEARLY_AS_ALIKE = 0.8
+SMALL_SET = 12
 
 
 def near_duplicates(rows: Sequence[tuple[str, ...]], labels: Array | None = None) -> Array:
@@ -60,10 +62,12 @@ def _are_nearest(pairs: Pairs, count: int) -> Array:
 
 
 def _clusters(first: Array, second: Array, count: int) -> Array:
-    """Each is a text with all that lie within two links of it, so that a chain of like texts stays in pieces."""
+    """Texts that are linked. A large set is cut into texts with all within two links, so a chain stays in pieces."""
     links = coo_array((np.ones(len(first), bool), (first, second)), shape=(count, count)).tocsr()
     links = links + links.T
-    degrees, clusters, is_free = np.diff(links.indptr), np.arange(count), np.ones(count, bool)
+    linked = connected_components(links, directed=False)[1]
+    is_free = np.bincount(linked)[linked] > SMALL_SET
+    degrees, clusters = np.diff(links.indptr), np.where(is_free, np.arange(count), count + linked)
 
     def take_neighbours(text: int) -> Array:
         neighbours = links.indices[links.indptr[text] : links.indptr[text + 1]]
