@@ -119,6 +119,11 @@ class RunFolder:
         return [*(self.folder.resolve() / name for name in stored if name), *map(Path, typed)]
 
     @property
+    def revisions(self) -> dict[str, str]:
+        """The commit of each backbone from the Hub."""
+        return self.record.get("revisions", {})
+
+    @property
     def is_windowed(self) -> bool:
         """Whether any of its trials reads a text in windows, which plain transformers would not."""
         return self.record.get("windowed", False)
@@ -170,7 +175,10 @@ class RunFolder:
         return None
 
     def members(self, kind: str = FINE_TUNED) -> list[Member]:
-        """By default, those whose models load in plain transformers and give their stored logits."""
+        """By default, those whose models load in plain transformers. A run that reads in windows has none.
+
+        They give their stored logits there, unless the task has features, whose words transformers would not write.
+        """
         folders = [*self.member_folders(PARENTS[kind]), *self.member_folders("work/replaced")]
         found = (self.member(name, kind) for name in sorted({folder.name for folder in folders}))
         return [member for member in found if member is not None and member.info.kind == kind]

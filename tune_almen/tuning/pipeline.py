@@ -33,6 +33,7 @@ def run_search(request: Request) -> Run:
         strategy = session.strategy
         if strategy.is_over:
             log.notify("The search is finished. Give a longer --time-budget to add to it.")
+            write_seen_rows(Run.open(folder), session.planner.task)  # Repeating the command mends a damaged file.
             track_finished(Run.open(folder), request.space.search.track, log.notify)
             return Run.open(folder)
 

@@ -243,3 +243,11 @@ def test_the_tokenizer_tells_the_language(text, family):
 )
 def test_a_grid_is_widened_while_its_winner_is_on_the_edge(tried, expected):
     assert next_rate(tried) == expected
+
+
+def test_repeating_a_finished_search_mends_the_hashes_of_its_rows(automatic):
+    file = automatic(time_budget=15).seen_file
+    whole = file.read_bytes()
+    file.write_bytes(b"damaged")
+    automatic(time_budget=15)
+    assert file.read_bytes() == whole

@@ -1,5 +1,7 @@
 """Members beside the plain ones: sets of folds, refits and quick members, from the search to an export."""
 
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -146,3 +148,10 @@ def test_a_winner_under_the_floor_or_still_improving_is_pointed_out(inline):
     assert "is under the floor" in report(run).read_text(encoding="utf-8")
     inline(out=run.folder.with_name("short"), learning_rates=[3e-3], evaluations=2, epochs=4)
     assert any("bert-seed1 was probably still improving" in line for line in inline.said)
+
+
+def test_a_run_from_before_the_data_checks_stays_without_their_key(inline):
+    run = inline(learning_rates=[1e-2], epochs=1)
+    del run.record["data_checks"]
+    (run.folder / "run.json").write_text(json.dumps(run.record))
+    assert "data_checks" not in inline(learning_rates=[1e-2], epochs=1).record

@@ -80,6 +80,13 @@ def test_windows_are_the_default_only_for_long_texts_and_no_max_length(base, tmp
     assert grid(**files, max_lengths=[37]) == ([1], pytest.approx(0.1, abs=0.01))
 
 
+def test_a_run_keeps_its_windows_and_a_probe_has_those_of_its_backbone(inline, base, tmp_path):
+    run = inline(learning_rates=[1e-2], epochs=1, max_lengths=[16], windows=[2], quick_members=True)
+    assert run.member("bert-probe", "probe").info.setting["windows"] == 2
+    run = inline(learning_rates=[1e-2], epochs=1, max_lengths=[16, 20], quick_members=True)
+    assert [each["grid"]["windows"] for each in run.record["backbones"].values()] == [[2]]
+
+
 def test_a_run_whose_members_are_plain_takes_no_windows(inline):
     inline(learning_rates=[1e-2], epochs=1)
     with pytest.raises(InputError, match="windows was 1 in all its trials"):

@@ -81,6 +81,7 @@ def dimensions_of(
     gpu: bool = False,
     checked: CheckedBackbone | None = None,
     windows: int = 1,
+    stored_windows: tuple[int, ...] = (),
 ) -> Dimensions:
     """A backbone's whole grid. One that has not been checked is taken to be of the base size."""
     width, limit, has_dropout = (
@@ -88,7 +89,9 @@ def dimensions_of(
     )
     optuna, with_lora = space.search.searcher == "optuna", always_lora(layered({}, space.grid, backbone))
     defaults = default_dimensions(width, limit, info.template, gpu, optuna, has_dropout, with_lora)
-    if "max_length" not in layered({}, space.grid, backbone):
+    if stored_windows:
+        defaults["windows"] = stored_windows
+    elif "max_length" not in layered({}, space.grid, backbone):
         defaults["windows"] = (windows,)
     return layered(defaults | {"loss": (losses_for(kind_of(info).targets)[0],)}, space.grid, backbone)
 

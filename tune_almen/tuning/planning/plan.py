@@ -89,7 +89,7 @@ class Planner:
         self.default_windows = default_windows(task, self.gpu_defaults, run)
         self.data = TrialData.of(task, space.training)
         self._slugs = {name: stored["slug"] for name, stored in run.record["backbones"].items()} if run else {}
-        self.revisions: dict[str, str] = dict(run.record.get("revisions", {})) if run else {}
+        self.revisions: dict[str, str] = dict(run.revisions) if run else {}
         """The commit of each backbone from the Hub. A run keeps the one that it began with."""
         self._judged: set[str] = set()
         self.download_seconds = 0.0
@@ -132,7 +132,9 @@ class Planner:
         return self._slugs.setdefault(name, backbone_slug(name, set(self._slugs.values())))
 
     def _dimensions(self, space: Space, backbone: Backbone, checked: CheckedBackbone | None = None) -> Dimensions:
-        return dimensions_of(space, backbone, self.task.info, self.gpu_defaults, checked, self.default_windows)
+        stored = self._run.record["backbones"].get((checked or backbone).name) if self._run else None
+        windows = tuple(stored["grid"].get("windows", ())) if stored else ()
+        return dimensions_of(space, backbone, self.task.info, self.gpu_defaults, checked, self.default_windows, windows)
 
     def plan(self, space: Space) -> Plan:
         from tune_almen.tuning.planning.backbones import check_limits  # It takes seconds to import.

@@ -39,7 +39,7 @@ def run_record(plan: Plan, folder: Path, earlier: Run | None) -> dict[str, Any]:
         }
         for grid in plan.grids
     }
-    return {
+    record = {
         "created": before.get("created", datetime.now(UTC).isoformat(timespec="seconds")),
         "finished": False,
         "seconds": before.get("seconds", 0.0),
@@ -56,6 +56,9 @@ def run_record(plan: Plan, folder: Path, earlier: Run | None) -> dict[str, Any]:
         "automatic": before.get("automatic"),
         "versions": {"python": platform.python_version(), **{name: _version(name) for name in _LIBRARIES}},
     }
+    if earlier and "data_checks" not in before:  # By its absence a fit knows to repeat the figures that the run had.
+        del record["data_checks"]
+    return record
 
 
 def _inputs(space: Space) -> list[Path]:

@@ -30,7 +30,8 @@ class QuickStage:
             self._announce(lambda: self._members.ngrams(space.ngram_rows))
         if has_long_texts(self._planner.task) and not self._members.has(PASSAGES, NGRAMS):
             self._announce(lambda: self._members.ngrams(space.ngram_rows, PASSAGES))
-        for probe in [Probe(name=each.name) for each in space.backbones] if space.probes is None else space.probes:
+        of_backbones = [Probe(name=each.name, windows=max(each.windows or (1,))) for each in space.backbones]
+        for probe in of_backbones if space.probes is None else space.probes:
             self.probe(probe)
 
     def encoder(self, probe: Probe) -> FrozenEncoder:
