@@ -10,6 +10,8 @@ from almen_runtime.files.atomic import write_json
 from almen_runtime.keywords import Rows, checked_keywords
 from almen_runtime.paths import Place, is_address, user_path
 from almen_runtime.prediction.options import ReadingOptions
+from almen_runtime.readout.kinds import readout_of
+from almen_runtime.readout.long_sequences import windows_to_cover
 from ensemble.distillation.comparison import Distillation, ModelResult, gain_interval
 from ensemble.distillation.rows import teachers_task, unlabelled_rows
 from ensemble.distillation.soft_labels import soft_labelled_task
@@ -25,6 +27,7 @@ from tune_almen.store.run import Run
 from tune_almen.store.writer import existing_run
 from tune_almen.task import Task
 from tune_almen.training.recipe import steps_per_epoch
+from tune_almen.tuning.planning.trial_data import TrialData
 
 DEFAULT_STUDENT = "sentence-transformers/all-MiniLM-L6-v2"
 _EPOCHS_ALONE = 10
@@ -78,10 +81,13 @@ def distil(
     teacher, folder = Predictor.load(run, device=device, keep_models=False, notify=notify), user_path(out)
     if (earlier := existing_run(folder)) and earlier.record["space"]["data"].get("train") != f"<{Task.__name__}>":
         raise InputError(f"{folder} holds a search that is no student's. Give --out a new or empty folder.")
-    options = {"backbones": [str(student)], "head": ["probe"]} | _reading_of(teacher.ensemble) | options
     task = teachers_task(
         _run_of(teacher.ensemble), teacher.task, {"train": fetched(train), "dev": fetched(dev)}, notify
     )
+    as_teacher = _reading_of(teacher.ensemble)
+    if "max_lengths" in as_teacher and "max_lengths" not in options:
+        as_teacher |= _within_limit(as_teacher, _length_limit(str(student), task, earlier, notify), task)
+    options = {"backbones": [str(student)], "head": ["probe"]} | as_teacher | options
     more = None if unlabelled is None else unlabelled_rows(fetched(unlabelled), task, reading, notify)
     if earlier is None:
         # A fault shows before the teacher's long work.
@@ -121,6 +127,23 @@ def _reading_of(teacher: Ensemble) -> dict[str, Any]:
     setting = max(trained, key=lambda member: teacher.result.weights[member.name]).setting if trained else {}
     keywords = {"max_length": "max_lengths"} | {key: key for key in ("windows", "pooling", "cleaning", "template")}
     return {keyword: [setting[key]] for key, keyword in keywords.items() if key in setting}
+
+
+def _length_limit(student: str, task: Task, earlier: Run | None, notify: Notify) -> int:
+    from tune_almen.tuning.planning.backbones import check_backbone  # It takes seconds to import.
+
+    revision, head = earlier.revisions.get(student) if earlier else None, TrialData.of(task, Training()).head
+    return check_backbone(student, head, download_weights=False, revision=revision, notify=notify).length_limit
+
+
+def _within_limit(reading: dict[str, Any], limit: int, task: Task) -> dict[str, Any]:
+    """A student that takes fewer tokens at once reads as much of a text in more windows."""
+    (length,), (windows,) = reading["max_lengths"], reading.get("windows", [1])
+    if length <= limit:
+        return {}
+    if readout_of(task.info).reads_whole_text:
+        return {"max_lengths": [limit]}
+    return {"max_lengths": [limit], "windows": [windows_to_cover(length * windows, limit)]}
 
 
 def _with_rows(options: dict[str, Any], task: Task) -> dict[str, Any]:

@@ -34,13 +34,25 @@ def teachers_task(run: Run, info: TaskInfo, given: dict[str, Any], notify: Notif
     if task.info.labels != info.labels:
         raise InputError(f"The train rows are no longer those that {run.folder} learnt from. {mend}")
     if run.folds == 1:
-        return replace(task, info=info, dev=run.split("dev") or task.dev, test=run.split("test"), checks=run.checks)
-    kind, share = kind_of(info), default_dev_share(len(task.train))
-    train, dev = hold_out(
+        train, dev = task.train, run.split("dev") or task.dev
+    else:
+        train, dev = _held_out(task)
+        notify(
+            f"The teacher has folds, and a student is one model, so {len(dev):,} train rows are held out as its dev."
+        )
+    # Dev counts as given, so that nothing is refitted on it: a refit would learn without the soft labels.
+    return Task(info, train, dev, run.split("test"), task.subset_of, checks=run.checks)
+
+
+def _held_out(task: Task) -> tuple[Split, Split]:
+    """Train and dev. Folds that follow the time end with the latest rows."""
+    if task.info.time_column is not None:
+        is_last = task.folds == task.fold_count - 1
+        return task.train.take(np.flatnonzero(~is_last)), task.train.take(np.flatnonzero(is_last))
+    kind, share = kind_of(task.info), default_dev_share(len(task.train))
+    return hold_out(
         task.train, share, 0, "train", keep_classes=kind.has_classes or kind.has_rare_labels, strata=kind.strata
     )
-    notify(f"The teacher has folds, and a student is one model, so {len(dev):,} train rows are held out as its dev.")
-    return Task(info, train, dev, run.split("test"), task.subset_of, dev_is_held_out=True, checks=run.checks)
 
 
 def unlabelled_rows(source: Any, task: Task, reading: dict[str, Any], notify: Notify) -> Split:

@@ -8,6 +8,7 @@ import torch
 
 from almen_runtime.errors import InputError
 from ensemble.distil import distil, main
+from ensemble.distillation.rows import teachers_task
 from ensemble.export import export
 from ensemble.predict import Predictor
 from tests.ensemble.pools import quick_fit
@@ -90,6 +91,26 @@ def test_the_teachers_files_are_found_from_another_folder_and_its_reading_is_kep
     result = distil(run, student=base["backbones"][0], out=tmp_path / "student", alone=False, **options)
     own = Run.open(result).members()[0].info.setting
     assert (own["max_length"], own["cleaning"], own["template"]) == (12, "lowercase", "review {text}")
+
+
+@pytest.mark.parametrize("folds", [1, 2])
+def test_after_a_teacher_split_by_time_dev_is_the_latest_rows_and_nothing_is_refitted(folds, inline, base, tmp_path):
+    rows = pd.read_csv(base["train"]).assign(created=pd.date_range("2024-01-01", periods=160))
+    rows.to_csv(tmp_path / "dated.csv", index=False)
+    run = inline(train=tmp_path / "dated.csv", dev=None, time="created", folds=folds, learning_rates=[1e-2], epochs=1)
+    task = teachers_task(run, run.task, {}, lambda _: None)
+    assert not task.must_refit and set(task.dev.ids) == set(rows["id"][len(task.train) :])
+
+
+def test_a_student_reads_a_long_context_in_windows(inline, base, tmp_path):
+    student = shutil.copytree(base["backbones"][0], tmp_path / "short")
+    config = json.loads((student / "tokenizer_config.json").read_text())
+    (student / "tokenizer_config.json").write_text(json.dumps(config | {"model_max_length": 16}))
+    quick_fit(run := inline(learning_rates=[1e-2], epochs=1, max_lengths=[40]))
+    options = {key: value for key, value in SMALL.items() if key != "max_lengths"}
+    result = distil(run, student=student, out=tmp_path / "student", alone=False, **options)
+    own = Run.open(result).all_members()[0].info.setting
+    assert (own["max_length"], own["windows"]) == (16, 3)
 
 
 def test_soft_labels_are_learnt_as_cross_entropy_even_beside_absent_options():
