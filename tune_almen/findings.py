@@ -9,7 +9,7 @@ from tune_almen.kinds import metric_of
 
 
 def findings(checks: DataChecks, task: TaskInfo) -> Iterator[str]:
-    """Only what bears on the score. They quote no row, so a model card can hold them."""
+    """Only what bears on the score. Of a row they quote only `dev_from`, which an export leaves out."""
     if checks.repeats:
         yield (
             f"{checks.repeats:,} of {checks.rows:,} train rows repeat another, exactly or nearly. Repeats stay on one "

@@ -45,6 +45,7 @@ class MemberFolder(ABC):
         if member is None:
             raise InputError(f"The member {origin.name} of {ensemble.folder} is gone. {self._advice}")
         self._member, self.task = member, member.info.task
+        self._public_backbone = public_name(member.info.backbone, run.revisions if run else None)
         self._check_unchanged(member)
         if not member.model_folder.is_dir():
             keep = "To predict or export, search without --no-weights (search.keep_weights = true)."
@@ -81,7 +82,7 @@ class MemberFolder(ABC):
         """Import the back end here, since `fit` and `export` do without torch."""
 
     def export(self, folder: EnsembleFolder) -> None:
-        folder.copy_member(self._origin.name, self._member, str(self._origin.digest))
+        folder.copy_member(self._origin.name, self._member, str(self._origin.digest), self._public_backbone)
         self._check_unchanged(Member.open(self._member.folder))
 
     def _running(self, device: str | None) -> Running:
@@ -105,7 +106,7 @@ class MemberFolder(ABC):
         others = {key: value for key, value in setting.items() if key not in ("max_length", "cleaning", "template")}
         return {
             "kind": info.kind,
-            "backbone": public_name(info.backbone) or "-",
+            "backbone": self._public_backbone or "-",
             "seed": str(info.seed),
             "max length": str(setting.get("max_length", "-")),
             "cleaning": str(setting.get("cleaning", "none")),

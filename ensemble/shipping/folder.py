@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
-from typing import get_args
+from typing import Any, get_args
 
 from almen_runtime import standalone
 from almen_runtime.answers.forms import form_of
 from almen_runtime.command import Notify
+from almen_runtime.errors import InputError
 from almen_runtime.files.atomic import atomic_write, remove, write_json, write_text
 from almen_runtime.prediction.onnx_backend import sealed
 from ensemble.display.displayed import DisplayedEnsemble
@@ -77,16 +78,28 @@ def _write_sketch(fitted: Ensemble, folder: EnsembleFolder) -> None:
 def _without_runs(fitted: Ensemble, out: Path) -> Ensemble:
     """Nothing is left that names a row, or a file of the machine that made it."""
     needed = {origin.name: with_search_settings(fitted, origin) for origin in fitted.needed}
-    members = [_without_paths(needed.get(origin.name, origin)) for origin in fitted.members]
+    members = [_without_paths(fitted, needed.get(origin.name, origin)) for origin in fitted.members]
     finished = not fitted.is_of_unfinished_search
     left_out = [
         each.model_copy(update={"reason": re.sub(r"(?s)(?<=not finite) at .*", "", each.reason)})
         for each in fitted.left_out
     ]
     changes = {"runs": [], "members": members, "shares": shares_of(fitted), "search_finished": finished, "folder": out}
-    return fitted.model_copy(update=changes | {"left_out": left_out})
+    return fitted.model_copy(update=changes | {"left_out": left_out} | _without_times(fitted))
 
 
-def _without_paths(member: MemberResult) -> MemberResult:
-    backbone = member.backbone and public_name(member.backbone)
+def _without_times(fitted: Ensemble) -> dict[str, Any]:
+    """The time at which dev begins is a cell of one row."""
+    if (checks := fitted.data_checks) is None:
+        return {}
+    findings = [each.replace(f", from {checks.dev_from} on", "") for each in fitted.findings]
+    return {"data_checks": replace(checks, dev_from=None), "findings": findings}
+
+
+def _without_paths(fitted: Ensemble, member: MemberResult) -> MemberResult:
+    try:
+        from_hub = run.revisions if (run := fitted.run_of(member)) else None
+    except InputError:  # The run of a member without weight may be gone.
+        from_hub = {}
+    backbone = member.backbone and public_name(member.backbone, from_hub)
     return member.model_copy(update={"run": None, "backbone": backbone, "read_as": None})

@@ -18,6 +18,7 @@ from reports.page import report
 from tests.ensemble.pools import quick_fit
 from tests.ensemble.test_seen_rows import rows_of, searched
 from tests.searches import ROOT, thorough
+from tune_almen.store.public_copies import public_name
 
 PLANTED = {"two rows": "жюъёфщ", "resends": "ψξζθλπ", "one customer": "ճքջձփց"}
 COMMON = "ыэцшчя"
@@ -83,6 +84,16 @@ def test_an_export_holds_no_rare_string_row_or_path_and_all_follows_the_umask(
         secrets = ("ticket-", "client-", "for-acme", str(tmp_path), *PLANTED.values())
         assert [each for each in secrets if each.encode() in path.read_bytes()] == [], name
     assert "5 or more independent" in (folder / "README.md").read_text()
+
+
+def test_an_export_holds_no_time_of_a_row_and_no_relative_folder(inline, base, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(base["backbones"][0], "acme-client/encoder")
+    rows = rows_of("classification", 100, 0).assign(created=[f"{1900 + row}-03-04 05:06:07" for row in range(100)])
+    run = searched(inline, tmp_path, rows, time="created", backbones=["acme-client/encoder"])
+    for name, path in files_in(export(run, tmp_path / "export").folder).items():
+        assert [each for each in ("acme-client", run.checks.dev_from) if each.encode() in path.read_bytes()] == [], name
+    assert public_name("acme/encoder", {"acme/encoder": "0" * 40}) == "acme/encoder"
 
 
 @pytest.mark.parametrize("umask", [0o027], indirect=True)

@@ -18,7 +18,7 @@ from almen_runtime.paths import Place, is_address, user_path
 from almen_runtime.rows.task_info import TaskInfo
 from tune_almen.kinds import kind_of
 from tune_almen.store.members import FINE_TUNED, PARENTS, Member, from_arrow, stored_ids, to_arrow, write_rows
-from tune_almen.store.public_copies import copy_model, public_name
+from tune_almen.store.public_copies import copy_model
 from tune_almen.store.records import DamageError, can_name_answers, read_json, read_record, reading, validated
 from tune_almen.store.run import Run
 
@@ -207,13 +207,13 @@ class EnsembleFolder:
         folder = self.member_folder(name, kind)
         return Member.open(folder, self.mend) if folder.is_dir() else None
 
-    def copy_member(self, name: str, member: Member, dev_digest: str) -> None:
+    def copy_member(self, name: str, member: Member, dev_digest: str, public_backbone: str) -> None:
         """Its model and its record, and nothing of its rows."""
         if self.path.resolve().is_relative_to(member.folder.resolve()):
             raise InputError(f"--out is inside the member {name}, which the export would hold. Give it another place.")
         check_no_links(member.folder.parent, below=False)
         check_no_links(member.folder)
-        info = replace(member.info, backbone=public_name(member.info.backbone), fingerprints={}, dev_digest=dev_digest)
+        info = replace(member.info, backbone=public_backbone, fingerprints={}, dev_digest=dev_digest)
         copy = Member(self.member_folder(name, info.kind), info)
         copy_model(member.model_folder, copy.model_folder)
         copy.write_info()

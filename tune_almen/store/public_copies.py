@@ -3,11 +3,12 @@
 import json
 import re
 import shutil
+from collections.abc import Container
 from pathlib import Path, PureWindowsPath
 
 from almen_runtime.files.atomic import PARTIAL_PREFIX, write_text
 
-_HUB_NAME = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*")
+_HUB_NAME = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*(@[\w./-]+)?")
 _NO_PART_OF_A_MODEL = (
     *("*.csv", "*.tsv", "*.jsonl", "*.parquet", "*.arrow", "*.xlsx", "*.log", "*.pkl", "*.pt", "*.pth"),
     *("README.md", "training_args.bin", "trainer_state.json", "*predict*.*", f"{PARTIAL_PREFIX}*"),
@@ -15,9 +16,13 @@ _NO_PART_OF_A_MODEL = (
 """A probe holds its backbone's whole folder, with what an earlier training left there. A card may quote rows."""
 
 
-def public_name(backbone: str) -> str:
-    """A Hub name as it is, and of a path only the end: the rest says more about its author than about the model."""
-    return backbone if _HUB_NAME.fullmatch(backbone) else PureWindowsPath(backbone).name
+def public_name(backbone: str, from_hub: Container[str] | None) -> str:
+    """A Hub name as it is, and of a path only the end: the rest says more about its author than about the model.
+
+    A relative path looks like a Hub name, so `from_hub` has those that its run knows as such. An export has no run.
+    """
+    is_from_hub = _HUB_NAME.fullmatch(backbone) if from_hub is None else backbone in from_hub
+    return backbone if is_from_hub else PureWindowsPath(backbone).name
 
 
 def copy_model(model: Path, place: Path) -> None:
