@@ -27,6 +27,8 @@ class Feature:
     is_written: bool = True
     """Whether it is written into the text of a fine-tuned encoder, which has no room for very many. A further
     text is not, since it joins the row's own."""
+    tells_rows_apart: bool = True
+    """Whether a known text with another value here is a new row, and no overlap."""
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self) | {"quantiles": list(self.quantiles), "categories": list(self.categories)}

@@ -14,6 +14,7 @@ from tune_almen.data.stored_rows import seen_rows
 from tune_almen.kinds import kind_of
 from tune_almen.leaks import identifiers
 from tune_almen.leaks.repeats import merged, repeats_in
+from tune_almen.leaks.resent_rows import as_compared
 from tune_almen.leaks.seen_rows import SeenRows
 from tune_almen.leaks.word_hashes import row_keys
 from tune_almen.store.ensembles import EnsembleFolder
@@ -49,7 +50,7 @@ class Overlap:
 
 
 def overlap_of(ensemble: Ensemble, labelled: LabelledRows) -> Overlap:
-    rows, everything = labelled.rows, np.arange(len(labelled.rows))
+    rows, everything = as_compared(labelled.rows, labelled.task), np.arange(len(labelled.rows))
     record, knows_train = _seen_in_runs(ensemble)
     keys = _group_keys(labelled, by_signature=record is not None and bool(record.groups.any()))
     groups = repeats_in(rows, kind_of(labelled.task).strata(rows.known_labels), by_labels=False)

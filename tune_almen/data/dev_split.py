@@ -48,8 +48,20 @@ def with_dev(
         assigned = assign_folds(task.train, folds, data.seed, source, kind_of(info).strata)
     else:
         assigned = folds_in_order(times[_places(task.train, train)], folds, source)
-    whole = {name: rows for name, rows in task.subset_of.items() if name != "dev"}
-    return replace(task, dev=task.train, dev_is_held_out=True, folds=assigned, subset_of=whole)
+    rows = task.train
+    if dependence is not None:
+        repeats = with_same_features(dependence.repeats, [train], dependence.info)
+        rows = _marked_across_folds(rows, repeats[_places(rows, train)], assigned)
+    whole = {name: count for name, count in task.subset_of.items() if name != "dev"}
+    return replace(task, train=rows, dev=rows, dev_is_held_out=True, folds=assigned, subset_of=whole)
+
+
+def _marked_across_folds(rows: Split, repeats: np.ndarray, folds: np.ndarray) -> Split:
+    """A text that many customers send cannot stay in one fold with them all. Each fold must keep rows to score."""
+    folds_of_text = np.bincount(np.unique(np.stack([repeats, folds]), axis=1)[0])
+    overlaps = folds_of_text[repeats] > 1
+    fresh = np.bincount(folds[~overlaps], minlength=folds.max() + 1)
+    return replace(rows, overlaps=overlaps) if overlaps.any() and fresh.min() > 1 else rows
 
 
 def _held_out(whole: Split, info: TaskInfo, data: Data, source: str, dependence: Dependence | None) -> dict[str, Split]:
@@ -67,7 +79,7 @@ def _held_out(whole: Split, info: TaskInfo, data: Data, source: str, dependence:
             f'Raise --dev-share, or give {flag} "".'
         )
     # A text that many customers send cannot stay on one side with them all.
-    repeats = with_same_features(dependence.repeats, [whole])
+    repeats = with_same_features(dependence.repeats, [whole], dependence.info)
     overlaps = np.isin(repeats[_places(dev, whole)], repeats[_places(train, whole)])
     return {"train": train, "dev": replace(dev, overlaps=overlaps) if 0 < overlaps.sum() < len(dev) - 1 else dev}
 

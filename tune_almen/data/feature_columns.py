@@ -14,6 +14,7 @@ from almen_runtime.tables import Table, listed
 from search_spaces.schema import Data
 from tune_almen.features.choice import (
     GIVEAWAY,
+    LIKE_A_GROUP,
     left_out_in_words,
     named_features,
     safe_features,
@@ -23,6 +24,7 @@ from tune_almen.features.choice import (
 from tune_almen.features.learning import learnt_feature
 from tune_almen.features.offer import offer
 from tune_almen.kinds import kind_of
+from tune_almen.leaks.resent_rows import judged_features
 from tune_almen.task import Task
 
 Splits = dict[str, Split]
@@ -46,12 +48,28 @@ class FeatureColumns:
         if info.feature_columns:
             found = named_features(self._tables["train"], splits["train"], info, self._data.allow_label_in_text)
         else:
-            found = safe_features(self._tables, splits["train"], info)
+            found = safe_features(self._open_tables(), splits["train"], info)
         self._left_out = found.left_out
-        return self._with_cells(with_features(info, found.features), splits)
+        info, splits = self._with_cells(with_features(info, found.features), splits)
+        return with_features(info, judged_features(splits["train"], info)), splits
+
+    def _open_tables(self) -> Mapping[str, Table]:
+        """A stored run keeps its choice, though the test file that narrowed it may not be read again.
+
+        Its group may have been a feature until the checks found it, and they must see the same again.
+        """
+        if self._stored is None:
+            return self._tables
+        train, kept = (
+            self._tables["train"],
+            {*self._stored.used, *self._stored.feature_columns, self._stored.group_column},
+        )
+        return {**self._tables, "train": train.without([name for name in train.columns if name not in kept])}
 
     def settled(self, info: TaskInfo, splits: Splits) -> tuple[TaskInfo, Splits]:
         """After those checks, which may have found that a column holds groups."""
+        if info.group_column in self._left_out:
+            self._left_out[str(info.group_column)] = "the group"
         if self._data.features == AUTO and info.group_column in info.feature_columns:
             self._left_out[str(info.group_column)] = "the group"
             others = tuple(feature for feature in info.features if feature.name != info.group_column)
@@ -89,6 +107,8 @@ class FeatureColumns:
                 f"Left out of the features: {left_out_in_words(self._left_out)}."
                 + (mend if GIVEAWAY in self._left_out.values() else "")
             )
+        if LIKE_A_GROUP in self._left_out.values():
+            yield "If new rows will share the values of a column that repeats like a group, name it with --features."
         unreadable = UnreadableCells(info.features)
         for name, split in given.items() if info.features else ():
             unreadable.count(self._tables[name], with_cells(split, self._tables[name], info))
@@ -97,4 +117,4 @@ class FeatureColumns:
 
 def _learnt_again(feature: Feature, cells: Sequence[str], train: Split) -> Feature:
     own = learnt_feature(feature.name, cells, train.groups)
-    return replace(own, is_written=feature.is_written and own.type != "text")
+    return replace(own, is_written=feature.is_written and own.type != "text", tells_rows_apart=feature.tells_rows_apart)

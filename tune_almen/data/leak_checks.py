@@ -86,7 +86,7 @@ def data_checks(task: Task, found: Dependence, table: Table, given: Mapping[str,
         overlaps={
             name: int(each.overlaps.sum())
             for name, each in task.splits.items()
-            if len(each.fresh_rows) < len(each) and each.overlaps is not None
+            if name != "train" and len(each.fresh_rows) < len(each) and each.overlaps is not None
         },
         dev_replaced="dev" in given and task.dev_is_held_out,
         dev_from=dev_from,

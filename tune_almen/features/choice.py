@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from almen_runtime import limits
+from almen_runtime.arrays import numbered
 from almen_runtime.errors import InputError
 from almen_runtime.features.values import column_values, is_missing
 from almen_runtime.rows.cells import read_rows
@@ -17,10 +18,13 @@ from almen_runtime.rows.task_info import TaskInfo
 from almen_runtime.tables import Table, listed, names
 from tune_almen.features.giveaways import GIVES_AWAY, skill, states_labels
 from tune_almen.features.learning import learnt_feature
+from tune_almen.kinds import kind_of
+from tune_almen.leaks import identifiers
 
 MOST_WRITTEN = 12
 """An encoder reads so many numbers, categories and dates before its text: those that tell most by themselves."""
 GIVEAWAY = "gives the label away"
+LIKE_A_GROUP = "repeats like a group"
 _ID_NAME = re.compile(r"(^|[^a-z])((uu|gu)?id|index|unnamed: \d+)$")
 _SPLIT_NAMES = ("split", "fold", "kfold", "partition")
 _UNIQUE = 0.95
@@ -73,6 +77,8 @@ def safe_features(tables: Mapping[str, Table], train: Split, info: TaskInfo) -> 
             found.left_out[name] = reason
         elif (told := _skill(feature, table, train, info)) >= GIVES_AWAY:
             found.left_out[name] = GIVEAWAY
+        elif _is_like_a_group(feature, table.column(name), train, info):
+            found.left_out[name] = LIKE_A_GROUP
         else:
             found.skills[feature] = told
     for feature in sorted(found.skills, key=lambda each: -found.skills[each])[limits.FEATURES :]:
@@ -100,6 +106,15 @@ def _unfit_by_cells(feature: Feature, column: list[str]) -> str | None:
     if are_unique and (feature.type == "category" or (feature.type == "number" and _are_serial(feature, filled))):
         return "an id"
     return "no value is common" if feature.type == "category" and not feature.categories else None
+
+
+def _is_like_a_group(feature: Feature, column: list[str], train: Split, info: TaskInfo) -> bool:
+    """A model would learn each customer's usual label, and store their names. Amounts and dates repeat too."""
+    if feature.type != "category" and not identifiers.is_group_name(feature.name):
+        return False
+    keys = identifiers.without_placeholders(identifiers.group_keys(column), len(train))
+    strata = kind_of(info).strata(train.known_labels)
+    return identifiers.repeats_like_ids(feature.name, keys, strata, numbered(train.repeat_keys))
 
 
 def _are_serial(feature: Feature, cells: list[str]) -> bool:

@@ -142,7 +142,7 @@ def with_overlaps(found: Dependence, splits: Mapping[str, Split]) -> dict[str, S
     ties = [repeats_in(Split.joined(_bare(splits)), strata, by_labels=False)]
     if found.keys is not None:
         ties.append(identifiers.as_groups(found.keys))
-    overlapping = [with_same_features(ties[0], splits.values()), *ties[1:]]
+    overlapping = [with_same_features(ties[0], splits.values(), found.info), *ties[1:]]
     marked, start = {"train": train}, len(train)
     for name, split in list(splits.items())[1:]:
         own = [tie[start : start + len(split)] for tie in ties]

@@ -57,6 +57,11 @@ def label_agreement(keys: Sequence[str], strata: Array) -> float:
     return int(agreeing @ (agreeing - 1)) / max(1, int(pairs @ (pairs - 1)))
 
 
+def is_group_name(name: str) -> bool:
+    """As `customer` is, and `customer_age` is not."""
+    return bool(_NAMES.fullmatch(name.lower()))
+
+
 def repeats_like_ids(name: str | None, keys: Sequence[str], strata: Array, repeats: Array) -> bool:
     """`name` is None for signatures. Rows that are `repeats` of each other stay together anyway, and count once."""
     counts = Counter(key for key, _ in set(zip(keys, repeats.tolist(), strict=True)) if key)

@@ -8,8 +8,10 @@ from scipy.sparse.csgraph import connected_components
 
 from almen_runtime.arrays import Array, numbered
 from almen_runtime.rows.split import Split
+from almen_runtime.rows.task_info import TaskInfo
 from almen_runtime.tables import text_key
 from tune_almen.leaks.near_duplicates import near_duplicates
+from tune_almen.leaks.resent_rows import as_compared
 
 LARGEST_SHARE = 0.1
 """More rows than this share, and than `ALWAYS_SMALL`, are a form that was filled in, and no one text sent again."""
@@ -34,9 +36,9 @@ def repeats_in(rows: Split, strata: Array, *, by_labels: bool) -> Array:
     return _either(is_form[near], numbered(rows.repeat_keys), near) if is_form.any() else numbered(near.tolist())
 
 
-def with_same_features(repeats: Array, splits: Iterable[Split]) -> Array:
-    """For the rows of each split in turn. One text with other features is another row to a model that reads them."""
-    keys = (key for split in splits for key in split.feature_keys)
+def with_same_features(repeats: Array, splits: Iterable[Split], info: TaskInfo) -> Array:
+    """For the rows of each split in turn. One text with other features is another row, where those matter."""
+    keys = (key for split in splits for key in as_compared(split, info).feature_keys)
     return numbered(zip(repeats.tolist(), keys, strict=True))
 
 

@@ -11,6 +11,7 @@ from almen_runtime.rows.split import Split
 from almen_runtime.rows.task_info import TaskInfo
 from tune_almen.kinds import kind_of
 from tune_almen.leaks.repeats import repeats_in
+from tune_almen.leaks.resent_rows import as_compared
 from tune_almen.leaks.word_hashes import digests, hashed_words, placeholder_texts, row_keys, texts_of
 from tune_almen.task import Task
 
@@ -20,7 +21,7 @@ class SeenRows:
     keys: Array
     """As `row_keys` gives them."""
     features: Array
-    """A digest of each row's. One text with other features is another row to a model that reads them."""
+    """A digest of each row's. Only those count that tell rows apart."""
     groups: Array
     """A digest of each row's customer, author or the like, or 0."""
     strata: Array
@@ -30,6 +31,7 @@ class SeenRows:
 
     @classmethod
     def of(cls, rows: Split, info: TaskInfo) -> Self:
+        rows = as_compared(rows, info)
         groups = digests(rows.group_keys or [""] * len(rows))
         strata = kind_of(info).strata(rows.known_labels)
         return cls(row_keys(rows), digests(rows.feature_keys), groups, strata, *hashed_words(rows))
@@ -45,7 +47,10 @@ class SeenRows:
         return cls(*(np.concatenate([getattr(part, each.name) for part in parts]) for each in fields(cls)))
 
     def repeated_by(self, rows: Split) -> Array:
-        """For each row, whether it is one of these or a near-duplicate, as a search judges its test rows."""
+        """For each row, whether it is one of these or a near-duplicate, as a search judges its test rows.
+
+        Their features are those that `as_compared` leaves.
+        """
         is_same = np.isin(row_keys(rows), self.keys)
         if is_same.all():
             return is_same

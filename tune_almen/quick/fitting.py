@@ -1,7 +1,7 @@
 """Fitting a quick member's linear model: its penalty is chosen on dev or in the folds, and never on test."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 
 import numpy as np
@@ -81,6 +81,8 @@ class LinearFitter:
     def in_folds(self, train: Features, rows: np.ndarray, folds: np.ndarray | None = None) -> Validation:
         """Without `folds`, the rows are cut into two."""
         split = self._task.train.take(rows)
+        if len(split.fresh_rows) < 2:  # A small sample may hold nothing but overlaps.
+            split = replace(split, overlaps=None)
         folds = assign_folds(split, 2, 0, "Train", self._kind.strata) if folds is None else folds
         lines = lines_a_row(split.known_labels).sum()
         logits = np.empty((len(self._penalties), lines, len(self._task.info.labels)), np.float32)

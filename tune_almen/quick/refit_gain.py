@@ -39,6 +39,8 @@ def refit_gain(
         fewer[unseen] = fitter.logits(model, features)
     metric, scored = metric_of(task.info), split if dev is None else task.dev
     fresh, labels = scored.fresh_rows, scored.known_labels[scored.fresh_rows]
+    if len(fresh) < 2:
+        return 0.0
     last_step = metric.score(validated.logits[fresh], labels) - metric.score(fewer[fresh], labels)
     return max(0.0, share * FLATTENING * metric.sign * last_step)
 

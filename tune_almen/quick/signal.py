@@ -7,8 +7,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from almen_runtime.arrays import numbered
 from almen_runtime.features.written import text_alone
 from almen_runtime.rows.split import Split
+from tune_almen.data.splitting import groups_of
 from tune_almen.kinds import kind_of
 from tune_almen.quick.fitting import LinearFitter, first_few
 from tune_almen.quick.ngrams import IN_PASSAGES, WHOLE_TEXT, ngram_features, ngram_penalties
@@ -26,9 +28,9 @@ class Signal:
     def __init__(self, task: Task) -> None:
         shuffled = np.random.default_rng(0).permutation(len(task.train))[:_MOST_ROWS]
         rows = first_few(task, shuffled, _MOST_CHARACTERS, _LEAST_ROWS)
-        held_out, seen = np.split(rows, [max(1, int(_HELD_OUT_SHARE * len(rows)))])
+        held_out, seen = _held_out_and_seen(task.train, rows)
         guesses = kind_of(task.info).baseline(task.info, task.train.known_labels, len(held_out))
-        texts = text_alone(task.info.features, task.train)
+        texts = text_alone(task.info.features, replace(task.train, overlaps=None))
         self._task = task = replace(task, train=texts.take(seen), dev=texts.take(held_out), folds=None)
         self._fitter = LinearFitter(task, ngram_penalties(task))
         self._vocabulary = vocabulary_of(task.train, task.info, least_groups(task.train, task.info), letters=False)
@@ -56,6 +58,16 @@ class Signal:
         features = ngram_features(self._vocabulary, _excerpts(dev, characters, windows), self._task.info, self._setting)
         loss = self._fitter.loss(self._fitter.logits(self._best.model, features), dev)
         return (self._guessing - loss) / (self._guessing - self._best.loss)
+
+
+def _held_out_and_seen(train: Split, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """By whole groups, or the model would find its signal where customers sign. Only a single group is cut."""
+    size = max(1, int(_HELD_OUT_SHARE * len(rows)))
+    groups = numbered(groups_of(train.take(rows), size).tolist())
+    if groups.max() == 0:
+        return rows[:size], rows[size:]
+    count = min(int(np.searchsorted(np.cumsum(np.bincount(groups)), size)) + 1, groups.max())
+    return rows[groups < count], rows[groups >= count]
 
 
 def _excerpts(rows: Split, characters: int, windows: int) -> Split:

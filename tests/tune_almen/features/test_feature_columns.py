@@ -11,7 +11,10 @@ from search_spaces.schema import Data
 from tests.made_up_rows import customers, messages
 from tests.seams.kind_rows import write
 from tests.tune_almen.features.tickets import FEATURES, tickets
+from tune_almen.data.loading import load_task
 from tune_almen.features.learning import learnt_feature
+from tune_almen.leaks.resent_rows import as_compared
+from tune_almen.leaks.seen_rows import SeenRows
 
 
 def said(load, start):
@@ -140,8 +143,41 @@ def test_one_text_with_other_features_is_another_row_but_stays_on_its_side(load)
     task = load(twice, features=["plan", "amount"])
     assert task.checks.conflicts == 0 < load(twice, features="").checks.conflicts
     assert not set(task.train.texts) & set(task.dev.texts)
-    dev = pd.concat([once[:10], twice[100:150]])
-    assert load(once, dev, features=["plan", "amount"]).checks.overlaps == {"dev": 10}
+    dev = pd.concat([once[:10], tickets(100, seed=2).assign(text=once.text)[:50]])
+    assert load(twice, dev, features=["plan", "amount"]).checks.overlaps == {"dev": 10}
+    redated = dev.assign(opened="2031-01-01")
+    assert load(twice, redated, features=["plan", "amount", "opened"]).checks.overlaps == {"dev": 10}
+
+
+@pytest.mark.parametrize("change", [{"opened": "2031-01-01"}, {"amount": "$1.23"}])
+def test_a_resent_row_overlaps_where_train_does_not_show_that_features_matter(load, change):
+    rows = tickets(160)
+    task = load(rows[:120], test=pd.concat([rows[:15].assign(**change), rows[120:]]), features="auto")
+    assert set(change) < set(task.info.feature_columns)
+    assert task.test.overlaps[:15].all() and not task.test.overlaps[15:].any()
+    repeated = SeenRows.of_task(task).repeated_by(as_compared(task.test, task.info))
+    assert repeated.tolist() == task.test.overlaps.tolist()
+
+
+@pytest.mark.parametrize(("column", "form"), [("customer", "{}"), ("email", "user{}@example.org")])
+def test_customers_are_a_feature_only_if_they_are_named(load, column, form):
+    random, rows = np.random.default_rng(0), messages(360)
+    who = np.arange(360) % 30
+    rows = rows.assign(label=np.where((who % 2 == 0) == (random.random(360) < 0.75), "x", "y"))
+    rows = rows.assign(**{column: list(map(form.format, who))}, amount=random.integers(100, 140, 360))
+    assert load(rows, features="auto").info.feature_columns == ("amount",)
+    assert f"'{column}' (repeats like a group)" in said(load, "Left out of the features")[0]
+    load(rows)
+    assert column not in said(load, "Features")[-1]
+    assert load(rows, features=[column]).info.feature_columns == (column,)
+
+
+def test_a_stored_run_keeps_the_columns_that_its_test_file_left_it(load):
+    rows = tickets(160)
+    task = load(rows[:120], test=rows[120:].drop(columns="plan"), features="auto")
+    again = load_task(None, Data(features="auto"), tables={"train": rows[:120]}, stored=task.info, notify=print)
+    assert "plan" not in again.info.feature_columns
+    assert (again.train.fingerprint, again.dev.fingerprint) == (task.train.fingerprint, task.dev.fingerprint)
 
 
 def test_wrong_columns_are_named(load, tmp_path):

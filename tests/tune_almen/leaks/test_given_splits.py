@@ -4,6 +4,7 @@ import pytest
 
 from almen_runtime.errors import InputError
 from tests.made_up_rows import customers, messages
+from tune_almen.quick.signal import Signal
 
 SPLITS = ["train"] * 60 + ["Validation"] * 25 + ["TEST "] * 15
 
@@ -66,3 +67,21 @@ def test_given_rows_of_known_customers_are_marked(load):
     is_new = rows.customer_id.str.endswith(("0", "1"))
     test = pd.concat([rows[is_new], rows[~is_new][:40]])
     assert load(rows[~is_new][40:], test=test).test.fresh_rows.tolist() == list(range(is_new.sum()))
+
+
+def test_texts_that_cross_folds_with_their_customers_overlap(load):
+    rows = messages(200).assign(customer=np.arange(200) // 5)
+    resent = rows[::5].assign(customer=lambda rows: (rows.customer + 1) % 40)
+    task = load(pd.concat([rows, resent], ignore_index=True), group="customer", folds=4)
+    crosses = pd.Series(task.folds).groupby(task.dev.repeat_keys).transform("nunique") > 1
+    assert task.dev is task.train and task.dev.overlaps.tolist() == crosses.tolist()
+    assert task.checks.overlaps == {"dev": crosses.sum()} and crosses.any()
+
+
+def test_a_signature_is_no_signal_among_new_customers(load):
+    random, who = np.random.default_rng(0), np.arange(400) // 10
+    names = np.array(["".join(random.choice(list("abcdefghijklmnop"), 8)) for _ in range(40)])
+    rows = messages(400).assign(customer=who, label=random.choice(["x", "y"], 40)[who])
+    rows["text"] += " " + names[who]
+    assert Signal(load(rows, group="")).is_found
+    assert not Signal(load(rows, group="customer")).is_found
