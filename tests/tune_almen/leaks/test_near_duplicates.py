@@ -123,9 +123,10 @@ def test_a_form_whose_numbers_decide_the_label_is_no_repeat(load):
 
 def test_pairs_with_one_long_premise_are_no_repeats():
     premise = " ".join(OTHERS[:5])
-    assert finding.near_duplicates(
+    first, other, swapped = finding.near_duplicates(
         [(premise, "It was late"), (premise, "Nobody came"), ("It was late.", premise)]
-    ).tolist() == [0, 1, 0]
+    )
+    assert first == swapped != other
 
 
 def test_clean_rows_are_split_as_they_are_without_the_checks(load):
