@@ -36,7 +36,7 @@ ROWS = pd.DataFrame(
 def check_contract(inline, backbone, rows=ROWS, max_length=16):
     """A search, whose stored member must give in plain transformers, one row at a time, what we stored and predict."""
     options = {"learning_rates": [1e-3], "max_lengths": [max_length], "epochs": 1, "evals_per_epoch": 1}
-    run = inline(train=rows, dev=rows, test=rows, backbones=[backbone], quick_members=True, **options)
+    run = inline(train=rows, dev=None, test=rows, backbones=[backbone], quick_members=True, **options)
     (member,) = run.members()
     tokenizer = AutoTokenizer.from_pretrained(member.model_folder)
     model = AutoModelForSequenceClassification.from_pretrained(member.model_folder).requires_grad_(False)
@@ -44,8 +44,9 @@ def check_contract(inline, backbone, rows=ROWS, max_length=16):
     texts = run.split("test").texts
     plain = torch.cat([model(**tokenizer(*([text] for text in row), **cut)).logits for row in texts]).numpy()
     assert plain.shape == (len(rows), 2)
-    for split in ("dev", "test"):
-        np.testing.assert_allclose(member.logits(split).values, plain, atol=2e-4 * np.ptp(plain, axis=0).max() + 1e-6)
+    for stored in map(member.logits, ("dev", "test")):
+        expected = plain[list(map(int, stored.ids))]
+        np.testing.assert_allclose(stored.values, expected, atol=2e-4 * np.ptp(plain, axis=0).max() + 1e-6)
     return run
 
 
