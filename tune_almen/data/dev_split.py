@@ -72,7 +72,7 @@ def _held_out(whole: Split, info: TaskInfo, data: Data, source: str, dependence:
         return {"train": train, "dev": dev}
     ranks = random_ranks(dependence.groups, strata, data.seed) if dependence.times is None else dependence.times
     train, dev = hold_out_in_order(whole, share, ranks, source, strata if keeps_classes else np.zeros_like(strata))
-    if len(np.unique(strata[_places(dev, whole)])) < 2:
+    if kind.has_classes and len(np.unique(dev.known_labels)) < 2:
         flag = "--group" if dependence.times is None else "--time"
         raise InputError(
             f"The rows that {flag} holds out of {source} all have one label, so they can't tell good models from bad. "

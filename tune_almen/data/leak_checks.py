@@ -58,7 +58,8 @@ def _is_spent(dev: Split, info: TaskInfo) -> bool:
     if dev.overlaps is None:
         return False
     fresh = dev.known_labels[dev.fresh_rows]
-    return len(fresh) < max(2, min(LEAST_FRESH_ROWS, len(dev) / 2)) or len(np.unique(kind_of(info).strata(fresh))) < 2
+    has_one_class = kind_of(info).has_classes and len(np.unique(fresh)) < 2
+    return len(fresh) < max(2, min(LEAST_FRESH_ROWS, len(dev) / 2)) or has_one_class
 
 
 def _category_columns(table: Table, info: TaskInfo) -> list[str]:

@@ -105,7 +105,8 @@ def with_found_time(found: Dependence, table: Table, train: Split) -> Dependence
     for column, order in ((name, each) for name in columns for each in orders[name]):
         times = _first_of_group(order, found.groups)
         # Where each class was gathered in its own time, the latest rows are no picture of what is to come.
-        if len(np.unique(strata[times >= np.quantile(times, 0.8)])) > 1 and np.ptp(times) > 0:
+        latest = strata[times >= np.quantile(times, 0.8)]
+        if (np.ptp(latest) > 0 or np.ptp(strata) == 0) and np.ptp(times) > 0:
             tests.append(time_test(column, train, found.info, times, found.groups))
     best, tests = _chosen(tests)
     found = replace(found, tests=(*found.tests, *tests))

@@ -59,6 +59,12 @@ def test_an_empty_name_turns_the_finding_off(load):
     assert load(drifting(), time="").info.time_column is None
 
 
+def test_a_tagger_of_one_type_is_split_by_group_and_keeps_its_dev(load):
+    rows = as_kind(customers().assign(label="account"), "tagging")
+    assert len(load(rows, group="customer_id").dev) >= 96
+    assert len(load(rows[:300], rows[290:], group="").dev) == len(rows) - 290
+
+
 def test_one_group_cannot_be_split(load):
     with pytest.raises(InputError, match="too few different groups"):
         load(messages(60).assign(who="a"), group="who")
