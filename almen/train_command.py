@@ -23,27 +23,27 @@ from tune_almen.tuning.pipeline import run_search
 def build_parser(prog: str = "tune-almen train") -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog=prog,
-        usage="%(prog)s [FILE] [--label COL] [--time-budget TIME] [--out RUN] [options]",
+        usage="%(prog)s [FILE ...] [--label COL] [--time-budget TIME] [--out RUN] [options]",
         description="Search how to fine-tune encoders on labelled text, fit an ensemble of the best, and write its "
         "report. The same command continues where it stopped.",
         allow_abbrev=False,
     )
     parser.add_argument(
-        "file",
-        nargs="?",
+        "files",
+        nargs="*",
         metavar="FILE",
-        help="Your labelled rows: a file, a folder, or a data set on the Hub. Leave it out with --task or --space. "
-        "With none of the three, the demo runs.",
+        help="Your labelled rows: a file, a folder, or a data set on the Hub. Further ones add their rows. Leave it "
+        "out with --task or --space. With none of the three, the demo runs.",
     )
     add_search_flags(parser)
     return parser
 
 
-def _train_file(flags: argparse.Namespace) -> str | None:
-    if flags.file is not None and flags.train is not None:
-        raise InputError(f"Both {flags.file} and --train {flags.train} name the rows. Leave one out.")
-    if flags.file is not None:
-        return flags.file
+def _train_files(flags: argparse.Namespace) -> list[str] | None:
+    if flags.files and flags.train is not None:
+        raise InputError(f"Both {flags.files[0]} and --train {flags.train[0]} name the rows. Leave one out.")
+    if flags.files:
+        return flags.files
     if flags.train is None and flags.task is None:
         _refuse_swallowed_file(flags)
     return flags.train
@@ -94,7 +94,7 @@ def main(argv: Sequence[str] | None = None, prog: str = "tune-almen train") -> i
     flags = build_parser(prog).parse_args(argv)
 
     def command() -> None:
-        flags.train = _train_file(flags)
+        flags.train = _train_files(flags)
         request = request_of(flags)
         if flags.dry_run or flags.estimate:
             print_plan(request, flags)

@@ -37,8 +37,8 @@ def train(
     """Search how to fine-tune encoders on labelled rows, fit an ensemble of the best, and write its report.
 
     Args:
-        rows: A file, a folder, a data set on the Hub, a DataFrame or a Dataset. Leave it out with a `task`, or with a
-            `space` that names the rows. With none of these, the demo runs.
+        rows: A file, a folder, a data set on the Hub, a DataFrame or a Dataset, or a list of those. Leave it out
+            with a `task`, or with a `space` that names the rows. With none of these, the demo runs.
         space: The settings to search: a preset's name, a TOML file, or the same content as a dict.
         out: The run's folder, or an `s3://` address. A search that is there is continued. By default each call makes
             a new folder: `runs/NAME`, then `runs/NAME-2`, and so on.

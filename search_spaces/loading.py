@@ -73,6 +73,8 @@ def _with_paths_beside(stated: dict[str, Any], folder: Path) -> dict[str, Any]:
     """Relative paths in a file are relative to the file. A name that is no path there may be on the Hub."""
 
     def beside(name: Any) -> Any:
+        if isinstance(name, list):
+            return list(map(beside, name))
         is_there = isinstance(name, str) and name and ((folder / name).exists() or (folder / name).parent.is_file())
         return str(folder / name) if is_there else name
 
@@ -85,7 +87,7 @@ def _with_paths_beside(stated: dict[str, Any], folder: Path) -> dict[str, Any]:
             for each in _backbone_tables(stated[listing])
         ]
     if isinstance(stated.get("candidates"), list):
-        stated["candidates"] = list(map(beside, stated["candidates"]))
+        stated["candidates"] = beside(stated["candidates"])
     return stated
 
 

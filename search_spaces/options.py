@@ -128,7 +128,7 @@ class SearchOptions(TuningOptions, total=False):
     data: Place | None
     """A folder with a built-in task's files, to use in place of the download."""
     train: Rows | None
-    """Your training rows: a file, a folder, or the name of a data set on the Hub."""
+    """Your training rows: a file, a folder, or the name of a data set on the Hub. Further ones add their rows."""
     dev: Rows | None
     """The rows on which models are compared and chosen. Default: held out of train."""
     test: Rows | None

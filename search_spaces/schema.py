@@ -122,8 +122,8 @@ class Data(Section):
 
     folder: Text | None = setting("--data", metavar="DIR")
     """A folder with a built-in task's files, to use in place of the download."""
-    train: Text | None = setting("--train", metavar="FILE")
-    """Your training rows: a file, a folder, or the name of a data set on the Hub."""
+    train: v.OneOrSeveral | None = setting("--train", metavar="FILE")
+    """Your training rows: a file, a folder, or the name of a data set on the Hub. Further ones add their rows."""
     dev: Text | None = setting("--dev", metavar="FILE", default_text="held out of train")
     """The rows on which models are compared and chosen."""
     test: Text | None = setting("--test", metavar="FILE")
@@ -201,6 +201,10 @@ class Data(Section):
     @property
     def label_columns(self) -> tuple[str, ...]:
         return (self.label,) if isinstance(self.label, str) else self.label or ()
+
+    @property
+    def train_files(self) -> tuple[str, ...]:
+        return (self.train,) if isinstance(self.train, str) else self.train or ()
 
 
 class Training(Section):

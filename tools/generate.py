@@ -65,7 +65,7 @@ def _one_value(setting: Setting) -> str:
 
 def _annotation(setting: Setting) -> str:
     annotation = _one_value(setting)
-    if setting.several:
+    if setting.several and annotation != "Rows":  # A list of them is rows too.
         annotation = f"OneOrMore[{annotation}]"
     if setting.takes_range:
         annotation += " | Mapping[str, float]"

@@ -31,7 +31,7 @@ def labelled_tables(
         marks = kind.missing_marks(chain(in_train, plain[name].column(column)))
         no_label = NoLabel.of(in_train, data.drop_labels, data.keep_labels, marks, has_options)
         table = _merged_annotations(plain[name], column)
-        plain[name] = no_label.labelled_rows(table, column, may_be_withheld=name == "test")
+        plain[name] = no_label.labelled_rows(table, column, may_be_withheld=name.startswith("test"))
         for note in plain[name].notes[len(tables[name].notes) :]:
             notify(note)
     return _with_one_kind_of_key(plain, roles) if has_options else plain

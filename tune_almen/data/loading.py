@@ -12,6 +12,7 @@ from almen_runtime.rows.roles import AUTO, ROLES
 from almen_runtime.rows.split import Split
 from almen_runtime.rows.task_info import TaskInfo
 from almen_runtime.tables import Table
+from almen_runtime.tables.names import SPLIT_NAMES
 from search_spaces.schema import SETTINGS, Data
 from tune_almen.data import diagnostics
 from tune_almen.data.builtin.tasks import TASKS, BuiltIn
@@ -23,8 +24,8 @@ from tune_almen.data.label_settings import as_first_read, remembered
 from tune_almen.data.leak_checks import checked_rows, data_checks
 from tune_almen.data.number_scale import with_number_scale
 from tune_almen.data.plain_tables import plain_tables
+from tune_almen.data.several_files import by_split_columns, joined_splits
 from tune_almen.data.sources import read_sources
-from tune_almen.data.split_column import by_split_column
 from tune_almen.kinds import KINDS, kind_for, kind_named, kind_of
 from tune_almen.labels.scheme import Labelled
 from tune_almen.labels.unlabelled import suspect_labels
@@ -68,7 +69,7 @@ def load_task(
             raise InputError("--data names the folder of a built-in task. Add --task, or give your files with --train.")
         read = read_sources(data, in_memory, notify)
         if checks_leaks:
-            read, data = by_split_column(read, data)
+            read, data = by_split_columns(read, data)
         read, data = plain_tables(read, as_first_read(data, stored))
         known = None
     else:
@@ -117,9 +118,13 @@ def _interpret(
     roles = infer_roles(train, data, stored) if known is None else known.roles
     advice = "" if known else "Give all splits the same columns."
     matched = {name: match_columns(table, roles, train.columns, advice) for name, table in tables.items()}
+    for name in tables.keys() - SPLIT_NAMES:
+        if matched[name].label_column is None and name.startswith("train"):
+            tables[name].require(str(roles.label_column), "Give the labels the same name in all train files.")
     kind = kind_for(train, roles, data.kind, notify, stored) if known is None else kind_of(known)
     splits, labelled = {}, {}
-    tables = tables if known else labelled_tables(tables, matched, kind, data, notify)
+    if not known:
+        tables = joined_splits(labelled_tables(tables, matched, kind, data, notify), matched, kind, notify)
     if kind.has_classes and not known:
         for warning in suspect_labels(tables["train"], str(matched["train"].label_column), data.keep_labels):
             notify(warning)

@@ -32,7 +32,9 @@ def plain_tables(tables: dict[str, Table], data: Data) -> tuple[dict[str, Table]
         if len(several) > 3:
             label += f" and {len(several) - 3} more"
         for name, table in tables.items():
-            if name != "test" or any(map(table.find, several)):
+            if label in table.columns:  # As `suggest` writes it.
+                continue
+            if not name.startswith("test") or any(map(table.find, several)):
                 own = [table.require(each, "Give all splits the same columns.") for each in several]
                 tables[name] = with_indicators_listed(table, own, label)
         tables["train"] = tables["train"].noting(f"Each of the columns {listed(several)} is read as one label.")

@@ -14,6 +14,7 @@ from almen_runtime.files.atomic import atomic_write
 from almen_runtime.paths import is_address, user_path
 from search_spaces.schema import Data
 from tune_almen.data.loading import load_task
+from tune_almen.data.sources import sources_in
 from tune_almen.leaks.seen_rows import SeenRows
 from tune_almen.store.records import reading
 from tune_almen.store.run import Run
@@ -59,8 +60,8 @@ def _read(run: Run) -> SeenRows:
 
 def _has_its_files(run: Run) -> bool:
     """On this machine, so that reading them downloads nothing."""
-    files = _files(run)
-    return bool(files) and all(not is_address(name) and Path(name).exists() for name in files.values())
+    names = [name for each in _files(run).values() for name in sources_in(each)]
+    return bool(names) and all(not is_address(name) and Path(name).exists() for name in names)
 
 
 def task_read_again(run: Run, tables: Mapping[str, Any]) -> Task:
@@ -84,13 +85,15 @@ def task_read_again(run: Run, tables: Mapping[str, Any]) -> Task:
     return task
 
 
-def _files(run: Run) -> dict[str, str]:
+def _files(run: Run) -> dict[str, Any]:
     stated = run.record["space"]["data"]
     return {key: _found(run, stated[key]) for key in _FILES if key in stated}
 
 
-def _found(run: Run, typed: str) -> str:
+def _found(run: Run, typed: Any) -> Any:
     """A name was typed in some folder, and the run knows where that was."""
+    if isinstance(typed, list):
+        return [_found(run, each) for each in typed]
     parts = tuple(part for part in user_path(typed).parts if part != "..") if not is_address(typed) else ()
     fitting = (path for path in run.inputs if parts and path.resolve().parts[-len(parts) :] == parts and path.exists())
     return str(next(fitting, typed))

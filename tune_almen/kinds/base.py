@@ -10,6 +10,7 @@ import numpy as np
 from almen_runtime.answers.forms import AnswerForm
 from almen_runtime.answers.scales import NumberScale
 from almen_runtime.arrays import Array
+from almen_runtime.command import Notify
 from almen_runtime.errors import InputError
 from almen_runtime.readout.base import Readout
 from almen_runtime.readout.encoded import Encoded
@@ -83,6 +84,10 @@ class TaskKind(ABC):
     def with_plain_labels(self, table: Table, roles: Roles, data: "Data", train: Labelled) -> Table:
         """The table with its labels in the form that the scheme reads, and with an empty cell for a skipped row."""
         return with_single_labels(table, str(roles.label_column))
+
+    def in_one_form(self, tables: list[Table], roles: Roles, notify: Notify) -> list[Table]:
+        """Tables with plain labels and the same roles, so that their rows can be read as those of one."""
+        return tables
 
     def missing_marks(self, cells: Iterable[str]) -> set[str]:
         """The labels that in this kind can only mean "no label", as `label_key` gives them."""

@@ -19,7 +19,7 @@ from almen_runtime.tables.typed import cell_text
 from almen_runtime.wording import counted
 from tune_almen.kinds.base import TaskKind, with_counts
 from tune_almen.labels.scheme import Labelled, LabelScheme, rarest_label
-from tune_almen.labels.sets import are_joined, joining_character, labels_in, listed_labels
+from tune_almen.labels.sets import are_joined, joining_character, labels_in, listed_labels, typed_apart
 from tune_almen.labels.shares import (
     SHARES_NOTE,
     add_up_alike,
@@ -157,6 +157,8 @@ class MultiLabel(TaskKind):
             if shares != {0, 1}:
                 table = table.noting(f"{table.name} has lists of shares. {SHARES_NOTE}.")
         in_train = Counter(label for cell in train.cells for label in sets.get(cell) or labels_in(cell, separator))
+        known = set(map(label_key, in_train))
+        sets = {cell: typed_apart(own, known) for cell, own in sets.items()}
         if merged := respellings(chain(*sets.values()), in_train, data.keep_labels, data.drop_labels, synonyms=False):
             sets = {cell: [merged.get(label, label) for label in own] for cell, own in sets.items()}
             table = table.noting(merges_note(table.name, merged))

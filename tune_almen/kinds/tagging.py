@@ -10,6 +10,7 @@ from almen_runtime import limits
 from almen_runtime.answers.decoding import best_valid_tags
 from almen_runtime.answers.forms import EntityForm
 from almen_runtime.arrays import Array
+from almen_runtime.command import Notify
 from almen_runtime.errors import InputError
 from almen_runtime.readout.encoded import Encoded
 from almen_runtime.readout.lines import flat_labels, lines_a_row
@@ -22,7 +23,7 @@ from almen_runtime.text.words import Cuts, tag_names, type_names
 from almen_runtime.wording import counted
 from tune_almen.kinds.base import TaskKind, with_counts
 from tune_almen.kinds.entity_scores import entity_f1
-from tune_almen.labels.plain_entities import with_plain_spans, with_plain_tags
+from tune_almen.labels.plain_entities import with_plain_spans, with_plain_tags, with_tagged_tokens
 from tune_almen.labels.scheme import Labelled, LabelScheme, rarest_label
 from tune_almen.labels.spans import holds_spans
 from tune_almen.labels.spellings import spelling_key
@@ -70,6 +71,19 @@ class Tagging(TaskKind):
         if not holds_tokens(table.column(text)):  # Beside a tag for each token, spaces part the tokens.
             table = table.with_column(text, [cell_text(cell.split()) for cell in table.column(text)])
         return table if are_withheld(cells) else with_plain_tags(table, column, data.tag_names, data.drop_labels)
+
+    def in_one_form(self, tables: list[Table], roles: Roles, notify: Notify) -> list[Table]:
+        text, label = roles.text_columns[0], str(roles.label_column)
+        if not all(label in table.columns for table in tables):
+            return tables
+        forms = {(holds_tokens(table.column(text)), holds_spans(table.column(label))) for table in tables}
+        if len(forms) == 1 or not any(is_tokenized for is_tokenized, _ in forms):
+            return tables
+        notify("The files mark entities in different ways, so all are read as tokens, with a tag for each.")
+        rows = (self.readout.read_rows(table, Roles(text_columns=(text,))) for table in tables)
+        return [
+            with_tagged_tokens(Labelled(table, label, (), own), text) for table, own in zip(tables, rows, strict=True)
+        ]
 
     def word_cuts(self, labelled: Iterable[Labelled]) -> Cuts:
         rows = []

@@ -4,14 +4,16 @@ import re
 from collections.abc import Callable, Sequence
 
 from almen_runtime.errors import InputError
+from almen_runtime.readout.words import words_of
 from almen_runtime.rows.cells import holds_tokens
 from almen_runtime.tables import Table
 from almen_runtime.tables.typed import cell_text
 from almen_runtime.wording import counted
 from tune_almen.labels.offsets import UNITS, at_its_quote, likeliest_unit, trimmed
+from tune_almen.labels.scheme import Labelled
 from tune_almen.labels.spans import spans_cell, without_overlaps
 from tune_almen.labels.spellings import spelling_key
-from tune_almen.labels.tags import naming_the_row, plain_tags, stated_spans, tags_in
+from tune_almen.labels.tags import marked_rows, naming_the_row, plain_tags, stated_spans, tags_in
 
 _DROPPED = "took off the entities whose types --drop-labels names"
 
@@ -82,3 +84,16 @@ def with_plain_spans(
         count, first = counted(len(overlapping), "span"), table.place(overlapping[0])
         notes.append(f"where spans overlap the longer is kept, which leaves out {count} (first: {first})")
     return table.with_column(column, written).noting(*(f"{table.name}: {note}." for note in notes))
+
+
+def with_tagged_tokens(labelled: Labelled, text_column: str) -> Table:
+    """Each text as a list of its words, and each label as a list of their tags."""
+    assert labelled.rows is not None
+    tokens, tags = [], []
+    for (text,), words, marked in zip(labelled.rows.texts, words_of(labelled.rows), marked_rows(labelled), strict=True):
+        own = ["O"] * marked.words
+        for start, stop, label, *_ in marked.entities:
+            own[start:stop] = [f"B-{label}", *[f"I-{label}"] * (stop - start - 1)]
+        tokens.append(cell_text([text[start:stop] for start, stop in words.tolist()]))
+        tags.append(cell_text(own))
+    return labelled.table.with_column(text_column, tokens).with_column(labelled.column, tags)

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 from almen_runtime.tables import Table, is_number, label_key
 from almen_runtime.tables.names import IDS, LABEL_TIERS, SCORES, bare
@@ -46,6 +46,14 @@ def labels_in(cell: str, separator: str | None) -> list[str]:
     found = listed_labels(cell)
     found = (cell.split(separator) if separator else [cell]) if found is None else found
     return [each.strip() for each in found if label_key(each)]
+
+
+def typed_apart(labels: list[str], known: Container[str]) -> list[str]:
+    """Where train has lists, someone may still type `a, b` in another file. `known` has the keys of train's labels."""
+    if len(labels) != 1 or label_key(labels[0]) in known:
+        return labels
+    parts = (labels_in(labels[0], separator) for separator in SEPARATORS)
+    return next((own for own in parts if own and all(label_key(part) in known for part in own)), labels)
 
 
 def joining_character(cells: Sequence[str]) -> str | None:

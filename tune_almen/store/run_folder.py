@@ -112,7 +112,8 @@ class RunFolder:
     def inputs(self) -> list[Path]:
         """The files and folders that its searches read, so far as they are still where they were."""
         data = self.record["space"]["data"]
-        typed = [data[key] for key in ("train", "dev", "test", "folder") if data.get(key)]
+        named = [data[key] for key in ("train", "dev", "test", "folder") if data.get(key)]
+        typed = [name for each in named for name in (each if isinstance(each, list) else [each])]
         stored = self.record.get("inputs")
         if stored is None:  # The first release stored them only as they were typed, from some folder.
             return [base / name for name in typed for base in (Path(), self.folder.absolute().parent)]

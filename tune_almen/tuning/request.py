@@ -12,6 +12,7 @@ from almen_runtime.errors import InputError
 from almen_runtime.paths import Place, is_address, user_path
 from search_spaces.loading import SpaceSource, load_space
 from search_spaces.schema import Space
+from tune_almen.data.sources import sources_in
 from tune_almen.store.damage import is_whole
 from tune_almen.store.remote import fetched
 from tune_almen.store.run import Run
@@ -53,10 +54,10 @@ def resolve(
             raise InputError("A sampler draws the settings, so the searcher cannot be the grid. Leave one of them out.")
         options["searcher"] = "optuna"
     splits = {name: options[name] for name in ("train", "dev", "test") if options.get(name) is not None}
-    tables = {name: rows for name, rows in splits.items() if not isinstance(rows, str | os.PathLike)}
+    tables = {name: rows for name, rows in splits.items() if not all(map(_is_named, sources_in(rows)))}
     if source is None and not splits and options.get("task") is None:
         source = "demo"
-    options |= {name: f"<{type(rows).__name__}>" for name, rows in tables.items()}
+    options |= {name: _stand_in(rows) for name, rows in tables.items()}
     space = load_space(fetched(source), **options)
     check_installed(space.search.track)
     if space.task is None and space.data.train is None:
@@ -78,6 +79,17 @@ def resolve(
     return Request(space, user_path(out), tables, notify, began, callbacks, draw)
 
 
+def _is_named(rows: Any) -> bool:
+    return isinstance(rows, str | os.PathLike)
+
+
+def _stand_in(rows: Any) -> Any:
+    """What the space records of rows in memory, and of the files that are given with them."""
+    if isinstance(rows, list | tuple):
+        return list(map(_stand_in, rows))
+    return rows if _is_named(rows) else f"<{type(rows).__name__}>"
+
+
 def _default_folder(source: SpaceSource, space: Space, is_in_memory: bool) -> Path:
     """`runs/NAME`, after the space, the task or the train file."""
     if isinstance(source, str | os.PathLike):
@@ -85,7 +97,7 @@ def _default_folder(source: SpaceSource, space: Space, is_in_memory: bool) -> Pa
     elif is_in_memory:
         named = "run"
     else:
-        named = str(space.task or space.data.train)
+        named = str(space.task or space.data.train_files[0])
     return Path("runs") / (Path(named).name.split(".")[0] or "run")
 
 

@@ -49,7 +49,9 @@ def with_shared_settings(asked: Space) -> Space:
 def space_toml(space: Space, folder: Path) -> str:
     """A space as a file in `folder`, with no time budget. Its paths are relative to that folder."""
 
-    def relative(name: str) -> str:
+    def relative(name: Any) -> Any:
+        if isinstance(name, list):
+            return list(map(relative, name))
         if is_address(name):
             return name
         path = user_path(name)
