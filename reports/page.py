@@ -19,6 +19,7 @@ from reports.report_data import ReportData
 from reports.sections.data_checks import check_blocks
 from reports.sections.ensemble import ensemble_blocks
 from reports.sections.features import feature_blocks
+from reports.sections.learning_curve import learning_curve_blocks
 from reports.sections.opening import cards, cautions
 from reports.sections.published import published_blocks
 from reports.sections.search import search_blocks
@@ -81,6 +82,7 @@ def sections(data: ReportData) -> dict[str, list[Block]]:
         found["Labels to check"] = list(suspect_blocks(ensemble, data.runs))
     found["Features"] = list(feature_blocks(data))
     if data.runs:
+        found["More labels or more minutes"] = list(learning_curve_blocks(data.runs[0]))
         found[_SEARCH] = list(search_blocks(data))
     return found
 

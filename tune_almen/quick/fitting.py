@@ -112,4 +112,7 @@ class LinearFitter:
         return [problem.solve(each) for each in self._penalties if each >= penalty][-1]
 
     def refit(self, features: Features, labels: np.ndarray, validated: Validation) -> Linear:
-        return self._problem(features, labels).solve(validated.penalty, start=validated.model)
+        return self.go_on(features, labels, validated.penalty, validated.model)
+
+    def go_on(self, features: Features, labels: np.ndarray, penalty: float, start: Linear | None) -> Linear:
+        return self._problem(features, labels).solve(penalty, start=start)

@@ -16,6 +16,7 @@ from tune_almen.kinds import kind_of, metric_of
 from tune_almen.quick.encoder import PENALTIES, FrozenEncoder, at_depth
 from tune_almen.quick.features import beside, save_head, taken_apart
 from tune_almen.quick.fitting import LinearFitter, learning_order, within_memory
+from tune_almen.quick.learning_curve import learning_curve
 from tune_almen.quick.ngrams import (
     IN_PASSAGES,
     WHOLE_TEXT,
@@ -144,6 +145,7 @@ class QuickMembers:
                 model = fitter.refit(train.joined(dev), np.concatenate([labels, task.dev.known_labels]), validated)
         if self.learn_from_dev:
             identity["refit_gain"] = refit_gain(task, fitter, validated, train, rows, dev)
+        curve = learning_curve(task, fitter, validated, train, rows, dev)
         setting = {**setting, "rows": len(rows), "penalty": validated.penalty}
         model, head = taken_apart(model, train, task.info) if task.info.features else (model, None)
         on_test = None if task.test is None else fitter.logits(model, features_of("test"))
@@ -152,7 +154,7 @@ class QuickMembers:
             model.save(member.linear_file)
             save_features(member)
 
-        members = [self._store(on_dev, on_test, head, save, setting=setting, **identity)]
+        members = [self._store(on_dev, on_test, head, save, setting=setting, learning_curve=curve, **identity)]
         if head is not None and can_have_trees(task):
             trees = TreeFitter(task, fitter, validated, train, rows, dev)
             identity |= {"name": trees_name(identity["name"]), "kind": WITH_TREES[identity["kind"]]}

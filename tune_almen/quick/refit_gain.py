@@ -32,7 +32,7 @@ def refit_gain(
     if not (share := _share_to_count(task)):
         return 0.0
     ranks, fewer = random_ranks(groups_of(split, 0), split.known_labels, 0), np.empty_like(validated.logits)
-    for seen, unseen, features in _rounds(task, train, rows, dev):
+    for seen, unseen, features in dev_rounds(task, train, rows, dev):
         whole = len(rows) if dev is None else len(rows) + len(unseen)
         kept = seen[ranks[seen] <= np.quantile(ranks[seen], len(seen) / whole)]
         model = fitter.solve(train.take(kept), split.known_labels[kept], validated.penalty)
@@ -58,7 +58,7 @@ def _share_to_count(task: Task) -> float:
     return max(0.0, float(1 - randomness * FLATTERED_ROWS / counts.mean()))
 
 
-def _rounds(
+def dev_rounds(
     task: Task, train: Features, rows: np.ndarray, dev: Features | None
 ) -> Iterator[tuple[np.ndarray, np.ndarray, Features]]:
     """For each model that answered dev: the rows that it saw, those that it answered, and their features."""

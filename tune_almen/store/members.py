@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-from pydantic import Field
+from pydantic import Field, FiniteFloat
 
 from almen_runtime.files.atomic import atomic_write, write_json
 from almen_runtime.readout.kinds import readout_of
@@ -99,6 +99,8 @@ class MemberInfo:
     """In an export, this stands for the dev logits, which are left behind with their ids and labels."""
     shuffling_losses: dict[str, float] = field(default_factory=dict)
     """If that was measured: for each feature, by how much the dev score gets worse when its cells are shuffled."""
+    learning_curve: list[tuple[Annotated[int, Field(gt=0, lt=2**53)], FiniteFloat]] = field(default_factory=list)
+    """Of a linear quick member: for a few numbers of train rows, the dev score."""
 
 
 @dataclass(frozen=True)
