@@ -12,6 +12,7 @@ COMMANDS = {
     "predict": ("ensemble.predict", "Label new rows with an ensemble."),
     "export": ("ensemble.export", "Copy an ensemble into a folder that needs no run."),
     "evaluate": ("ensemble.evaluate", "Score an ensemble on new labelled rows."),
+    "suggest": ("ensemble.suggest", "Choose the unlabelled rows that are most worth labelling next."),
     "distil": ("ensemble.distil", "Train one small model on an ensemble's answers."),
     "serve": ("ensemble.serve", "Answer HTTP requests with an ensemble."),
     "report": ("reports.__main__", "Write an HTML report of a run."),

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Literal, Unpack
 from almen_runtime.command import Notify, say
 from almen_runtime.keywords import Rows, checked_keywords
 from almen_runtime.paths import Place, address_of, user_path
-from almen_runtime.prediction.options import LabelOptions, PredictionOptions
+from almen_runtime.prediction.options import LabelOptions, PredictionOptions, ReadingOptions
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -99,12 +99,26 @@ class Model:
         return self.predictor.predict(rows, out=out, answers=answers, **options)
 
     @checked_keywords
-    def evaluate(self, rows: Rows, *, out: Place | None = None, **options: Unpack[LabelOptions]) -> "Evaluation":
-        """Score it on new labelled rows.
+    def evaluate(
+        self,
+        rows: Rows,
+        *,
+        out: Place | None = None,
+        against: "Model | Place | None" = None,
+        changes: Place | None = None,
+        min_gain: float | None = None,
+        exclude: Rows | None = None,
+        **options: Unpack[LabelOptions],
+    ) -> "Evaluation":
+        """Score it on new labelled rows, and compare it with an older model.
 
         Args:
             rows: A file, a DataFrame or a Dataset.
             out: A file for the rows whose labels are likeliest wrong. Without it, nothing is written.
+            against: An older model. The result's `comparison` is on the rows that neither has seen.
+            changes: With `against`, a file for the rows that were fixed and broken.
+            min_gain: With `against`, the gain that the whole interval must reach for `comparison.passes`.
+            exclude: A file or a DataFrame, or a list of those, whose rows are left out.
             **options: How the rows and their labels are read.
 
         Returns:
@@ -112,7 +126,45 @@ class Model:
         """
         from ensemble.evaluate import evaluate
 
-        return evaluate(self.predictor, rows, out=out, notify=self._notify, **options)
+        return evaluate(
+            self.predictor,
+            rows,
+            out=out,
+            against=against.predictor if isinstance(against, Model) else against,
+            changes=changes,
+            min_gain=min_gain,
+            exclude=exclude,
+            device=self._device,
+            precision=self._precision,
+            notify=self._notify,
+            **options,
+        )
+
+    @checked_keywords
+    def suggest(
+        self,
+        pool: Rows,
+        rows: int = 100,
+        *,
+        out: Place | None = None,
+        exclude: Rows | None = None,
+        **options: Unpack[ReadingOptions],
+    ) -> "pd.DataFrame":
+        """Choose the rows that are most worth labelling next. Filled in, they go into `train([old, new])`.
+
+        Args:
+            pool: Unlabelled rows: a list of texts, a file of any size, a DataFrame or a Dataset.
+            rows: How many to choose.
+            out: A file to write them to as well.
+            exclude: A file or a DataFrame, or a list of those, with further rows that must not be repeated.
+            **options: How the rows are read.
+
+        Returns:
+            From the most useful row: the input's columns, `model_guess`, `model_doubt` and an empty label column.
+        """
+        from ensemble.suggest import suggest
+
+        return suggest(self.predictor, pool, rows=rows, out=out, exclude=exclude, notify=self._notify, **options)
 
     @checked_keywords
     def export(

@@ -97,9 +97,15 @@ class BasePredictor:
 
     def answers(self, rows: Split, advance: Advance | None = None) -> Answers:
         """The calibrated answers to rows that have been read. `advance` may itself ask for answers to others."""
+        return self.combined(self.member_logits(rows, advance))
+
+    def member_logits(self, rows: Split, advance: Advance | None = None) -> Array:
+        """Members by lines by outputs, in the task's order of labels."""
         share = advance and (lambda count: advance(count / len(self._models)))
         with self._turn:
-            logits = np.array([self._logits(model, rows, share) for model in self._models], dtype=float)
+            return np.array([self._logits(model, rows, share) for model in self._models], dtype=float)
+
+    def combined(self, logits: Array) -> Answers:
         weights = np.array([model.weight for model in self._models])
         return self._calibration.answers(self._calibration.merged(self._merge, logits, weights))
 

@@ -9,7 +9,7 @@ from scipy.sparse import csr_array
 from almen_runtime.answers.calibrations import Answers
 from almen_runtime.arrays import Array
 from ensemble.evaluation.groups import numbered_groups
-from ensemble.methods.calibration import Objective
+from ensemble.methods.calibration import Objective, Resampler
 
 CELLS_AT_ONCE = 2_000_000
 """Draws are scored in blocks of about this many counts, which bounds the memory."""
@@ -27,7 +27,7 @@ def resampled_scores(
     """Candidates by draws. `groups` has a number for each row, and the rows of a group are drawn together."""
     rows, classes = candidates[0].log_probabilities.shape
     if own := objective.resampler(candidates, labels):
-        affordable = min(draws, max(_LEAST_DRAWS, _MOST_CELLS // max(1, own.cells)))
+        affordable = _affordable(own, draws)
         scored = [own.scores(times) for times in islice(_times_drawn(own.rows, groups, seed), affordable)]
         return np.array(scored)[np.arange(draws) % affordable].T
     drawn = _times_drawn(rows, groups, seed)
@@ -49,6 +49,16 @@ def resampled_scores(
         counts = ((tally @ times).reshape(-1, classes, count).swapaxes(1, 2) for tally in tallies)
         scores.append(objective.from_counts(*counts))
     return np.concatenate(scores, axis=1)
+
+
+def paired_scores(sides: list[tuple[Objective, Answers, Array]], draws: int, seed: int, groups: Array) -> list[Array]:
+    """For candidates on the same rows that each have labels of their own, such as other classes."""
+    draws = min(_affordable(objective.resampler([answers], labels), draws) for objective, answers, labels in sides)
+    return [resampled_scores([own], labels, objective, draws, seed, groups)[0] for objective, own, labels in sides]
+
+
+def _affordable(resampler: Resampler | None, draws: int) -> int:
+    return draws if resampler is None else min(draws, max(_LEAST_DRAWS, _MOST_CELLS // max(1, resampler.cells)))
 
 
 def _times_drawn(rows: int, groups: Array | None, seed: int) -> Iterator[Array]:

@@ -142,6 +142,20 @@ class EnsembleKind(AnswerForm):
         pairs = sorted(zip(labels.tolist(), predictions.tolist(), strict=True))
         return Counter((task.labels[true], task.labels[given]) for true, given in pairs if true != given)
 
+    def row_errors(self, answers: Answers, labels: Array) -> Array:
+        """How wrong each row's answer is, by a measure that means the same for any model."""
+        return 1.0 - self.same_answers(answers.predictions, labels, self.probabilities(answers))
+
+    # Choosing rows to label
+
+    def doubts(self, answers: Answers, logits: Array) -> Array:
+        """For each row, from 0 up: 1 less the lead of its likeliest label over the next. `logits` has each member's.
+
+        A row that is like no label at all has a low confidence too, but teaches less than one between two labels.
+        """
+        second, first = np.partition(self.probabilities(answers), -2, axis=1)[:, -2:].T
+        return 1 - (first - second)
+
     # Teaching a student
 
     def soft_labels(self, answers: Answers) -> Array:

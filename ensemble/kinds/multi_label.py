@@ -58,6 +58,10 @@ class MultiLabel(LabelSetForm, EnsembleKind):
         cells = sorted(zip(pairs.row.tolist(), pairs.col.tolist(), pairs.data.tolist(), strict=True))
         return Counter({(task.labels[true], task.labels[given]): count for true, given, count in cells})
 
+    def doubts(self, answers: Answers, logits: Array) -> Array:
+        """That of the row's most doubtful label."""
+        return 1 - np.abs(2 * self.probabilities(answers) - 1).min(axis=1)
+
     def as_soft_labels(self, task: TaskInfo, labels: Array) -> Array:
         return labels.astype(np.float32)
 

@@ -104,6 +104,14 @@ class Regression(NumberForm, EnsembleKind):
     def confusions(self, task: TaskInfo, predictions: Array, labels: Array) -> Counter[tuple[str, str]]:
         return Counter()
 
+    def row_errors(self, answers: Answers, labels: Array) -> Array:
+        return np.abs(answers.predictions - labels)
+
+    def doubts(self, answers: Answers, logits: Array) -> Array:
+        """All intervals are equally wide, so it is how far the members disagree, as a share of that width."""
+        low, high = self._scale.logits(self.probabilities(answers)).T
+        return np.ptp(logits[..., 0], axis=0) / max(float((high - low).max()), 1e-12)
+
     def soft_labels(self, answers: Answers) -> Array:
         return answers.predictions.copy()
 

@@ -66,6 +66,10 @@ class Tagging(EntityForm, EnsembleKind):
         pairs = ((true.get(span, "(none)"), given.get(span, "(none)")) for span in sorted({*true, *given}))
         return Counter(pair for pair in pairs if pair[0] != pair[1])
 
+    def doubts(self, answers: Answers, logits: Array) -> Array:
+        """That of the row's most doubtful word."""
+        return np.maximum.reduceat(super().doubts(answers, logits), self.row_starts(self.probabilities(answers)))
+
     def example_of_one_member(self, folder: str) -> str:
         return (
             "from transformers import pipeline\n\n"

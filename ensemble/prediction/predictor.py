@@ -103,10 +103,10 @@ class Predictor(BasePredictor):
             frame.index = source.index  # So that `source["guess"] = predict(...)["prediction"]` lines up.
         return frame
 
-    def answers(self, rows: Split, advance: Advance | None = None) -> Answers:
+    def member_logits(self, rows: Split, advance: Advance | None = None) -> np.ndarray:
         """Members that have the same frozen layers run them once."""
         with keeping_frozen_outputs(MemoryStore() if self._shares_layers else None):
-            return super().answers(rows, advance)
+            return super().member_logits(rows, advance)
 
     def answers_in_blocks(self, rows: Split) -> Answers:
         """`answers` for any number of rows, with its progress shown."""

@@ -10,6 +10,7 @@ from ensemble.evaluation.bootstrap import INTERVAL_DRAWS, resampled_scores
 from ensemble.evaluation.intervals import Intervals
 from ensemble.kinds import ensemble_kind
 from ensemble.record import Frozen
+from ensemble.scoring.comparison import Comparison
 from ensemble.scoring.labelled import LabelledRows
 from ensemble.scoring.seen import Overlap, Seen
 from ensemble.scoring.unknown import as_scored
@@ -72,6 +73,8 @@ class Evaluation(Frozen):
     suspects: int
     """The rows of the whole file on which the ensemble and the label disagree."""
     suspects_file: str | None = None
+    comparison: Comparison | None = None
+    """With the model of `against`."""
 
 
 def evaluated(task: TaskInfo, labelled: LabelledRows, answers: Answers, overlap: Overlap, suspects: int) -> Evaluation:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from almen_runtime.arrays import Array
 from almen_runtime.command import Notify
 from almen_runtime.errors import InputError
 from almen_runtime.paths import Place, user_path
@@ -24,6 +25,7 @@ from tune_almen.kinds import kind_of
 from tune_almen.labels.annotation_tools import plain_table
 from tune_almen.labels.scheme import Labelled
 from tune_almen.labels.shares import with_indicators_listed
+from tune_almen.labels.suggested import as_filled_in, has_unread_header
 
 _NAMED_LABELS = 20
 """So many unknown labels fit a warning of a few lines."""
@@ -37,6 +39,9 @@ class LabelledRows:
     """The ensemble's, with the unknown labels among its own. The labels of `rows` are of this one."""
     unknown: dict[str, int]
     """How often each label stands that the ensemble lacks."""
+
+    def take(self, rows: Array) -> "LabelledRows":
+        return replace(self, table=self.table.take(rows.tolist()), rows=self.rows.take(rows))
 
 
 def read_labelled(
@@ -53,7 +58,8 @@ def read_labelled(
     reading, kind = Reading.of(options), kind_of(task)
     if isinstance(drop_labels, str):
         drop_labels = [drop_labels]
-    table, named = reading.table(local_source(source), task), [label] if isinstance(label, str) else list(label or ())
+    named = [label] if isinstance(label, str) else list(label or ())
+    table = as_filled_in(new_table(source, task, reading), [*task.used, *reading.named.used, *named])
     if labels_file is not None:
         table = with_labels(table, user_path(labels_file), reading.encoding)
         named = [table.columns[-1]]
@@ -77,6 +83,11 @@ def read_labelled(
         notify(note)
     labels = kind.scheme_of(task).read(cells)
     return LabelledRows(table, replace(rows, labels=labels, word_cuts=task.word_cuts), task, unknown)
+
+
+def new_table(source: Any, task: TaskInfo, reading: Reading) -> Table:
+    table = reading.table(source := local_source(source), task)
+    return replace(reading, header=True).table(source, task) if has_unread_header(table) else table
 
 
 def _warn_of(unknown: dict[str, int], cells: Labelled, task: TaskInfo, notify: Notify) -> None:

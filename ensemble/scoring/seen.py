@@ -51,7 +51,7 @@ class Overlap:
 
 def overlap_of(ensemble: Ensemble, labelled: LabelledRows) -> Overlap:
     rows, everything = as_compared(labelled.rows, labelled.task), np.arange(len(labelled.rows))
-    record, knows_train = _seen_in_runs(ensemble)
+    record, knows_train = seen_in_runs(ensemble)
     keys = _group_keys(labelled, by_signature=record is not None and bool(record.groups.any()))
     groups = repeats_in(rows, kind_of(labelled.task).strata(rows.known_labels), by_labels=False)
     if any(keys):
@@ -73,11 +73,11 @@ def overlap_of(ensemble: Ensemble, labelled: LabelledRows) -> Overlap:
 
 def sketch_of(ensemble: Ensemble) -> Sketch | None:
     """For an export of it."""
-    record, knows_train = _seen_in_runs(ensemble)
+    record, knows_train = seen_in_runs(ensemble)
     return Sketch.read(EnsembleFolder(ensemble.folder)) if record is None else Sketch.of(record.keys, knows_train)
 
 
-def _seen_in_runs(ensemble: Ensemble) -> tuple[SeenRows | None, bool]:
+def seen_in_runs(ensemble: Ensemble) -> tuple[SeenRows | None, bool]:
     """Runs that are combined share their dev rows, but each may have its own train."""
     origins = {origin.run: origin for origin in ensemble.needed}.values()
     runs = [run for origin in origins if (run := ensemble.run_of(origin))]

@@ -17,6 +17,7 @@ from ensemble.fitting import pipeline
 from ensemble.predict import Predictor, predict, predict_to_file
 from ensemble.serve import LimitOptions, app, serve
 from ensemble.serving.limits import Limits
+from ensemble.suggest import suggest
 from reports.page import report
 from tests.searches import ROOT
 from tune_almen.search import plan, search
@@ -39,6 +40,7 @@ def test_mypy_accepts_a_right_program_and_rejects_each_wrong_call(tmp_path):
         ([almen.Model.predict, predict, predict_to_file], "topk", "top_k"),
         ([Predictor.predict, Predictor.records, Predictor.write], "no_header", "header"),
         ([almen.Model.evaluate, evaluate], "lable", "label"),
+        ([almen.Model.suggest, suggest], "row", "rows"),
         ([almen.Model.export, export], "formt", "format"),
         ([fit], "max_member", "max_members"),
         ([serve, app], "max_row", "max_rows"),

@@ -33,7 +33,7 @@ class SeenRows:
     def of(cls, rows: Split, info: TaskInfo) -> Self:
         rows = as_compared(rows, info)
         groups = digests(rows.group_keys or [""] * len(rows))
-        strata = kind_of(info).strata(rows.known_labels)
+        strata = np.zeros(len(rows), int) if rows.labels is None else kind_of(info).strata(rows.labels)
         return cls(row_keys(rows), digests(rows.feature_keys), groups, strata, *hashed_words(rows))
 
     @classmethod

@@ -1,0 +1,1 @@
+"""Choosing the rows that are most worth labelling next."""
