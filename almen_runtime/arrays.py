@@ -1,6 +1,8 @@
 """Arithmetic on logits, and on runs of unequal length that lie end to end."""
 
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
+from itertools import count
 
 import numpy as np
 
@@ -50,5 +52,5 @@ def length_groups(lengths: np.ndarray, cost: Callable[[np.ndarray], np.ndarray],
 
 def numbered(keys: Iterable[Hashable]) -> Array:
     """Equal keys get one number, counting from 0 in the order in which they first come."""
-    numbers: dict[Hashable, int] = {}
-    return np.fromiter((numbers.setdefault(key, len(numbers)) for key in keys), np.int64)
+    numbers: dict[Hashable, int] = defaultdict(count().__next__)
+    return np.fromiter(map(numbers.__getitem__, keys), np.int64)

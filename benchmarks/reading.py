@@ -1,4 +1,4 @@
-"""Time and peak memory of reading and checking a user's file, at growing sizes.
+"""CPU time and peak memory of reading and checking a user's file, at growing sizes.
 
 python -m benchmarks.reading [--rows 100000 1000000] [--formats csv jsonl parquet]
 
@@ -44,10 +44,10 @@ def write_rows(path: Path, rows: int) -> None:
 
 
 def measure(path: Path) -> tuple[int, float, float]:
-    """Rows loaded, seconds, and the process's peak memory in bytes."""
-    start = time.perf_counter()
+    """Rows loaded, CPU seconds, and the process's peak memory in bytes."""
+    start = time.process_time()
     task = load_task(None, Data(train=str(path)), notify=lambda line: None)
-    seconds = time.perf_counter() - start
+    seconds = time.process_time() - start
     return len(task.train) + len(task.dev), seconds, peak_bytes()
 
 
@@ -62,7 +62,7 @@ def main() -> int:
     parser.add_argument("--formats", nargs="+", choices=list(WRITERS), default=["csv"])
     flags = parser.parse_args()
     met = True
-    print("| Format | Rows | File (MB) | Seconds | Microseconds a row | Peak memory (MB) |\n|---|---|---|---|---|---|")
+    print("| Format | Rows | File (MB) | CPU seconds | Microseconds a row | Peak memory (MB) |\n" + "|---" * 6 + "|")
     for form in flags.formats:
         costs = []
         for rows in sorted(flags.rows):

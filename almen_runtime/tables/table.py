@@ -12,15 +12,15 @@ from ..errors import InputError
 
 T = TypeVar("T")
 
-_INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f"))
-_FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)} | {0x2212: ord("-")}
+_INVISIBLE = re.compile("[\ufeff\u200b\u200e\u200f]")
+_FULL_WIDTH = re.compile("[\uff01-\uff5e]")
 _NUMBER = re.compile(r"[+-]?(?:0|[1-9][0-9]{0,17})(?:,0|\.[0-9]*)?(?:[eE][+-][0-9]{2})?")
 
 
 def tidy(text: str) -> str:
     """Text without stray spaces and invisible marks, in one Unicode form."""
     if not text.isascii():
-        text = unicodedata.normalize("NFC", text.translate(_INVISIBLE))
+        text = unicodedata.normalize("NFC", _INVISIBLE.sub("", text))
     return " ".join(text.split())
 
 
@@ -32,7 +32,7 @@ def text_key(text: str) -> str:
 def label_name(text: str) -> str:
     """A label as it is shown. `1.0` is `1`, but `007` is a code and `1.10` may be a section, so they stay."""
     text = tidy(text)
-    if _NUMBER.fullmatch(plain := text.translate(_FULL_WIDTH)):
+    if _NUMBER.fullmatch(plain := _narrow(text)):
         number = Decimal(plain.replace(",", "."))
         if number == int(number):
             return str(int(number))
@@ -41,7 +41,14 @@ def label_name(text: str) -> str:
 
 def label_key(text: str) -> str:
     """The form in which labels are compared: case and stray spaces don't count, and `1.0` is `1`."""
-    return label_name(text).translate(_FULL_WIDTH).casefold()
+    return _narrow(label_name(text)).casefold()
+
+
+def _narrow(text: str) -> str:
+    """With ASCII for full-width characters and the minus sign. `str.translate` would be far slower."""
+    if text.isascii():
+        return text
+    return _FULL_WIDTH.sub(lambda wide: chr(ord(wide[0]) - 0xFEE0), text).replace("\u2212", "-")
 
 
 def quoted(text: str) -> str:

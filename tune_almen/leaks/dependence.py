@@ -54,7 +54,7 @@ def among_repeats(train: Split, info: TaskInfo, largest: int) -> Dependence:
 
 def _can_be_split(groups: Array, strata: Array) -> bool:
     """Whether most rows are of classes that have several groups."""
-    groups_of_class = np.bincount(np.unique(np.stack([strata, groups]), axis=1)[0])
+    groups_of_class = np.bincount(strata[np.unique(groups * (strata.max() + 1) + strata, return_index=True)[1]])
     return groups.max() >= identifiers.LEAST_GROUPS and (groups_of_class[strata] > 1).mean() > 0.5
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from almen_runtime.arrays import Array, numbered
 from almen_runtime.rows.split import Split
 from almen_runtime.tables import label_key
-from tune_almen.leaks.clauses import clauses_of
+from tune_almen.leaks.clauses import CLAUSE_END, WORD_END, packed
 
 LEAST_GROUPS = 10
 """With fewer, a fifth of them is too few to score on."""
@@ -40,8 +40,8 @@ def without_placeholders(keys: list[str], train_rows: int) -> list[str]:
 
 def signatures(rows: Split) -> list[str]:
     """The last clause of each row's text, if it has others before it."""
-    endings = (clauses_of(texts[-1][-_SIGNATURE_CHARACTERS:]) if texts else () for texts in rows.texts)
-    return [" ".join(clauses[-1]) if len(clauses) > 1 else "" for clauses in endings]
+    endings = (packed(texts[-1][-_SIGNATURE_CHARACTERS:]) if texts else "" for texts in rows.texts)
+    return [text.rpartition(CLAUSE_END)[2].replace(WORD_END, " ") if CLAUSE_END in text else "" for text in endings]
 
 
 def as_groups(keys: Sequence[str]) -> Array:
@@ -64,7 +64,8 @@ def is_group_name(name: str) -> bool:
 
 def repeats_like_ids(name: str | None, keys: Sequence[str], strata: Array, repeats: Array) -> bool:
     """`name` is None for signatures. Rows that are `repeats` of each other stay together anyway, and count once."""
-    counts = Counter(key for key, _ in set(zip(keys, repeats.tolist(), strict=True)) if key)
+    firsts = np.unique(numbered(keys) * (repeats.max() + 1) + repeats, return_index=True)[1]
+    counts = Counter(filter(None, map(keys.__getitem__, firsts.tolist())))
     repeating = (counts.total() - len(counts)) / (repeats.max() + 1)
     if len(counts) < LEAST_GROUPS or repeating < LEAST_REPEATING:
         return False

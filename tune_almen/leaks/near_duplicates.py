@@ -1,14 +1,13 @@
 """Which texts are sendings of one text: resends, templates, quoted replies and small edits."""
 
 from collections.abc import Sequence
-from itertools import chain
 
 import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from almen_runtime.arrays import Array, numbered
-from tune_almen.leaks.clauses import clauses_of
+from tune_almen.leaks.clauses import CLAUSE_END, WORD_END, Clauses, packed, unpacked
 from tune_almen.leaks.edits import SHORTEST_QUOTATION, all_say_the_same, share_a_clause
 from tune_almen.leaks.similar_pairs import Pairs, similar_pairs
 
@@ -22,6 +21,7 @@ RESENT_SHARE, LOOSELY_ALIKE = 0.25, 0.4
 """Where so many rows are repeats, resending is the rule, and the lower cosine will do. Banking77 has about 12%."""
 NEARLY_AS_ALIKE = 0.8
 SMALL_SET = 12
+_TEXT_END = "\r"
 
 
 def near_duplicates(rows: Sequence[tuple[str, ...]], labels: Array | None = None) -> Array:
@@ -30,27 +30,39 @@ def near_duplicates(rows: Sequence[tuple[str, ...]], labels: Array | None = None
     Only labels tell a reworded short text from one that differs in the deciding word. Without them, both are
     different texts.
     """
-    parsed = [tuple(map(clauses_of, texts)) for texts in rows]
-    numbers = numbered(tuple(sorted(" ".join(chain(*text)) for text in texts)) for texts in parsed)
+    parsed = [_TEXT_END.join(map(packed, texts)) for texts in rows]
+    numbers = numbered(map(_bare_words, parsed))
     firsts = np.unique(numbers, return_index=True)[1]
-    distinct = [sum(parsed[row], ()) for row in firsts.tolist()]
+    distinct = [parsed[row].replace(_TEXT_END, CLAUSE_END) for row in firsts.tolist()]
     pairs = similar_pairs(distinct)
     is_linked = np.zeros(len(pairs.first), bool)
     if labels is not None:
         agree = labels[firsts[pairs.first]] == labels[firsts[pairs.second]]
         is_linked = agree & (pairs.cosine >= ALIKE)
         for pair in np.flatnonzero(agree & ~is_linked & (pairs.cosine >= ALIKE_WITH_A_CLAUSE)).tolist():
-            is_linked[pair] = share_a_clause(distinct[pairs.first[pair]], distinct[pairs.second[pair]])
-    words = np.array([sum(map(len, clauses)) for clauses in distinct])
+            is_linked[pair] = share_a_clause(
+                unpacked(distinct[pairs.first[pair]]), unpacked(distinct[pairs.second[pair]])
+            )
+    words = np.array([text.count(WORD_END) + text.count(CLAUSE_END) + 1 for text in distinct])
     may_be_quoted = np.minimum(words[pairs.first], words[pairs.second]) >= SHORTEST_QUOTATION
     may_be_copies = (pairs.cosine >= MAY_BE_A_COPY) | (may_be_quoted & (pairs.containment >= MAY_BE_A_COPY))
     for pair in np.flatnonzero(may_be_copies & ~is_linked).tolist():
-        is_linked[pair] = all_say_the_same(parsed[firsts[pairs.first[pair]]], parsed[firsts[pairs.second[pair]]])
+        one, other = parsed[firsts[pairs.first[pair]]], parsed[firsts[pairs.second[pair]]]
+        is_linked[pair] = all_say_the_same(_texts(one), _texts(other))
     clusters = _clusters(pairs.first[is_linked], pairs.second[is_linked], len(distinct))
     if labels is not None and len(np.unique(clusters)) < (1 - RESENT_SHARE) * len(distinct):
         is_linked |= agree & (pairs.cosine >= LOOSELY_ALIKE) & _are_nearest(pairs, len(distinct))
         clusters = _clusters(pairs.first[is_linked], pairs.second[is_linked], len(distinct))
     return clusters[numbers]
+
+
+def _bare_words(row: str) -> str:
+    """Equal for rows with the same words, wherever their clauses end and whatever the order of their texts."""
+    return _TEXT_END.join(sorted(row.replace(CLAUSE_END, " ").replace(WORD_END, " ").split(_TEXT_END)))
+
+
+def _texts(row: str) -> list[Clauses]:
+    return [unpacked(text) for text in row.split(_TEXT_END)]
 
 
 def _are_nearest(pairs: Pairs, count: int) -> Array:

@@ -12,6 +12,7 @@ from almen_runtime.rows.task_info import TaskInfo
 from almen_runtime.tables import text_key
 from tune_almen.leaks.near_duplicates import near_duplicates
 from tune_almen.leaks.resent_rows import as_compared
+from tune_almen.leaks.word_hashes import texts_of
 
 LARGEST_SHARE = 0.1
 """More rows than this share, and than `ALWAYS_SMALL`, are a form that was filled in, and no one text sent again."""
@@ -25,7 +26,7 @@ def repeats_in(rows: Split, strata: Array, *, by_labels: bool) -> Array:
 
     `strata` are the labels of the first rows, or of all. `by_labels` lets them show which rewordings are repeats.
     """
-    cells = [(*texts, *options) for texts, options in zip(rows.texts, rows.choices or [()] * len(rows), strict=True)]
+    cells = texts_of(rows)
     # Rows that share a long premise are alike too, so only single texts can be judged by their labels.
     near = near_duplicates(cells, strata if by_labels and len(cells[0]) == 1 else None)
     known = near[: len(strata)]

@@ -45,7 +45,9 @@ def _bare(text: str) -> str:
 
 def texts_of(rows: Split) -> list[tuple[str, ...]]:
     """With the options."""
-    return [(*texts, *options) for texts, options in zip(rows.texts, rows.choices or [()] * len(rows), strict=True)]
+    if rows.choices is None:
+        return rows.texts
+    return [(*texts, *options) for texts, options in zip(rows.texts, rows.choices, strict=True)]
 
 
 def hashed_words(rows: Split) -> tuple[Array, Array]:
