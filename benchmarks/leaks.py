@@ -79,7 +79,7 @@ def costs(data: Path, sizes: list[int]) -> TextTable:
         lines.append(
             {
                 "set": name,
-                "seconds": f"{seconds[1] - seconds[0]:.1f}",
+                "CPU seconds": f"{seconds[1] - seconds[0]:.1f}",
                 "repeats in train": f"{task.checks.repeats / task.checks.rows:.1%}",
                 "test rows left out": f"{task.checks.overlaps.get('test', 0) / len(task.test):.1%}"
                 if task.test
@@ -94,7 +94,7 @@ def main() -> None:
     parser.add_argument("what", choices=["coverage", "costs"])
     parser.add_argument("--seeds", type=int, default=6)
     parser.add_argument("--leaks", nargs="+", choices=LEAKS, default=list(LEAKS))
-    parser.add_argument("--sizes", nargs="*", type=int, default=[100_000, 1_000_000])
+    parser.add_argument("--sizes", nargs="*", type=int, default=[100_000])
     parser.add_argument("--data", type=Path, default=os.environ.get("TUNE_ALMEN_OFFICIAL_DATA"))
     flags = parser.parse_args()
     if flags.data is None:

@@ -8,6 +8,8 @@ from hypothesis import strategies as st
 
 from tests.made_up_rows import as_kind, messages, word
 from tune_almen.leaks import near_duplicates as finding
+from tune_almen.leaks import similar_pairs
+from tune_almen.leaks.clauses import packed
 
 TEXT = "The courier left my parcel outside in the rain yesterday"
 OTHERS = list(messages(100).text)
@@ -66,6 +68,14 @@ def test_short_texts_that_differ_in_the_deciding_word_are_different(one, other):
 def test_labels_tell_a_rewording_from_a_deciding_word(labels, is_repeat):
     numbers = near_duplicates([TEXT, TEXT.replace("left", "put"), *OTHERS], np.array([*labels, *[0] * len(OTHERS)]))
     assert (numbers[0] == numbers[1]) == is_repeat
+
+
+def test_the_size_of_the_blocks_changes_no_pair(monkeypatch):
+    texts = [packed(text + end) for end in ("", " thanks") for text in messages(600).text]
+    whole = similar_pairs.similar_pairs(texts)
+    monkeypatch.setattr(similar_pairs, "_AT_ONCE", 500)
+    np.testing.assert_array_equal(similar_pairs.similar_pairs(texts), whole)
+    assert {(text, text + 600) for text in range(600)} <= set(zip(whole.first, whole.second, strict=True))
 
 
 def test_a_long_footer_makes_no_repeats():
