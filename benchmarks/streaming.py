@@ -1,4 +1,4 @@
-"""The peak memory of `tune-almen predict` on 100,000 rows and on a million.
+"""The peak memory of `tune-almen predict` or `suggest` on 100,000 rows and on a million.
 
 The model is n-grams on two classes, so that the time goes to reading and writing. --ensemble names another.
 """
@@ -43,6 +43,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, nargs="+", default=[100_000, 1_000_000])
     parser.add_argument("--formats", nargs="+", default=["csv", "parquet"], help="Of the predictions.")
+    parser.add_argument("--command", choices=["predict", "suggest"], default="predict")
     parser.add_argument("--ensemble", type=Path)
     flags = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
@@ -55,7 +56,7 @@ def main() -> None:
         for count in flags.rows:
             source = write_rows(folder / "new.csv", count)
             for suffix in flags.formats:
-                took, peak = run("ensemble.predict", ensemble, source, "--out", folder / f"{count}.{suffix}")
+                took, peak = run(f"ensemble.{flags.command}", ensemble, source, "--out", folder / f"{count}.{suffix}")
                 print(f"{count:>10,} rows to {suffix:<8}{peak / 1e6:>6,.0f} MB{took:>7,.0f} s", flush=True)
 
 

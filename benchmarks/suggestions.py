@@ -72,18 +72,16 @@ def learner_of(task: Task, member: str) -> Learner:
 
 
 def vectors_of(rows: Split, task: Task) -> Features:
-    from huggingface_hub import snapshot_download
+    from transformers import AutoTokenizer
 
     from almen_runtime.readout.long_sequences import Windowing
     from almen_runtime.readout.tokenization import tokenize
     from tune_almen.quick.encoder import at_depth
     from tune_almen.training.models import load_backbone
     from tune_almen.training.pooling import pooling_scorer
-    from tune_almen.training.tokenizer import load_tokenizer
 
-    folder = snapshot_download(SMALL_BACKBONE, allow_patterns=["*.json", "*.txt", "model.safetensors"])
-    encoded = tokenize(rows, task.info, load_tokenizer(Path(folder))).read(Windowing(128, 1))
-    scorer = pooling_scorer(load_backbone(folder, outputs=1, seed=0), "cpu", "auto")
+    encoded = tokenize(rows, task.info, AutoTokenizer.from_pretrained(SMALL_BACKBONE)).read(Windowing(128, 1))
+    scorer = pooling_scorer(load_backbone(SMALL_BACKBONE, outputs=1, seed=0), "cpu", "auto")
     return at_depth(Features.of(scorer.outputs(encoded), encoded), "last")
 
 
@@ -124,7 +122,7 @@ def main() -> None:
     parser.add_argument("--sets", nargs="+", choices=BATCHES, default=list(BATCHES))
     parser.add_argument("--members", nargs="+", choices=PENALTIES, default=list(PENALTIES))
     parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3, 4, 5])
-    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--rounds", type=int, default=5)
     flags = parser.parse_args()
     for name in flags.sets:
         task = task_of(name, flags.data)
