@@ -52,6 +52,7 @@ nav:
       - how-to/combine.md
       - how-to/predict.md
       - how-to/evaluate.md
+      - how-to/suggest.md
       - how-to/distil.md
       - how-to/export.md
       - how-to/serve.md

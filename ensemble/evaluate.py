@@ -97,7 +97,7 @@ def evaluate(
         for warning in seen_warnings(overlap.seen):
             notify(f"Warning: {warning}")
         read_again = partial(read_labelled, source, notify=lambda _: None, **options)
-        rival = old and Against(predictor, old, labelled, overlap, read_again, notify)
+        rival = old and Against(predictor, old, labelled, overlap, read_again, notify, exclude is not None)
         answers = widened(predictor.answers_in_blocks(labelled.rows), task, labelled.task)
         suspects = suspect_columns(labelled, answers)
         if path is not None:

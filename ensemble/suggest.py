@@ -102,8 +102,9 @@ def suggest(
             write_predictions(path, [columns])
     import pandas as pd  # It is slow to import, so every check comes first.
 
-    has_index = isinstance(source, pd.DataFrame | pd.Series) and len(source) == inputs.rows
-    return pd.DataFrame(columns, index=source.index[best.places] if has_index else best.places)  # type: ignore[union-attr]
+    if isinstance(source, pd.DataFrame | pd.Series) and len(source) == inputs.rows:
+        return pd.DataFrame(columns, index=source.index[best.places])
+    return pd.DataFrame(columns, index=best.places)
 
 
 def _known_rows(ensemble: Ensemble, exclude: Any, notify: Notify) -> SeenRows | None:

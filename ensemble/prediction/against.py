@@ -26,7 +26,10 @@ _OF_THE_LABELS = ("metric", "label_column", "label_separator", "dropped_labels",
 
 
 class Against:
-    """Every check is made at the start, before any model runs. `read` reads the evaluation's rows for a task."""
+    """Every check is made at the start, before any model runs. `read` reads the evaluation's rows for a task.
+
+    With `has_excluded`, the user has named the train rows, whose word stands for a record that a model lacks.
+    """
 
     def __init__(
         self,
@@ -36,6 +39,7 @@ class Against:
         overlap: Overlap,
         read: Callable[[TaskInfo], LabelledRows],
         notify: Notify,
+        has_excluded: bool,
     ) -> None:
         self._new, self._old, self._labelled, self._old_task = new, old, labelled, _scored_as(new.task, old.task)
         try:
@@ -43,7 +47,7 @@ class Against:
         except InputError as error:
             raise InputError(f"The model of --against cannot read these rows. {error}") from None
         overlaps = overlap, overlap_of(old.ensemble, of_old)
-        self._rows = np.intersect1d(*map(_unseen, overlaps))
+        self._rows = np.intersect1d(_unseen(overlaps[0]), _unseen(overlaps[1]))
         if len(self._rows) < 2:
             raise InputError(
                 f"The two models have seen all of {labelled.table.name} between them, or all but one row, so no "
@@ -55,7 +59,7 @@ class Against:
         for which, model, rows, own in (("new", new, self._of_new, overlap), ("old", old, self._of_old, overlaps[1])):
             # An export's estimate is made again, without the rows that the other model's run has ruled out.
             seen = overlap_of(model.ensemble, rows).seen if own.seen and own.seen.rows is None else own.seen
-            self._may_have_seen.append(cause := _why_flattered(seen))
+            self._may_have_seen.append(cause := _why_flattered(seen, has_excluded))
             if cause:
                 notify(f"Warning: the {which} model {cause}, which would flatter it in the comparison.")
 
@@ -104,10 +108,10 @@ def _unseen(overlap: Overlap) -> np.ndarray:
     return overlap.scored[:0] if has_seen_all else overlap.scored
 
 
-def _why_flattered(seen: Seen | None) -> str | None:
-    if seen is None or not seen.knows_train:
+def _why_flattered(seen: Seen | None, has_excluded: bool) -> str | None:
+    if not has_excluded and (seen is None or not seen.knows_train):
         return "has no record of its train rows, and may have seen these"
-    if seen.inflates_score:
+    if seen is not None and seen.inflates_score:
         return f"is an export that has seen about {seen.share:.0%} of the rows (--exclude can name its train files)"
     return None
 

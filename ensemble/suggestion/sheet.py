@@ -8,6 +8,7 @@ from almen_runtime.arrays import Array
 from almen_runtime.errors import InputError
 from almen_runtime.files.safe_paths import check_output
 from almen_runtime.prediction.destination import check_destination
+from almen_runtime.prediction.writers import WRITERS
 from almen_runtime.rows.roles import OPTION, Roles
 from almen_runtime.rows.split import Split
 from almen_runtime.rows.task_info import TaskInfo
@@ -59,7 +60,7 @@ def check_sheet_destination(path: Path, inputs: list[Path], task: TaskInfo) -> N
     """Earlier suggestions are replaced only if nobody has begun to label them."""
     check_output(path, inputs)
     try:
-        earlier = read_table(path) if path.is_file() else None
+        earlier = read_table(path) if path.is_file() and path.suffix.lower() in WRITERS else None
     except InputError:
         earlier = None
     if earlier is None or GUESS not in earlier.columns:

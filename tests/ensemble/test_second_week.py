@@ -192,3 +192,4 @@ def test_what_a_release_stored_suggests_and_is_compared(tmp_path, model, rows):
     assert len(chosen) == 5 and any("--exclude" in each for each in said) == (rows == "tagging")
     found = evaluate.evaluate(RELEASE / model, pool, against=RELEASE / rows, notify=quiet).comparison
     assert (found.difference, found.fixed, found.verdict) == (0, 0, "unclear")
+    assert found.new.may_have_seen == (rows == "tagging")

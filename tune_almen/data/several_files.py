@@ -63,7 +63,7 @@ def _notes(parts: Sequence[Table], roles: Roles, kind: TaskKind) -> Iterator[str
     first, label = parts[0], str(roles.label_column)
     for part in parts[1:]:
         if others := [name for name in part.columns if not first.find(name)]:
-            yield f"{part.name}: {listed(others)} is not read, since {first.name} has no such column."
+            yield f"{part.name} has columns that {first.name} lacks, which are not read: {listed(others)}."
         if kind.has_classes and label in first.columns and label in part.columns:
             known = set(map(label_key, set(first.column(label))))
             if new := [cell for cell, _ in Counter(part.column(label)).most_common() if label_key(cell) not in known]:

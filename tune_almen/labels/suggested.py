@@ -29,8 +29,9 @@ def as_filled_in(table: Table, named: Iterable[str | None] = ()) -> Table:
     unread = [name for name in guesses if name not in named]
     plain = table.without(unread)
     cells = [list(map(_unescaped, own)) for own in plain.cells]
-    note = f"{table.name} is from suggest. Only its filled-in rows count, and {listed(unread)} is not read."
-    return replace(plain, cells=cells, marks_unlabelled=frozenset(plain.columns)).noting(*[note][: len(unread)])
+    plain = replace(plain, cells=cells, marks_unlabelled=frozenset(plain.columns))
+    not_read = f" Not read: {listed(unread)}." if unread else ""
+    return plain.noting(f"{table.name} is from suggest, so only its filled-in rows count.{not_read}")
 
 
 def _unescaped(cell: str) -> str:

@@ -32,7 +32,7 @@ def test_later_files_may_have_another_format_order_and_class(train, said):
         OLD, lines({"Label": "c", "note": "a long remark", "text": "new", "id": 9}), (".csv", ".jsonl")
     )
     assert (rows.ids, rows.texts[-1], labels[-2:]) == ([*"0123459"], ("new",), ["b", "c"])
-    assert any("'note' is not read" in each for each in said) and any("lacks: 'c'" in each for each in said)
+    assert any("not read: 'note'" in each for each in said) and any("lacks: 'c'" in each for each in said)
 
 
 @pytest.mark.parametrize(
