@@ -16,7 +16,7 @@ from tune_almen.task import Task
 from tune_almen.training.linear import Features, Linear, LinearProblem
 from tune_almen.training.losses import losses_for
 
-_SCALES = (0.35, 0.5, 0.7, 1, 1.4, 2, 3)
+SCALES = (0.35, 0.5, 0.7, 1, 1.4, 2, 3)
 _MOST_WORDS = 120_000
 _METRICS_OF_RARE_CLASSES = ("f1", "macro-f1")
 
@@ -99,7 +99,7 @@ class LinearFitter:
         """As in `Validation`."""
         lines = lines_of(rows.known_labels, rows.fresh_rows)
         labels = flat_labels(rows.known_labels)[lines]
-        return min(self._kind.dev_loss(scale * logits[lines], labels) for scale in _SCALES)
+        return min(self._kind.dev_loss(scale * logits[lines], labels) for scale in SCALES)
 
     def _best(self, models: list[Linear], logits: list[np.ndarray], rows: Split) -> Validation:
         losses = [self.loss(each, rows) for each in logits]

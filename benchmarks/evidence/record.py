@@ -1,0 +1,188 @@
+"""Record learning curves and their costs in `curves.csv`, on one core. What the table holds is not run again.
+
+Every point is scored on the same 400 dev rows of its task. Seconds are of the CPU, so other work may run beside it.
+"""
+
+import argparse
+import csv
+import math
+import os
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import asdict, dataclass, fields, replace
+from functools import cache
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+import torch
+from filelock import FileLock
+
+from almen_runtime.readout.lines import full_width
+from almen_runtime.readout.long_sequences import Windowing
+from benchmarks.evidence.tasks import TASKS, load
+from search_spaces.schema import Space
+from tune_almen.kinds import metric_of
+from tune_almen.quick.dev_sample import DevSample
+from tune_almen.quick.encoder import PENALTIES, FrozenEncoder, at_depth
+from tune_almen.quick.fitting import LinearFitter, learning_order
+from tune_almen.quick.ngrams import WHOLE_TEXT, ngram_features, ngram_penalties
+from tune_almen.quick.vocabulary import least_groups, vocabulary_of
+from tune_almen.task import Task
+from tune_almen.training.allocator import keep_freed_memory
+from tune_almen.training.finetuner import FineTuner
+from tune_almen.training.frozen_store import MemoryStore, keeping_frozen_outputs
+from tune_almen.tuning.planning.hardware import this_machine
+from tune_almen.tuning.planning.plan import Planner
+
+CURVES = Path(__file__).with_name("curves.csv")
+LOGITS = Path("build/evidence")
+"""Each curve's last logits are kept here, for `benchmarks.evidence.mixes`."""
+_MAX_LENGTH, _BATCH_SIZE = 128, 16
+
+
+@dataclass(frozen=True)
+class Curve:
+    task: str
+    method: str
+    """`n-grams`, `probe` or `tune`."""
+    encoder: str
+    length: int
+    """The train rows of its last point, counting each once an epoch."""
+    frozen: float = 0.0
+    """The share of the layers."""
+    rate: float = 1.0
+    """As a multiple of the usual one."""
+
+    @property
+    def logits_file(self) -> Path:
+        return LOGITS / f"{'-'.join(map(str, asdict(self).values())).replace('/', '_')}.npy"
+
+
+@dataclass(frozen=True)
+class Point:
+    rows: int
+    loss: float
+    score: float
+    seconds: float
+    """Of learning from the rows so far."""
+    dev_seconds: float
+    """Of scoring the dev rows for the first time."""
+    tokens_a_row: float
+
+
+class Bench:
+    """One task, whose dev is the sample."""
+
+    def __init__(self, name: str, data: Path) -> None:
+        task = load(name, data)
+        self.task = replace(task, dev=task.dev.take(DevSample(task).rows))
+        self.sample = DevSample(self.task)
+
+    def planner(self, task: Task, space: Space) -> Planner:
+        return Planner(task, space, [this_machine()], None, download=True, notify=lambda _: None)
+
+    def point(self, curve: Curve, rows: int, logits: np.ndarray, *costs: float) -> Point:
+        info = self.task.info
+        logits = full_width(logits, len(info.labels))
+        np.save(curve.logits_file, logits)
+        score = metric_of(info).score(logits, self.sample.labels, info.positive)
+        return Point(rows, *(float(f"{each:.4g}") for each in (self.sample.loss(logits), score, *costs)))
+
+
+def _sizes(length: int, task: Task) -> list[int]:
+    """Each has four times the rows of the one before."""
+    return sorted({min(len(task.train), size) for size in (length // 16, length // 4, length) if size >= 200})
+
+
+def _ngrams(curve: Curve, bench: Bench) -> Iterator[Point]:
+    task, fitter = bench.task, LinearFitter(bench.task, ngram_penalties(bench.task))
+    for size in _sizes(curve.length, task):
+        began, rows = time.process_time(), learning_order(task)[:size]
+        train = task.train.take(rows)
+        vocabulary = vocabulary_of(train, task.info, least_groups(train, task.info), letters=True)
+        features, dev = (ngram_features(vocabulary, each, task.info, WHOLE_TEXT) for each in (train, task.dev))
+        logits = fitter.on_dev(features, rows, dev).logits
+        yield bench.point(curve, size, logits, time.process_time() - began, 0, 0)
+
+
+def _probe(curve: Curve, bench: Bench) -> Iterator[Point]:
+    task, fitter = bench.task, LinearFitter(bench.task, PENALTIES)
+    backbone = bench.planner(task, Space()).checked(curve.encoder)
+    encoder = FrozenEncoder(backbone, task, Windowing(_MAX_LENGTH), "cpu", "fp32")
+    began = time.process_time()
+    dev = encoder.features(encoder.encoded("dev"))
+    dev_seconds, began = time.process_time() - began, time.process_time()
+    for size in _sizes(curve.length, task):
+        logits = fitter.on_dev(at_depth(encoder.first_rows(size), "both"), encoder.order[:size], dev).logits
+        yield bench.point(curve, size, logits, time.process_time() - began, dev_seconds, encoder.tokens_a_row)
+
+
+def _tune(curve: Curve, bench: Bench) -> Iterator[Point]:
+    """Only its last point has cooled down."""
+    task, steps = bench.task, curve.length // _BATCH_SIZE
+    shared = {"training": {"precision": "fp32", "under_ratio": 3.0}}
+    planner = bench.planner(task, Space.model_validate(shared))
+    backbone = planner.checked(curve.encoder)
+    rate = (1e-4 if backbone.hidden_size <= 512 else 4e-5) * (2 if curve.frozen else 1)
+    table = {
+        "name": curve.encoder,
+        "learning_rate": rate * curve.rate,
+        "max_length": _MAX_LENGTH,
+        "batch_size": _BATCH_SIZE,
+        "warmup_steps": math.ceil(0.06 * steps),
+        "cooldown": 0.5,
+        "frozen_layers": int(curve.frozen * backbone.layers),
+        "sampling": "under" if curve.task == "counterfactual" else "none",
+        "head": "probe",
+        "steps": steps,
+    }
+    grid = planner.plan(Space.model_validate(shared | {"backbones": [table]})).grids[0]
+    data, setting = grid.data, grid.likeliest
+    encoded, rows = data.encoded(backbone.tokenizer_digest, setting), data.rows(setting["sampling"], seed=1)
+    recipe = data.recipe(setting, 1, data.known_labels("train")[rows])
+    tuner = FineTuner(str(backbone.folder), recipe, encoded["train"], rows, data.head)
+    seconds, tokens, dev_seconds = 0.0, 0, 0.0
+    with keeping_frozen_outputs(MemoryStore()):
+        for _, step in pairwise([0, steps // 4, steps]):
+            began = time.process_time()
+            tokens += tuner.train(step).tokens
+            seconds, began = seconds + time.process_time() - began, time.process_time()
+            logits, seen = tuner.logits(encoded["dev"]), step * _BATCH_SIZE
+            dev_seconds = dev_seconds or time.process_time() - began
+            yield bench.point(curve, seen, logits, seconds, dev_seconds, tokens / seen)
+
+
+METHODS: dict[str, Callable[[Curve, Bench], Iterator[Point]]] = {"n-grams": _ngrams, "probe": _probe, "tune": _tune}
+COLUMNS = [each.name for each in (*fields(Curve), *fields(Point))]
+
+
+def is_recorded(curve: Curve) -> bool:
+    key = [str(value) for value in asdict(curve).values()]
+    return any(line[: len(key)] == key for line in csv.reader(CURVES.read_text().splitlines()))
+
+
+def main() -> None:
+    from benchmarks.evidence.wanted import WANTED
+
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, default=os.environ.get("TUNE_ALMEN_OFFICIAL_DATA"))
+    parser.add_argument("--tasks", nargs="+", choices=TASKS, default=list(TASKS))
+    flags = parser.parse_args()
+    torch.set_num_threads(1)
+    keep_freed_memory()
+    LOGITS.mkdir(parents=True, exist_ok=True)
+    if not CURVES.exists():
+        CURVES.write_text(",".join(COLUMNS) + "\n")
+    bench_of = cache(lambda name: Bench(name, flags.data))
+    for curve in (Curve(*each) for each in WANTED):
+        if curve.task not in flags.tasks or is_recorded(curve):
+            continue
+        lines = [asdict(curve) | asdict(point) for point in METHODS[curve.method](curve, bench_of(curve.task))]
+        with FileLock(LOGITS / "lock"), CURVES.open("a", newline="") as file:
+            csv.DictWriter(file, COLUMNS, lineterminator="\n").writerows(lines)
+        print(*lines[-1].values(), flush=True)
+
+
+if __name__ == "__main__":
+    main()
