@@ -17,7 +17,7 @@ _NEUTRAL = "27"
 
 
 def _sick_relatedness(data: Path) -> Splits:
-    columns = {"sentence_A": "first", "sentence_B": "second", "relatedness_score": "label"}
+    columns = {"sentence_A": "sentence1", "sentence_B": "sentence2", "relatedness_score": "label"}
     files = {"train": "SICK_train.txt", "dev": "SICK_trial.txt"}
     return {
         split: pd.read_csv(data / "sick" / name, sep="\t")[list(columns)].rename(columns=columns)
