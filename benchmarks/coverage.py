@@ -16,7 +16,7 @@ from ensemble.fit import fit
 from ensemble.methods.combiners import BEST, COMBINERS
 from tune_almen.formatting import TextTable
 from tune_almen.search import search
-from tune_almen.tuning.strategies.automatic.costs import default_folds
+from tune_almen.tuning.strategies.automatic.defaults import default_folds
 
 TEST_ROWS = 1000
 

@@ -218,6 +218,9 @@ class Training(Section):
     """How many times in each epoch a trial is scored on dev."""
     evaluations: Count | None = setting("--evaluations", default_text="10 with --steps")
     """How many times in all a trial is scored on dev, in place of a number for each epoch."""
+    sample_dev: bool = setting("--sample-dev", False, may_change=True)
+    """Score only 400 dev rows at each evaluation but a trial's last. Those serve to prune, and only the last can become
+    a member. An automatic search does so."""
     max_grad_norm: v.NonNegative = setting("--max-grad-norm", 1.0)
     """The gradient is clipped to this norm. 0 turns clipping off."""
     adam_epsilon: v.Positive = setting(None, 1e-8)

@@ -5,13 +5,12 @@ Every point is scored on the same 400 dev rows of its task. Seconds are of the C
 
 import argparse
 import csv
-import math
 import os
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import asdict, replace
 from functools import cache
-from itertools import pairwise
+from itertools import combinations
 from pathlib import Path
 
 import numpy as np
@@ -20,10 +19,12 @@ from filelock import FileLock
 
 from almen_runtime.readout.lines import full_width
 from almen_runtime.readout.long_sequences import Windowing
+from benchmarks.evidence.table import CURVES, FACTS, MIXES, Curve, Facts, Mix, Point, piece_of, points, write
 from benchmarks.evidence.tasks import TASKS, load
+from benchmarks.evidence.wanted import WANTED
 from search_spaces.schema import Space
+from tune_almen.dev_sample import DevSample
 from tune_almen.kinds import metric_of
-from tune_almen.quick.dev_sample import DevSample
 from tune_almen.quick.encoder import PENALTIES, FrozenEncoder, at_depth
 from tune_almen.quick.fitting import LinearFitter, learning_order
 from tune_almen.quick.ngrams import WHOLE_TEXT, ngram_features, ngram_penalties
@@ -34,50 +35,41 @@ from tune_almen.training.finetuner import FineTuner
 from tune_almen.training.frozen_store import MemoryStore, keeping_frozen_outputs
 from tune_almen.tuning.planning.hardware import this_machine
 from tune_almen.tuning.planning.plan import Planner
+from tune_almen.tuning.strategies.automatic.recipes import setting_for
+from tune_almen.tuning.strategies.automatic.results import guessing_loss
+from tune_almen.tuning.strategies.automatic.survey import shape_of
 
-CURVES = Path(__file__).with_name("curves.csv")
 LOGITS = Path("build/evidence")
-"""Each curve's last logits are kept here, for `benchmarks.evidence.mixes`."""
-_MAX_LENGTH, _BATCH_SIZE = 128, 16
+"""Each curve's last logits are kept here, to be mixed with those of others."""
+_MAX_LENGTH, _MIXED = 128, 5
 
 
-@dataclass(frozen=True)
-class Curve:
-    task: str
-    method: str
-    """`n-grams`, `probe` or `tune`."""
-    encoder: str
-    length: int
-    """The train rows of its last point, counting each once an epoch."""
-    frozen: float = 0.0
-    """The share of the layers."""
-    rate: float = 1.0
-    """As a multiple of the usual one."""
-
-    @property
-    def logits_file(self) -> Path:
-        return LOGITS / f"{'-'.join(map(str, asdict(self).values())).replace('/', '_')}.npy"
-
-
-@dataclass(frozen=True)
-class Point:
-    rows: int
-    loss: float
-    score: float
-    seconds: float
-    """Of learning from the rows so far."""
-    dev_seconds: float
-    """Of scoring the dev rows for the first time."""
-    tokens_a_row: float
+def _logits_file(curve: Curve) -> Path:
+    return LOGITS / f"{'-'.join(map(str, asdict(curve).values())).replace('/', '_')}.npy"
 
 
 class Bench:
     """One task, whose dev is the sample."""
 
     def __init__(self, name: str, data: Path) -> None:
-        task = load(name, data)
-        self.task = replace(task, dev=task.dev.take(DevSample(task).rows))
-        self.sample = DevSample(self.task)
+        task, test_rows = load(name, data)
+        self.name, self._rows = name, (len(task.train), len(task.dev), test_rows)
+        self.task = replace(task, dev=task.dev.take(DevSample.of(task.dev, task.info).rows))
+        self.sample = DevSample.of(self.task.dev, task.info)
+
+    def facts(self) -> Facts:
+        task = self.task
+        shape = shape_of(task)
+        return Facts(self.name, shape.kind, shape.outputs, *self._rows, round(guessing_loss(task, self.sample), 4))
+
+    def mixes(self) -> Iterator[Mix]:
+        """Of each two of its best models, with the best of a few weights."""
+        ends = [(curve, point) for curve, point in points() if curve.task == self.name and _logits_file(curve).exists()]
+        best = sorted(dict(ends).items(), key=lambda each: each[1].loss)[:_MIXED]
+        for (first, better), (second, worse) in combinations(best, 2):
+            one, other = np.load(_logits_file(first)), np.load(_logits_file(second))
+            loss = min(self.sample.loss(weight * one + (1 - weight) * other) for weight in (0.5, 0.7, 0.9))
+            yield Mix(self.name, better.loss, worse.loss, round(loss, 4))
 
     def planner(self, task: Task, space: Space) -> Planner:
         return Planner(task, space, [this_machine()], None, download=True, notify=lambda _: None)
@@ -85,7 +77,7 @@ class Bench:
     def point(self, curve: Curve, rows: int, logits: np.ndarray, *costs: float) -> Point:
         info = self.task.info
         logits = full_width(logits, len(info.labels))
-        np.save(curve.logits_file, logits)
+        np.save(_logits_file(curve), logits)
         score = metric_of(info).score(logits, self.sample.labels, info.positive)
         return Point(rows, *(float(f"{each:.4g}") for each in (self.sample.loss(logits), score, *costs)))
 
@@ -120,23 +112,14 @@ def _probe(curve: Curve, bench: Bench) -> Iterator[Point]:
 
 def _tune(curve: Curve, bench: Bench) -> Iterator[Point]:
     """Only its last point has cooled down."""
-    task, steps = bench.task, curve.length // _BATCH_SIZE
+    task = bench.task
     shared = {"training": {"precision": "fp32", "under_ratio": 3.0}}
     planner = bench.planner(task, Space.model_validate(shared))
     backbone = planner.checked(curve.encoder)
-    rate = (1e-4 if backbone.hidden_size <= 512 else 4e-5) * (2 if curve.frozen else 1)
-    table = {
-        "name": curve.encoder,
-        "learning_rate": rate * curve.rate,
-        "max_length": _MAX_LENGTH,
-        "batch_size": _BATCH_SIZE,
-        "warmup_steps": math.ceil(0.06 * steps),
-        "cooldown": 0.5,
-        "frozen_layers": int(curve.frozen * backbone.layers),
-        "sampling": "under" if curve.task == "counterfactual" else "none",
-        "head": "probe",
-        "steps": steps,
-    }
+    piece = piece_of(curve, curve.length)
+    table = setting_for(piece, curve.length) | {"name": curve.encoder, "max_length": _MAX_LENGTH}
+    table["sampling"] = "under" if curve.task == "counterfactual" else "none"
+    steps, batch_size = table["steps"], table["batch_size"]
     grid = planner.plan(Space.model_validate(shared | {"backbones": [table]})).grids[0]
     data, setting = grid.data, grid.likeliest
     encoded, rows = data.encoded(backbone.tokenizer_digest, setting), data.rows(setting["sampling"], seed=1)
@@ -144,44 +127,37 @@ def _tune(curve: Curve, bench: Bench) -> Iterator[Point]:
     tuner = FineTuner(str(backbone.folder), recipe, encoded["train"], rows, data.head)
     seconds, tokens, dev_seconds = 0.0, 0, 0.0
     with keeping_frozen_outputs(MemoryStore()):
-        for _, step in pairwise([0, steps // 4, steps]):
+        for step in (steps // 4, steps):
             began = time.process_time()
             tokens += tuner.train(step).tokens
             seconds, began = seconds + time.process_time() - began, time.process_time()
-            logits, seen = tuner.logits(encoded["dev"]), step * _BATCH_SIZE
+            logits, seen = tuner.logits(encoded["dev"]), step * batch_size
             dev_seconds = dev_seconds or time.process_time() - began
             yield bench.point(curve, seen, logits, seconds, dev_seconds, tokens / seen)
 
 
 METHODS: dict[str, Callable[[Curve, Bench], Iterator[Point]]] = {"n-grams": _ngrams, "probe": _probe, "tune": _tune}
-COLUMNS = [each.name for each in (*fields(Curve), *fields(Point))]
-
-
-def is_recorded(curve: Curve) -> bool:
-    key = [str(value) for value in asdict(curve).values()]
-    return any(line[: len(key)] == key for line in csv.reader(CURVES.read_text().splitlines()))
 
 
 def main() -> None:
-    from benchmarks.evidence.wanted import WANTED
-
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, default=os.environ.get("TUNE_ALMEN_OFFICIAL_DATA"))
-    parser.add_argument("--tasks", nargs="+", choices=TASKS, default=list(TASKS))
+    parser.add_argument("--tasks", nargs="*", choices=TASKS, default=list(TASKS), help="Those to record.")
     flags = parser.parse_args()
     torch.set_num_threads(1)
     keep_freed_memory()
     LOGITS.mkdir(parents=True, exist_ok=True)
-    if not CURVES.exists():
-        CURVES.write_text(",".join(COLUMNS) + "\n")
     bench_of = cache(lambda name: Bench(name, flags.data))
     for curve in (Curve(*each) for each in WANTED):
-        if curve.task not in flags.tasks or is_recorded(curve):
+        if curve.task not in flags.tasks or curve in dict(points()):
             continue
         lines = [asdict(curve) | asdict(point) for point in METHODS[curve.method](curve, bench_of(curve.task))]
         with FileLock(LOGITS / "lock"), CURVES.open("a", newline="") as file:
-            csv.DictWriter(file, COLUMNS, lineterminator="\n").writerows(lines)
+            csv.DictWriter(file, list(lines[0]), lineterminator="\n").writerows(lines)
         print(*lines[-1].values(), flush=True)
+    write(FACTS, [bench_of(name).facts() for name in TASKS])
+    if mixes := [mix for name in TASKS for mix in bench_of(name).mixes()]:
+        write(MIXES, mixes)
 
 
 if __name__ == "__main__":

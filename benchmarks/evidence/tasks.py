@@ -39,12 +39,15 @@ TASKS = {name: each for name, each in SETS.items() if name != "banking77-ten"} |
 """What stands before a slash names the data set. Each curve passes through several numbers of rows."""
 
 
-def load(name: str, data: Path) -> Task:
+def load(name: str, data: Path) -> tuple[Task, int]:
+    """With the number of its test rows, which a search has to score."""
     chosen = TASKS[name]
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch, "files")
         chosen.write(data, folder)
         files = {path.stem: str(path) for path in folder.iterdir() if path.stem != "test"}
+        test = folder / "test.csv"
+        test_rows = len(pd.read_csv(test)) if test.exists() else 0
         choices = {"choices": ("option0", "option1")} if chosen.kind == "choice" else {}
         task = load_task(None, Data.model_validate(files | choices), chosen.metric, notify=lambda _: None)
-    return replace(task, dev_is_held_out=False)
+    return replace(task, dev_is_held_out=False), test_rows

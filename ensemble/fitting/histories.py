@@ -22,5 +22,5 @@ def _scores_by_group(run: Run) -> dict[str, list[float]]:
     scores: dict[str, list[float]] = defaultdict(list)
     for trial in run.trials():
         if trial.can_win:
-            scores[trial.group] += [each.score for each in trial.evaluations]
+            scores[trial.group] += [each.score for each in trial.evaluations if not each.is_on_sample]
     return scores

@@ -12,12 +12,14 @@ from almen_runtime.readout.kinds import readout_of
 from almen_runtime.readout.long_sequences import Windowing
 from almen_runtime.readout.tokenization import Tokenized, tokenize
 from tune_almen.backbone import CheckedBackbone
+from tune_almen.dev_sample import DevSample
 from tune_almen.quick.features import beside
 from tune_almen.quick.fitting import LinearFitter, Validation, first_few, learning_order, within_memory
 from tune_almen.task import Task
 from tune_almen.training.linear import Features
 from tune_almen.training.models import load_backbone
 from tune_almen.training.pooling import pooling_scorer
+from tune_almen.training.scoring import Scorer
 
 PENALTIES = (1.0, 0.1, 0.01)
 DEPTHS = ("both", "last", "middle")
@@ -32,10 +34,22 @@ class FrozenEncoder:
     ) -> None:
         self.backbone, self.windowing, self.order = backbone, windowing, learning_order(task)
         self._task, self._fitter = task, LinearFitter(task, PENALTIES)
-        self._scorer = pooling_scorer(load_backbone(str(backbone.folder), outputs=1, seed=0), device, precision)
+        self._device, self._precision = device, precision
+        self._scorer: Scorer | None = None
         self._known: Features | None = None
-        self.seconds, self.tokens = 0.0, 0
-        """Of all that it has encoded."""
+        self._scored: dict[str, Features] = {}
+        self._stretches: list[tuple[float, int]] = []
+        """The seconds and the tokens of each time that it has encoded."""
+
+    def unload(self) -> None:
+        """Keep the vectors alone, until more are needed."""
+        self._scorer = None
+
+    @property
+    def seconds_a_row(self) -> float:
+        """The first stretch also warms up, so it counts only while it is the only one."""
+        seconds, tokens = np.sum(self._stretches[1:] or self._stretches, axis=0)
+        return float(seconds / tokens * self.tokens_a_row)
 
     def _tokenized(self, split: str, rows: np.ndarray | None) -> Tokenized:
         chosen = self._task.splits[split] if rows is None else self._task.splits[split].take(rows)
@@ -45,10 +59,27 @@ class FrozenEncoder:
         return self._tokenized(split, rows).read(self.windowing)
 
     def features(self, encoded: Encoded) -> Features:
+        if self._scorer is None:
+            model = load_backbone(str(self.backbone.folder), outputs=1, seed=0)
+            self._scorer = pooling_scorer(model, self._device, self._precision)
         began = time.monotonic()
         vectors = self._scorer.outputs(encoded)
-        self.seconds, self.tokens = self.seconds + time.monotonic() - began, self.tokens + len(encoded.token_ids)
+        self._stretches.append((time.monotonic() - began, len(encoded.token_ids)))
         return Features.of(vectors, encoded)
+
+    @property
+    def has_scored(self) -> bool:
+        return bool(self._scored)
+
+    def all_rows(self, split: str) -> Features:
+        if split not in self._scored:
+            self._scored[split] = self.features(self.encoded(split))
+        return self._pooled(self._scored[split])
+
+    def _pooled(self, features: Features) -> Features:
+        if self.windowing.windows == 1:
+            return features
+        return features.pooled_by(readout_of(self._task.info).poolings[self.windowing.pooling])
 
     @property
     def known_rows(self) -> int:
@@ -88,6 +119,16 @@ class FrozenEncoder:
         tried = {depth: self._fitter.in_folds(beside(at_depth(features, depth), split, info), rows) for depth in DEPTHS}
         return min(tried.items(), key=lambda pair: pair[1].loss)
 
+    def scout(self, count: int, sample: DevSample) -> float:
+        """The loss of a probe on the first train rows: on the sample of dev, or with folds in cross-validation."""
+        task = self._task
+        if task.folds is not None:
+            return self.best_depth(count)[1].loss
+        rows, dev = within_memory(task, self.order[:count]), task.dev.take(sample.rows)
+        train = beside(self.first_rows(len(rows)), task.train.take(rows), task.info)
+        held_out = beside(self.features(self.encoded("dev", sample.rows)), dev, task.info)
+        return sample.loss(LinearFitter(replace(task, dev=dev), PENALTIES).on_dev(train, rows, held_out).logits)
+
     def choose_pooling(self, count: int, depth: str) -> None:
         """Go on with the one that serves best in cross-validation on the first train rows."""
         features, poolings = at_depth(self.first_rows(count), depth), readout_of(self._task.info).poolings
@@ -97,7 +138,7 @@ class FrozenEncoder:
 
         if self.windowing.windows > 1 and self._known is not None:
             self.windowing = replace(self.windowing, pooling=min(poolings, key=loss))
-            self._known = self._known.pooled_by(poolings[self.windowing.pooling])
+            self._known = self._pooled(self._known)
 
 
 def at_depth(features: Features, depth: str) -> Features:

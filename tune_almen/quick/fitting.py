@@ -10,13 +10,13 @@ from almen_runtime.readout.kinds import readout_of
 from almen_runtime.readout.lines import flat_labels, full_width, lines_a_row, lines_of
 from almen_runtime.rows.split import Split
 from tune_almen.data.splitting import assign_folds
+from tune_almen.dev_sample import SCALES
 from tune_almen.kinds import kind_of
 from tune_almen.quick.relevance import stiffnesses
 from tune_almen.task import Task
 from tune_almen.training.linear import Features, Linear, LinearProblem
 from tune_almen.training.losses import losses_for
 
-SCALES = (0.35, 0.5, 0.7, 1, 1.4, 2, 3)
 _MOST_WORDS = 120_000
 _METRICS_OF_RARE_CLASSES = ("f1", "macro-f1")
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -29,22 +30,30 @@ from tune_almen.quick.refit_gain import refit_gain
 from tune_almen.quick.shuffling import shuffling_losses
 from tune_almen.quick.trees import TreeFitter, can_have_trees, dev_logits, trees_name
 from tune_almen.quick.vocabulary import least_groups, vocabulary_of
-from tune_almen.store.members import NGRAMS, PROBE, WITH_TREES, Logits, Member, MemberInfo
+from tune_almen.store.members import NGRAMS, PASSAGES, PROBE, WITH_TREES, Logits, Member, MemberInfo
 from tune_almen.store.run import Run
 from tune_almen.store.writer import copy_checkpoint, new_member
 from tune_almen.task import Task
 from tune_almen.training.checkpoints import os_errors
 from tune_almen.training.linear import Features
 
-PASSAGES = "passage-n-grams"
 NGRAM_SETTINGS = {NGRAMS: WHOLE_TEXT, PASSAGES: IN_PASSAGES}
 """By the member's name."""
 DEPTH_ROWS = 1000
 """A probe's depth is chosen on so many train rows."""
 
 
-def probe_name(slug: str) -> str:
-    return f"{slug}-probe"
+def _learns_from_dev(task: Task, refit: bool) -> bool:
+    """Fitting again costs a linear model next to nothing, so it takes back the rows that were held out of train."""
+    return refit or task.dev_is_held_out
+
+
+def has_member(run: Run, task: Task, refit: bool, name: str, kind: str) -> bool:
+    members = [run.member(name, kind)]
+    if can_have_trees(task):
+        members.append(run.member(trees_name(name), WITH_TREES[kind]))
+    needs_dev = _learns_from_dev(task, refit)
+    return all(each is not None and (each.info.learnt_from_dev or not needs_dev) for each in members)
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,17 +62,12 @@ class QuickMembers:
     task: Task
     refit: bool
     keep_weights: bool
+    place: Path
+    """The folder in which they are written."""
 
     @property
     def learn_from_dev(self) -> bool:
-        """Fitting again costs a linear model next to nothing, so it takes back the rows that were held out of train."""
-        return self.refit or self.task.dev_is_held_out
-
-    def has(self, name: str, kind: str) -> bool:
-        members = [self.run.member(name, kind)]
-        if can_have_trees(self.task):
-            members.append(self.run.member(trees_name(name), WITH_TREES[kind]))
-        return all(each is not None and (each.info.learnt_from_dev or not self.learn_from_dev) for each in members)
+        return _learns_from_dev(self.task, self.refit)
 
     def _rows(self, count: int | None) -> np.ndarray:
         """With folds every row needs its logits, so all are used."""
@@ -102,17 +106,17 @@ class QuickMembers:
             flops_per_row=2 * features.values.size / len(rows) * kind_of(info).head(info).outputs,
         )
 
-    def probe(self, encoder: FrozenEncoder, slug: str, count: int | None) -> list[Member]:
-        rows, backbone = self._rows(min(count or encoder.most_rows, encoder.most_rows)), encoder.backbone
+    def probe(self, encoder: FrozenEncoder, name: str, count: int) -> list[Member]:
+        rows, backbone = self._rows(min(count, encoder.most_rows)), encoder.backbone
         depth, _ = encoder.best_depth(min(DEPTH_ROWS, len(rows)))
         encoder.choose_pooling(min(DEPTH_ROWS, len(rows)), depth)
         return self._fit(
             LinearFitter(self.task, PENALTIES),
             at_depth(encoder.first_rows(len(rows)), depth),
             rows,
-            lambda split: at_depth(encoder.features(encoder.encoded(split)), depth),
+            lambda split: at_depth(encoder.all_rows(split), depth),
             lambda member: copy_checkpoint(backbone.folder, member.encoder_folder),
-            name=probe_name(slug),
+            name=name,
             kind=PROBE,
             backbone=backbone.name,
             setting={**encoder.windowing.setting, "depth": depth},
@@ -190,7 +194,7 @@ class QuickMembers:
             learnt_from_dev=self.learn_from_dev,
             **identity,
         )
-        with new_member(self.run, info) as member:
+        with new_member(self.run, info, self.place / info.name) as member:
             member.write_logits("dev", Logits.of(task.dev, task.info, on_dev))
             if task.test is not None and on_test is not None:
                 on_test = head.logits(on_test, values_of(head.features, task.test)) if head else on_test
@@ -200,4 +204,4 @@ class QuickMembers:
                 save(member)
                 if head is not None:
                     save_head(head, member)
-        return Member(self.run.member_folder(info.name, info.kind), info)
+        return Member(self.place / info.name, info)

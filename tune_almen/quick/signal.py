@@ -9,9 +9,11 @@ import numpy as np
 
 from almen_runtime.arrays import numbered
 from almen_runtime.features.written import text_alone
+from almen_runtime.readout.kinds import readout_of
 from almen_runtime.rows.split import Split
 from tune_almen.data.splitting import groups_of
 from tune_almen.kinds import kind_of
+from tune_almen.quick import reading
 from tune_almen.quick.fitting import LinearFitter, first_few
 from tune_almen.quick.ngrams import IN_PASSAGES, WHOLE_TEXT, ngram_features, ngram_penalties
 from tune_almen.quick.vocabulary import least_groups, vocabulary_of
@@ -58,6 +60,25 @@ class Signal:
         features = ngram_features(self._vocabulary, _excerpts(dev, characters, windows), self._task.info, self._setting)
         loss = self._fitter.loss(self._fitter.logits(self._best.model, features), dev)
         return (self._guessing - loss) / (self._guessing - self._best.loss)
+
+
+def need_of(task: Task, texts: reading.LongTexts) -> reading.Need:
+    signal, lengths = Signal(task), texts.lengths
+    if signal.is_general_tone:
+        whole = lengths.whole(texts.longest, "mean")
+    else:
+        whole = lengths.whole(reading.PASSAGE * len(readout_of(task.info).placeholders(task.info)), "peak")
+    steps = reading.ladder(lengths, texts.longest, whole)
+    least = reading.least_that_keeps_the_signal(
+        steps, lambda each: signal.kept(round(texts.characters_a_token * each.max_length), each.windows)
+    )
+    if not signal.is_found:
+        finding = "An n-gram model cannot tell where in the texts the labels are decided."
+    elif least == whole:
+        finding = "An n-gram model needs the whole of each text."
+    else:
+        finding = f"An n-gram model does about as well on {reading.in_words(least)} as on the whole text."
+    return reading.Need(steps, least, finding)
 
 
 def _held_out_and_seen(train: Split, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

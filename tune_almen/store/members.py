@@ -31,6 +31,8 @@ from tune_almen.store.records import (
 
 FINE_TUNED, FOLDS, REFITTED, NGRAMS, PROBE = "fine-tuned", "folds", "refitted", "n-grams", "probe"
 WINDOWED = "windowed"
+PASSAGES = "passage-n-grams"
+"""The name of the second n-gram model, which long texts get."""
 TREES, PROBE_TREES = "trees", "probe-trees"
 WITH_TREES = {NGRAMS: TREES, PROBE: PROBE_TREES}
 """For each kind of linear member, the kind that is the same model with trees on top."""
@@ -47,6 +49,10 @@ _QUICK_SETTINGS = {NGRAMS: (), PROBE: ("max_length", "depth")}
 """The keys that prediction needs in the setting of each kind of quick member."""
 _QUICK_SETTINGS |= {trees: _QUICK_SETTINGS[linear] for linear, trees in WITH_TREES.items()}
 MAKE_AGAIN = "Restore it from a copy, or repeat the search's command, which makes the member again."
+
+
+def probe_name(slug: str) -> str:
+    return f"{slug}-probe"
 
 
 @dataclass(frozen=True, eq=False)

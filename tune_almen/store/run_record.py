@@ -28,12 +28,10 @@ class AutomaticRecord:
     pooling: Literal["peak", "mean"] = "peak"
     scouting_rows: Annotated[int, Field(gt=0)] | None = None
     scouted: dict[str, float] = field(default_factory=dict)
-    """The cross-validated loss of a probe on each encoder that was tried on a sample."""
+    """The loss of a probe on each encoder that was tried on a sample."""
     skipped: list[str] = field(default_factory=list)
     """The encoders that the latest command could not download or use."""
     probes: list[dict[str, Any]] = field(default_factory=list)
-    lineup: list[str] | None = None
-    """The encoders to fine-tune. None until they are chosen."""
     backbones: list[dict[str, Any]] = field(default_factory=list)
     """The tables of those whose trials have begun."""
 

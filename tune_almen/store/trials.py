@@ -40,6 +40,10 @@ class Evaluation:
     """Whether its weights and logits were set aside, because it beat the group's member at the time."""
     train_loss: float | None = field(default=None, compare=False)
     """The mean over the steps since the evaluation before, or since the trial was resumed. Older runs lack it."""
+    is_on_sample: bool = False
+    """Whether only a sample of dev was scored, so that it serves to prune and cannot become a member."""
+    sample_loss: float | None = field(default=None, compare=False)
+    """As `DevSample.loss` gives it, in a search that samples dev."""
 
     @property
     def scores(self) -> dict[str, float]:
@@ -113,7 +117,9 @@ class Trial:
         self.total_steps, self.setting = total_steps, self.setting | {"steps": total_steps}
 
     def best(self, metric: Metric) -> Evaluation | None:
-        return max(self.evaluations, key=lambda each: fitness(each.score, each.loss, metric), default=None)
+        """Of those on all of dev, if it has any."""
+        whole = [each for each in self.evaluations if not each.is_on_sample]
+        return max(whole or self.evaluations, key=lambda each: fitness(each.score, each.loss, metric), default=None)
 
 
 def trials_csv(trials: list[Trial], metric: Metric) -> str:

@@ -1,6 +1,6 @@
 """What a search does to its run folder.
 
-Only the driver changes records and members. A worker writes under `work/trials/TRIAL/` alone, and a member's test
+Only the driver changes records and members. A worker writes under `work/trials/JOB/` alone, and a member's test
 logits. Each change is ordered so that, after a kill at any point, `RunWriter.recover` can finish or undo it.
 """
 
@@ -53,8 +53,9 @@ class Workspace:
         return self.folder / f"candidate-{step}"
 
     @property
-    def refit(self) -> Path:
-        return self.folder / "refit"
+    def members(self) -> Path:
+        """Where a job that is no trial leaves its members."""
+        return self.folder / "members"
 
 
 def checkpoint_files(source: Path) -> list[Path]:
@@ -193,15 +194,18 @@ class RunWriter:
         candidate.rename(place)
         remove(aside)
 
-    def adopt_refit(self, job: str) -> None:
-        """Move the member that a refit has left in its workspace to its place."""
+    def adopt(self, job: str) -> list[MemberInfo]:
+        """Move the members that a job has left in its workspace to their places."""
         workspace = Workspace.of(self.run, job)
-        info = Member.open(workspace.refit).info
-        place = self.run.member_folder(info.name, info.kind)
-        place.parent.mkdir(exist_ok=True)
-        _clear_place(self.run, info, place)
-        workspace.refit.rename(place)
+        members = [Member.open(folder) for folder in sorted(workspace.members.glob("*"))]
+        with CHANGING:
+            for member in members:
+                place = self.run.member_folder(member.info.name, member.info.kind)
+                place.parent.mkdir(exist_ok=True)
+                _clear_place(self.run, member.info, place)
+                member.folder.rename(place)
         remove(workspace.folder)
+        return [member.info for member in members]
 
     def drop_weights(self, member: Member) -> None:
         if member.model_folder.exists():
@@ -233,6 +237,8 @@ class RunWriter:
             if trial.status == "running":
                 trial.status = "pending"
             self._sync_weights(trial)
+        for left in list(self.run.work_folder.glob("trials/*/members")):
+            remove(left.parent)
         return trials
 
     def tidy(self) -> None:

@@ -3,11 +3,15 @@
 import pickle
 import time
 import uuid
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from almen_runtime.readout.long_sequences import Windowing
+from tune_almen.backbone import CheckedBackbone
+from tune_almen.quick.reading import LongTexts, Need
 from tune_almen.store.run import Run
 from tune_almen.store.trials import Evaluation, Trial
+from tune_almen.task import Task
 from tune_almen.training.frozen_store import Store
 from tune_almen.tuning.planning.trial_data import TrialConfig, TrialData
 
@@ -36,16 +40,17 @@ class RunFiles:
 
 @dataclass(frozen=True)
 class WorkerContext:
-    """The same for all jobs of a search."""
+    """The same for all jobs of a search, but that a worker gets only the rows that its job needs."""
 
     run: Run
     data: TrialData
     threads: int
     use_gpu: bool
     checkpoint_seconds: float
-    needs_weights: bool
-    """False if no weights are to be kept and there is no test split to score."""
+    keeps_weights: bool
     refits: bool = False
+    task: Task | None = None
+    """The rows as text, for the quick jobs."""
     files: RunFiles = field(default_factory=RunFiles)
     workers: int = 1
     """How many work at once."""
@@ -53,6 +58,14 @@ class WorkerContext:
     """It names this search's folders on the nodes."""
     frozen_store: Store | None = None
     """Each worker opens that of its machine."""
+
+    @property
+    def needs_weights(self) -> bool:
+        """To keep them, or to score test."""
+        return self.keeps_weights or "test" in self.data.ids
+
+    def without_rows(self) -> "WorkerContext":
+        return replace(self, data=self.data.for_tokenizer(None), task=None)
 
     def size(self) -> int:
         """The bytes that it takes in Ray's object store. Arrays are measured without being copied."""
@@ -124,7 +137,67 @@ class RefitJob:
         return f"{self.group}-refit"
 
 
-Job = TrainJob | ScoreJob | RefitJob
+@dataclass(frozen=True)
+class SurveyJob:
+    """Measure a worker's speed, and find where in long texts the labels are decided."""
+
+    long_texts: LongTexts | None
+    name: str = "survey"
+
+
+@dataclass(frozen=True)
+class NgramJob:
+    name: str
+    """That of its member."""
+    rows: int | None
+    """The most train rows."""
+
+
+@dataclass(frozen=True)
+class Pace:
+    """The time within which a probe must end, and what the driver expects of it."""
+
+    end: float
+    slack: float
+    """It may run late by so many seconds, if it would otherwise have too few rows."""
+    seconds_a_row: float
+    fitting_seconds: float
+    scored_rows: int
+    least_rows: int
+
+
+@dataclass(frozen=True)
+class EncoderJob:
+    """Fit a probe to a frozen encoder."""
+
+    name: str
+    backbone: CheckedBackbone
+    """Without its tokenizer, which the worker reads from its folder."""
+    windowing: Windowing
+    rows: int
+    """The most train rows."""
+    pace: Pace | None = None
+    is_scouting: bool = False
+    """Whether only its loss on the sample of dev is wanted, and no member."""
+
+
+QuickJob = SurveyJob | NgramJob | EncoderJob
+GroupJob = TrainJob | ScoreJob | RefitJob
+Job = GroupJob | QuickJob
+
+
+@dataclass(frozen=True)
+class Finding:
+    """What a quick job has found out."""
+
+    speed: float = 0.0
+    """Of a matrix product, in FLOP a second."""
+    need: Need | None = None
+    rows: int = 0
+    """Those that a probe has learnt from. 0 if it was given up as too slow."""
+    loss: float | None = None
+    seconds_a_row: float = 0.0
+    """Of encoding."""
 
 
 @dataclass(frozen=True)
@@ -157,3 +230,4 @@ class Report:
     """The length of a trial that is fitted to its time."""
     goes_on: bool = False
     """Set by a refit that has not ended."""
+    finding: Finding | None = None

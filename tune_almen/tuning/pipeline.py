@@ -58,14 +58,11 @@ def run_search(request: Request) -> Run:
             log.notify(message)
 
         # 4. Train.
-        unscorable: dict[str, str] = {}
         with _resumable(session, writer):
-            plan = strategy.before_trials(plan, writer)
-            if plan.groups:
-                from tune_almen.tuning.trials import run_trials  # It imports Ray, which a dry run does without.
+            from tune_almen.tuning.trials import run_jobs  # It imports Ray, which a dry run does without.
 
-                queue, unscorable = run_trials(session, plan, queue, writer)
-            strategy.after_trials(queue)
+            queue, unscorable = run_jobs(session, plan, queue, writer)
+            strategy.end(queue)
 
         # 5. Judge the result, and record it.
         conclude(queue, writer, unscorable, log.notify, must_train=strategy.every_group_must_train)

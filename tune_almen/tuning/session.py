@@ -4,6 +4,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, chdir, closing, contextmanager
 from dataclasses import dataclass
+from functools import partial
 
 from almen_runtime.command import Notify
 from search_spaces.schema import Resources
@@ -13,7 +14,7 @@ from tune_almen.tuning.display.search_log import SearchLog
 from tune_almen.tuning.execution.private_ray import PrivateRay
 from tune_almen.tuning.local_ray import PACKAGES, cluster_ray
 from tune_almen.tuning.planning.checks import check_space
-from tune_almen.tuning.planning.hardware import Machine, driver_threads
+from tune_almen.tuning.planning.hardware import Machine
 from tune_almen.tuning.planning.plan import Planner
 from tune_almen.tuning.planning.resume import check_same_task
 from tune_almen.tuning.request import Request
@@ -38,16 +39,16 @@ def open_session(
     strategy_class = strategy_for(request.space, earlier)
     space = strategy_class.with_defaults(request.space)
     folds = (lambda _: earlier.folds) if earlier else strategy_class.default_folds
-    task = load_task(
+    load = partial(
+        load_task,
         space.task,
         space.data,
         space.metric,
         tables=request.tables,
-        default_folds=folds,
         stored=earlier.task if earlier else None,
         checks_leaks=earlier is None or earlier.checks is not None,
-        notify=log.notify,
     )
+    task = load(default_folds=folds, notify=log.notify)
     if task.must_refit:
         space = space.model_copy(update={"search": space.search.model_copy(update={"refit": True})})
     if earlier is not None:
@@ -59,14 +60,14 @@ def open_session(
         machines = _cluster_nodes(space.resources, stack, log.notify, may_wait=not is_dry)
         if not machines:
             if not is_dry and not (earlier and earlier.finished):
-                private_ray.start_early(space, task.info)
+                private_ray.start_early(space, task.info, strategy_class.threads_a_trial)
             machines = [private_ray.machine()]
+        if not earlier and (count := strategy_class.affordable_folds(task, space, machines)) > 1:
+            task = load(default_folds=lambda _: count, notify=lambda _: None)
 
         download = not is_dry or (is_timed and strategy_class.estimate_needs_weights)
         planner = Planner(task, space, machines, earlier, download=download, notify=log.notify)
         strategy = strategy_class(Setup(space, planner, earlier, request.began, log.notify, request.draw))
-        if space.search.quick_members:
-            stack.enter_context(driver_threads(strategy.driver_threads()))
         yield Session(request, log, planner, strategy, private_ray)
 
 

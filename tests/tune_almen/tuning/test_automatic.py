@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from transformers import AutoTokenizer
+from tune_almen.tuning.strategies.automatic.rounds import next_rate
 
 from almen_runtime.errors import InputError
 from reports.page import report
@@ -18,7 +19,6 @@ from tune_almen.training.finetuner import FineTuner
 from tune_almen.training.scoring import Scorer
 from tune_almen.tuning.planning.hardware import Machine
 from tune_almen.tuning.strategies.automatic import shortlist
-from tune_almen.tuning.strategies.automatic.rounds import next_rate
 from tune_almen.tuning.strategies.automatic.shortlist import Candidate
 
 UNNAMED = dict.fromkeys(["backbones", "learning_rates", "max_lengths", "epochs"]) | {"precision": "fp32"}

@@ -3,9 +3,9 @@
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from tune_almen.tuning.strategies.automatic.first_setting import first_setting
 
 from tune_almen.tuning.strategies.automatic.costs import Costs
-from tune_almen.tuning.strategies.automatic.first_setting import first_setting
 from tune_almen.tuning.strategies.automatic.policy import Policy
 from tune_almen.tuning.strategies.automatic.shortlist import GENERAL, INFERENCE, SENTENCE
 

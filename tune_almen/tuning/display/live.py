@@ -9,7 +9,7 @@ from almen_runtime.wording import counted, duration
 from tune_almen.formatting import TextTable
 from tune_almen.store.trials import Trial
 from tune_almen.tuning.display.screens import screen_for
-from tune_almen.tuning.jobs import RefitJob, ScoreJob, TrainJob
+from tune_almen.tuning.jobs import GroupJob, QuickJob, RefitJob, ScoreJob, TrainJob
 from tune_almen.tuning.scheduling.dispatcher import Dispatcher
 from tune_almen.tuning.scheduling.estimate import seconds_left
 from tune_almen.tuning.scheduling.trial_queue import TrialQueue
@@ -26,7 +26,7 @@ class LiveView:
     def __init__(self, notify: Notify, log: Notify, terminal: TextIO | None) -> None:
         """`log` takes the lines that a notebook's table makes needless."""
         self._notify, self._screen = notify, screen_for(terminal)
-        self._announce = log if self._screen and self._screen.stays else self.say
+        self._announce = log if self._screen and self._screen.stays else notify
         self._began = self._announced = time.monotonic()
         self._drawing, self._estimating = Throttle(_REFRESH_SECONDS), Throttle(0.0)
         self._end: float | None = None
@@ -34,12 +34,8 @@ class LiveView:
         self._queue: TrialQueue | None = None
         self._ended = self._total = 0
 
-    def say(self, message: str) -> None:
-        """The table makes way for the message, and comes back below it at the next update."""
-        self.close()
-        self._notify(message)
-
     def close(self) -> None:
+        """The table makes way for a message, and comes back below it at the next update."""
         if self._screen:
             self._screen.make_way()
 
@@ -78,10 +74,12 @@ class LiveView:
         return f"{text}, about {duration(left)} left" if left >= 1 and self._ended < self._total else text
 
     def _running(self, dispatcher: Dispatcher) -> list[str]:
-        jobs, doing = dispatcher.live.values(), {ScoreJob: "scoring test", RefitJob: "refitting"}
+        jobs = dispatcher.live.values()
         trials = [dispatcher.record_of(job) for job in jobs if isinstance(job, TrainJob)]
         lines = [f"{trial.name} step {trial.step}/{trial.total_steps}" for trial in trials]
-        lines += [f"{job.group} {doing[type(job)]}" for job in jobs if type(job) in doing]
+        lines += [f"{job.group} scoring test" for job in jobs if isinstance(job, ScoreJob)]
+        lines += [f"{job.group} refitting" for job in jobs if isinstance(job, RefitJob)]
+        lines += [f"{job.name} under way" for job in jobs if isinstance(job, QuickJob)]
         more = len(lines) - _MOST_RUNNING_SHOWN
         return lines if more <= 1 else [*lines[:_MOST_RUNNING_SHOWN], f"and {more} more"]
 
@@ -89,7 +87,7 @@ class LiveView:
         assert self._screen is not None
         self._estimate(dispatcher)
         queue, running = dispatcher.queue, self._running(dispatcher)
-        live = {job.group for job in dispatcher.live.values()}
+        live = {job.group for job in dispatcher.live.values() if isinstance(job, GroupJob)}
         room = max(3, self._screen.height - len(running) - 8)
         shown = set(sorted(queue.groups, key=lambda group: (group.name not in live, queue.is_over(group)))[:room])
         rows = []

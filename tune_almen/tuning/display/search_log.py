@@ -20,6 +20,8 @@ class SearchLog(io.TextIOBase):
         self.stdout, self.stderr = sys.stdout, sys.stderr
         self._notify, self._held, self._is_capturing = notify, "", False
         self._run: Run | None = None
+        self.make_way: Callable[[], None] = lambda: None
+        """Clears the live table before a message."""
         self._sources: list[Callable[[], Iterable[str]]] = []
 
     def record(self, message: str) -> None:
@@ -27,6 +29,7 @@ class SearchLog(io.TextIOBase):
 
     def notify(self, message: str) -> None:
         self.record(message)
+        self.make_way()
         with self.uncaptured():
             self._notify(with_addresses(message))
 

@@ -38,15 +38,16 @@ class PrivateRay:
         self._stack = ExitStack()
         self._early_workers, self._memory_before = 0, 0
 
-    def start_early(self, space: Space, info: TaskInfo) -> None:
-        """Start now, if that saves time and can disturb nothing."""
+    def start_early(self, space: Space, info: TaskInfo, threads: int = 1) -> None:
+        """Start now, if that saves time and can disturb nothing. A worker has at least `threads`, if it can."""
         asked = space.resources
-        # Quick members are timed, and need the cores. Ray must be told of GPUs, and only torch can count them.
+        # Ray must be told of GPUs, and only torch can count them.
         may_use_gpu = may_have_gpu() if asked.gpus_per_trial is None else asked.gpus_per_trial > 0
-        if "torch" in sys.modules or space.search.quick_members or may_use_gpu:
+        if "torch" in sys.modules or may_use_gpu:
             return
         cpus, self._memory_before = usable_cpus(), usable_memory()
-        workers = min(asked.max_concurrent or cpus, cpus // (asked.cpus_per_trial or 1), grid_points(space, info))
+        by_default = max(1, cpus // (asked.cpus_per_trial or threads))
+        workers = min(asked.max_concurrent or by_default, cpus // (asked.cpus_per_trial or 1), grid_points(space, info))
         if not (early := min(workers, _MOST_EARLY_WORKERS, self._memory_before // _WORKER_BYTES)):
             return
         if PACKAGES.name not in ("site-packages", "dist-packages"):  # Ray sets a worker's path only with its first job.

@@ -44,9 +44,12 @@ class Worker(tune.Trainable):
             files = RelayedFiles(depot, scratch, self._stack)
             self._context = replace(context, run=replace(context.run, folder=files.folder), files=files)
 
-    def assign(self, job: Job) -> None:
-        """The job comes apart from the trial's `config`, which is kept plain for the user's callbacks."""
-        self._reports = self.reports(job, self._context)
+    def assign(self, job: Job, rows: dict[str, Any]) -> None:
+        """The job comes apart from the trial's `config`, which is kept plain for the user's callbacks.
+
+        `rows` are the fields of the context that hold what this job reads.
+        """
+        self._reports = self.reports(job, replace(self._context, **rows))
 
     def reports(self, job: Job, context: WorkerContext) -> Iterator[Report]:
         if not context.use_gpu:

@@ -5,6 +5,7 @@ import math
 import time
 from collections import deque
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,6 +13,9 @@ import numpy as np
 
 from almen_runtime.errors import InputError
 from almen_runtime.files.atomic import atomic_write, remove
+from almen_runtime.readout.encoded import Encoded
+from almen_runtime.readout.lines import full_width
+from tune_almen.dev_sample import SAMPLE_ROWS
 from tune_almen.kinds import kind_of, metric_of
 from tune_almen.store.members import Logits, Member, MemberInfo
 from tune_almen.store.trials import Evaluation, fitness
@@ -39,14 +43,14 @@ class _Stretch(NamedTuple):
 
 
 @functools.lru_cache(maxsize=4)
-def _tokenizer(folder: Path) -> Any:
+def tokenizer_in(folder: Path) -> Any:
     return load_tokenizer(folder)
 
 
 def save_with_tokenizer(tuner: FineTuner | FoldTuner, backbone: Path, model_folder: Path) -> None:
     for folder in tuner.save_model(model_folder):
         with os_errors(folder):
-            _tokenizer(backbone).save_pretrained(folder)
+            tokenizer_in(backbone).save_pretrained(folder)
 
 
 class TrialRunner:
@@ -58,7 +62,8 @@ class TrialRunner:
         self.workspace = Workspace.of(context.run, self.trial.name)
         self._losses: list[tuple[int, float]] = []
         """The steps and the mean train loss of each stretch since the last evaluation."""
-        self.best = max((fitness(e.score, e.loss, self.metric) for e in self.trial.evaluations), default=-math.inf)
+        whole = [each for each in self.trial.evaluations if not each.is_on_sample]
+        self.best = max((fitness(each.score, each.loss, self.metric) for each in whole), default=-math.inf)
 
     def reports(self) -> Iterator[Report]:
         share, began = self.job.share, time.monotonic()
@@ -96,8 +101,9 @@ class TrialRunner:
             evaluation = None
             if number or (out_of_time and tuner.step > recorded):
                 began = time.monotonic()
-                evaluation = self._evaluate(number)
-                dev_seconds = time.monotonic() - began
+                is_on_sample = self.sampled_share < 1 and number > 0 and tuner.step < trial.total_steps
+                evaluation = self._evaluate_on_sample(number) if is_on_sample else self._evaluate(number)
+                dev_seconds = (time.monotonic() - began) / (self.sampled_share if is_on_sample else 1)
             notes = tuple(f"{trial.backbone}: {note}" for note in tuner.notes)
             yield Report(
                 seconds=0,
@@ -149,7 +155,8 @@ class TrialRunner:
         """
         step, total, schedule = self.tuner.step, self.trial.total_steps, self._schedule()
         is_open = step < min(min(schedule), total * (1 - self.recipe.cooldown))
-        after = timing.test + timing.load + sum(each >= step for each in schedule) * timing.dev
+        evaluations = 1 + self.sampled_share * sum(step <= each < total for each in schedule)
+        after = timing.test + timing.load + evaluations * timing.dev
         allowed = seconds if is_open else seconds + slack
         fitting = step + int((allowed - after) / (timing.step * (1 + self.refit_share)))
         longest = self.longest if is_open else total
@@ -161,6 +168,9 @@ class TrialRunner:
         encoded = data.encoded(self.job.tokenizer_digest, setting)
         self.dev, self.unseen, folds = encoded["dev"], encoded.get("test", encoded["dev"]), data.fold_count
         self.test_share = folds * len(encoded["test"].token_ids) / len(self.dev.token_ids) if "test" in encoded else 0.0
+        samples = data.training.sample_dev and folds == 1 and len(self.dev) > SAMPLE_ROWS
+        self.sampled_share = len(data.sample.rows) / len(self.dev) if samples else 1.0
+        """Of dev, at each evaluation but the last."""
         growth = 1 / (folds - 1) if folds > 1 else 1 + len(self.dev) / len(encoded["train"])
         self.refit_share = growth if self.context.refits else 0.0
         """The time of a refit, as a share of that of the trial."""
@@ -183,25 +193,45 @@ class TrialRunner:
                     return self._load()
         self.tuner.limit_micro_batch(math.ceil(setting["batch_size"] / 2**self.job.halvings))
 
-    def _evaluate(self, number: int) -> Evaluation:
-        info, kind = self.data.info, kind_of(self.data.info)
-        stored = self.data.logits("dev", self.tuner.logits(self.dev))
-        assert stored.labels is not None
-        logits, labels = stored.values[self.data.scored_lines], stored.labels[self.data.scored_lines]
-        if np.isfinite(stored.values).sum() != kind.finite_logits(info, self.dev):
+    def _logits(self, rows: Encoded) -> np.ndarray:
+        info = self.data.info
+        logits = full_width(self.tuner.logits(rows), len(info.labels))
+        if np.isfinite(logits).sum() != kind_of(info).finite_logits(info, rows):
             raise Diverged(f"The dev logits were not finite at step {self.tuner.step}. Try a lower learning rate.")
-        score, loss = self.metric.score(logits, labels, info.positive), kind.dev_loss(logits, labels)
+        return logits
+
+    def _scored(self, number: int, logits: np.ndarray, labels: np.ndarray, of_sample: np.ndarray) -> Evaluation:
+        info, kind = self.data.info, kind_of(self.data.info)
+        train_loss = sum(steps * mean for steps, mean in self._losses) / sum(steps for steps, _ in self._losses)
+        self._losses.clear()
+        return Evaluation(
+            number,
+            self.tuner.step,
+            score=self.metric.score(logits, labels, info.positive),
+            loss=kind.dev_loss(logits, labels),
+            at_chance=kind.at_chance(logits, labels),
+            train_loss=train_loss,
+            sample_loss=self.data.sample.loss(of_sample) if self.data.training.sample_dev else None,
+        )
+
+    def _evaluate_on_sample(self, number: int) -> Evaluation:
+        logits = self._logits(self.dev.take(self.data.sample.rows))
+        return replace(self._scored(number, logits, self.data.sample.labels, logits), is_on_sample=True)
+
+    def _evaluate(self, number: int) -> Evaluation:
+        stored, lines = self.data.logits("dev", self._logits(self.dev)), self.data.scored_lines
+        assert stored.labels is not None
+        evaluation = self._scored(
+            number, stored.values[lines], stored.labels[lines], stored.values[self.data.sample.lines]
+        )
         self.context.files.fetch_quickly(self.context.run.member_folder(self.trial.group) / "member.json")
-        own, member = fitness(score, loss, self.metric), self.context.run.member(self.trial.group)
+        own, member = fitness(evaluation.score, evaluation.loss, self.metric), self.context.run.member(self.trial.group)
         to_beat = fitness(member.info.dev_score, member.info.dev_loss, self.metric) if member else -math.inf
         saved = own > max(self.best, to_beat)
         self.best = max(self.best, own)
-        train_loss = sum(steps * mean for steps, mean in self._losses) / sum(steps for steps, _ in self._losses)
-        self._losses.clear()
-        evaluation = Evaluation(number, self.tuner.step, score, loss, kind.at_chance(logits, labels), saved, train_loss)
         if saved:
             self._save_candidate(evaluation, stored)
-        return evaluation
+        return replace(evaluation, saved=saved)
 
     def _save_candidate(self, evaluation: Evaluation, logits: Logits) -> None:
         trial, place = self.trial, self.workspace.candidate(evaluation.step)

@@ -1,7 +1,6 @@
 """Running a dispatcher's jobs as Ray Tune trials."""
 
 import logging
-import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 from typing import Any
@@ -17,7 +16,7 @@ from tune_almen.tuning.execution.callbacks import UserCallbacks, latest_result
 from tune_almen.tuning.execution.capacity import Capacity
 from tune_almen.tuning.execution.trainable import Worker
 from tune_almen.tuning.execution.transfer import open_depot
-from tune_almen.tuning.jobs import Job, TrainJob, WorkerContext
+from tune_almen.tuning.jobs import Job, QuickJob, TrainJob, WorkerContext
 from tune_almen.tuning.local_ray import short_temporary_folder
 from tune_almen.tuning.scheduling.dispatcher import Dispatcher
 
@@ -62,7 +61,7 @@ class _Searcher(Searcher):
         if job is None:
             return None if self._dispatcher.live else Searcher.FINISHED
         self.jobs[trial_id] = job
-        return job.trial.config if isinstance(job, TrainJob) else {"member": job.group}
+        return job.trial.config if isinstance(job, TrainJob) else {"job": job.name}
 
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
         """The scheduler has told the dispatcher already."""
@@ -92,6 +91,21 @@ class _Scheduler(FIFOScheduler):
         return self.CONTINUE if goes_on else self.STOP
 
 
+class _Rows:
+    """What jobs read, put into Ray's object store when it is first needed. A search may add backbones as it runs."""
+
+    def __init__(self, context: WorkerContext) -> None:
+        self._context = context
+        self._references: dict[str | None, Any] = {}
+
+    def of(self, job: Job) -> Any:
+        digest, context = None if isinstance(job, QuickJob) else job.tokenizer_digest, self._context
+        if digest not in self._references:
+            fields = {"data": context.data.for_tokenizer(digest)} if digest else {"task": context.task}
+            self._references[digest] = ray.put(fields)
+        return self._references[digest]
+
+
 class _Monitor(tune.Callback):
     """Hands out the jobs, notices dead workers and the end of the budget, and tells the user's callbacks."""
 
@@ -99,11 +113,13 @@ class _Monitor(tune.Callback):
         self,
         dispatcher: Dispatcher,
         jobs: dict[str, Job],
+        rows: _Rows,
         capacity: Capacity,
         users: UserCallbacks,
         tick: Callable[[], None],
     ) -> None:
         self._dispatcher, self._jobs, self._capacity, self._users, self._tick = dispatcher, jobs, capacity, users, tick
+        self._rows = rows
         self._running: set[str] = set()
 
     def _tell(self, hook: str, trial: Any, **arguments: Any) -> None:
@@ -117,7 +133,8 @@ class _Monitor(tune.Callback):
         self._users.call("on_step_begin", iteration=iteration)
 
     def on_trial_start(self, iteration: int, trials: list[Any], trial: Any, **info: Any) -> None:
-        ray_internals.actor_of(trial).assign.remote(self._jobs[trial.trial_id])
+        job = self._jobs[trial.trial_id]
+        ray_internals.actor_of(trial).assign.remote(job, self._rows.of(job))
         self._running.add(trial.trial_id)
         self._tell("on_trial_start", trial, iteration=iteration)
 
@@ -148,7 +165,7 @@ class _Monitor(tune.Callback):
 
     def on_step_end(self, iteration: int, trials: list[Any], **info: Any) -> None:
         dispatcher = self._dispatcher
-        if dispatcher.budget is not None and time.time() > dispatcher.budget.end:
+        if dispatcher.is_out_of_time:
             raise _OutOfTime
         _aborting(self._tick)
         _aborting(self._capacity.update, dispatcher.wanted, bool(self._running))
@@ -178,11 +195,11 @@ def run_jobs(
         try:
             # Not `Tuner`, which pickles its searcher and callbacks for a restore that would lose ASHA's rungs.
             tune.run(
-                tune.with_parameters(Worker, context=context, depot=depot),
+                tune.with_parameters(Worker, context=context.without_rows(), depot=depot),
                 resources_per_trial=tune.PlacementGroupFactory([capacity.resources]),
                 search_alg=searcher,
                 scheduler=scheduler,
-                callbacks=[_Monitor(dispatcher, searcher.jobs, capacity, users, tick)],
+                callbacks=[_Monitor(dispatcher, searcher.jobs, _Rows(context), capacity, users, tick)],
                 num_samples=-1,
                 reuse_actors=True,
                 raise_on_failed_trial=False,

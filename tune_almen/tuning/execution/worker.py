@@ -17,8 +17,20 @@ from tune_almen.training.finetuner import Diverged, FineTuner
 from tune_almen.training.frozen_store import keeping_frozen_outputs
 from tune_almen.training.gpus import best_device, tried_gpus
 from tune_almen.training.scoring import score_saved
+from tune_almen.tuning.execution import quick_work
 from tune_almen.tuning.execution.trial_runner import TrialRunner, save_with_tokenizer
-from tune_almen.tuning.jobs import REPORT_SECONDS, Job, RefitJob, Report, ScoreJob, TrainJob, WorkerContext
+from tune_almen.tuning.jobs import (
+    REPORT_SECONDS,
+    EncoderJob,
+    Job,
+    NgramJob,
+    RefitJob,
+    Report,
+    ScoreJob,
+    SurveyJob,
+    TrainJob,
+    WorkerContext,
+)
 
 
 def reports(job: Job, context: WorkerContext) -> Iterator[Report]:
@@ -44,7 +56,7 @@ def reports(job: Job, context: WorkerContext) -> Iterator[Report]:
         yield replace(report, seconds=time.monotonic() - began)
 
 
-def _member(job: Job, context: WorkerContext) -> Member:
+def _member(job: ScoreJob | RefitJob, context: WorkerContext) -> Member:
     context.files.fetch(context.run.member_folder(job.group))
     if (member := context.run.member(job.group)) is None:
         raise FileNotFoundError(errno.ENOENT, "The member is gone", job.group)
@@ -80,12 +92,12 @@ def _refit(job: RefitJob, context: WorkerContext, device: str) -> Iterator[Repor
     recipe = replace(
         recipe, total_steps=round(growth * recipe.total_steps), warmup_steps=round(growth * recipe.warmup_steps)
     )
-    backbone, place = context.files.backbone(job.backbone_folder), Workspace.of(context.run, job.name).refit
+    backbone, place = context.files.backbone(job.backbone_folder), Workspace.of(context.run, job.name).members
     tuner = FineTuner(str(backbone), recipe, train, rows, data.head, device=device)
     while tuner.step < (last := round(growth * info.step)):
         tuner.train(last, seconds=REPORT_SECONDS)
         yield Report(0, tuner.step, goes_on=True)
-    with new_member(context.run, replace(info, kind=REFITTED, learnt_from_dev=True), place) as refit:
+    with new_member(context.run, replace(info, kind=REFITTED, learnt_from_dev=True), place / info.name) as refit:
         refit.write_logits("dev", member.logits("dev"))
         if "test" in encoded:
             refit.write_logits("test", data.logits("test", tuner.logits(encoded["test"])))
@@ -99,4 +111,7 @@ _WORK: dict[type, Callable[[Any, WorkerContext, str], Iterator[Report]]] = {
     TrainJob: lambda *arguments: TrialRunner(*arguments).reports(),
     ScoreJob: _score,
     RefitJob: _refit,
+    SurveyJob: quick_work.survey,
+    NgramJob: quick_work.ngrams,
+    EncoderJob: quick_work.with_encoder,
 }

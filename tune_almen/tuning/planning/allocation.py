@@ -115,8 +115,16 @@ def _check_room(hosts: list[Machine], gpus: float, footprints: dict[str, Footpri
             )
 
 
-def fits_in_memory(machines: list[Machine], gpu: bool, size: float) -> bool:
-    return any(size < ((machine.gpu_memory or math.inf) if gpu else machine.memory) for machine in machines)
+def fits_in_memory(machines: list[Machine], allocation: Allocation, size: float) -> bool:
+    """Whether each of the trials that share a machine, or a card, can have so many bytes."""
+    for machine in filter(allocation.fit_on, machines):
+        if allocation.gpus:
+            room = (machine.gpu_memory or math.inf) * allocation.gpus
+        else:
+            room = machine.memory / min(allocation.at_once, allocation.fit_on(machine))
+        if size >= room:
+            return False
+    return True
 
 
 def gigabytes(size: float) -> str:

@@ -94,13 +94,13 @@ def usable_memory(cgroups: Path = _CGROUPS) -> int:
 
 
 @contextmanager
-def driver_threads(most: int) -> Iterator[None]:
+def driver_threads(most: int | None) -> Iterator[int]:
     """For the driver's own computing. torch knows neither a container's quota nor the cores that were asked for."""
     import torch
 
     before = torch.get_num_threads()
-    torch.set_num_threads(min(before, usable_cpus(), most))
+    torch.set_num_threads(min(before, usable_cpus(), most or before))
     try:
-        yield
+        yield torch.get_num_threads()
     finally:
         torch.set_num_threads(before)

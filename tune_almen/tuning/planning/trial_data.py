@@ -1,7 +1,7 @@
 """The task as trials see it: tokenized once for each tokenizer, cleaning and template, and turned into recipes."""
 
 import math
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from functools import cache, partial
 from typing import Any
 
@@ -15,6 +15,7 @@ from almen_runtime.readout.tokenization import Tokenized, tokenize
 from almen_runtime.rows.task_info import TaskInfo
 from search_spaces.schema import Training
 from tune_almen.data.sampling import balanced_weights, sample_rows
+from tune_almen.dev_sample import DevSample
 from tune_almen.kinds import kind_of
 from tune_almen.store.members import Logits
 from tune_almen.task import Task
@@ -26,7 +27,7 @@ TrialConfig = dict[str, Any]
 
 @dataclass(frozen=True, eq=False)
 class TrialData:
-    """Sent once to each worker, so that the user's files need exist only on the driver."""
+    """Sent to the workers, so that the user's files need exist only on the driver."""
 
     info: TaskInfo
     training: Training
@@ -37,6 +38,7 @@ class TrialData:
     """As in `Task.folds`."""
     scored_lines: np.ndarray
     """As in `Task.scored_lines`."""
+    sample: DevSample
     _tokenized: dict[tuple[str, str, str], dict[str, Tokenized]] = field(default_factory=dict)
     _longest: dict[tuple[str, str, str], int] = field(default_factory=dict)
     _epoch_rows: dict[str, int] = field(default_factory=dict)
@@ -45,7 +47,12 @@ class TrialData:
     def of(cls, task: Task, training: Training) -> "TrialData":
         ids = {name: readout_of(task.info).line_ids(split) for name, split in task.splits.items() if name != "train"}
         labels = {name: split.labels for name, split in task.splits.items()}
-        return cls(task.info, training, ids, labels, task.folds, task.scored_lines)
+        return cls(task.info, training, ids, labels, task.folds, task.scored_lines, DevSample.of(task.dev, task.info))
+
+    def for_tokenizer(self, tokenizer_digest: str | None) -> "TrialData":
+        """With the tokens of no other one."""
+        own = {key: splits for key, splits in self._tokenized.items() if key[0] == tokenizer_digest}
+        return replace(self, _tokenized=own)
 
     def add(self, task: Task, tokenizer: Any, tokenizer_digest: str, cleaning: str, template: str) -> None:
         key = (tokenizer_digest, cleaning, template)

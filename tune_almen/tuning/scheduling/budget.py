@@ -25,13 +25,18 @@ class Budget:
         end = began + seconds - min(_STOPPING_SECONDS, _MOST_STOPPING_SHARE * seconds)
         self.slack = _MARGIN_SHARE * seconds if fits_trials else None
         if fits_trials:
-            self._planned_end, self.end = end, end + _OVERRUN_SHARE * seconds
+            self.planned_end, self.end = end, end + _OVERRUN_SHARE * seconds
         else:
-            self._planned_end, self.end = end - min(_MARGIN_SHARE * seconds, _MOST_MARGIN_SECONDS), end
+            self.planned_end, self.end = end - min(_MARGIN_SHARE * seconds, _MOST_MARGIN_SECONDS), end
+
+    def put_off(self, seconds: float) -> None:
+        """For work that the budget does not pay for."""
+        self.planned_end += seconds
+        self.end += seconds
 
     @property
     def seconds_left(self) -> float:
-        return self._planned_end - time.time()
+        return self.planned_end - time.time()
 
     def _usable(self, unscored: list[Timing]) -> float:
         """Seconds from now that are not needed to score other groups' members on test."""
@@ -44,5 +49,7 @@ class Budget:
 
     def share(self, stages: list[int], unscored: list[Timing]) -> TimeShare:
         """`stages` counts the groups without a member. Those of one stage cannot start before the stage ahead ends."""
+        if self.fits_trials:  # The strategy gives a worker one trial at a time, and has chosen its length.
+            return TimeShare(self.planned_end, 1, self.slack)
         waves = sum(math.ceil(groups / self.at_once) for groups in stages)
-        return TimeShare(time.time() + self._usable(unscored), max(1, waves), self.slack)
+        return TimeShare(time.time() + self._usable(unscored), max(1, waves))

@@ -2,17 +2,19 @@
 
 import copy
 import time
-from collections import Counter
-from collections.abc import Callable, Iterable
+from collections import Counter, deque
+from collections.abc import Iterable
 
 from almen_runtime.command import Notify
 from almen_runtime.errors import WorkError
+from almen_runtime.wording import duration
 from tune_almen.store.trials import Trial
 from tune_almen.store.writer import RunWriter
-from tune_almen.tuning.jobs import Job, Report, Timing, TrainJob
+from tune_almen.tuning.jobs import GroupJob, Job, NgramJob, QuickJob, Report, Timing, TrainJob
 from tune_almen.tuning.planning.groups import Group
 from tune_almen.tuning.scheduling.budget import Budget
 from tune_almen.tuning.scheduling.members import GroupMembers
+from tune_almen.tuning.scheduling.proposer import Proposer
 from tune_almen.tuning.scheduling.recorder import TrialRecorder
 from tune_almen.tuning.scheduling.trial_queue import TrialQueue
 from tune_almen.tuning.scheduling.turns import Turns
@@ -21,9 +23,6 @@ from tune_almen.tuning.throttle import Throttle
 RETRIES = 2
 _TABLE_SECONDS = 2.0
 _IDLE_SECONDS = 1.0
-
-NextRound = Callable[[TrialQueue, dict[str, Timing], int], TrialQueue | None]
-"""As `Strategy.next_round`."""
 
 
 class Dispatcher:
@@ -34,16 +33,21 @@ class Dispatcher:
         budget: Budget | None,
         notify: Notify,
         at_once: int,
-        next_round: NextRound,
+        proposer: Proposer,
+        quick_jobs: Iterable[QuickJob],
     ) -> None:
+        """The `quick_jobs` come before any trial."""
         self.budget, self.at_once = budget, at_once
         self.live: dict[str, Job] = {}
         self.wanted = 0
         """How many jobs could run now, if there were room."""
         self.members = GroupMembers(writer)
-        self.recorder = TrialRecorder(queue, writer, self.members, has_budget=budget is not None)
+        self.recorder = TrialRecorder(queue, writer, self.members, proposer, has_budget=budget is not None)
         self._turns = Turns(queue, self.members, budget)
-        self._writer, self._notify, self._next_round = writer, notify, next_round
+        self._writer, self._notify, self._proposer = writer, notify, proposer
+        self._waiting = deque(quick_jobs)
+        self._has_news = True
+        """Whether a job has ended since the proposer last had nothing to offer."""
         self._deaths: Counter[str] = Counter()
         self._halvings: Counter[str] = Counter()
         self._said: set[str] = set()
@@ -63,6 +67,14 @@ class Dispatcher:
     def timings(self) -> dict[str, Timing]:
         return self._turns.timings
 
+    @property
+    def is_out_of_time(self) -> bool:
+        """The first n-gram model is never cut off, so that there is a model."""
+        if self.budget is None or time.time() <= self.budget.end:
+            return False
+        has_ngram_job = any(isinstance(job, NgramJob) for job in (*self.live.values(), *self._waiting))
+        return not has_ngram_job or bool(self._writer.run.all_members())
+
     def record_of(self, job: TrainJob) -> Trial:
         return self.recorder.begun[job.name]
 
@@ -79,8 +91,11 @@ class Dispatcher:
         return job
 
     def _next_job(self) -> Job | None:
-        running = Counter(job.group for job in self.live.values())
-        closing = {job.group for job in self.live.values() if not isinstance(job, TrainJob)}
+        if self._waiting:
+            return self._waiting.popleft()
+        of_groups = [job for job in self.live.values() if isinstance(job, GroupJob)]
+        running = Counter(job.group for job in of_groups)
+        closing = {job.group for job in of_groups if not isinstance(job, TrainJob)}
         trainable = [g for g in self._open if g.name not in closing and self._turns.may_train(g, running)]
         self.wanted = len(self.live) + sum(map(self.queue.unstarted, trainable))
 
@@ -96,10 +111,13 @@ class Dispatcher:
                 return self._train_job(group, trial, running)
         if trainable:  # They turned out to have no trial left, and so may now await scoring.
             return self._next_job()
-        if not self.live and (longer := self._next_round(self.queue, self.timings, self.at_once)):
-            self._take(longer)
-            return self._next_job()
-        return None
+        if not self._has_news or (proposal := self._proposer.propose(self.queue)) is None:
+            self._has_news = False
+            return None
+        self._waiting += proposal.jobs
+        if proposal.queue is not None:
+            self._take(proposal.queue)
+        return self._next_job()
 
     def _train_job(self, group: Group, trial: Trial, running: Counter[str]) -> TrainJob:
         share, backbone = self._turns.share(group, running), group.grid.backbone
@@ -117,8 +135,9 @@ class Dispatcher:
 
     def _release(self, job: Job) -> None:
         del self.live[job.name]
-        self._idle_until = 0.0
-        self.members.read(self.queue.group(job.group))
+        self._idle_until, self._has_news = 0.0, True
+        if isinstance(job, GroupJob):
+            self.members.read(self.queue.group(job.group))
 
     def on_report(self, job: Job, report: Report) -> bool:
         """Record a report, and say whether the job goes on."""
@@ -132,12 +151,24 @@ class Dispatcher:
             if report.timing:
                 self.timings[job.group] = report.timing
             goes_on = self.recorder.record(self.record_of(job), report)
+        elif isinstance(job, QuickJob):
+            self._end_quick_job(job, report)
+            goes_on = False
         else:
             self.members.record(job, report)
             goes_on = report.goes_on
         if not goes_on:
             self._release(job)
         return goes_on
+
+    def _end_quick_job(self, job: QuickJob, report: Report) -> None:
+        metric = self.queue.metric
+        for info in [] if report.failure else self._writer.adopt(job.name):
+            score = f"dev {metric.title} {metric.show(info.dev_score)}"
+            self._notify(f"Quick     {info.name} has {score}, after {duration(report.seconds)}")
+        can_do_without = self._proposer.on_quick_job(job, report)
+        if report.failure and not can_do_without:
+            raise WorkError(f"{job.name} failed: {report.failure}\n{self._writer.run.log_file} has the details.")
 
     def on_death(self, job: Job, cause: str, out_of_memory: bool) -> None:
         """A worker died. Its job is tried again, from the last checkpoint."""
@@ -152,6 +183,8 @@ class Dispatcher:
                 self._halvings[job.trial.backbone] += 2
             self._turns.taken[job.group] -= 1
             self.recorder.end(self.record_of(job), "pending", "its worker died")
+        elif isinstance(job, QuickJob):
+            self._waiting.append(job)
         self._release(job)
 
     def _say_once(self, notes: Iterable[str]) -> None:

@@ -49,4 +49,4 @@ class GroupMembers:
             work = "scored on test" if isinstance(job, ScoreJob) else "refitted"
             self.unscorable[job.group] = f"{work}: {cause}"
         elif isinstance(job, RefitJob) and not report.goes_on:
-            self._writer.adopt_refit(job.name)
+            self._writer.adopt(job.name)

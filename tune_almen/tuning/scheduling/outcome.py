@@ -8,6 +8,7 @@ from almen_runtime.files.safe_paths import MEMBER_FOLDERS
 from almen_runtime.wording import counted
 from tune_almen.store.members import QUICK, Member
 from tune_almen.store.run import Run
+from tune_almen.store.trials import Evaluation
 from tune_almen.store.writer import RunWriter
 from tune_almen.tuning.scheduling.trial_queue import TrialQueue
 
@@ -28,11 +29,11 @@ def conclude(
         if member is None and lost:
             first = (failed or lost)[0]
             problems.append(f"{group.name} has no usable result: {first.name} {first.status}: {first.reason}")
+        elif member is None and not queue.is_over(group):
+            notify(f"Warning: the time budget ended before {group.name} had a result. Give a longer --time-budget.")
         elif member is None:
-            cause = (
-                "its first seed has none" if queue.is_over(group) else "the time budget ended first, so give it more"
-            )
-            problems.append(f"{group.name} has no usable result: {cause}.")
+            if not queue.of(group):  # Or else its trials were pruned on a sample of dev.
+                problems.append(f"{group.name} has no usable result: its first seed has none.")
         elif group.name in unscorable:
             problems.append(f"{group.name} could not be {unscorable[group.name]}.")
         elif "test" in group.grid.data.ids and not member.has_logits("test"):
@@ -61,6 +62,13 @@ def conclude(
         raise WorkError("\n".join([*problems, f"{kept}{run.log_file} has the details."]))
 
 
+def _has_fallen(before: Evaluation, last: Evaluation) -> bool:
+    """On the same rows."""
+    if before.sample_loss is None or last.sample_loss is None:
+        return last.loss < _STILL_FALLING * before.loss
+    return last.sample_loss < _STILL_FALLING * before.sample_loss
+
+
 def _quality_warnings(run: Run, queue: TrialQueue) -> Iterator[str]:
     """Signs that the best fine-tuned member could be better."""
     metric = queue.metric
@@ -84,7 +92,7 @@ def _quality_warnings(run: Run, queue: TrialQueue) -> Iterator[str]:
         return
     improving = f"{info.name} was probably still improving when it ended"
     rows_seen = trial.total_steps * trial.setting["batch_size"]
-    if earlier and last.loss < _STILL_FALLING * earlier[-1].loss:
+    if earlier and _has_fallen(earlier[-1], last):
         yield f"{improving}: its dev loss was still falling fast. {advice}"
     elif not earlier and run.is_automatic and rows_seen < run.record["rows"]["train"]:
         yield f"{improving}: it had time for less than one pass over train. {advice}"

@@ -6,6 +6,7 @@ from tune_almen.store.writer import RunWriter
 from tune_almen.tuning.jobs import Report
 from tune_almen.tuning.planning.groups import Group
 from tune_almen.tuning.scheduling.members import GroupMembers
+from tune_almen.tuning.scheduling.proposer import Proposer
 from tune_almen.tuning.scheduling.pruning import Pruner
 from tune_almen.tuning.scheduling.trial_queue import TrialQueue
 
@@ -13,7 +14,10 @@ from tune_almen.tuning.scheduling.trial_queue import TrialQueue
 class TrialRecorder:
     """It writes each decision to the run before a worker acts on it."""
 
-    def __init__(self, queue: TrialQueue, writer: RunWriter, members: GroupMembers, *, has_budget: bool) -> None:
+    def __init__(
+        self, queue: TrialQueue, writer: RunWriter, members: GroupMembers, proposer: Proposer, *, has_budget: bool
+    ) -> None:
+        self._proposer = proposer
         self._writer, self._run, self._members, self._has_budget = writer, writer.run, members, has_budget
         self.begun: dict[str, Trial] = {}
         self.newly_ended: list[Trial] = []
@@ -68,7 +72,8 @@ class TrialRecorder:
             return "completed", ""
         if reason and not self._must_complete(trial):
             return "pruned", reason
-        return None
+        reason = self._proposer.reason_to_stop(trial, self._queue)
+        return ("pruned", reason) if reason else None
 
     def _must_complete(self, trial: Trial) -> bool:
         """A group must end with a fully trained candidate, even if its other trials stayed at chance or diverged."""

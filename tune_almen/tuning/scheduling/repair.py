@@ -21,7 +21,8 @@ def repaired(writer: RunWriter, groups: list[Group], damage: list[Damage], notif
         return fitness(best.score, best.loss, metric)
 
     for group in groups:
-        made = [trial for trial in trials if trial.group == group.name and trial.status in ("completed", "pruned")]
+        ended = [trial for trial in trials if trial.group == group.name and trial.status in ("completed", "pruned")]
+        made = [trial for trial in ended if not all(each.is_on_sample for each in trial.evaluations)]
         if made and writer.run.member(group.name) is None:
             winner = max([trial for trial in made if group.grid.holds(trial.setting)] or made, key=rank)
             notify(f"The member {group.name} is gone, so {winner.name} is trained again.")

@@ -10,11 +10,15 @@ from search_spaces.schema import Space
 from tune_almen.store.run import Run
 from tune_almen.store.trials import Trial
 from tune_almen.store.writer import RunWriter
-from tune_almen.tuning.jobs import Timing
+from tune_almen.task import Task
+from tune_almen.tuning.jobs import QuickJob
+from tune_almen.tuning.planning.hardware import Machine
 from tune_almen.tuning.planning.plan import Plan, Planner
 from tune_almen.tuning.scheduling.budget import Budget
 from tune_almen.tuning.scheduling.estimate import estimate
+from tune_almen.tuning.scheduling.proposer import Proposer
 from tune_almen.tuning.scheduling.trial_queue import Draw, TrialQueue
+from tune_almen.tuning.strategies.quick_jobs import lacking_members
 
 
 @dataclass(frozen=True)
@@ -31,12 +35,14 @@ class Setup:
     """From the user's own sampler."""
 
 
-class Strategy(ABC):
+class Strategy(Proposer, ABC):
     """Proposes the next work from the records so far. The defaults suit a space that names all that is to be tried."""
 
     estimate_needs_weights: ClassVar[bool] = True
     every_group_must_train: ClassVar[bool] = True
     """Whether a group that ends without a member fails the search, or only earns a warning."""
+    threads_a_trial: ClassVar[int] = 1
+    """On CPUs, a further trial runs at once only if each can have so many."""
 
     @staticmethod
     def with_defaults(space: Space) -> Space:
@@ -48,6 +54,11 @@ class Strategy(ABC):
         """For a new run with so many rows, and no word on how dev is held out."""
         return 1
 
+    @staticmethod
+    def affordable_folds(task: Task, space: Space, machines: list[Machine]) -> int:
+        """The same once the machines are known, where that has given a dev split."""
+        return 1
+
     def __init__(self, setup: Setup) -> None:
         self.setup = setup
 
@@ -55,11 +66,6 @@ class Strategy(ABC):
     def is_over(self) -> bool:
         """Whether it is known, without a plan, that the earlier run leaves nothing to do."""
         return False
-
-    def driver_threads(self) -> int:
-        """For the quick members."""
-        widest = self.setup.planner.widest(self.setup.space)
-        return widest.cpus * widest.at_once
 
     def plan(self) -> Plan:
         """The work that is known at the start."""
@@ -84,16 +90,17 @@ class Strategy(ABC):
         self.setup.notify("Timing a few training steps")
         return round(min(estimate(queue, plan.allocation), plan.space.search.time_budget or math.inf), 1)
 
-    def before_trials(self, plan: Plan, writer: RunWriter) -> Plan:
-        """The driver's own work. Returns a plan with every backbone to come, as workers get their data only once."""
-        if plan.space.search.quick_members:
-            from tune_almen.tuning.strategies.quick_stage import QuickStage  # It imports transformers.
+    def begin(self, plan: Plan, writer: RunWriter) -> list[QuickJob]:
+        """Asked once there is a run. Returns the jobs that come before any trial."""
+        if not plan.space.search.quick_members:
+            return []
+        jobs = list(lacking_members(plan.space, self.setup.planner, writer.run))
+        writer.update(revisions=dict(self.setup.planner.revisions))
+        return jobs
 
-            quick = QuickStage(writer.run, plan.space, self.setup.planner, self.setup.notify)
-            quick.fit_all(plan.space)
-            quick.free()
-            writer.update(revisions=dict(self.setup.planner.revisions))
-        return plan
+    def needs_workers(self, plan: Plan) -> bool:
+        """On one machine, quick members alone are not worth the seconds that Ray takes to start."""
+        return bool(plan.groups) or plan.on_cluster
 
     def budget(self, plan: Plan) -> Budget | None:
         seconds = plan.space.search.time_budget
@@ -103,12 +110,8 @@ class Strategy(ABC):
         """How many trials are worth running at once on a cluster that grows."""
         return plan.allocation.most
 
-    def next_round(self, queue: TrialQueue, timings: dict[str, Timing], at_once: int) -> TrialQueue | None:
-        """Asked when the queue is done, with each group's timing. Returns a queue with further trials, if any."""
-        return None
-
-    def after_trials(self, queue: TrialQueue) -> None:  # noqa: B027
-        """The driver's own work, once the workers are done."""
+    def end(self, queue: TrialQueue) -> None:
+        """Told when the workers are done."""
 
     def save(self, writer: RunWriter, seconds: float) -> None:
         """Asked however the search ends. `seconds` are those of all its commands."""

@@ -13,7 +13,9 @@ from search_spaces.schema import SETTINGS, Space
 from tune_almen.store.records import validated
 from tune_almen.store.run import Run
 from tune_almen.store.run_record import AutomaticRecord
-from tune_almen.tuning.strategies.automatic.policy import UNDER_RATIO
+
+_UNDER_RATIO = 3.0
+"""Rows of the common class for each of the rare one, when undersampling. Fewer would lose too much of its variety."""
 
 
 class Decisions(AutomaticRecord):
@@ -28,8 +30,8 @@ class Decisions(AutomaticRecord):
     def keep(self, windowing: Windowing) -> None:
         self.max_length, self.windows, self.pooling = astuple(windowing)
 
-    def space(self, base: Space, backbones: list[dict[str, Any]] | None = None) -> Space:
-        chosen = {"ngram_rows": self.ngram_rows, "probes": self.probes, "backbones": backbones or self.backbones}
+    def space(self, base: Space) -> Space:
+        chosen = {"ngram_rows": self.ngram_rows, "probes": self.probes, "backbones": self.backbones}
         return Space.model_validate(base.model_dump(exclude_unset=True, exclude={"candidates"}) | chosen)
 
 
@@ -41,7 +43,8 @@ def with_defaults(space: Space, **sections: dict[str, Any]) -> Space:
 def with_shared_settings(asked: Space) -> Space:
     """The user's space, with what all automatic searches have in common."""
     search = {"first_seed_only": True, "likeliest_first": False}
-    space = with_defaults(asked, training={"precision": "fast", "under_ratio": UNDER_RATIO}, search=search)
+    training = {"precision": "fast", "under_ratio": _UNDER_RATIO, "sample_dev": True}
+    space = with_defaults(asked, training=training, search=search)
     # It chooses its encoders by their probes, so it cannot do without.
     return space.model_copy(update={"search": space.search.model_copy(update={"quick_members": True})})
 

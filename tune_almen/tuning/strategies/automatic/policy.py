@@ -1,162 +1,109 @@
-"""What is worth doing in the seconds that are left. It reads no clock, and knows a task by its sizes alone."""
+"""Which piece comes next: the one that is expected to take the most off the ensemble's loss for each second.
 
-from collections.abc import Container, Iterable, Iterator
+A piece is credited with what it adds, and with what it teaches about the pieces after it. It is charged with what the
+best of those loses by having less time. The policy reads no clock, so it can be replayed on recorded curves.
+"""
+
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 
-from tune_almen.tuning.strategies.automatic.costs import RAY_SECONDS, Costs
-from tune_almen.tuning.strategies.automatic.shortlist import Candidate, Family
+import numpy as np
 
-UNDER_RATIO = 3.0
-"""Rows of the common class for each of the rare one, when undersampling. Fewer would lose too much of its variety."""
+from tune_almen.tuning.strategies.automatic.belief import Belief, Prior, TaskShape, log_odds, loss_at
+from tune_almen.tuning.strategies.automatic.options import Options
+from tune_almen.tuning.strategies.automatic.pieces import Piece, Result
 
-# The train rows of a probe.
-_LEAST_PROBE_ROWS, _LEAST_PROBE_ROWS_AN_OUTPUT = 400, 50
-"""On fewer, a linear model on hundreds of features is too weak to be worth scoring dev and test."""
-_MOST_PROBE_ROWS = 50_000
-"""More would add little but memory."""
+LEAST_GAIN = 2e-4
+"""Of the loss of guessing. A piece that promises less is not worth making each prediction dearer."""
+HASTE = 0.1
+"""The weight of the model that is there right after a piece, in case the search is interrupted or its plan fails."""
+_ENDLESS_SECONDS = 1e12
+_TIME_STEP = 0.98
+"""The time that a piece leaves is rounded down by such steps, so that few lists of options are needed."""
+_CHANCES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(7)
+_WEIGHTS = _WEIGHTS / _WEIGHTS.sum()
+_ASHA_SHARE, _ASHA_MARGIN = 1 / 3, 1.15
+"""A trial goes on if it is among the best third of its rivals, or not far from them."""
 
-# The train rows on which families are compared.
-_SCOUTING_SHARE_OF_ONE = 0.02
-"""Of the budget, for the first and cheapest encoder. The others take the same rows, at several times the cost."""
-_LEAST_SCOUTING_ROWS, _MOST_SCOUTING_ROWS = 200, 1000
-"""On fewer, chance would rank the families. More are not needed to rank them."""
-_LEAST_SCOUTING_ROWS_AN_OUTPUT = 4
-"""So that both folds of the cross-validation have each class twice."""
 
-# The rows that a fine-tuning sees, counting each once an epoch.
-LEAST_USEFUL_ROWS = 400
-"""On fewer, a fine-tuning hardly moves from the probe that it starts from."""
-_LEAST_ROWS, _LEAST_ROWS_AN_OUTPUT, _ENOUGH_EPOCHS = 2000, 200, 5
-"""On fewer rows, a fine-tuning does not pass a probe on the same encoder, unless they are that many epochs."""
-WANTED_EPOCHS = 3
-"""The usual length of a fine-tuning."""
-_WANTED_ROWS, _WANTED_ROWS_AN_OUTPUT, _MOST_EPOCHS = 3200, 600, 10
-"""Few rows or many classes need further epochs, to have enough steps for each class. Beyond the most, they overfit."""
-
-# Shares of the time left that a probe may take.
-_FIRST_SHARE = 0.3
-"""For the best family's smallest encoder. It gives an answer early, and leaves most of the time to a better one."""
-_FLOOR_SHARE = 0.2
-"""For a first probe on part of the rows, or of another family. It is worth less, and so gets less."""
-_CHEAP_SHARE = 0.12
-"""For a further probe, which then takes little from the fine-tuning."""
-_LARGER_SHARE = 0.7
-"""For an encoder that is too large to fine-tune, whose probe may beat the fine-tuning of a smaller one."""
+def is_outrun(loss: float, rivals: Sequence[float]) -> bool:
+    """ASHA among encoders: `rivals` are the losses of other encoders' trials at the same share of their length."""
+    return bool(rivals) and loss > _ASHA_MARGIN * float(np.quantile(rivals, _ASHA_SHARE))
 
 
 @dataclass(frozen=True)
-class _ProbeOption:
-    candidates: Iterable[Candidate]
-    seconds: float
-    least_rows: int = 1
+class Ensemble:
+    """Its members' log-odds, reduced to what its own loss depends on. Arrays stand for several possible ones."""
 
+    prior: Prior
+    best: np.ndarray = np.array(np.inf)  # noqa: RUF009
+    mass: np.ndarray = np.array(0.0)  # noqa: RUF009
 
-@dataclass(frozen=True)
-class Policy:
-    costs: Costs
-    undersampled_rows: int | None
-    """The rows of an undersampled epoch, if the task has one rare class whose threshold the ensemble will fit."""
-
-    @property
-    def train_rows(self) -> int:
-        return self.costs.rows["train"]
+    def plus(self, odds: np.ndarray, in_place_of: np.ndarray | float = np.inf) -> "Ensemble":
+        kept, width = np.minimum(odds, in_place_of), self.prior.mixing_width
+        mass = self.mass + np.exp(-kept / width) - np.exp(-in_place_of / width)
+        return Ensemble(self.prior, np.minimum(self.best, kept), mass)
 
     @property
-    def epoch_rows(self) -> int:
-        folds = self.costs.folds
-        return self.train_rows if folds == 1 else self.train_rows * (folds - 1) // folds
+    def loss(self) -> np.ndarray:
+        """Each further member of the same quality adds less, as in any average."""
+        share_of_best = np.exp(-self.best / self.prior.mixing_width) / self.mass
+        return loss_at(self.best - self.prior.mixing_gain * (1 - share_of_best))
 
-    @property
-    def most_probe_rows(self) -> int:
-        """With folds every row needs its logits."""
-        return self.train_rows if self.costs.folds > 1 else min(self.train_rows, _MOST_PROBE_ROWS)
 
-    @property
-    def least_probe_rows(self) -> int:
-        if self.costs.folds > 1:
-            return self.train_rows
-        return min(self.most_probe_rows, max(_LEAST_PROBE_ROWS, _LEAST_PROBE_ROWS_AN_OUTPUT * self.costs.outputs))
+class Outlook:
+    """What is to be expected of a search that has these `results`, among them at least one member."""
 
-    @property
-    def least_training_rows(self) -> int:
-        return min(_ENOUGH_EPOCHS * self.epoch_rows, max(_LEAST_ROWS, _LEAST_ROWS_AN_OUTPUT * self.costs.outputs))
+    def __init__(self, prior: Prior, task: TaskShape, options: Options, results: Sequence[Result]) -> None:
+        self._prior, self._options, self._results = prior, options, results
+        self.belief = Belief(prior, task, results, options.within(_ENDLESS_SECONDS, results))
+        self._members: dict[object, float] = {}
+        for each in (each for each in results if each.is_member):
+            odds = self.belief.predict([each.piece])[0][0] if each.loss is None else log_odds(each.loss)
+            self._members[each.piece.member] = min(odds, self._members.get(each.piece.member, np.inf))
+        self.ensemble = Ensemble(prior)
+        for odds in self._members.values():
+            self.ensemble = self.ensemble.plus(np.array(odds))
+        self._makers_within = cache(self._makers)
 
-    @property
-    def wanted_training_rows(self) -> int:
-        enough = max(_WANTED_ROWS, _WANTED_ROWS_AN_OUTPUT * self.costs.outputs)
-        return max(WANTED_EPOCHS * self.epoch_rows, min(_MOST_EPOCHS * self.epoch_rows, enough))
-
-    def scouting_rows(self, first: Candidate, budget: float) -> int:
-        affordable = min(_MOST_SCOUTING_ROWS, int(_SCOUTING_SHARE_OF_ONE * budget / self.costs.a_row(first)))
-        least = max(_LEAST_SCOUTING_ROWS, _LEAST_SCOUTING_ROWS_AN_OUTPUT * self.costs.outputs)
-        return min(self.train_rows, max(affordable, least))
-
-    def probe_rows(self, candidate: Candidate, seconds: float, known: int = 0) -> int:
-        """How many train rows a probe can have in this time, or 0 if too few. It has the vectors of `known` already."""
-        spare = seconds - self.costs.probe(candidate, 0)
-        rows = min(self.most_probe_rows, known + int(spare / self.costs.probing_a_row(candidate)))
-        return rows if spare >= 0 and rows >= self.least_probe_rows else 0
-
-    def training_rows(self, candidate: Candidate, seconds: float, frozen: bool = True) -> float:
-        return (seconds - self.costs.around_a_trial(candidate)) / self.costs.training_a_row(candidate, frozen)
-
-    def tunable(self, family: Family, seconds: float) -> Candidate | None:
-        """The largest that can be fine-tuned for long enough."""
-        fitting = (each for each in family[::-1] if self.training_rows(each, seconds) >= self.least_training_rows)
-        return next(fitting, None)
-
-    def next_probe(
-        self, ranked: list[Family], seconds: float, probed: Container[str], known: dict[str, int], *, will_tune: bool
-    ) -> tuple[Candidate, float] | None:
-        """The next encoder to probe, and the seconds that it may take. `ranked` has the best family first."""
-
-        def first_that_fits(*options: _ProbeOption) -> tuple[Candidate, float] | None:
-            for option in options:
-                for each in option.candidates:
-                    rows = self.probe_rows(each, option.seconds, known.get(each.name, 0))
-                    if each.name not in probed and rows >= option.least_rows:
-                        return each, option.seconds
+    def next_piece(self, seconds: float, haste: float = HASTE) -> Piece | None:
+        """None if nothing that fits is worth doing."""
+        pieces = self._options.within(seconds, self._results)
+        if not pieces:
             return None
+        at_once, in_the_end = np.array([self._losses(piece, seconds) for piece in pieces]).T
+        gains = self.ensemble.loss - at_once
+        net = (1 - haste) * (at_once.min() - in_the_end) + haste * gains
+        if (net > LEAST_GAIN).any():
+            costs = [self._options.costs.of(piece) for piece in pieces]
+            return pieces[int(np.argmax(np.where(net > LEAST_GAIN, net / costs, 0)))]
+        return pieces[int(np.argmax(gains))] if gains.max() > LEAST_GAIN else None
 
-        best, all_rows = ranked[0], self.most_probe_rows
-        has_floor = any(each.name in probed for each in _largest_first(ranked))
-        tunable = [self.tunable(family, seconds - RAY_SECONDS) if will_tune else None for family in ranked]
-        options = []
-        if tuned := tunable[0]:
-            # Beside fine-tuning: one probe as a floor, the cheap ones, and an encoder that is too large to fine-tune.
-            if not has_floor:
-                options.append(_ProbeOption(best[:1], _FIRST_SHARE * seconds, all_rows))
-                options.append(_ProbeOption([family[0] for family in ranked], _FLOOR_SHARE * seconds))
-            larger = [each for each in best[::-1] if each.work > tuned.work]
-            options.append(_ProbeOption(best, _CHEAP_SHARE * seconds, all_rows))
-            options.append(_ProbeOption(larger, _LARGER_SHARE * seconds, all_rows))
-        else:
-            # A small encoder gives an answer early, and must leave time for the largest that fits.
-            if not has_floor:
-                larger_fits = first_that_fits(_ProbeOption(best[1:], (1 - _FIRST_SHARE) * seconds))
-                options.append(_ProbeOption(best[:1], _FIRST_SHARE * seconds if larger_fits else seconds))
-            options.append(_ProbeOption(best[::-1], seconds))
-            if not any(tunable):
-                options.append(_ProbeOption(_largest_first(ranked[1:]), seconds))
-        return first_that_fits(*options)
+    def _makers(self, seconds: float) -> tuple[list[Piece], np.ndarray, np.ndarray, np.ndarray]:
+        """The pieces that make a member, their predictions, and the members that they would have to beat."""
+        pieces = [each for each in self._options.within(seconds, self._results) if each.method != "scout"]
+        held = np.array([self._members.get(each.member, np.inf) for each in pieces])
+        return pieces, *self.belief.predict(pieces), held
 
-    def encoders_to_tune(self, ranked: list[Family], seconds: float, at_once: int) -> list[Candidate]:
-        """In order: each family's largest that fits in the time that those before it leave."""
-        chosen, seconds_of_workers = [], [seconds] * at_once
-        for family in ranked:
-            if candidate := self.tunable(family, seconds_of_workers[-1]):
-                chosen.append(candidate)
-                training = self.wanted_training_rows * self.costs.training_a_row(candidate, frozen=False)
-                seconds_of_workers[-1] -= self.costs.around_a_trial(candidate) + training
-                seconds_of_workers.sort()
-        if chosen:
-            return chosen
-        # A short fine-tuning may still add to the ensemble, and nothing else would use the time.
-        short = [family[0] for family in ranked if self.training_rows(family[0], seconds) >= LEAST_USEFUL_ROWS]
-        return short[:1]
+    def _losses(self, piece: Piece, seconds: float) -> tuple[float, float]:
+        """The ensemble's expected loss after this piece, and after the one that will then seem best."""
+        (mean,), (doubt,) = self.belief.predict([piece])
+        spread = math.hypot(np.linalg.norm(doubt), self._prior.noise)
+        # The axes are this piece's luck, the later piece, and that one's luck.
+        chances = _CHANCES[:, None, None]
+        odds = np.full_like(chances, np.inf) if piece.method == "scout" else mean + spread * chances
+        after = self.ensemble.plus(odds, self._members.get(piece.member, np.inf))
 
-
-def _largest_first(families: list[Family]) -> Iterator[Candidate]:
-    """Family by family."""
-    for family in families:
-        yield from reversed(family)
+        left = max(1e-3, 1 - self._options.costs.of(piece) / seconds)
+        later, means, doubts, held = self._makers_within(seconds * _TIME_STEP ** round(math.log(left, _TIME_STEP)))
+        taught = doubts @ doubt / spread
+        spreads = np.sqrt((doubts**2).sum(axis=1) - taught**2 + self._prior.noise**2)
+        later_odds = means[:, None] + taught[:, None] * chances + spreads[:, None] * _CHANCES
+        replaces = np.array([each.member == piece.member for each in later], bool)
+        to_beat = np.where(replaces[:, None], np.minimum(held[:, None], odds), held[:, None])
+        is_other = ~replaces | np.array([each.rows > piece.rows for each in later], bool)
+        both = (after.plus(later_odds, to_beat).loss @ _WEIGHTS)[:, is_other]
+        alone = after.loss[:, 0]
+        return float(_WEIGHTS @ alone[:, 0]), float(_WEIGHTS @ np.hstack([alone, both]).min(axis=1))

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, islice
 from typing import Any
 
@@ -11,8 +11,10 @@ from tune_almen.backbone import CheckedBackbone
 _WORD = re.compile(r"[^\W\d_]+")
 _WORDS_READ = 5000
 """Enough to tell the share of whole words to about a point."""
-_WIDTH_OVERHEAD = 300
+_WIDTH_OVERHEAD = 150
 """Narrow layers run less efficiently: as if each matrix had so many more columns."""
+_ATTENTION = 0.4
+"""Each token that is attended to costs as much as this share of a further column."""
 _LONG_CONTEXT = 2048
 """Some encoders take more, but attention would then take most of the time and memory."""
 
@@ -22,54 +24,47 @@ class Candidate:
     name: str
     layers: int
     width: int
+    family: str
+    """Encoders of like pretraining. How one does on a task is evidence for them all."""
     slowness: float = 1.0
     """DeBERTa's relative attention takes time beyond that of its weights."""
     context: int = 0
     """The tokens that it is given at once, if it was made for long texts."""
+    is_multilingual: bool = False
+    can_freeze: bool = True
 
     @property
     def layer_parameters(self) -> int:
         return 12 * self.layers * self.width**2
 
-    @property
-    def work(self) -> float:
+    def work(self, sequence_length: float) -> float:
         """A token's time in scoring, as the FLOP of a large matrix product."""
-        return 24 * self.layers * self.width * (self.width + _WIDTH_OVERHEAD) * self.slowness
+        columns = self.width + _WIDTH_OVERHEAD + _ATTENTION * sequence_length
+        return 24 * self.layers * self.width * columns * self.slowness
 
 
-def candidate_of(backbone: CheckedBackbone) -> Candidate:
-    context = _LONG_CONTEXT if backbone.length_limit >= _LONG_CONTEXT else 0
-    return Candidate(backbone.name, backbone.layers, backbone.hidden_size, context=context)
-
-
-Family = tuple[Candidate, ...]
-"""Encoders of like pretraining, the smallest first. How the smallest does on a task is evidence for them all."""
-
-SENTENCE = (
-    Candidate("sentence-transformers/all-MiniLM-L6-v2", 6, 384),
-    Candidate("sentence-transformers/all-MiniLM-L12-v2", 12, 384),
-    Candidate("sentence-transformers/all-mpnet-base-v2", 12, 768),
+NO_ENCODER = Candidate("", 0, 0, "")
+ENGLISH_ENCODERS = (
+    Candidate("sentence-transformers/all-MiniLM-L6-v2", 6, 384, "sentence"),
+    Candidate("sentence-transformers/all-MiniLM-L12-v2", 12, 384, "sentence"),
+    Candidate("sentence-transformers/all-mpnet-base-v2", 12, 768, "sentence"),
+    Candidate("cross-encoder/nli-deberta-v3-xsmall", 12, 384, "inference", 1.1),
+    Candidate("cross-encoder/nli-deberta-v3-base", 12, 768, "inference", 1.1),
+    Candidate("cross-encoder/nli-deberta-v3-large", 24, 1024, "inference", 1.1),
+    Candidate("distilbert/distilroberta-base", 6, 768, "general"),
+    Candidate("FacebookAI/roberta-base", 12, 768, "general"),
+    Candidate("FacebookAI/roberta-large-mnli", 24, 1024, "general"),
 )
-INFERENCE = (
-    Candidate("cross-encoder/nli-deberta-v3-xsmall", 12, 384, 1.1),
-    Candidate("cross-encoder/nli-deberta-v3-base", 12, 768, 1.1),
-    Candidate("cross-encoder/nli-deberta-v3-large", 24, 1024, 1.1),
+"""Within a family, the smallest first."""
+MULTILINGUAL_ENCODERS = (
+    Candidate("sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2", 12, 384, "sentence", is_multilingual=True),
+    Candidate("sentence-transformers/paraphrase-multilingual-mpnet-base-v2", 12, 768, "sentence", is_multilingual=True),
+    Candidate("FacebookAI/xlm-roberta-base", 12, 768, "general", is_multilingual=True),
+    Candidate("FacebookAI/xlm-roberta-large", 24, 1024, "general", is_multilingual=True),
 )
-GENERAL = (
-    Candidate("distilbert/distilroberta-base", 6, 768),
-    Candidate("FacebookAI/roberta-base", 12, 768),
-    Candidate("FacebookAI/roberta-large-mnli", 24, 1024),
-)
-LONG_CONTEXT = (Candidate("answerdotai/ModernBERT-base", 22, 768, context=_LONG_CONTEXT),)
-MULTILINGUAL_SENTENCE = (
-    Candidate("sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2", 12, 384),
-    Candidate("sentence-transformers/paraphrase-multilingual-mpnet-base-v2", 12, 768),
-)
-MULTILINGUAL_GENERAL = (
-    Candidate("FacebookAI/xlm-roberta-base", 12, 768),
-    Candidate("FacebookAI/xlm-roberta-large", 24, 1024),
-)
-ENGLISH_READERS = tuple(each.name for each in SENTENCE)
+LONG_CONTEXT = Candidate("answerdotai/ModernBERT-base", 22, 768, "general", context=_LONG_CONTEXT)
+KNOWN = {each.name: each for each in (*ENGLISH_ENCODERS, *MULTILINGUAL_ENCODERS, LONG_CONTEXT)}
+ENGLISH_READERS = tuple(each.name for each in ENGLISH_ENCODERS[:3])
 """They share a vocabulary, which tells how English a text is."""
 ENGLISH, NOT_ENGLISH = 0.85, 0.7
 """Shares of whole words. Between the two, English and multilingual encoders both get a chance."""
@@ -82,12 +77,13 @@ def whole_word_share(texts: Iterable[str], tokenizer: Any) -> float:
     return sum(len(ids) == 1 and ids[0] != tokenizer.unk_token_id for ids in pieces) / max(1, len(words))
 
 
-def families(english: float, compares_texts: bool) -> list[Family]:
-    """The likeliest first. Encoders that were trained on inference lead on pairs and on multiple choice."""
-    multilingual: list[Family] = [MULTILINGUAL_SENTENCE, MULTILINGUAL_GENERAL]
-    own: list[Family] = [INFERENCE, GENERAL, SENTENCE] if compares_texts else [SENTENCE, GENERAL, INFERENCE]
-    if english >= ENGLISH:
-        return own
-    if english < NOT_ENGLISH:
-        return multilingual
-    return [own[0], multilingual[0], *own[1:], multilingual[1]]
+def for_language(english: float) -> list[Candidate]:
+    own = ENGLISH_ENCODERS if english >= NOT_ENGLISH else ()
+    return [*own, *(MULTILINGUAL_ENCODERS if english < ENGLISH else ())]
+
+
+def candidate_of(backbone: CheckedBackbone) -> Candidate:
+    """One that the user has named. If it is not on the shortlist, it is a family of its own."""
+    context = _LONG_CONTEXT if backbone.length_limit >= _LONG_CONTEXT else 0
+    own = Candidate(backbone.name, backbone.layers, backbone.hidden_size, backbone.name, context=context)
+    return KNOWN.get(backbone.name) or replace(own, can_freeze=backbone.separate_layers > 1)

@@ -8,18 +8,17 @@ from typing import Any
 from almen_runtime.files.atomic import write_text
 from almen_runtime.wording import duration
 from search_spaces.schema import Space
+from tune_almen.store.members import NGRAMS
 from tune_almen.store.writer import RunWriter
 from tune_almen.tuning.scheduling.budget import Budget
-from tune_almen.tuning.strategies.automatic.costs import default_budget
 from tune_almen.tuning.strategies.automatic.decisions import Decisions, space_toml, with_defaults
+from tune_almen.tuning.strategies.automatic.defaults import FEW_ROWS, THREADS_A_TRIAL, default_budget
 from tune_almen.tuning.strategies.base import Setup
 
 _LEAST_RESUMED_SECONDS = 60.0
 """A search that was interrupted at the end of its budget gets this long to finish what it had begun."""
 _RETRY_SHARE = 0.5
 """A search that lacked some encoders, and spent less than this share of its budget, tries to get them again."""
-_THREADS_A_TRIAL = 8
-"""One good model needs the threads that it can use more than it needs rivals."""
 
 
 class SearchState:
@@ -30,22 +29,28 @@ class SearchState:
         """None until there is a run. The plan shows what was decided before that."""
         self.decisions = decisions = Decisions.of(earlier) if earlier else Decisions(0.0)
         self._spent_before = decisions.seconds
-        self._is_resumed = earlier is not None and not earlier.finished
+        self.earlier_trials = earlier.trials() if earlier else []
+        self.has_ngrams = earlier is not None and bool(earlier.members(NGRAMS))
 
         budget = asked.search.time_budget or decisions.budget or default_budget(len(task.train))
         self.is_over = earlier is not None and earlier.finished and budget <= decisions.budget
         if self.is_over and decisions.skipped and decisions.seconds < _RETRY_SHARE * budget:
-            self.is_over, decisions.lineup = False, None
+            self.is_over = False
         decisions.skipped = []
         if budget > decisions.budget:
-            decisions.budget, decisions.lineup = budget, None
+            decisions.budget = budget
             by_size = f"which suits {len(task.train):,} train rows. --time-budget sets another"
             self.decide(f"The budget is {duration(budget)}, {'as given' if asked.search.time_budget else by_size}.")
         if not earlier and task.folds is not None and asked.data.folds is None:
-            self.decide(f"Use {task.fold_count} folds, since a dev split of so few rows is too noisy to choose by.")
+            cause = "so few rows make a noisy one" if len(task.train) < FEW_ROWS else "there is time for them"
+            self.decide(f"Use {task.fold_count} folds in place of a dev split, since {cause}.")
 
         self.seconds = max(budget - self._spent_before, min(budget, _LEAST_RESUMED_SECONDS))
         """Of this command."""
+        self.budget = Budget(self._began, self.seconds, 1, fits_trials=True)
+        if earlier and not earlier.finished:  # With a hard stop, it might never finish scoring or a refit.
+            self.budget.end = math.inf
+        self._downloading = self._unpaid = 0.0
         resources = {"max_concurrent": self._trials_at_once(asked)}
         self.base = with_defaults(asked, data={"folds": task.fold_count}, resources=resources)
         """The space without what was decided."""
@@ -54,18 +59,19 @@ class SearchState:
         if self.planner.gpu:
             return self.planner.widest(asked).at_once
         cpus = sum(machine.cpus for machine in self.planner.machines)
-        return max(1, cpus // (asked.resources.cpus_per_trial or _THREADS_A_TRIAL))
+        return max(1, cpus // (asked.resources.cpus_per_trial or THREADS_A_TRIAL))
 
-    def budget(self, at_once: int = 1) -> Budget:
-        """Downloads put off its end."""
-        budget = Budget(self._began + self.planner.download_seconds, self.seconds, at_once, fits_trials=True)
-        if self._is_resumed:  # With a hard stop, it might never finish scoring or a refit.
-            budget.end = math.inf
-        return budget
+    def put_off(self, seconds: float) -> None:
+        """For work that the budget does not pay for."""
+        self._unpaid += seconds
+        self.budget.put_off(seconds)
 
     @property
     def seconds_left(self) -> float:
-        return self.budget().seconds_left
+        """Downloads put off the end."""
+        self.budget.put_off(self.planner.download_seconds - self._downloading)
+        self._downloading = self.planner.download_seconds
+        return self.budget.seconds_left
 
     @property
     def space(self) -> Space:
@@ -80,7 +86,7 @@ class SearchState:
     def store(self, **changes: Any) -> None:
         """`changes` are further keys of the run's record."""
         assert self.writer is not None
-        spent = time.time() - self._began - self.planner.download_seconds
+        spent = max(0.0, time.time() - self._began - self.planner.download_seconds - self._unpaid)
         self.decisions.seconds = round(self._spent_before + spent, 1)
         self.writer.update(**changes | {"automatic": asdict(self.decisions), "revisions": dict(self.planner.revisions)})
         write_text(self.writer.run.space_file, space_toml(self.space, self.writer.run.folder))

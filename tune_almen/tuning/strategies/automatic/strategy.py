@@ -1,38 +1,47 @@
-"""An automatic search from top to bottom: quick members, scouting, then fine-tuning in rounds.
+"""An automatic search from top to bottom: an n-gram model, a survey, and then one piece after another.
 
-What imports transformers is imported late, so that a refusal of the data need not wait for it.
+What imports torch is imported late, so that a refusal of the data need not wait for it.
 """
 
 import sys
-from collections.abc import Iterator
 from dataclasses import asdict
-from itertools import chain, islice
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from search_spaces.schema import Space
+from tune_almen.kinds import metric_of
+from tune_almen.store.trials import Trial
 from tune_almen.store.writer import RunWriter
-from tune_almen.tuning.jobs import Timing
-from tune_almen.tuning.planning.feasibility import check_feasible
+from tune_almen.task import Task
+from tune_almen.tuning.jobs import QuickJob, Report
+from tune_almen.tuning.planning.groups import Group
+from tune_almen.tuning.planning.hardware import Machine
 from tune_almen.tuning.planning.plan import Plan
 from tune_almen.tuning.planning.resume import run_record
 from tune_almen.tuning.scheduling.budget import Budget
+from tune_almen.tuning.scheduling.proposer import Proposal
 from tune_almen.tuning.scheduling.trial_queue import TrialQueue
-from tune_almen.tuning.strategies.automatic import rounds
-from tune_almen.tuning.strategies.automatic.costs import RAY_SECONDS, default_folds
+from tune_almen.tuning.strategies.automatic import defaults
 from tune_almen.tuning.strategies.automatic.decisions import with_shared_settings
 from tune_almen.tuning.strategies.automatic.state import SearchState
-from tune_almen.tuning.strategies.base import Setup
-from tune_almen.tuning.strategies.grid_search import GridSearch
+from tune_almen.tuning.strategies.base import Setup, Strategy
 
-_TRAINING_SHARE = 0.7
-"""About this much of a budget is left after the quick members."""
+if TYPE_CHECKING:
+    from tune_almen.tuning.strategies.automatic.chooser import Chooser
 
 
-class AutomaticSearch(GridSearch):
-    """A grid that it writes itself, and widens round by round."""
+class _GrowingQueue(TrialQueue):
+    """A further seed keeps the trial that it has had, though its first seed may find a better setting later."""
+
+    def _plan_trials(self, group: Group) -> list[Trial]:
+        return list(self.of(group)) if group.reuses_best else super()._plan_trials(group)
+
+
+class AutomaticSearch(Strategy):
+    """A grid that it writes itself, one trial at a time."""
 
     estimate_needs_weights = False
     every_group_must_train = False
+    threads_a_trial = defaults.THREADS_A_TRIAL
 
     @staticmethod
     def with_defaults(space: Space) -> Space:
@@ -40,7 +49,14 @@ class AutomaticSearch(GridSearch):
 
     @staticmethod
     def default_folds(rows: int) -> int:
-        return default_folds(rows)
+        return defaults.default_folds(rows)
+
+    @staticmethod
+    def affordable_folds(task: Task, space: Space, machines: list[Machine]) -> int:
+        gpus = sum(each.gpus for each in machines) if space.resources.gpus_per_trial != 0 else 0
+        if not gpus or not task.dev_is_held_out or task.folds is not None:
+            return 1
+        return defaults.affordable_folds(len(task.train) + len(task.dev), space.search.time_budget, gpus)
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
@@ -50,94 +66,60 @@ class AutomaticSearch(GridSearch):
     def is_over(self) -> bool:
         return self._state.is_over
 
-    def driver_threads(self) -> int:
-        """Trials on CPUs are planned by the driver's speed, so the two must have the same threads."""
-        widest = self.setup.planner.widest(self._state.base)
-        return widest.cpus * widest.at_once if self.setup.planner.gpu else widest.cpus
-
     def plan(self) -> Plan:
         return self.setup.planner.plan(self._state.space)
 
-    def forecast(self) -> Plan:
-        """What it would fine-tune if the likeliest family wins, at the speed of a matrix product."""
-        from tune_almen.tuning.strategies.automatic.selection import EncoderSelection
-        from tune_almen.tuning.strategies.automatic.survey import Survey
+    def _new_chooser(self) -> "Chooser":
+        from tune_almen.tuning.strategies.automatic.chooser import Chooser
 
-        state, survey = self._state, Survey(self._state)
-        selection, seconds = EncoderSelection(state, survey), _TRAINING_SHARE * state.seconds - RAY_SECONDS
-        if not selection.is_made:
-            names = ", ".join(family[0].name for family in survey.families) or "nothing"
-            state.decide(f"Fit an n-gram model. Probe {names} on a sample, as time allows, and favour the best.")
-            state.decide("If the first of them is the best, the rest will be about as follows.")
-            selection.choose(survey.ranked() or survey.families, seconds)
-            for table in selection.waiting(seconds):
-                state.decide(selection.reason(table))
-        return selection.plan(seconds)
+        return Chooser(self._state)
+
+    def forecast(self) -> Plan:
+        if not self.is_over:
+            self._new_chooser().forecast()
+        return self.plan()
 
     def record(self) -> dict[str, Any]:
         return {"automatic": asdict(self._state.decisions)}
 
+    def queue(self, plan: Plan, recorded: list[Trial]) -> TrialQueue:
+        return _GrowingQueue(plan.groups, metric_of(plan.task.info), recorded)
+
     def estimate(self, plan: Plan, queue: TrialQueue) -> float:
         return 0.0 if self.is_over else self._state.seconds
 
-    def before_trials(self, plan: Plan, writer: RunWriter) -> Plan:
-        """Fit the quick members and choose the encoders, so far as an earlier command has not."""
-        from tune_almen.tuning.strategies.automatic.probing import Prober, limit_ngram_rows
-        from tune_almen.tuning.strategies.automatic.selection import EncoderSelection
-        from tune_almen.tuning.strategies.automatic.survey import Survey
-        from tune_almen.tuning.strategies.quick_stage import QuickStage
+    def begin(self, plan: Plan, writer: RunWriter) -> list[QuickJob]:
+        self._state.writer, self._run = writer, writer.run
+        self._chooser = self._new_chooser()
+        self._state.store()
+        return self._chooser.with_first_piece(super().begin(self.plan(), writer))
 
-        state, planner = self._state, self.setup.planner
-        quick = QuickStage(writer.run, plan.space, planner, self.setup.notify)
-        state.writer, self._run = writer, writer.run
-        if state.decisions.max_length is None and state.decisions.ngram_rows is None:
-            limit_ngram_rows(state)
-        state.store()
-        quick.fit_all(state.space)
-
-        survey = Survey(state)
-        self._prober, self._selection = Prober(state, survey, quick), EncoderSelection(state, survey)
-        if not self._selection.is_made:
-            self._prober.scout()
-            self._prober.probe(will_tune=True)
-            self._selection.choose(survey.ranked(), state.seconds_left - RAY_SECONDS)
-        quick.free()
-
-        plan = self._selection.plan(state.seconds_left)
-        self._budget = state.budget(plan.allocation.at_once)
-        check_feasible(plan, planner.machines, writer.run.folder, writer.run)
-        return plan
+    def needs_workers(self, plan: Plan) -> bool:
+        return True
 
     def budget(self, plan: Plan) -> Budget:
-        return self._budget
+        return self._state.budget
 
     def most_at_once(self, plan: Plan) -> int:
-        """Each round is as wide as the cluster is at the time."""
+        """It finds work for as many workers as the cluster has at the time."""
         return self.setup.space.resources.max_concurrent or sys.maxsize
 
-    def next_round(self, queue: TrialQueue, timings: dict[str, Timing], at_once: int) -> TrialQueue | None:
-        """As many trials as run at once: first the encoders that have not begun, then further rates and seeds."""
-        tables, seconds = self._state.decisions.backbones, self._budget.seconds_left
-        if not timings:  # No trial has run, so Ray is still to be started.
-            seconds -= RAY_SECONDS
-        rounds.settle_lengths(tables, queue)
+    def propose(self, queue: TrialQueue) -> Proposal | None:
+        jobs = self._chooser.next_jobs(queue.all())
+        if jobs is None:
+            return None
+        if jobs:
+            return Proposal(jobs)
+        return Proposal(queue=_GrowingQueue(self._store_plan().groups, queue.metric, queue.all(), retry=False))
 
-        def new_backbones() -> Iterator[str]:
-            for table in self._selection.waiting(seconds):
-                tables.append(table)
-                yield self._selection.reason(table)
+    def on_quick_job(self, job: QuickJob, report: Report) -> bool:
+        return self._chooser.learn(job, report)
 
-        additions = chain(new_backbones(), rounds.further_trials(tables, queue, timings, seconds))
-        reasons = list(islice(additions, at_once))
-        plan = self._store_plan()
-        for reason in reasons:
-            self._state.decide(reason)
-        return TrialQueue(plan.groups, queue.metric, queue.all(), retry=False) if reasons else None
+    def reason_to_stop(self, trial: Trial, queue: TrialQueue) -> str | None:
+        return self._chooser.reason_to_stop(trial, queue.all())
 
-    def after_trials(self, queue: TrialQueue) -> None:
-        """Time that is too short for another trial may do for another probe."""
-        rounds.settle_lengths(self._state.decisions.backbones, queue)
-        self._prober.probe(will_tune=False)
+    def end(self, queue: TrialQueue) -> None:
+        self._chooser.conclude(queue.all())
         self._store_plan()
 
     def save(self, writer: RunWriter, seconds: float) -> None:

@@ -48,6 +48,26 @@ class TextLengths:
         return Windowing(length, min(_MOST_TOKENS // length, needed), pooling)
 
 
+@dataclass(frozen=True)
+class LongTexts:
+    """What is known of them before an n-gram model has looked."""
+
+    lengths: TextLengths
+    longest: int
+    """The largest max length to consider."""
+    characters_a_token: float
+
+
+@dataclass(frozen=True)
+class Need:
+    """How much of each text holds its label."""
+
+    steps: list[Windowing]
+    """As `ladder` gives them."""
+    least: Windowing
+    finding: str
+
+
 def for_short_texts(lengths: TextLengths, longest: int, can_tune: Allows) -> Windowing:
     """They are cut further while that saves much, and even the smallest encoder is short of time."""
     chosen = Windowing(longest)
@@ -71,9 +91,10 @@ def least_that_keeps_the_signal(steps: list[Windowing], kept: Callable[[Windowin
     return next((each for each in steps[:-1] if kept(each) >= _ENOUGH_SIGNAL), steps[-1])
 
 
-def for_long_texts(steps: list[Windowing], needed: Windowing, can_tune: Allows, can_probe: Allows) -> Windowing:
+def for_long_texts(need: Need, can_tune: Allows, can_probe: Allows) -> Windowing:
     """Spare time goes to more of the same part of the text. Less than is needed is read only to get any encoder."""
-    later = steps[steps.index(needed) :]
+    needed = need.least
+    later = need.steps[need.steps.index(needed) :]
     alike = [each for each in later if min(each.windows, ENDS + 1) == min(needed.windows, ENDS + 1)]
     return in_time(next((each for each in alike[::-1] if can_tune(each)), needed), can_probe)
 

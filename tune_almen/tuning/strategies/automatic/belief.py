@@ -1,0 +1,141 @@
+"""What loss each piece will reach on this task: a Bayesian linear model, whose prior was fitted to other tasks.
+
+It predicts the log-odds of the loss, as a share of that of guessing. On that scale four times the rows are worth about
+the same on an easy task as on a hard one. `benchmarks.evidence.prior` writes `prior.json`.
+"""
+
+import json
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cache, lru_cache
+from itertools import chain
+from pathlib import Path
+
+import numpy as np
+
+from tune_almen.tuning.strategies.automatic.pieces import Piece, Result
+
+PRIOR_FILE = Path(__file__).with_name("prior.json")
+_LEAST_LOSS, _MOST_LOSS, _HEADROOM = 1e-4, 1.0, 1.1
+"""With the headroom, a model that only guesses still has finite log-odds."""
+_USUAL_ROWS, _USUAL_PARAMETERS = 1000, 2e7
+
+Term = tuple[str, str]
+"""An effect, and the family, encoder or shape of task that it is of."""
+
+
+@dataclass(frozen=True)
+class TaskShape:
+    kind: str
+    """`text` for one text, `pair` for two or for options, and `words` for tagging."""
+    outputs: int
+    rows: int
+    """Of train."""
+
+
+@dataclass(frozen=True, eq=False)
+class Prior:
+    means: dict[str, float]
+    """By `name_of` each term. An unknown one is 0."""
+    spreads: dict[str, float]
+    """By effect: the standard deviation from task to task."""
+    noise: float
+    """That of one result."""
+    mixing_gain: float
+    """By how much an ensemble of very many equally good members beats one of them."""
+    mixing_width: float
+    """A member that is so much worse than the best counts for 1/e of one."""
+
+
+@cache
+def fitted_prior() -> Prior:
+    return Prior(**json.loads(PRIOR_FILE.read_text(encoding="utf-8")))
+
+
+def name_of(term: Term) -> str:
+    return " of ".join(filter(None, term))
+
+
+def log_odds(loss: float) -> float:
+    share = min(max(loss, _LEAST_LOSS), _MOST_LOSS) / _HEADROOM
+    return math.log(share / (1 - share))
+
+
+def loss_at(odds: np.ndarray) -> np.ndarray:
+    return _HEADROOM / (1 + np.exp(-odds))
+
+
+@lru_cache(maxsize=10_000)
+def terms_of(piece: Piece, task: TaskShape, is_cooled: bool = True) -> dict[Term, float]:
+    """How much of each effect a piece has."""
+    encoder, distinct = piece.encoder, math.log(min(piece.rows, task.rows) / _USUAL_ROWS)
+    terms = {("level", ""): 1.0, ("rows", ""): distinct, ("rows by outputs", ""): distinct * math.log(task.outputs)}
+    if piece.method == "n-grams":
+        return terms | {("n-grams", ""): 1.0, ("n-gram rows", ""): distinct}
+
+    size = math.log(max(encoder.layer_parameters / _USUAL_PARAMETERS, 0.1))
+    terms |= {
+        ("family", encoder.family): 1.0,
+        ("family on shape", f"{encoder.family}, {task.kind}"): 1.0,
+        ("family rows", encoder.family): distinct,
+        ("encoder", encoder.name): 1.0,
+        ("size", ""): size,
+    }
+    if encoder.is_multilingual:
+        terms["family", "multilingual"] = 1.0
+    if piece.method != "tune":
+        return terms
+
+    length = math.log1p(piece.rows / _USUAL_ROWS)
+    return terms | {
+        ("tuning", ""): 1.0,
+        ("length", ""): length,
+        ("length by outputs", ""): length * math.log(task.outputs),
+        ("family length", encoder.family): length,
+        ("frozen", ""): length * piece.is_frozen,
+        ("rate", encoder.name): piece.rate,
+        ("rate squared", ""): piece.rate**2,
+        ("not cooled", ""): not is_cooled,
+    }
+
+
+def terms_of_result(result: Result, task: TaskShape) -> dict[Term, float]:
+    if result.stopped_at is None:
+        return terms_of(result.piece, task)
+    return terms_of(replace(result.piece, rows=result.stopped_at), task, is_cooled=False)
+
+
+class Belief:
+    """After `results`. Those under way narrow it without moving it, so that other workers turn to other questions."""
+
+    def __init__(self, prior: Prior, task: TaskShape, results: Sequence[Result], asked: Iterable[Piece]) -> None:
+        """It can predict pieces with the methods and encoders of those `asked`."""
+        self._prior, self._task = prior, task
+        observed = [terms_of_result(result, task) for result in results]
+        terms = dict.fromkeys(chain(*observed, *(terms_of(piece, task) for piece in asked)))
+        self._columns = {term: index for index, term in enumerate(terms)}
+        self._means = np.array([prior.means.get(name_of(term), 0.0) for term in terms])
+        self._spreads = np.array([prior.spreads.get(effect, 0.0) for effect, _ in terms])
+        self._known: dict[Piece, np.ndarray] = {}
+
+        amounts = np.array([self._amounts(each) for each in observed]).reshape(len(results), len(terms))
+        scaled, has_ended = amounts * self._spreads / prior.noise, np.array([r.loss is not None for r in results], bool)
+        surprises = [log_odds(r.loss) for r in results if r.loss is not None] - amounts[has_ended] @ self._means
+        precision = np.eye(len(terms)) + scaled[has_ended].T @ scaled[has_ended]
+        self._means += self._spreads * np.linalg.solve(precision, scaled[has_ended].T @ surprises / prior.noise)
+        root = np.linalg.cholesky(np.eye(len(terms)) + scaled.T @ scaled)
+        self._doubts = self._spreads[:, None] * np.linalg.inv(root).T
+
+    def _amounts(self, terms: dict[Term, float]) -> np.ndarray:
+        amounts = np.zeros(len(self._columns))
+        amounts[[self._columns[term] for term in terms]] = list(terms.values())
+        return amounts
+
+    def predict(self, pieces: Sequence[Piece]) -> tuple[np.ndarray, np.ndarray]:
+        """The mean of each one's log-odds, and a row for each. The product of two rows is their covariance."""
+        for piece in pieces:
+            if piece not in self._known:
+                self._known[piece] = self._amounts(terms_of(piece, self._task))
+        amounts = np.array([self._known[piece] for piece in pieces]).reshape(len(pieces), len(self._columns))
+        return amounts @ self._means, amounts @ self._doubts

@@ -1,0 +1,186 @@
+"""Asking the policy for each next piece, and telling it what came of the last."""
+
+from collections import Counter
+from collections.abc import Sequence
+from functools import cached_property
+
+from almen_runtime.wording import counted, duration
+from tune_almen.quick.ngram_costs import ngram_rows_within
+from tune_almen.quick.signal import need_of
+from tune_almen.store.trials import Trial
+from tune_almen.training.speed import matrix_speed
+from tune_almen.tuning.jobs import EncoderJob, Finding, NgramJob, QuickJob, Report, SurveyJob
+from tune_almen.tuning.planning.hardware import driver_threads
+from tune_almen.tuning.strategies.automatic import recipes
+from tune_almen.tuning.strategies.automatic.belief import fitted_prior
+from tune_almen.tuning.strategies.automatic.forecast import START_SECONDS, as_usual, played
+from tune_almen.tuning.strategies.automatic.pieces import Piece, Result
+from tune_almen.tuning.strategies.automatic.policy import Outlook, is_outrun
+from tune_almen.tuning.strategies.automatic.results import Results, sample_loss
+from tune_almen.tuning.strategies.automatic.state import SearchState
+from tune_almen.tuning.strategies.automatic.survey import Survey
+from tune_almen.tuning.strategies.automatic.work import Work
+
+_NGRAM_SHARE = 0.25
+"""Of the budget, for the first n-gram model. It is completed later, if it was cut short and there is time."""
+_LEAST_SURVEY_SECONDS = 3
+_AS_EXPECTED = 1.2
+_EARLY_SHARE = 0.15
+"""A search that leaves more than this share of its budget says why."""
+_LONGER = 10
+"""It has converged if so many times its budget would not help either."""
+_USUAL_GPU_SPEED = 5e13
+"""For a dry run, which starts no worker."""
+
+
+class Chooser:
+    def __init__(self, state: SearchState) -> None:
+        self._state, self._decisions, task = state, state.decisions, state.planner.task
+        self._survey: Survey | None = None
+        self._under_way: dict[str, Piece] = {}
+        """The pieces of the quick jobs, by the job's name."""
+        self._timed: set[str] = {trial.name for trial in state.earlier_trials if trial.step}
+        """The trials whose seconds have been learnt from, or may be of another machine."""
+        if not state.has_ngrams:
+            self._decisions.ngram_rows = rows = ngram_rows_within(task, _NGRAM_SHARE * state.seconds)
+            if rows:
+                state.decide(f"Fit the n-gram model to {rows:,} of the train rows at first.")
+        self._first = Piece("n-grams", rows=self._decisions.ngram_rows or len(task.train))
+        self._ngram_seconds = 0.0
+
+    def with_first_piece(self, jobs: list[QuickJob]) -> list[QuickJob]:
+        """`jobs` make the quick members that the run lacks."""
+        self._under_way |= {job.name: self._first for job in jobs if isinstance(job, NgramJob)}
+        return jobs
+
+    @cached_property
+    def _results(self) -> Results:
+        state = self._state
+        assert state.writer is not None
+        return Results(state.writer.run, state.planner.task, state.planner.data.sample, self._decisions)
+
+    def _so_far(self, survey: Survey, trials: Sequence[Trial]) -> list[Result]:
+        return [*self._results.so_far(survey.by_name, trials), *map(Result, set(self._under_way.values()))]
+
+    def next_jobs(self, trials: Sequence[Trial]) -> Sequence[QuickJob] | None:
+        """Empty if a trial was added to the space, and None if there is nothing to do now."""
+        state = self._state
+        if self._survey is None and state.seconds_left > _LEAST_SURVEY_SECONDS:
+            self._survey = Survey(state)
+            return [self._survey.job]
+        if (survey := self._survey) is None or not survey.is_complete:
+            return None
+        self._learn_from_trials(survey, trials)
+        if (piece := self._next_piece(survey, trials)) is None:
+            return None
+        work = Work(state, survey)
+        reason = work.in_words(piece)
+        state.put_off((1 - survey.costs.paid_test_share) * survey.costs.test(piece))
+        jobs: Sequence[QuickJob] = []
+        if piece.method == "tune":
+            work.add_trial(piece, trials)
+        else:
+            jobs = work.quick_jobs(piece)
+            self._under_way |= {job.name: piece for job in jobs}
+        state.decide(reason)
+        return jobs
+
+    def _next_piece(self, survey: Survey, trials: Sequence[Trial]) -> Piece | None:
+        """It chooses again for as long as the chosen encoder turns out not to be usable."""
+        while True:
+            options, results, seconds = survey.options(), self._so_far(survey, trials), self._state.seconds_left
+            piece = Outlook(fitted_prior(), survey.shape, options, results).next_piece(seconds)
+            if piece is None:  # The time may still do to complete a quick member that was cut short.
+                begun = {each.piece.member for each in results if each.piece.method != "tune"}
+                piece = next((each for each in options.within(seconds, results) if each.member in begun), None)
+            if piece is None or piece.method == "n-grams" or survey.usable(piece.encoder):
+                return piece
+
+    def _learn_from_trials(self, survey: Survey, trials: Sequence[Trial]) -> None:
+        recipes.settle_lengths(self._decisions.backbones, trials)
+        for trial in trials:
+            if trial.status == "completed" and trial.name not in self._timed and trial.backbone in survey.by_name:
+                self._timed.add(trial.name)
+                survey.costs.learn_training(recipes.piece_of(trial, survey.by_name[trial.backbone]), trial.seconds)
+
+    def learn(self, job: QuickJob, report: Report) -> bool:
+        """Says whether the search can do without the job, if it has failed."""
+        piece, survey, finding = self._under_way.pop(job.name, None), self._survey, report.finding
+        if finding is None:
+            if survey and isinstance(job, EncoderJob):
+                survey.leave_out(job.backbone.name, f"A probe on {job.backbone.name} failed: {report.failure}.")
+            return isinstance(job, EncoderJob)
+        if isinstance(job, NgramJob):
+            self._ngram_seconds += report.seconds if piece == self._first else 0
+        if survey is None:
+            return True
+        if isinstance(job, SurveyJob):
+            survey.complete(finding)
+        if self._ngram_seconds:
+            survey.costs.ngrams_a_row = self._ngram_seconds / self._first.rows
+        if piece is not None:
+            Work(self._state, survey).record(piece, job, finding)
+        if piece is not None and isinstance(job, EncoderJob):
+            self._learn_speed(survey, piece, finding)
+        self._state.store()
+        return True
+
+    def _learn_speed(self, survey: Survey, piece: Piece, finding: Finding) -> None:
+        decisions, name = self._decisions, piece.encoder.name
+        was_expected = finding.seconds_a_row <= _AS_EXPECTED * survey.costs.encoding_a_row(piece.encoder)
+        survey.costs.learn_encoding(piece.encoder, finding.seconds_a_row)
+        if finding.rows:
+            return
+        self._state.decide(f"Put off {name}, which reads these texts too slowly for that.")
+        if was_expected:  # The policy would choose it again.
+            survey.too_slow.add(name)
+        if not (decisions.scouted or decisions.probes or decisions.backbones or self._under_way):
+            survey.read_less()
+
+    def reason_to_stop(self, trial: Trial, trials: Sequence[Trial]) -> str | None:
+        if trial.seed > 1 or [each.number for each in trial.evaluations] != [1]:
+            return None
+        others = (each for each in trials if each.backbone != trial.backbone and each.can_win)
+        firsts = [each.evaluations[0] for each in others if len(each.evaluations) > 1]
+        if is_outrun(sample_loss(trial.evaluations[0]), list(map(sample_loss, firsts))):
+            return f"ASHA stopped it at evaluation 1 of {recipes.EVALUATIONS}, where other encoders did far better"
+        return None
+
+    def conclude(self, trials: Sequence[Trial]) -> None:
+        state, survey = self._state, self._survey
+        recipes.settle_lengths(self._decisions.backbones, trials)
+        if survey is None or not survey.is_complete or state.seconds_left < _EARLY_SHARE * state.seconds:
+            return
+        outlook = Outlook(fitted_prior(), survey.shape, survey.options(), self._so_far(survey, trials))
+        if not (survey.options().encoders or survey.too_slow):
+            cause = "no encoder can be used"
+        elif not survey.too_slow and outlook.next_piece(_LONGER * self._decisions.budget) is None:
+            cause = "the search has converged: more time is not expected to help"
+        else:
+            cause = "nothing that would help fits in that time. A longer --time-budget would add to the search"
+        state.decide(f"End {duration(state.seconds_left)} early, since {cause}.")
+
+    def forecast(self) -> None:
+        """For a dry run: decide all that it would, if each piece did as on the average task."""
+        state, planner = self._state, self._state.planner
+        survey, allocation = Survey(state), planner.widest(state.base)
+        with driver_threads(allocation.cpus):
+            is_elsewhere = planner.gpu and planner.own_device == "cpu"
+            speed = (
+                _USUAL_GPU_SPEED if is_elsewhere else matrix_speed(planner.own_device, state.base.training.precision)
+            )
+        texts = survey.job.long_texts
+        survey.complete(Finding(speed=speed, need=need_of(planner.task, texts) if texts else None))
+
+        prior, time = fitted_prior(), {"seconds": state.seconds - START_SECONDS, "workers": allocation.at_once}
+        results = played(prior, survey.shape, survey.options(), self._first, as_usual(prior, survey.shape), **time)
+        pieces = [result.piece for _, result in results]
+        probed = ", ".join(dict.fromkeys(each.encoder.name for each in pieces if each.method == "probe"))
+        trials = Counter(each.encoder.name for each in pieces if each.method == "tune")
+        tuned = ", ".join(f"{name} ({counted(count, 'trial')})" for name, count in trials.items())
+        state.decide("Fit an n-gram model. Each result decides what comes next. On an average task it would be this:")
+        state.decide(f"Probe {probed or 'nothing'}.")
+        state.decide(f"Fine-tune {tuned or 'nothing'}.")
+        if not self._decisions.backbones:
+            for piece in (each for each in pieces if each.method == "tune" and survey.usable(each.encoder)):
+                Work(state, survey).add_trial(piece, [])
