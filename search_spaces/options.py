@@ -67,6 +67,9 @@ class TuningOptions(TypedDict, total=False):
     """How many times in each epoch a trial is scored on dev. Default: 2."""
     evaluations: int | None
     """How many times in all a trial is scored on dev, in place of a number for each epoch. Default: 10 with --steps."""
+    sample_dev: bool | None
+    """Score only 400 dev rows at each evaluation but a trial's last. Those serve to prune, and only the last can become
+    a member. An automatic search does so."""
     max_grad_norm: float | None
     """The gradient is clipped to this norm. 0 turns clipping off. Default: 1.0."""
     selective_backprop: float | None

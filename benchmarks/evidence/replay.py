@@ -83,8 +83,8 @@ class Recorded:
         return Options(costs, encoders)
 
     def play(self, options: Options, seconds: float, workers: int, haste: float) -> list[tuple[float, Result]]:
-        first, time = Piece("n-grams", rows=self.facts.train), {"seconds": seconds - START_SECONDS, "haste": haste}
-        return list(played(self.prior, self.facts.task_shape, options, first, self.outcome, workers=workers, **time))
+        first, shape = Piece("n-grams", rows=self.facts.train), self.facts.task_shape
+        return list(played(self.prior, shape, options, first, self.outcome, seconds - START_SECONDS, workers, haste))
 
     def loss(self, options: Options, results: Sequence[Result]) -> float:
         """Of their ensemble."""

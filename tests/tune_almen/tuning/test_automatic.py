@@ -2,27 +2,30 @@
 
 import json
 
-import numpy as np
 import pandas as pd
 import pytest
 from transformers import AutoTokenizer
-from tune_almen.tuning.strategies.automatic.rounds import next_rate
 
-from almen_runtime.errors import InputError
+from almen_runtime.errors import InputError, WorkError
 from reports.page import report
 from search_spaces.loading import load_space, preset_names
 from tests.ensemble.pools import quick_fit
+from tests.searches import write_reviews
 from tests.tiny_models import tiny_backbone
 from tune_almen.search import plan
 from tune_almen.training import finetuner
 from tune_almen.training.finetuner import FineTuner
 from tune_almen.training.scoring import Scorer
-from tune_almen.tuning.planning.hardware import Machine
+from tune_almen.tuning.jobs import EncoderJob, NgramJob
 from tune_almen.tuning.strategies.automatic import shortlist
+from tune_almen.tuning.strategies.automatic.belief import Prior
 from tune_almen.tuning.strategies.automatic.shortlist import Candidate
 
 UNNAMED = dict.fromkeys(["backbones", "learning_rates", "max_lengths", "epochs"]) | {"precision": "fp32"}
 A_TOKEN = 1e-3
+TINY = Candidate("", 2, 32, "")
+STUBBORN = Prior({"level": -6, "rows": -0.3, "length": -0.6, "rate squared": 0.1}, {}, 0.1, 0.2, 0.3)
+"""Whatever tiny random encoders score, it expects more of them, and most of a long fine-tuning."""
 
 
 @pytest.fixture
@@ -30,7 +33,7 @@ def clock(monkeypatch):
     """`clock.step` is the seconds of a token in training. Scoring takes `A_TOKEN`."""
 
     class Clock:
-        now, step = 1e9, 4.4 * A_TOKEN
+        now, step, speed = 1e9, 3.8 * A_TOKEN, TINY.work(10) / A_TOKEN
 
     def read():
         Clock.now += 1e-6
@@ -47,6 +50,8 @@ def clock(monkeypatch):
 
     for name in ("time", "monotonic"):
         monkeypatch.setattr(f"time.{name}", read)
+    monkeypatch.setattr("tune_almen.tuning.execution.quick_work.matrix_speed", lambda *_: Clock.speed)
+    monkeypatch.setattr("tune_almen.tuning.strategies.automatic.chooser.fitted_prior", lambda: STUBBORN)
     monkeypatch.setattr(FineTuner, "train", train)
     monkeypatch.setattr(Scorer, "outputs", outputs)
     return Clock
@@ -76,12 +81,15 @@ def test_only_a_space_that_names_no_choice_is_automatic():
         load_space(train="a.csv", candidates=["a"], epochs=2)
 
 
-def test_quick_members_come_first_and_spare_time_goes_to_rates_and_seeds(automatic, inline):
-    run = automatic(time_budget=420)
-    assert run.finished and 0.6 * 420 < automatic.seconds < 420
+def said(inline, words):
+    return any(words in line for line in inline.said)
+
+
+def test_quick_members_come_first_and_spare_time_goes_to_further_trials(automatic, inline):
+    run = automatic(time_budget=240)
+    assert run.finished and 0.85 * 240 < automatic.seconds < 1.05 * 240
     assert [line.split()[1] for line in inline.said if line.startswith("Quick")] == ["n-grams", "bert-probe"]
-    first, second, *_, last = run.trials()
-    assert (second.setting["learning_rate"], last.seed > 1) == (2 * first.setting["learning_rate"], True)
+    assert len(run.trials()) > 1 and all(member.has_logits("test") for member in run.all_members())
     assert quick_fit(run)[0].result.test == 1
     page = report(run).read_text(encoding="utf-8")
     assert all(reason.split(",")[0] in page for reason in run.record["automatic"]["reasons"])
@@ -114,14 +122,14 @@ def test_a_machine_that_slows_down_late_still_gets_a_cooled_model_in_time(automa
 
 
 def test_a_budget_too_short_to_fine_tune_gives_quick_members(automatic, inline):
-    run = automatic(time_budget=15)
+    run = automatic(time_budget=12)
     assert (run.finished, run.trials(), list(logits(run))) == (True, [], ["n-grams", "bert-probe"])
-    assert any("Fine-tune nothing" in line for line in inline.said)
+    assert said(inline, "nothing that would help fits in that time. A longer --time-budget")
     assert quick_fit(run)[0].result.test == 1 and report(run).exists()
 
 
 def test_quick_members_cannot_be_turned_off(automatic):
-    assert list(logits(automatic(time_budget=15, quick_members=False))) == ["n-grams", "bert-probe"]
+    assert list(logits(automatic(time_budget=12, quick_members=False))) == ["n-grams", "bert-probe"]
 
 
 def test_resuming_keeps_the_decisions_and_a_longer_budget_adds_to_them(automatic, inline):
@@ -164,11 +172,43 @@ def test_encoders_that_were_missing_are_tried_again(automatic, inline, tmp_path)
     assert list(logits(run)) == ["later-seed1", "n-grams", "later-probe"]
 
 
-def test_trials_that_start_together_each_get_all_the_time(automatic, inline, base, tmp_path, monkeypatch):
-    monkeypatch.setattr("tune_almen.tuning.execution.private_ray.this_machine", lambda: Machine(16, 0, 2**34))
-    automatic(time_budget=300, candidates=[*base["backbones"], tiny_backbone(tmp_path / "twin")], max_concurrent=2)
-    assert [job.share.parts for job in inline.jobs[:1]] == [1]
-    assert len({job.trial.backbone for job in inline.jobs if hasattr(job, "trial")}) == 2
+def test_a_search_that_expects_nothing_more_says_that_it_has_converged(automatic, inline, monkeypatch):
+    hopeless = Prior({"level": 2}, {}, 0.1, 0.2, 0.3)
+    monkeypatch.setattr("tune_almen.tuning.strategies.automatic.chooser.fitted_prior", lambda: hopeless)
+    assert list(logits(automatic(time_budget=100))) == ["n-grams"] and said(inline, "the search has converged")
+
+
+def test_quick_members_that_were_cut_short_are_completed_when_there_is_time(automatic, tmp_path, monkeypatch):
+    def rows(run):
+        return {member.info.name: member.info.setting["rows"] for member in run.all_members() if not member.info.trial}
+
+    monkeypatch.setattr("tune_almen.tuning.strategies.automatic.chooser.ngram_rows_within", lambda *_: 500)
+    train = write_reviews(tmp_path / "many.csv", 1500, seed=9)
+    first = rows(automatic(train=train, time_budget=15))
+    assert 400 <= first["bert-probe"] < 1500
+    assert rows(automatic(train=train, time_budget=40)) == {"n-grams": 1500, "bert-probe": 1500}
+
+
+def test_a_large_test_file_does_not_starve_training(automatic, inline, tmp_path):
+    run = automatic(time_budget=40, test=write_reviews(tmp_path / "large.csv", 4000, seed=9))
+    assert said(inline, "comes on top of the budget") and run.finished
+    assert any(member.info.backbone and len(member.logits("test").ids) == 4000 for member in run.all_members())
+
+
+def test_a_trial_is_judged_on_a_sample_of_dev_and_stored_with_all_of_it(inline, tmp_path):
+    dev = write_reviews(tmp_path / "dev.csv", 450, seed=9)
+    run = inline(dev=dev, sample_dev=True, learning_rates=[1e-2], epochs=1, evaluations=3)
+    ((trial,), (member,)) = run.trials(), run.members()
+    assert [(each.is_on_sample, each.saved) for each in trial.evaluations] == [(True, False)] * 2 + [(False, True)]
+    assert len(member.logits("dev").ids) == 450 and member.info.dev_score == trial.evaluations[-1].score
+
+
+def test_a_probe_that_fails_is_left_out_but_the_n_gram_model_may_not_fail(automatic, inline, tmp_path):
+    inline.hook = lambda job, report: isinstance(job, EncoderJob) and "killed"
+    assert list(logits(automatic(time_budget=12))) == ["n-grams"] and said(inline, "The search goes on without it")
+    inline.hook = lambda job, report: isinstance(job, NgramJob) and "killed"
+    with pytest.raises(WorkError, match="n-grams failed: its worker died 3 times"):
+        automatic(time_budget=12, out=tmp_path / "other")
 
 
 def test_a_later_command_can_name_further_seeds(automatic, inline):
@@ -202,47 +242,40 @@ def test_test_labels_take_part_in_no_choice(automatic, base, tmp_path):
     assert logits(right) == logits(wrong)
 
 
-def test_evidence_picks_the_family_and_a_missing_encoder_is_skipped(automatic, inline, base, monkeypatch, tmp_path):
-    blind = str(tiny_backbone(tmp_path / "blind", initializer_range=0.0))
+def test_a_missing_encoder_is_skipped_and_a_needless_one_is_not_downloaded(
+    automatic, inline, base, monkeypatch, tmp_path
+):
     good, unused, missing = str(base["backbones"][0]), str(tmp_path / "unused"), str(tmp_path / "missing")
-    families = [
-        (Candidate(blind, 2, 32), Candidate(unused, 4, 32)),
-        (Candidate(missing, 2, 32), Candidate(good, 2, 32)),
-    ]
-    monkeypatch.setattr(shortlist, "ENGLISH_READERS", [missing, blind])
-    monkeypatch.setattr(shortlist, "families", lambda *_, **__: families)
-    run = automatic(time_budget=100, candidates=None)
+    encoders = [Candidate(missing, 1, 32, "one"), Candidate(good, 2, 32, "one"), Candidate(unused, 400, 32, "one")]
+    monkeypatch.setattr(shortlist, "ENGLISH_READERS", [good])
+    monkeypatch.setattr(shortlist, "for_language", lambda _: encoders)
+    run = automatic(time_budget=40, candidates=None)
     assert {member.info.backbone for member in run.all_members()} == {"", good}
     assert sum(line.startswith("Warning") and missing in line for line in inline.said) == 1
-    assert unused not in "".join(inline.said)
+    assert not said(inline, unused)
 
 
 def test_a_dry_run_tells_the_decisions_and_writes_nothing(base, tmp_path):
     facts = plan(out=tmp_path / "run", train=base["train"], candidates=base["backbones"], estimate=True)
-    assert (facts["kind"], facts["folds"], facts["estimated_seconds"], facts["trials"]) == ("classification", 5, 180, 1)
+    assert (facts["kind"], facts["folds"], facts["estimated_seconds"]) == ("classification", 5, 180)
     assert "Fine-tune" in facts["automatic"]["reasons"][-1]
     assert not (tmp_path / "run").exists()
 
 
 @pytest.mark.parametrize(
-    ("text", "family"),
+    ("text", "encoders"),
     [
-        ("My new card has not arrived, and I would like to know when it will be delivered.", shortlist.SENTENCE),
-        ("Meine neue Karte ist noch nicht angekommen, wann wird sie geliefert?", shortlist.MULTILINGUAL_SENTENCE),
-        ("我的新卡还没有寄到。请问什么时候可以收到", shortlist.MULTILINGUAL_SENTENCE),
+        (
+            "My new card has not arrived, and I would like to know when it will be delivered.",
+            shortlist.ENGLISH_ENCODERS,
+        ),
+        ("Meine neue Karte ist noch nicht angekommen, wann wird sie geliefert?", shortlist.MULTILINGUAL_ENCODERS),
+        ("我的新卡还没有寄到。请问什么时候可以收到", shortlist.MULTILINGUAL_ENCODERS),
     ],
 )
-def test_the_tokenizer_tells_the_language(text, family):
+def test_the_tokenizer_tells_the_language(text, encoders):
     share = shortlist.whole_word_share([text], AutoTokenizer.from_pretrained(shortlist.ENGLISH_READERS[0]))
-    assert shortlist.families(share, compares_texts=False)[0] == family
-
-
-@pytest.mark.parametrize(
-    ("tried", "expected"),
-    [({2: 0.5}, 4), ({2: 0.5, 4: 0.6}, 8), ({2: 0.5, 4: 0.4}, 1), ({2: 0.5, 4: 0.4, 1: 0.4}, None), ({2: -np.inf}, 1)],
-)
-def test_a_grid_is_widened_while_its_winner_is_on_the_edge(tried, expected):
-    assert next_rate(tried) == expected
+    assert tuple(shortlist.for_language(share)) == encoders
 
 
 def test_repeating_a_finished_search_mends_the_hashes_of_its_rows(automatic):

@@ -59,3 +59,11 @@ def test_the_groups_take_turns_across_commands(inline, now):
     for _ in range(4):
         trials = inline(**options, time_budget="30s").trials()
     assert {trial.seed for trial in trials if trial.status == "completed"} == {1, 2}
+
+
+def test_a_budget_that_ends_before_any_trial_still_leaves_a_model(inline, now, monkeypatch):
+    monkeypatch.setattr(private_ray.PrivateRay, "start", lambda *_: now.insert(0, now[0] + 100) or 1)
+    monkeypatch.setattr("tune_almen.tuning.execution.tune_loop.run_jobs", lambda *_, **__: None)  # As at a hard stop.
+    run = inline(**LONG, time_budget="1m")
+    assert [member.info.name for member in run.all_members()] == ["n-grams"] and not run.finished
+    assert "the time budget ended before bert-seed1 had a result" in "".join(inline.said)

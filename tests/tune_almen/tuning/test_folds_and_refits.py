@@ -126,7 +126,7 @@ def test_named_settings_get_no_quick_members_unless_asked(inline):
     assert [member.info.name for member in inline(**ONE).all_members()] == ["bert-seed1"]
     run = inline(**ONE, quick_members=True)
     assert [member.info.name for member in run.all_members()] == ["bert-seed1", "n-grams", "bert-probe"]
-    assert (inline.jobs, len(run.members())) == ([], 1)
+    assert ([job.name for job in inline.jobs], len(run.members())) == (["n-grams", "bert-probe"], 1)
 
 
 @pytest.mark.parametrize("options", [FOLDS, ONE | {"dev": None}])

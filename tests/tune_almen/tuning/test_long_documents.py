@@ -19,8 +19,8 @@ from tests.seams.kind_rows import FILLER, WORDS, is_right
 from tests.searches import thorough
 from tests.tiny_models import tiny_backbone
 from tests.tune_almen.tuning.test_automatic import UNNAMED, automatic, clock, logits  # noqa: F401
+from tune_almen.quick import reading
 from tune_almen.search import plan
-from tune_almen.tuning.strategies.automatic import reading
 
 OPTIONS = ("option_a", "option_b", "option_c")
 LABELS = {
@@ -117,7 +117,8 @@ def test_an_automatic_search_reads_a_late_sentence_and_says_how_much_it_reads(au
     assert logits(again) == logits(run)
 
 
-def test_a_machine_that_is_slower_than_was_guessed_reads_less_or_gives_up_early(automatic, inline, tmp_path):  # noqa: F811
+def test_a_machine_that_is_slower_than_was_guessed_reads_less_or_gives_up_early(automatic, inline, clock, tmp_path):  # noqa: F811
+    clock.speed *= 100
     files = documents(tmp_path, 360, (0, 1), rows=100)
     run = automatic(**files, time_budget=60, out=tmp_path / "less")
     assert 0.2 < run.member("bert-probe", "probe").info.share_read < 0.7 and automatic.seconds < 66
@@ -144,7 +145,7 @@ def test_time_decides_how_much_is_read_of_the_part_that_matters():
         def allows(tokens):
             return lambda each: each.max_length * each.windows <= tokens
 
-        return reading.for_long_texts(steps, needed, allows(tuned_tokens), allows(probed_tokens))
+        return reading.for_long_texts(reading.Need(steps, needed, ""), allows(tuned_tokens), allows(probed_tokens))
 
     assert chosen(Windowing(64, 2), 300, 9999) == Windowing(128, 2)
     assert chosen(Windowing(64), 9999, 9999) == Windowing(256)

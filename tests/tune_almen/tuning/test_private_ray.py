@@ -51,7 +51,7 @@ def started(monkeypatch, base):
         ({"learning_rates": [1]}, [1]),
         ({"cpus_per_trial": 17}, []),
         ({"gpus_per_trial": 1}, []),
-        ({"quick_members": True}, []),
+        ({"quick_members": True}, [4]),
         ({"track": ["mlflow"]}, [4]),
     ],
     ids=str,

@@ -17,8 +17,8 @@ import numpy as np
 from tune_almen.tuning.strategies.automatic.pieces import Piece, Result
 
 PRIOR_FILE = Path(__file__).with_name("prior.json")
-_LEAST_LOSS, _MOST_LOSS, _HEADROOM = 1e-4, 1.0, 1.1
-"""With the headroom, a model that only guesses still has finite log-odds."""
+_FLOOR, _SCALE = 0.01, 1.11
+"""They keep the log-odds finite, for a model that is right on the whole sample and for one that only guesses."""
 _USUAL_ROWS, _USUAL_PARAMETERS = 1000, 2e7
 
 Term = tuple[str, str]
@@ -58,12 +58,12 @@ def name_of(term: Term) -> str:
 
 
 def log_odds(loss: float) -> float:
-    share = min(max(loss, _LEAST_LOSS), _MOST_LOSS) / _HEADROOM
+    share = (min(loss, 1.0) + _FLOOR) / _SCALE
     return math.log(share / (1 - share))
 
 
 def loss_at(odds: np.ndarray) -> np.ndarray:
-    return _HEADROOM / (1 + np.exp(-odds))
+    return _SCALE / (1 + np.exp(-odds)) - _FLOOR
 
 
 @lru_cache(maxsize=10_000)

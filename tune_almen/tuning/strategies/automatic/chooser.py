@@ -165,15 +165,15 @@ class Chooser:
         state, planner = self._state, self._state.planner
         survey, allocation = Survey(state), planner.widest(state.base)
         with driver_threads(allocation.cpus):
-            is_elsewhere = planner.gpu and planner.own_device == "cpu"
-            speed = (
-                _USUAL_GPU_SPEED if is_elsewhere else matrix_speed(planner.own_device, state.base.training.precision)
-            )
+            device, precision = planner.own_device, state.base.training.precision
+            speed = _USUAL_GPU_SPEED if planner.gpu and device == "cpu" else matrix_speed(device, precision)
         texts = survey.job.long_texts
         survey.complete(Finding(speed=speed, need=need_of(planner.task, texts) if texts else None))
 
-        prior, time = fitted_prior(), {"seconds": state.seconds - START_SECONDS, "workers": allocation.at_once}
-        results = played(prior, survey.shape, survey.options(), self._first, as_usual(prior, survey.shape), **time)
+        prior, seconds, shape = fitted_prior(), state.seconds - START_SECONDS, survey.shape
+        results = played(
+            prior, shape, survey.options(), self._first, as_usual(prior, shape), seconds, allocation.at_once
+        )
         pieces = [result.piece for _, result in results]
         probed = ", ".join(dict.fromkeys(each.encoder.name for each in pieces if each.method == "probe"))
         trials = Counter(each.encoder.name for each in pieces if each.method == "tune")

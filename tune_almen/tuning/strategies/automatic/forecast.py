@@ -30,7 +30,6 @@ def played(
     options: Options,
     first: Piece,
     outcome: Outcome,
-    *,
     seconds: float,
     workers: int,
     haste: float = HASTE,

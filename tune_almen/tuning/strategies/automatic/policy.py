@@ -38,8 +38,8 @@ class Ensemble:
     """Its members' log-odds, reduced to what its own loss depends on. Arrays stand for several possible ones."""
 
     prior: Prior
-    best: np.ndarray = np.array(np.inf)  # noqa: RUF009
-    mass: np.ndarray = np.array(0.0)  # noqa: RUF009
+    best: np.ndarray | float = np.inf
+    mass: np.ndarray | float = 0.0
 
     def plus(self, odds: np.ndarray, in_place_of: np.ndarray | float = np.inf) -> "Ensemble":
         kept, width = np.minimum(odds, in_place_of), self.prior.mixing_width

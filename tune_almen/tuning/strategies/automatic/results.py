@@ -44,7 +44,7 @@ class Results:
                 yield Result(Piece("scout", encoders[name], decisions.scouting_rows or 1), loss / self._guessing)
         asked = {each["name"]: each["rows"] for each in decisions.probes}
         for info in (each.info for each in self._run.members(PROBE) if each.info.backbone in encoders):
-            rows = asked.get(info.backbone, info.setting["rows"])
+            rows = asked.get(info.backbone) or int(info.setting["rows"])
             yield Result(Piece("probe", encoders[info.backbone], rows), self._loss(PROBE, info.name))
 
     def _loss(self, kind: str, name: str) -> float:

@@ -78,10 +78,8 @@ class Survey:
             self._lead = 0
         if self._english < shortlist.NOT_ENGLISH:
             lengths = lengths * _MULTILINGUAL_TOKEN_SHARE
-        self._lengths, self._longest = (
-            reading.TextLengths(lengths, len(sample)),
-            default_max_length(planner.gpu_defaults),
-        )
+        self._lengths = reading.TextLengths(lengths, len(sample))
+        self._longest = default_max_length(planner.gpu_defaults)
         self._reads_whole_text = readout_of(task.info).reads_whole_text
         is_open = state.decisions.max_length is None and not self._reads_whole_text and has_long_texts(task)
         texts = reading.LongTexts(self._lengths, self._longest, sum(map(len, chain(*sequences))) / lengths.sum())
