@@ -1,7 +1,9 @@
 """The automatic search, on tiny encoders and a clock that runs on the work done."""
 
 import json
+from dataclasses import replace
 
+import numpy as np
 import pandas as pd
 import pytest
 from transformers import AutoTokenizer
@@ -17,7 +19,7 @@ from tune_almen.training import finetuner
 from tune_almen.training.finetuner import FineTuner
 from tune_almen.training.scoring import Scorer
 from tune_almen.tuning.jobs import EncoderJob, NgramJob
-from tune_almen.tuning.strategies.automatic import shortlist
+from tune_almen.tuning.strategies.automatic import options, shortlist
 from tune_almen.tuning.strategies.automatic.belief import Prior
 from tune_almen.tuning.strategies.automatic.shortlist import Candidate
 
@@ -33,7 +35,7 @@ def clock(monkeypatch):
     """`clock.step` is the seconds of a token in training. Scoring takes `A_TOKEN`."""
 
     class Clock:
-        now, step, speed = 1e9, 3.8 * A_TOKEN, TINY.work(10) / A_TOKEN
+        now, step, speed, prior = 1e9, 3.8 * A_TOKEN, TINY.work(10) / A_TOKEN, STUBBORN
 
     def read():
         Clock.now += 1e-6
@@ -51,7 +53,8 @@ def clock(monkeypatch):
     for name in ("time", "monotonic"):
         monkeypatch.setattr(f"time.{name}", read)
     monkeypatch.setattr("tune_almen.tuning.execution.quick_work.matrix_speed", lambda *_: Clock.speed)
-    monkeypatch.setattr("tune_almen.tuning.strategies.automatic.chooser.fitted_prior", lambda: STUBBORN)
+    monkeypatch.setattr("tune_almen.tuning.strategies.automatic.chooser.fitted_prior", lambda: Clock.prior)
+    monkeypatch.setattr(options, "_STEP", 100)  # No short trial comes before a long one.
     monkeypatch.setattr(FineTuner, "train", train)
     monkeypatch.setattr(Scorer, "outputs", outputs)
     return Clock
@@ -59,9 +62,9 @@ def clock(monkeypatch):
 
 @pytest.fixture
 def automatic(inline, base, clock):
-    def run(**options):
+    def run(**given):
         began = clock.now
-        done = inline(**UNNAMED | {"candidates": base["backbones"]} | options)
+        done = inline(**UNNAMED | {"candidates": base["backbones"]} | given)
         run.seconds = clock.now - began
         return done
 
@@ -70,6 +73,15 @@ def automatic(inline, base, clock):
 
 def logits(run):
     return {member.info.name: member.logits("test").values.tobytes() for member in run.all_members()}
+
+
+def is_repeat(again, run):
+    """A probe's rows are encoded in other batches when it has no clock to watch."""
+    members = zip(again.all_members(), run.all_members(), strict=True)
+    is_close = all(
+        np.allclose(one.logits("test").values, other.logits("test").values, atol=1e-2) for one, other in members
+    )
+    return is_close and all(logits(again)[name] == own for name, own in logits(run).items() if "probe" not in name)
 
 
 def test_only_a_space_that_names_no_choice_is_automatic():
@@ -86,8 +98,8 @@ def said(inline, words):
 
 
 def test_quick_members_come_first_and_spare_time_goes_to_further_trials(automatic, inline):
-    run = automatic(time_budget=240)
-    assert run.finished and 0.85 * 240 < automatic.seconds < 1.05 * 240
+    run = automatic(time_budget=200)
+    assert run.finished and 0.85 * 200 < automatic.seconds < 1.05 * 200
     assert [line.split()[1] for line in inline.said if line.startswith("Quick")] == ["n-grams", "bert-probe"]
     assert len(run.trials()) > 1 and all(member.has_logits("test") for member in run.all_members())
     assert quick_fit(run)[0].result.test == 1
@@ -108,7 +120,7 @@ def test_a_trial_is_cooled_down_within_the_budget_and_its_space_repeats_it(
     assert trial.status == "completed" and rates[-1] == pytest.approx(max(rates) * 2 / trial.total_steps)
     assert "time_budget" not in run.space_file.read_text()
     again = inline(run.space_file, out=tmp_path / "again", **UNNAMED, train=None, dev=None, test=None)
-    assert logits(again) == logits(run) and len(logits(run)) == 3
+    assert is_repeat(again, run) and len(logits(run)) == 3
 
 
 def test_a_machine_that_slows_down_late_still_gets_a_cooled_model_in_time(automatic, inline, clock):
@@ -172,17 +184,23 @@ def test_encoders_that_were_missing_are_tried_again(automatic, inline, tmp_path)
     assert list(logits(run)) == ["later-seed1", "n-grams", "later-probe"]
 
 
-def test_a_search_that_expects_nothing_more_says_that_it_has_converged(automatic, inline, monkeypatch):
-    hopeless = Prior({"level": 2}, {}, 0.1, 0.2, 0.3)
-    monkeypatch.setattr("tune_almen.tuning.strategies.automatic.chooser.fitted_prior", lambda: hopeless)
+def test_a_longer_budget_trains_the_same_encoder_for_longer(automatic):
+    (short,) = automatic(time_budget=40).trials()
+    run = automatic(time_budget=140)
+    assert run.finished and run.trials()[1].group == short.group and run.trials()[1].seconds > 2 * short.seconds
+
+
+def test_a_search_that_expects_nothing_more_says_that_it_has_converged(automatic, inline, clock):
+    clock.prior = Prior({"level": 2}, {}, 0.1, 0.2, 0.3)
     assert list(logits(automatic(time_budget=100))) == ["n-grams"] and said(inline, "the search has converged")
 
 
-def test_quick_members_that_were_cut_short_are_completed_when_there_is_time(automatic, tmp_path, monkeypatch):
+def test_quick_members_that_were_cut_short_are_completed_when_there_is_time(automatic, clock, tmp_path, monkeypatch):
     def rows(run):
         return {member.info.name: member.info.setting["rows"] for member in run.all_members() if not member.info.trial}
 
     monkeypatch.setattr("tune_almen.tuning.strategies.automatic.chooser.ngram_rows_within", lambda *_: 500)
+    clock.prior = replace(STUBBORN, means={"level": -6, "tuning": 9})
     train = write_reviews(tmp_path / "many.csv", 1500, seed=9)
     first = rows(automatic(train=train, time_budget=15))
     assert 400 <= first["bert-probe"] < 1500

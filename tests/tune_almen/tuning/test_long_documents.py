@@ -18,7 +18,7 @@ from reports.page import report
 from tests.seams.kind_rows import FILLER, WORDS, is_right
 from tests.searches import thorough
 from tests.tiny_models import tiny_backbone
-from tests.tune_almen.tuning.test_automatic import UNNAMED, automatic, clock, logits  # noqa: F401
+from tests.tune_almen.tuning.test_automatic import UNNAMED, automatic, clock, is_repeat, logits  # noqa: F401
 from tune_almen.quick import reading
 from tune_almen.search import plan
 
@@ -114,7 +114,7 @@ def test_an_automatic_search_reads_a_late_sentence_and_says_how_much_it_reads(au
     pd.testing.assert_frame_equal(answers[stored.columns], stored, atol=2e-3, rtol=0)
     assert "text read" in report(run).read_text(encoding="utf-8")
     again = inline(run.space_file, out=tmp_path / "again", **UNNAMED, train=None, dev=None, test=None)
-    assert logits(again) == logits(run)
+    assert is_repeat(again, run)
 
 
 def test_a_machine_that_is_slower_than_was_guessed_reads_less_or_gives_up_early(automatic, inline, clock, tmp_path):  # noqa: F811
