@@ -68,7 +68,7 @@ def _mixing(evidence: Evidence) -> list[float]:
         both = Ensemble(Prior({}, {}, 0, *constants)).plus(better).plus(worse)
         return np.vectorize(log_odds)(both.loss) - mixed
 
-    return least_squares(errors, [0.2, 0.2], bounds=(0.05, 1)).x.round(3).tolist()
+    return least_squares(errors, [0.2, 0.2], bounds=(0.1, 1)).x.round(3).tolist()
 
 
 def without(evidence: Evidence, data_set: str) -> Prior:

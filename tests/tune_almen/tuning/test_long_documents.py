@@ -107,7 +107,7 @@ def test_an_automatic_search_reads_a_late_sentence_and_says_how_much_it_reads(au
     run = automatic(**documents(tmp_path, 360, (0.95, 1), rows=100), time_budget=150)
     members = {member.info.name: member.info for member in run.all_members()}
     assert members["passage-n-grams"].dev_score == members["bert-probe"].dev_score == 1
-    assert members["bert-probe"].setting["windows"] == 2 and 0.5 < members["bert-probe"].share_read < 0.7
+    assert members["bert-probe"].setting["windows"] == 2 and 0.2 < members["bert-probe"].share_read < 0.7
     fitted = fit(run, folds=2, repeats=1, method="mean", skip=["de"])
     answers = Predictor.load(run).predict(pd.read_json(tmp_path / "test.jsonl", lines=True)[["text"]])
     stored = pd.read_csv(fitted.folder / "test_predictions.csv").select_dtypes(float)

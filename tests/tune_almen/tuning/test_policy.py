@@ -73,7 +73,7 @@ def test_rates_and_seeds_have_no_limit():
     offered = {
         (each.rate, each.seed) for each in options.within(600, results) if each.member[:2] == ("tune", MINILM.name)
     }
-    assert offered == {(4, 1), (-4, 1), (3, 9)}
+    assert offered == {(4, 1), (3, 9)}
 
 
 @pytest.mark.parametrize(

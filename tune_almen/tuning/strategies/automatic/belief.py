@@ -45,7 +45,7 @@ class Prior:
     mixing_gain: float
     """By how much an ensemble of very many equally good members beats one of them."""
     mixing_width: float
-    """A member that is so much worse than the best counts for 1/e of one."""
+    """A member that is so much worse than another has 1/e of its weight."""
 
 
 @cache

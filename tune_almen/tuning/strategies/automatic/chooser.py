@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import islice
 
 from almen_runtime.wording import counted, duration
 from tune_almen.quick.ngram_costs import ngram_rows_within
@@ -31,6 +32,7 @@ _LONGER = 10
 """It has converged if so many times its budget would not help either."""
 _USUAL_GPU_SPEED = 5e13
 """For a dry run, which starts no worker."""
+_MOST_FORECAST = 60
 
 
 class Chooser:
@@ -174,7 +176,7 @@ class Chooser:
         results = played(
             prior, shape, survey.options(), self._first, as_usual(prior, shape), seconds, allocation.at_once
         )
-        pieces = [result.piece for _, result in results]
+        pieces = [result.piece for _, result in islice(results, _MOST_FORECAST)]
         probed = ", ".join(dict.fromkeys(each.encoder.name for each in pieces if each.method == "probe"))
         trials = Counter(each.encoder.name for each in pieces if each.method == "tune")
         tuned = ", ".join(f"{name} ({counted(count, 'trial')})" for name, count in trials.items())

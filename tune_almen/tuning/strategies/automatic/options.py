@@ -16,6 +16,7 @@ _EPOCHS = 3
 """The length of a full fine-tuning."""
 _WANTED_ROWS, _WANTED_ROWS_AN_OUTPUT, _MOST_EPOCHS = 3200, 600, 10
 """Few rows or many classes need further epochs, to have enough steps for each class. Beyond the most, they overfit."""
+_RATES_BEYOND_THE_BEST = 2
 _STEP = 4
 """Each length on offer is so many times the next shorter one."""
 _GROWTH = {"n-grams": 1.25, "probe": 1.25, "tune": 2}
@@ -79,7 +80,11 @@ class Options:
             return
         latest = first_seed[-1].piece
         alike = [each for each in first_seed if each.piece.rows > latest.rows / _GROWTH["tune"]]
+        ended = {each.piece: each.loss for each in alike if each.is_member and each.loss is not None}
+        best = min(ended, key=ended.__getitem__, default=replace(latest, rate=0))
         rates = [each.piece.rate for each in alike]
-        yield from (replace(latest, rate=rate) for rate in (max(rates) + 1, min(rates) - 1))
-        if ended := {each.piece: each.loss for each in alike if each.is_member and each.loss is not None}:
-            yield replace(min(ended, key=ended.__getitem__), seed=max(each.piece.seed for each in trials) + 1)
+        for rate in (max(rates) + 1, min(rates) - 1):
+            if abs(rate - best.rate) <= _RATES_BEYOND_THE_BEST:
+                yield replace(latest, rate=rate)
+        if ended:
+            yield replace(best, seed=max(each.piece.seed for each in trials) + 1)

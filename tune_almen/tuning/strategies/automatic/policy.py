@@ -38,19 +38,20 @@ class Ensemble:
     """Its members' log-odds, reduced to what its own loss depends on. Arrays stand for several possible ones."""
 
     prior: Prior
-    best: np.ndarray | float = np.inf
-    mass: np.ndarray | float = 0.0
+    weights: np.ndarray | float = 0.0
+    """The sum of the members' weights, which fall with their log-odds."""
+    squares: np.ndarray | float = 0.0
 
-    def plus(self, odds: np.ndarray, in_place_of: np.ndarray | float = np.inf) -> "Ensemble":
-        kept, width = np.minimum(odds, in_place_of), self.prior.mixing_width
-        mass = self.mass + np.exp(-kept / width) - np.exp(-in_place_of / width)
-        return Ensemble(self.prior, np.minimum(self.best, kept), mass)
+    def plus(self, odds: np.ndarray | float, in_place_of: np.ndarray | float = np.inf) -> "Ensemble":
+        """The member that it would replace stays, if it is the better one."""
+        new, old = (np.exp(-each / self.prior.mixing_width) for each in (np.minimum(odds, in_place_of), in_place_of))
+        return Ensemble(self.prior, self.weights + new - old, self.squares + new**2 - old**2)
 
     @property
     def loss(self) -> np.ndarray:
-        """Each further member of the same quality adds less, as in any average."""
-        share_of_best = np.exp(-self.best / self.prior.mixing_width) / self.mass
-        return loss_at(self.best - self.prior.mixing_gain * (1 - share_of_best))
+        """That of a typical member, less what averaging gains. Each further member adds less."""
+        typical = -self.prior.mixing_width * np.log(self.squares / self.weights)
+        return loss_at(typical - self.prior.mixing_gain * (1 - self.squares / self.weights**2))
 
 
 class Outlook:
@@ -65,7 +66,7 @@ class Outlook:
             self._members[each.piece.member] = min(odds, self._members.get(each.piece.member, np.inf))
         self.ensemble = Ensemble(prior)
         for odds in self._members.values():
-            self.ensemble = self.ensemble.plus(np.array(odds))
+            self.ensemble = self.ensemble.plus(odds)
         self._makers_within = cache(self._makers)
 
     def next_piece(self, seconds: float, haste: float = HASTE) -> Piece | None:
