@@ -29,6 +29,16 @@ def runs(starts: np.ndarray, counts: np.ndarray) -> np.ndarray:
     return np.repeat(starts, counts) + offsets(counts)
 
 
+def run_means(values: Array, counts: Array) -> Array:
+    """The mean of each run of lines."""
+    return np.add.reduceat(values, np.cumsum(counts) - counts) / counts[:, None].astype(values.dtype)
+
+
+def unit_rows(vectors: Array) -> Array:
+    """Each scaled to a length of 1, unless it is all zeros."""
+    return vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(min=1e-12)
+
+
 def length_groups(lengths: np.ndarray, cost: Callable[[np.ndarray], np.ndarray], overhead: float) -> list[slice]:
     """Cut ascending `lengths` into the cheapest groups.
 

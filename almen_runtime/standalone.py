@@ -5,8 +5,10 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
+from .answers.abstention import AbstentionRule
 from .answers.forms import form_of
 from .answers.merges import MERGES
+from .answers.novelty import LANDMARKS, Novelty, NoveltyScale
 from .command import Notify, exit_status, say
 from .errors import InputError
 from .prediction.base import BasePredictor, WeightedModel, each_once, kept
@@ -27,8 +29,11 @@ class StandalonePredictor(BasePredictor):
         for name, weight in record["weights"]:
             member = OnnxMember(self._folder / "onnx-members" / Path(name).name)
             models.append(WeightedModel(name, weight, member.task, kept(member.load(None, once))))
-        form = form_of(task)
-        super().__init__(task, form, models, MERGES[record["merge"]], form.calibration(**record["calibration"]), notify)
+        form, scale, rule = form_of(task), record.get("novelty"), record.get("rule")
+        with undamaged(self._folder / LANDMARKS):
+            novelty = scale and Novelty.read(NoveltyScale(**scale), self._folder / LANDMARKS)
+        merge, calibration = MERGES[record["merge"]], form.calibration(**record["calibration"])
+        super().__init__(task, form, models, merge, calibration, notify, novelty, rule and AbstentionRule(**rule))
 
     predict = BasePredictor.records
 

@@ -27,6 +27,7 @@ from ensemble.predict import add_ensemble_flags
 from ensemble.prediction.against import Against, check_min_gain
 from ensemble.prediction.predictor import Predictor
 from ensemble.record import Ensemble
+from ensemble.scoring.answered import rule_and_drift
 from ensemble.scoring.evaluation import Evaluation, evaluated
 from ensemble.scoring.excluded import without_excluded
 from ensemble.scoring.labelled import read_labelled
@@ -98,11 +99,13 @@ def evaluate(
             notify(f"Warning: {warning}")
         read_again = partial(read_labelled, source, notify=lambda _: None, **options)
         rival = old and Against(predictor, old, labelled, overlap, read_again, notify, exclude is not None)
-        answers = widened(predictor.answers_in_blocks(labelled.rows), task, labelled.task)
+        own = predictor.answers_in_blocks(labelled.rows, with_novelty=True)
+        answers = widened(own, task, labelled.task)
         suspects = suspect_columns(labelled, answers)
         if path is not None:
             write_predictions(path, [suspects])
         written: dict[str, Any] = {"suspects_file": out and os.fspath(out)}
+        written |= rule_and_drift(predictor.ensemble, labelled, own, overlap, notify)
         if rival:
             comparison, changed = rival.comparison(answers, min_gain)
             if changes_path is not None:

@@ -46,6 +46,12 @@ class FitOptions(TypedDict, total=False):
     """Fit for another metric than the run's."""
     positive: str | None
     """Which of two classes is the positive one."""
+    min_precision: float | None
+    """Abstain so that at least this share of the classes, labels or entities that are given is right."""
+    out_of_scope: Rows | None
+    """With `min_precision`, examples of rows that should get no answer. They need no labels."""
+    out_of_scope_share: float | None
+    """With `min_precision`, the share of rows out of scope to leave room for. By default a sixth."""
     folds: int
     """The folds of the cross-validation."""
     repeats: int
@@ -124,6 +130,15 @@ def next_step(ensemble: Ensemble, runs: list[Run], place: str) -> str:
         return f"It cannot label new rows. {obstacle}"
 
 
+def add_abstention_flags(parser: argparse.ArgumentParser) -> None:
+    """`train` has them too."""
+    add = parser.add_argument_group("answering only when sure").add_argument
+    add("--min-precision", type=float, metavar="P", help="Abstain so that this share of the answers is right, or more.")
+    add("--out-of-scope", metavar="FILE", help="Examples of rows that should get no answer. They need no labels.")
+    room = "The share of rows out of scope to leave room for. (default: a sixth)"
+    add("--out-of-scope-share", type=float, metavar="S", help=room)
+
+
 def _parser(prog: str) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog=prog, description=__doc__)
     add, usual = parser.add_argument, " (default: %(default)s)"
@@ -140,6 +155,7 @@ def _parser(prog: str) -> argparse.ArgumentParser:
     add("--seed", type=int, default=Settings.seed, metavar="N", help=f"The seed of the folds, de and intervals.{usual}")
     add("--json", action="store_true", help="Print ensemble.json in place of the tables.")
     add("--details", action="store_true", help="Also print every method, each size, and why this method was chosen.")
+    add_abstention_flags(parser)
     add = parser.add_argument_group("members from other tools").add_argument
     files = "Files of ids with logits, probabilities or predicted labels, or .npy arrays in row order."
     add("--member", action="extend", nargs="+", default=[], metavar="NAME=DEV_FILE[,TEST_FILE]", help=files)
@@ -159,7 +175,7 @@ def main(argv: Sequence[str] | None = None, prog: str = "python -m ensemble.fit"
     def command() -> None:
         details = flags.pop("details")
         runs, as_json, members = flags.pop("runs"), flags.pop("json"), parse_member_flags(flags.pop("member"))
-        out, folders = flags.pop("out"), [fetched(run, weights=False) for run in runs]
+        out, folders = flags.pop("out"), [fetched(run, weights=flags["out_of_scope"] is not None) for run in runs]
         ensemble = _fit(folders, out, flags | {"members": members})
         shown = json.dumps(ensemble.model_dump(mode="json"), indent=2) if as_json else summary(ensemble, details)
         print(shown, flush=True)

@@ -6,6 +6,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
+from almen_runtime.answers.abstention import AbstentionRule
+from almen_runtime.answers.novelty import Novelty, NoveltyScale
 from almen_runtime.command import Notify
 from almen_runtime.errors import InputError
 from almen_runtime.paths import Place
@@ -13,12 +15,13 @@ from ensemble.methods.combiners import combiner_named
 from tune_almen.data_checks import DataChecks
 from tune_almen.kinds import metric_of
 from tune_almen.store.ensembles import FORMAT_VERSION, EnsembleFolder
-from tune_almen.store.members import QUICK
+from tune_almen.store.members import PROBE, PROBE_TREES, QUICK
 from tune_almen.store.records import DamageError, Natural, PlainName, Scalars, StoredTask, reading
 from tune_almen.store.remote import fetched
 from tune_almen.store.run import Run
 
 UNFINISHED = "the search had not finished when this ensemble was fitted. Finish it and fit again for a better one."
+Share = Annotated[float, Field(ge=0, le=1)]
 
 
 class Frozen(BaseModel):
@@ -51,7 +54,7 @@ class Origin(Frozen):
     """A key of `MEMBER_KINDS`."""
     flops_per_row: float | None = None
     """Its cost: the floating-point operations of an average dev row, if they are known."""
-    share_read: Annotated[float, Field(ge=0, le=1)] | None = None
+    share_read: Share | None = None
     """The share of the texts' tokens that it reads, if that is known."""
     run: Natural | None = None
     """An index into `Ensemble.runs`."""
@@ -223,6 +226,51 @@ class Onnx(Frozen):
         return "int8 in blocks" if self.in_blocks else "int8"
 
 
+class ClassPrecision(Frozen):
+    claims: Natural
+    precision: Share
+
+
+class Answered(Frozen):
+    """Some rows under a rule. A claim is a class, a label or an entity that is given in a row that is answered."""
+
+    rows: Natural
+    share: Share
+    """Of those, which it answers."""
+    claims: Natural
+    precision: Share | None = None
+    """The share of the claims that are right. None without labels or claims."""
+    interval: tuple[float, float] | None = None
+    classes: dict[str, ClassPrecision] = {}
+
+
+Outside = Literal["unknown classes", "examples"]
+UNKNOWN_CLASSES: Outside = "unknown classes"
+EXAMPLES: Outside = "examples"
+
+
+class Allowance(Frozen):
+    """An estimate for one sort of rows that are out of scope."""
+
+    answered: Share
+    precision: Share
+    """Of all claims, if `out_of_scope_share` of the rows are such."""
+
+
+class Promise(Frozen):
+    min_precision: Share
+    rule: AbstentionRule
+    dev: Answered
+    """From held-out answers to the rows on which the rule was tested."""
+    test: Answered | None = None
+    rows_for_classes: Natural
+    """The other dev rows, which set the thresholds by class."""
+    out_of_scope_share: Share
+    allowances: dict[Outside, Allowance]
+    share_without_room: Share
+    """What `dev.share` would be, with no room for rows that are out of scope."""
+
+
 def _is_split_among(names: set[str], parts: dict[str, float]) -> bool:
     return parts.keys() == names and math.isclose(sum(parts.values()), 1, abs_tol=1e-6)
 
@@ -263,6 +311,10 @@ class Ensemble(Frozen):
     runs: list[RunReference]
     search_finished: bool = True
     """Whether every search had finished at the time of the fit. Older ensembles say so only under `runs`."""
+    novelty: NoveltyScale | None = None
+    """Older ensembles lack it, and so do those without a run or with very few rows."""
+    abstention: Promise | None = None
+    """What `--min-precision` fitted."""
     onnx: Onnx | None = None
     """Only an export whose models are ONNX graphs has this."""
     folder: Path = Field(exclude=True)
@@ -291,6 +343,11 @@ class Ensemble(Frozen):
             raise ValueError("it has scores of rows that it lacks")
         if self.metric != self.task.metric:
             raise ValueError("its metric does not fit its task")
+        probes = {member.name for member in self.needed if member.kind in (PROBE, PROBE_TREES)}
+        if self.novelty and self.novelty.member not in {None, *probes}:
+            raise ValueError("its novelty is not that of a probe with weight")
+        if self.abstention and self.abstention.rule.novelty_limit is not None and self.novelty is None:
+            raise ValueError("its rule needs a novelty, which it lacks")
         return self
 
     @classmethod
@@ -344,6 +401,12 @@ class Ensemble(Frozen):
         """The best quick member, which fine-tuning has to beat to be worth its time."""
         quick, sign = [member for member in self.members if member.kind in QUICK], metric_of(self.task).sign
         return max(quick, key=lambda member: sign * member.cv, default=None)
+
+    def read_novelty(self) -> Novelty | None:
+        """The scale with its landmarks."""
+        folder = EnsembleFolder(self.folder)
+        with reading(folder.landmarks_file, folder.mend):
+            return self.novelty and Novelty.read(self.novelty, folder.landmarks_file)
 
     def run_of(self, origin: Origin) -> Run | None:
         """The run that holds a member, or None if this is an export."""

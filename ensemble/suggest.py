@@ -126,7 +126,7 @@ def _best_of(
     task, progress, roles, done = predictor.task, Progress(inputs.rows, notify), None, 0
     for table, rows in inputs:
         roles = roles or reading.roles_in(table, task)
-        logits = predictor.member_logits(rows, progress.advance)
+        logits = predictor.member_outputs(rows, progress.advance)[0]
         answers = predictor.combined(logits)
         doubts, places = ensemble_kind(task).doubts(answers, logits), done + np.arange(len(rows))
         shortlist.add(Candidates(rows, doubts, places, sheet_columns(task, table, roles, rows, answers, doubts)))

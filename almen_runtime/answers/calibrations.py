@@ -17,14 +17,20 @@ class Answers:
     predictions: Array
     log_probabilities: Array
     """What the metrics score: the calibrated logits."""
+    novelty: Array | None = None
+    """How unlike train each line's row is, if that was measured."""
 
     def lines(self, lines: Array | slice) -> "Answers":
-        return Answers(self.predictions[lines], self.log_probabilities[lines])
+        novelty = None if self.novelty is None else self.novelty[lines]
+        return Answers(self.predictions[lines], self.log_probabilities[lines], novelty)
 
     @classmethod
     def joined(cls, parts: Sequence["Answers"]) -> "Answers":
+        novelty = [each.novelty for each in parts if each.novelty is not None]
         return cls(
-            *map(np.concatenate, zip(*((each.predictions, each.log_probabilities) for each in parts), strict=True))
+            np.concatenate([each.predictions for each in parts]),
+            np.concatenate([each.log_probabilities for each in parts]),
+            np.concatenate(novelty) if novelty else None,
         )
 
 

@@ -1,11 +1,12 @@
 """The form that each kind of task gives its answers: their columns, and how sure they are."""
 
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..arrays import Array
+from ..arrays import Array, runs, starts_of
 from ..errors import InputError
 from ..readout.words import words_of
 from ..rows.split import Split
@@ -17,6 +18,15 @@ from .scales import NumberScale
 Columns = dict[str, Sequence[Any]]
 _LEAST_LOG = -700
 """Its exponential is still above 0 in float64."""
+
+
+class Claims(NamedTuple):
+    """What precision counts: each class, label or entity that is given."""
+
+    rows: Array
+    classes: Array
+    chances: Array
+    """The calibrated probability that each is right."""
 
 
 class AnswerForm:
@@ -47,6 +57,26 @@ class AnswerForm:
         """For each row, the calibrated probability that its whole answer is right."""
         return np.exp(answers.log_probabilities[np.arange(len(answers.predictions)), answers.predictions])
 
+    def claims(self, answers: Answers) -> Claims:
+        return Claims(self.first_lines(answers), answers.predictions, self.confidence(answers))
+
+    def class_names(self, task: TaskInfo) -> tuple[str, ...]:
+        """Of the `classes` of claims."""
+        return task.labels
+
+    def first_lines(self, answers: Answers) -> Array:
+        """Of each row."""
+        return np.arange(len(answers.predictions))
+
+    def with_novelty(self, answers: Answers, novelty: Array) -> Answers:
+        """From a value for each row."""
+        counts = np.diff(self.first_lines(answers), append=len(answers.predictions))
+        return replace(answers, novelty=np.repeat(novelty, counts))
+
+    def novelty(self, answers: Answers) -> Array:
+        assert answers.novelty is not None
+        return answers.novelty[self.first_lines(answers)]
+
     def added_columns(self, task: TaskInfo) -> list[str]:
         """The columns that follow `prediction`, one for each column of `probabilities`."""
         return [f"probability_{label}" for label in task.labels]
@@ -74,6 +104,10 @@ class OptionForm(AnswerForm):
         """Options are positions, whatever they are called."""
         return slice(None)
 
+    def class_names(self, task: TaskInfo) -> tuple[str, ...]:
+        """Positions are no classes."""
+        return ()
+
     def predictions(self, task: TaskInfo, answers: Array, rows: Split | None) -> list[Any]:
         return super().predictions(task, answers, rows) if rows is None else self.label_names(task, answers, rows)
 
@@ -95,6 +129,10 @@ class LabelSetForm(AnswerForm):
     def confidence(self, answers: Answers) -> Array:
         chances = self.probabilities(answers)
         return np.where(answers.predictions, chances, 1 - chances).prod(axis=1)
+
+    def claims(self, answers: Answers) -> Claims:
+        rows, labels = np.nonzero(answers.predictions)
+        return Claims(rows, labels, self.probabilities(answers)[rows, labels])
 
 
 class NumberForm(AnswerForm):
@@ -135,7 +173,20 @@ class EntityForm(AnswerForm):
         return np.exp(np.where(logs > -np.inf, np.maximum(logs, _LEAST_LOG), -np.inf))
 
     def confidence(self, answers: Answers) -> Array:
-        return np.multiply.reduceat(super().confidence(answers), self.row_starts(self.probabilities(answers)))
+        return np.multiply.reduceat(super().confidence(answers), self.first_lines(answers))
+
+    def claims(self, answers: Answers) -> Claims:
+        """An entity is as sure as its least sure word."""
+        starts, stops, types = entities_of(answers.predictions, answers.log_probabilities.shape[1] // 2)
+        of_words = super().confidence(answers)[runs(starts, stops - starts)]
+        rows = np.searchsorted(self.first_lines(answers), starts, side="right") - 1
+        return Claims(rows, types, np.minimum.reduceat(of_words, starts_of(stops - starts)[:-1]))
+
+    def class_names(self, task: TaskInfo) -> tuple[str, ...]:
+        return type_names(task.labels)
+
+    def first_lines(self, answers: Answers) -> Array:
+        return np.flatnonzero(answers.log_probabilities[:, -1] == -np.inf)
 
     def added_columns(self, task: TaskInfo) -> list[str]:
         return ["tags"]

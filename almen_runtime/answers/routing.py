@@ -1,12 +1,13 @@
-"""The columns by which a program routes a row: its confidence, its likeliest labels, and whether to abstain."""
+"""The columns by which a program routes a row: its confidence and novelty, its likeliest labels, and whether to abstain."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ..errors import InputError
 from ..rows.split import Split
 from ..rows.task_info import TaskInfo
+from .abstention import AbstentionRule
 from .calibrations import Answers
 from .forms import AnswerForm, Columns
 
@@ -16,6 +17,15 @@ class Routing:
     confidence: bool = False
     top_k: int | None = None
     abstain_below: float | None = None
+    novelty: bool = False
+    rule: AbstentionRule | None = None
+    """The ensemble's own, in place of `abstain_below`."""
+
+    def under(self, rule: AbstentionRule | None) -> "Routing":
+        """With an ensemble's rule, and the columns that it goes by. A bound on the confidence overrules it."""
+        if rule is None or self.abstain_below is not None:
+            return self
+        return replace(self, confidence=True, novelty=self.novelty or rule.novelty_limit is not None, rule=rule)
 
     def check(self, form: AnswerForm, task: TaskInfo) -> None:
         if self.top_k is not None and not form.ranks_labels:
@@ -37,23 +47,30 @@ class Routing:
         names = []
         if self.confidence or self.abstain_below is not None:
             names.append("confidence")
-        if self.abstain_below is not None:
+        if self.abstain_below is not None or self.rule:
             names.append("abstained")
+        if self.novelty:
+            names.append("novelty")
         for rank in range(1, min(self.top_k or 0, len(task.labels)) + 1):
             names += [f"top_{rank}", f"top_{rank}_probability"]
         return names
 
     def columns(self, form: AnswerForm, task: TaskInfo, rows: Split, answers: Answers) -> Columns:
         """The form's own, with these after `prediction`. A row on which it abstains has no prediction."""
-        own = form.columns(task, rows.ids, answers, rows)
+        return self.added_to(form.columns(task, rows.ids, answers, rows), form, task, rows, answers)
+
+    def added_to(self, own: Columns, form: AnswerForm, task: TaskInfo, rows: Split | None, answers: Answers) -> Columns:
+        """`rows` is None in a fit without a run."""
         added: list[list[object]] = []
         if self.confidence or self.abstain_below is not None:
-            added.append((confidence := form.confidence(answers)).tolist())
-        if self.abstain_below is not None:
-            added.append(abstained := (confidence < self.abstain_below).tolist())
+            added.append(form.confidence(answers).tolist())
+        if (abstained := self._abstained(form, task, answers)) is not None:
+            added.append(abstained)
             for name in own.keys() & {"prediction", "tags"}:
                 own[name] = [None if is_out else each for each, is_out in zip(own[name], abstained, strict=True)]
-        if self.top_k is not None:
+        if self.novelty:
+            added.append(form.novelty(answers).tolist())
+        if self.top_k is not None and rows is not None:
             chances, lines = form.probabilities(answers), np.arange(len(rows))
             for labels in np.argsort(-answers.log_probabilities, axis=1, kind="stable").T[: self.top_k]:
                 is_there = np.isfinite(answers.log_probabilities[lines, labels])  # A row may have fewer options.
@@ -62,3 +79,8 @@ class Routing:
                 added.append(chances[lines, labels].tolist())
         first = {name: own[name] for name in ("id", "prediction")}
         return first | dict(zip(self.names(task), added, strict=True)) | own
+
+    def _abstained(self, form: AnswerForm, task: TaskInfo, answers: Answers) -> list[object] | None:
+        if self.abstain_below is not None:
+            return (form.confidence(answers) < self.abstain_below).tolist()
+        return None if self.rule is None else self.rule.abstains(form, task, answers).tolist()

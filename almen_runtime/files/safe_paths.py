@@ -24,7 +24,10 @@ RUN_RECORDS = (
     *("run.json", "space.toml", "trials.csv", "search.log", ".search.lock"),
     *("trials", "data", "work", "tensorboard", "tune", "tracking", "set-aside", *MEMBER_FOLDERS),
 )
-ENSEMBLE_RECORDS = ("ensemble.json", "dev_answers.parquet", "test_answers.parquet", "test_predictions.csv")
+ENSEMBLE_RECORDS = (
+    *("ensemble.json", "landmarks.npy"),
+    *("dev_answers.parquet", "test_answers.parquet", "test_predictions.csv"),
+)
 RECORDS = {"run.json": RUN_RECORDS, "ensemble.json": (*ENSEMBLE_RECORDS, "seen.json", *MEMBER_FOLDERS)}
 """By the file that marks such a folder."""
 

@@ -5,19 +5,21 @@ import re
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Unpack
 
 import numpy as np
 
+from ..answers.abstention import AbstentionRule
 from ..answers.calibrations import Answers, Calibration
 from ..answers.forms import AnswerForm, Columns
 from ..answers.merges import Merge
+from ..answers.novelty import LEAST_ROWS_TO_DRIFT, Drift, Novelty, word_vectors
 from ..answers.routing import Routing
 from ..arrays import Array
 from ..command import Notify
-from ..errors import WorkError
+from ..errors import InputError, WorkError
 from ..keywords import Rows, checked_keywords
 from ..paths import Place, user_path
 from ..readout.kinds import readout_of
@@ -25,7 +27,7 @@ from ..rows.split import Split
 from ..rows.task_info import TaskInfo
 from .destination import check_destination, check_fits
 from .inputs import Inputs
-from .models import LoadedModel
+from .models import LoadedModel, outputs_of
 from .options import PredictionOptions
 from .progress import Progress
 from .reading import Reading
@@ -34,6 +36,7 @@ from .writers import records, write_predictions
 Advance = Callable[[float], None]
 Answering = Callable[[Inputs, Advance], Iterable[Answers]]
 """Gives the answers to each block of the inputs, in order."""
+_ROUTING_OPTIONS = ("confidence", "top_k", "abstain_below", "novelty")
 
 
 @dataclass(frozen=True)
@@ -62,8 +65,10 @@ class BasePredictor:
         merge: Merge,
         calibration: Calibration,
         notify: Notify,
+        novelty: Novelty | None = None,
+        rule: AbstentionRule | None = None,
     ) -> None:
-        self.task, self.form = task, form
+        self.task, self.form, self.novelty, self.rule = task, form, novelty, rule
         self._models, self._merge, self._calibration, self._notify = models, merge, calibration, notify
         self._turn = threading.RLock()
         self.answering: Answering | None = None
@@ -95,27 +100,46 @@ class BasePredictor:
             write_predictions(path, blocks, answers_only=answers)
         return inputs.rows
 
-    def answers(self, rows: Split, advance: Advance | None = None) -> Answers:
-        """The calibrated answers to rows that have been read. `advance` may itself ask for answers to others."""
-        return self.combined(self.member_logits(rows, advance))
+    def answers(self, rows: Split, advance: Advance | None = None, with_novelty: bool = False) -> Answers:
+        """The calibrated answers to rows that have been read. `advance` may itself ask for answers to others.
 
-    def member_logits(self, rows: Split, advance: Advance | None = None) -> Array:
-        """Members by lines by outputs, in the task's order of labels."""
+        Where the ensemble can measure their novelty, they have it if that is asked for, or if its rule needs it.
+        """
+        logits, vectors = self.member_outputs(rows, advance)
+        answers = self.combined(logits)
+        if self.novelty is None or not (with_novelty or self.rule):
+            return answers
+        return self.form.with_novelty(answers, self.novelty.of(word_vectors(rows) if vectors is None else vectors))
+
+    def member_outputs(self, rows: Split, advance: Advance | None = None) -> tuple[Array, Array | None]:
+        """The logits, as members by lines by the task's labels. And the rows' vectors, if novelty goes by a probe."""
         share = advance and (lambda count: advance(count / len(self._models)))
         with self._turn:
-            return np.array([self._logits(model, rows, share) for model in self._models], dtype=float)
+            outputs = {model.name: self._outputs(model, rows, share) for model in self._models}
+        probe = self.novelty.scale.member if self.novelty else None
+        return np.array([logits for logits, _ in outputs.values()], dtype=float), outputs[probe][1] if probe else None
 
     def combined(self, logits: Array) -> Answers:
         weights = np.array([model.weight for model in self._models])
         return self._calibration.answers(self._calibration.merged(self._merge, logits, weights))
 
-    def _logits(self, model: WeightedModel, rows: Split, advance: Advance | None) -> Array:
+    def routing(self, asked: Routing) -> Routing:
+        """Checked, and under the ensemble's own rule."""
+        asked.check(self.form, self.task)
+        if asked.novelty and self.novelty is None:
+            raise InputError(
+                "This ensemble has no measure of novelty, since it is an older one or dev is too small. Fit it again, "
+                "or leave out --novelty."
+            )
+        return asked.under(self.rule)
+
+    def _outputs(self, model: WeightedModel, rows: Split, advance: Advance | None) -> tuple[Array, Array | None]:
         with model.ready() as loaded:
-            logits = loaded.logits(rows, advance)
+            logits, vectors = outputs_of(loaded, rows, advance)
         if (broken := ~np.isfinite(logits.max(axis=1))).any():
             where = readout_of(model.task).line_ids(rows)[broken.argmax()]
             raise WorkError(f"{model.name} gave no finite score for the id {where}. Try --device cpu.")
-        return self.form.in_terms_of(self.task, model.task, logits)
+        return self.form.in_terms_of(self.task, model.task, logits), vectors
 
     def _local(self, source: Any) -> Any:
         """What to read in place of a source that is not on this machine."""
@@ -147,8 +171,7 @@ class BasePredictor:
         **options: Any,
     ) -> tuple[Inputs, Iterator[Columns]]:
         """Every check is made here. The models run only as the blocks are taken."""
-        routing = Routing(**{each.name: options.pop(each.name) for each in fields(Routing) if each.name in options})
-        routing.check(self.form, self.task)
+        routing = self.routing(Routing(**{name: options.pop(name) for name in _ROUTING_OPTIONS if name in options}))
         source = self._local(source)
         if path is not None:
             read = [user_path(source)] if isinstance(source, str | os.PathLike) else []
@@ -165,8 +188,11 @@ class BasePredictor:
         advance = progress.advance if progress else lambda _: None
         ours = {"id", "prediction", *routing.names(self.task), *self.form.added_columns(self.task)}
         elsewhere = iter(self.answering(inputs, advance)) if self.answering else None
+        measures, far_rows = routing.novelty or inputs.rows >= LEAST_ROWS_TO_DRIFT, 0
         for table, rows in inputs:
-            answers = next(elsewhere) if elsewhere else self.answers(rows, advance if progress else None)
+            answers = next(elsewhere) if elsewhere else self.answers(rows, advance if progress else None, measures)
+            if self.novelty and measures:
+                far_rows += int((self.form.novelty(answers) > self.novelty.scale.far).sum())
             columns = routing.columns(self.form, self.task, rows, answers)
             for column, cells in zip(table.columns, table.cells, strict=True):
                 name = column if table.has_header else f"column_{column}"
@@ -177,6 +203,8 @@ class BasePredictor:
             yield columns
         if progress:
             progress.finish()
+        for warning in Drift.of(self.novelty.scale, far_rows, inputs.rows).warnings() if self.novelty else ():
+            self._notify(warning)
 
 
 def each_once(notify: Notify) -> Notify:

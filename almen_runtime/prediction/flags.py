@@ -24,5 +24,7 @@ def add_prediction_flags(add: Add) -> None:
     add("--answers", action="store_true", help="Write only id,answer with no header, as official scorers want.")
     add("--confidence", action="store_true", help="Add the probability that each row's whole answer is right.")
     add("--top-k", type=int, metavar="K", help="Add each row's K likeliest labels, with their probabilities.")
-    add("--abstain-below", type=float, metavar="P", help="Give no prediction where the confidence is under P.")
+    bound = "Give no prediction where the confidence is under P. It overrules a fitted rule, so 0 answers every row."
+    add("--abstain-below", type=float, metavar="P", help=bound)
+    add("--novelty", action="store_true", help="Add how unlike train each row is, in standard deviations of dev.")
     add_reading_flags(add)

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, Protocol
 
-from ..arrays import Array
+from ..arrays import Array, run_means
 from ..command import Notify
 from ..features.head import FeatureHead
 from ..features.values import values_of
@@ -46,6 +46,12 @@ class LoadedModel(Protocol):
         """Give back the memory of the device."""
 
 
+def outputs_of(model: LoadedModel, rows: Split, progress: Progress) -> tuple[Array, Array | None]:
+    """Its logits, and each row's vector if it has `logits_and_vectors` and is a probe."""
+    both = getattr(model, "logits_and_vectors", None)
+    return both(rows, progress) if both else (model.logits(rows, progress), None)
+
+
 class EncoderModel(ABC):
     """It cleans, fills in, tokenizes, and cuts or windows a row as the member's `setting` says."""
 
@@ -54,16 +60,23 @@ class EncoderModel(ABC):
         self._judged = 0
 
     def logits(self, rows: Split, progress: Progress) -> Array:
+        return self.logits_and_vectors(rows, progress)[0]
+
+    def logits_and_vectors(self, rows: Split, progress: Progress) -> tuple[Array, Array | None]:
         cleaning, template = self._setting.get("cleaning", "none"), self._setting.get("template")
         tokens = tokenize(rows, self._task, self._tokenizer, cleaning=cleaning, template=template)
         if len(rows) >= _ROWS_TO_JUDGE and self._judged < _JUDGED_ROWS:
             self._judged += len(rows)
             for warning in unreadable(self._name, self._tokenizer, rows):
                 self._notify(warning)
-        return full_width(self._logits(tokens.read(Windowing.of(self._setting)), progress), len(self._task.labels))
+        encoded = tokens.read(Windowing.of(self._setting))
+        logits, states = self._outputs(encoded, progress)
+        vectors = None if states is None else run_means(states, encoded.outputs_a_row)
+        return full_width(logits, len(self._task.labels)), vectors
 
     @abstractmethod
-    def _logits(self, rows: Encoded, progress: Progress) -> Array: ...
+    def _outputs(self, rows: Encoded, progress: Progress) -> tuple[Array, Array | None]:
+        """The logits, and of a probe its deepest states for each sequence or word."""
 
 
 class NgramModel:
@@ -92,8 +105,11 @@ class WithFeatures:
         self.device, self._text_model, self._head = text_model.device, text_model, head
 
     def logits(self, rows: Split, progress: Progress) -> Array:
-        text_logits = self._text_model.logits(text_alone(self._head.features, rows), progress)
-        return self._head.logits(text_logits, values_of(self._head.features, rows))
+        return self.logits_and_vectors(rows, progress)[0]
+
+    def logits_and_vectors(self, rows: Split, progress: Progress) -> tuple[Array, Array | None]:
+        text_logits, vectors = outputs_of(self._text_model, text_alone(self._head.features, rows), progress)
+        return self._head.logits(text_logits, values_of(self._head.features, rows)), vectors
 
     def close(self) -> None:
         self._text_model.close()

@@ -58,7 +58,7 @@ def session_of(graph: Path) -> Any:
 
 
 def graph_outputs(session: Any, rows: Encoded, padding: str, pad_id: int, progress: Progress = None) -> Array:
-    """A line for each sequence, or for each word."""
+    """A line for each sequence, or for each word. A probe's vectors follow its logits."""
     lengths, names = rows.lengths, [each.name for each in session.get_inputs()]
     order, outputs = np.argsort(lengths, kind="stable"), []
     row_ends, done = np.sort(np.maximum.reduceat(np.argsort(order), rows.row_starts[:-1])), 0
@@ -70,7 +70,7 @@ def graph_outputs(session: Any, rows: Encoded, padding: str, pad_id: int, progre
         inputs = {"input_ids": np.where(is_real, rows.token_ids[places], pad_id), "attention_mask": is_real}
         if rows.type_ids is not None:
             inputs["token_type_ids"] = np.where(is_real, rows.type_ids[places], 0)
-        (found,) = session.run(None, {name: inputs[name].astype(np.int64) for name in names})
+        found = np.concatenate(session.run(None, {name: inputs[name].astype(np.int64) for name in names}), axis=-1)
         outputs.append(rows.outputs.picked(found, sequences, lengths[sequences], partial(_real_tokens, is_real)))
         if progress is not None:
             before, done = done, int(np.searchsorted(row_ends, batch.stop))
@@ -99,14 +99,17 @@ class OnnxModel(EncoderModel):
         tokenizer = PlainTokenizer.load(model / TOKENIZER, TokenizerFacts(**record["tokenizer"]))
         super().__init__(model.parent.name, task, record["setting"], tokenizer, notify)
         self._padding, self._pad_id = record["padding"], int(record["pad_id"])
+        self._vector_width = int(record.get("vector_width", 0))
         self._sessions = [session_of(graph) for graph in sorted(model.glob("*.onnx"))]
 
-    def _logits(self, rows: Encoded, progress: Progress) -> Array:
+    def _outputs(self, rows: Encoded, progress: Progress) -> tuple[Array, Array | None]:
         *others, last = self._sessions
         outputs = [graph_outputs(session, rows, self._padding, self._pad_id) for session in others]
         outputs.append(graph_outputs(last, rows, self._padding, self._pad_id, progress))
-        pooled = list(map(rows.pool.pooled, outputs))
-        return rows.outputs.logits(sum(pooled[1:], pooled[0]) / len(pooled), rows.answers_a_row)
+        edge = outputs[0].shape[1] - self._vector_width
+        pooled = [rows.pool.pooled(each[:, :edge]) for each in outputs]
+        logits = rows.outputs.logits(sum(pooled[1:], pooled[0]) / len(pooled), rows.answers_a_row)
+        return logits, outputs[0][:, edge:] if self._vector_width else None
 
     def close(self) -> None:
         del self._sessions

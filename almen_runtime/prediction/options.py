@@ -25,7 +25,9 @@ class PredictionOptions(ReadingOptions, total=False):
     top_k: int | None
     """Add this many of each row's likeliest labels, with their probabilities."""
     abstain_below: float | None
-    """Give no prediction where the confidence is under this."""
+    """Give no prediction where the confidence is under this. It overrules a fitted rule, so 0 answers every row."""
+    novelty: bool
+    """Add how unlike train each row is, in standard deviations of dev."""
 
 
 class LabelOptions(ReadingOptions, total=False):

@@ -93,6 +93,16 @@ class Vocabulary:
         return Entries(rows, columns, values.astype(np.float32))
 
 
+def hashed_words(texts: Sequence[str], width: int) -> np.ndarray:
+    """A vector for each text that needs no vocabulary: each word and pair of words adds to one place, or takes away."""
+    vectors = np.zeros((len(texts), width), np.float32)
+    for chunk in _chunks(list(map(len, texts))):
+        rows, hashes, counts = _counted(texts[chunk], letters=False)
+        places, signs = (hashes >> 2).astype(int) % width, 1 - (hashes & 2).astype(int)
+        np.add.at(vectors[chunk].reshape(-1), rows * width + places, (signs * np.sqrt(counts)).astype(np.float32))
+    return vectors
+
+
 def _chunks(lengths: Sequence[int]) -> Iterator[slice]:
     start, characters = 0, 0
     for stop, length in enumerate(lengths, start=1):

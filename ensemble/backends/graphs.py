@@ -25,6 +25,7 @@ from ensemble.backends.torch_backend import member_tokenizer
 from ensemble.backends.tracing import onnx_model
 from ensemble.record import Precision
 from tune_almen.quick.encoder import at_depth
+from tune_almen.quick.row_vectors import deepest
 from tune_almen.store.members import Member
 from tune_almen.training.configs import padding_id
 from tune_almen.training.linear import Features, Linear
@@ -73,16 +74,22 @@ def _inputs(ids: Tensor, mask: Tensor, types: Tensor | None) -> dict[str, Tensor
 
 
 class _ProbeGraph(torch.nn.Module):
+    output_names = ("logits", "vectors")
+
     def __init__(self, encoder: Any, depth: str, linear: Linear, level: Level) -> None:
         super().__init__()
         middle, last = pooled_depths(encoder.model)
         self._depths = {"both": [middle, last], "last": [last], "middle": [middle]}[depth]
         self.encoder, self._pool = encoder, _POOLINGS[level]
         self.weight, self.bias = Buffer(torch.tensor(linear.weight)), Buffer(torch.tensor(linear.bias))
+        self.vector_width = len(linear.weight) // len(self._depths)
 
-    def forward(self, input_ids: Tensor, attention_mask: Tensor, token_type_ids: Tensor | None = None) -> Tensor:
+    def forward(
+        self, input_ids: Tensor, attention_mask: Tensor, token_type_ids: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
         states = torch.cat(self.encoder.token_states(input_ids, attention_mask, token_type_ids, self._depths), dim=2)
-        return self._pool(states, attention_mask) @ self.weight + self.bias
+        pooled = self._pool(states, attention_mask)
+        return pooled @ self.weight + self.bias, pooled[..., -self.vector_width :]
 
 
 def convert_checkpoints(member: Member, out: Path, precision: Precision) -> dict[str, Any]:
@@ -101,12 +108,12 @@ def convert_probe(member: Member, arrays: dict[str, np.ndarray], out: Path, prec
     traced, scored = (load_backbone(str(member.encoder_folder), outputs=1, seed=0) for _ in range(2))
 
     def reference(rows: Encoded) -> np.ndarray:
-        features = Features.of(pooling_scorer(scored, "cpu", "fp32").outputs(rows), rows)
-        return at_depth(features, depth).values @ linear.weight + linear.bias
+        features = at_depth(Features.of(pooling_scorer(scored, "cpu", "fp32").outputs(rows), rows), depth)
+        return np.hstack([features.values @ linear.weight + linear.bias, deepest(features, depth)])
 
     graph = _ProbeGraph(converter.graph_of(traced), depth, linear, converter.outputs.level)
     converter.write("model", graph, traced.config, reference)
-    return converter.record
+    return converter.record | {"vector_width": graph.vector_width}
 
 
 class _Converter:

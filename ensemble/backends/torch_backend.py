@@ -17,6 +17,7 @@ from almen_runtime.readout.encoded import Encoded
 from almen_runtime.rows.split import Split
 from almen_runtime.text.plain_tokenizer import PlainTokenizer
 from tune_almen.quick.encoder import at_depth
+from tune_almen.quick.row_vectors import deepest
 from tune_almen.store.members import Member
 from tune_almen.training.frozen_store import MemoryStore, current_store, keeping_frozen_outputs
 from tune_almen.training.gpus import best_device, tried_gpus
@@ -54,13 +55,13 @@ class _TorchModel(EncoderModel):
     @abstractmethod
     def _scorer(self, folder: Path, running: Running) -> Scorer: ...
 
-    def logits(self, rows: Split, progress: Progress) -> Array:
+    def logits_and_vectors(self, rows: Split, progress: Progress) -> tuple[Array, Array | None]:
         with self._within_memory(), torch.inference_mode(self.device == "cpu"):
-            logits = super().logits(rows, progress)
+            outputs = super().logits_and_vectors(rows, progress)
         for scorer in self._scorers:
             while scorer.notes:
                 self._notify(f"{self._name}: {scorer.notes.pop(0)}")
-        return logits
+        return outputs
 
     def close(self) -> None:
         del self._scorers
@@ -85,10 +86,10 @@ class FineTunedModel(_TorchModel):
             folder, self.device, running.precision, running.forward, self._setting.get("frozen_layers", 0)
         )
 
-    def _logits(self, rows: Encoded, progress: Progress) -> Array:
+    def _outputs(self, rows: Encoded, progress: Progress) -> tuple[Array, None]:
         *others, last = self._scorers
         with keeping_frozen_outputs(current_store.get() or (MemoryStore() if others else None)):
-            return np.mean([*(scorer.logits(rows) for scorer in others), last.logits(rows, progress)], axis=0)
+            return np.mean([*(scorer.logits(rows) for scorer in others), last.logits(rows, progress)], axis=0), None
 
 
 class ProbeModel(_TorchModel):
@@ -99,6 +100,7 @@ class ProbeModel(_TorchModel):
     def _scorer(self, folder: Path, running: Running) -> Scorer:
         return pooling_scorer(load_backbone(str(folder), outputs=1, seed=0), self.device, running.precision)
 
-    def _logits(self, rows: Encoded, progress: Progress) -> Array:
-        features = Features.of(self._scorers[0].outputs(rows, progress), rows)
-        return self._linear.logits(at_depth(features, self._setting["depth"]))
+    def _outputs(self, rows: Encoded, progress: Progress) -> tuple[Array, Array]:
+        depth = self._setting["depth"]
+        features = at_depth(Features.of(self._scorers[0].outputs(rows, progress), rows), depth)
+        return self._linear.logits(features), deepest(features, depth)

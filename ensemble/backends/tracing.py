@@ -50,7 +50,7 @@ def _traced(graph: torch.nn.Module, inputs: dict[str, Tensor]) -> ir.Model:
         program = torch.onnx.export(
             graph.eval().requires_grad_(False),
             kwargs=inputs,
-            output_names=["logits"],
+            output_names=getattr(graph, "output_names", ["logits"]),
             dynamic_shapes=dict.fromkeys(inputs, _DYNAMIC_AXES),
             opset_version=_OPSET,
             dynamo=True,

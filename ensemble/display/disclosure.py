@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from almen_runtime.answers.novelty import LANDMARKS
 from ensemble.record import Ensemble
 from ensemble.scoring.sketch import ODDS
 from tune_almen.store.members import NGRAMS, QUICK, TREES
@@ -40,6 +41,12 @@ def _points(ensemble: Ensemble, has_sketch: bool) -> Iterator[str]:
         )
     if ensemble.task.word_cuts:
         yield "Where a span parted a word, the task has up to two characters from each side of that place."
+    if ensemble.novelty:
+        of_words = "hashed words, with none that only one or two of them have"
+        yield (
+            f"`{LANDMARKS}` tells what is unlike train. Each of its lines is a mean over five or more independent rows, "
+            f"of their {'vectors' if ensemble.novelty.member else of_words}. It shows their common topics."
+        )
     if has_sketch:
         yield (
             "`seen.json` lets `evaluate` estimate the share of a file's rows that were in train or dev. Its answer for "

@@ -6,6 +6,7 @@ import numpy as np
 
 from almen_runtime.rows.task_info import TaskInfo
 from almen_runtime.wording import counted
+from ensemble.display.abstention import kept_promise_lines
 from ensemble.display.class_scores import score_rows
 from ensemble.kinds import ensemble_kind
 from ensemble.scoring.evaluation import Evaluation, Score
@@ -71,6 +72,8 @@ def _verdict(task: TaskInfo, found: Evaluation) -> Iterator[str]:
     ]
     if others:
         yield f"Also: {', '.join(others)}."
+    if found.answered and found.min_precision:
+        yield from kept_promise_lines(task, found.answered, found.min_precision)
 
 
 def _which_rows(found: Evaluation) -> str:

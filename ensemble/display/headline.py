@@ -3,14 +3,15 @@
 from collections.abc import Iterator
 
 from almen_runtime.wording import counted
+from ensemble.display.abstention import promise_lines
 from ensemble.methods.combiners import COMBINERS
 from ensemble.record import Ensemble
 from tune_almen.kinds import metric_of
 
 
 def headline(ensemble: Ensemble) -> list[str]:
-    """The score on new rows with its interval, what bears on it, and what was chosen."""
-    return [score_line(ensemble), *beside_the_score(ensemble), choice_line(ensemble)]
+    """The score on new rows with its interval, what bears on it, what was chosen, and when it abstains."""
+    return [score_line(ensemble), *beside_the_score(ensemble), choice_line(ensemble), *promise_lines(ensemble)]
 
 
 def beside_the_score(ensemble: Ensemble) -> Iterator[str]:

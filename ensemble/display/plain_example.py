@@ -30,6 +30,8 @@ def plain_example(ensemble: Ensemble, models: dict[str, StoredModel]) -> Iterato
             "Run in this folder, this gives one member's answers. They are **not calibrated, and not the ensemble's**, "
             "for which there is `tune-almen predict`."
         )
+    if ensemble.abstention:
+        yield "It **never abstains**, so the promised precision does not hold for it."
     if any(each.cleaning != "none" for each in plain.values()):
         yield "It leaves out the cleaning in the table above, so it holds only for texts that this leaves alone."
     members = list(plain.values())

@@ -66,7 +66,7 @@ def stratified_folds(labels: Array, folds: int, random: np.random.Generator) -> 
         yield np.flatnonzero(fold_of != fold), np.flatnonzero(fold_of == fold)
 
 
-def _folds(dev: Sample, folds: int, random: np.random.Generator) -> Iterator[tuple[Array, Array]]:
+def folds_of(dev: Sample, folds: int, random: np.random.Generator) -> Iterator[tuple[Array, Array]]:
     """The same for the lines of logits. Those of a row stay together, and so do those of a group if there are two."""
     units = _groups_of_lines(dev)
     if units is None or not units.any():
@@ -98,7 +98,7 @@ def cross_validate(
     log_probabilities = np.empty(shape, example.dtype) if keeps_all else np.broadcast_to(np.nan, shape)
     random = np.random.default_rng(settings.seed)
     for repeat in range(settings.repeats):
-        for seen, unseen in _folds(dev, settings.folds, random):
+        for seen, unseen in folds_of(dev, settings.folds, random):
             logits = dev.logits.take(unseen, axis=1)
             for index, rule in enumerate(fit_rules(dev.rows(seen))):
                 answers = rule.answers(logits)

@@ -6,16 +6,22 @@ from typing import Any
 
 import numpy as np
 
+from almen_runtime.answers.novelty import landmarks_file
+from almen_runtime.answers.routing import Routing
 from almen_runtime.command import Notify, say
 from almen_runtime.errors import InputError
 from almen_runtime.files.safe_paths import check_no_links, relative_path
 from almen_runtime.paths import Place, user_path
 from almen_runtime.readout.kinds import readout_of
 from almen_runtime.rows.split import Split
+from ensemble.abstention.held_out import held_out
+from ensemble.abstention.novelty import fit_novelty
+from ensemble.abstention.request import Request, check_flags
 from ensemble.display.costs import show_cost
 from ensemble.display.displayed import DisplayedEnsemble
 from ensemble.evaluation.claim import claim
 from ensemble.evaluation.selection import Settings
+from ensemble.fitting.abstaining import warn_of_a_lost_rule, with_test
 from ensemble.fitting.checked_data import checks_of
 from ensemble.fitting.histories import histories_of
 from ensemble.fitting.results import Fitted, Results, separate_groups
@@ -40,6 +46,9 @@ def fit(
     max_cost: float | None = None,
     metric: str | None = None,
     positive: str | None = None,
+    min_precision: float | None = None,
+    out_of_scope: Any = None,
+    out_of_scope_share: float | None = None,
     members: Mapping[str, Any] | None = None,
     dev_labels: Any = None,
     test_labels: Any = None,
@@ -59,6 +68,7 @@ def fit(
     `members` maps a name to a dev source, or to a pair of a dev and a test source. A source, there and for the labels,
     is a path, a DataFrame or a Dataset; a member's may also be an array in row order.
     """
+    check_flags(min_precision, out_of_scope, out_of_scope_share)
     forced = None if method is None else combiner_named(method)
     settings = Settings(_compared(forced, skip), max_members, folds, repeats, seed, max_cost)
     opened = [Run.open(run) for run in runs]
@@ -78,6 +88,9 @@ def fit(
         if not run.finished:
             notify(f"The search in {run.folder} has not finished. Fit again when it has.")
 
+    request = None
+    if min_precision is not None:
+        request = Request.of(pool.task, min_precision, out_of_scope, out_of_scope_share, **text_format)
     own = ensemble_kind(pool.task)
     row_ids = readout_of(pool.task).row_ids
     offered = tuple(each for each in settings.combiners if each.name in own.methods)
@@ -89,13 +102,15 @@ def fit(
     as_stored = bool(opened) and all(map(_is_of_a_release, opened))
     objective = replace(own.objective(pool.task), shrinks=not as_stored)
     dev = Sample(scored.values, scored.known_labels, objective, groups=scored.groups)
-    fitted = Fitted(with_shortcuts(dev), separate_groups(pool), settings, notify)
+    fitted = Fitted(quick_dev := with_shortcuts(dev), separate_groups(pool), settings, notify)
     chosen = fitted.choice.method if forced is None else forced.name
     results = Results(pool, fitted, seed, as_stored)
     size_ratio = scored.independent_rows / pool.scored_test.independent_rows if pool.scored_test else 0.0
     histories = {} if as_stored else histories_of(opened, pool.origins)
     claimed = claim(dev, fitted.methods[chosen], histories, size_ratio, seed)
     checks, findings = checks_of(opened, pool)
+    rule = fitted.methods[chosen].rule
+    novelty = fit_novelty(opened, pool, rule.weights, of_every_row=request is not None)
     ensemble = DisplayedEnsemble(
         metric=pool.task.metric,
         chosen=chosen,
@@ -123,14 +138,26 @@ def fit(
             RunReference(path=relative_path(run.folder, folder.path), members_digest=digest, finished=run.finished)
             for run, digest in zip(opened, digests, strict=True)
         ],
+        novelty=novelty.measure.scale if novelty else None,
         folder=folder.path.absolute(),
     )
-    predictions = None
+    promise = predictions = None
+    if request is None:
+        warn_of_a_lost_rule(folder, notify)
+    else:
+        judged = held_out(pool.task, quick_dev, replace(settings, combiners=(rule.combiner,)), novelty)
+        promise = request.promise(judged, request.answered_examples(ensemble, novelty, notify), seed)
     if test := pool.test:
-        answers = fitted.methods[chosen].rule.answers(test.values)
-        predictions = own.columns(pool.task, test.ids, answers, _test_rows(opened, row_ids(test.ids)))
+        answers, rows = rule.answers(test.values), _test_rows(opened, row_ids(test.ids))
+        if promise:
+            answers = own.with_novelty(answers, novelty.of_test(pool)) if novelty else answers
+            promise = with_test(promise, pool, answers)
+        routing = Routing().under(promise.rule if promise else None)
+        predictions = routing.added_to(own.columns(pool.task, test.ids, answers, rows), own, pool.task, rows, answers)
+    ensemble = ensemble.model_copy(update={"abstention": promise})
     answered = {split: results.answered(split, chosen) for split in pool.splits}
-    folder.write(ensemble.model_dump(mode="json"), answered, predictions)
+    landmarks = landmarks_file(novelty.measure.landmarks) if novelty else None
+    folder.write(ensemble.model_dump(mode="json"), answered, predictions, landmarks)
     if ensemble.test_is_subset and pool.task.answers_file:
         notify(
             f"Warning: --max-eval cut the test set to {ensemble.rows['test']:,} rows, so the official scorer will "

@@ -40,6 +40,8 @@ class EnsembleKind(AnswerForm):
     """What such an ensemble does, for its model card."""
     counted_unit = "rows"
     """What `label_counts` and `confusions` count."""
+    claim_noun = "answer"
+    """What precision counts."""
     methods: Sequence[str] = tuple(COMBINERS)
     example_merges: Mapping[Merge, str] = _MERGES
     """For the model card: code that merges the logits of `each` member by their `weights`."""
@@ -126,6 +128,10 @@ class EnsembleKind(AnswerForm):
             return np.zeros(len(one.predictions), bool)
         is_meant = np.maximum(self.confidence(one), self.confidence(other)) >= _GUESS
         return is_meant & ~self.same_answers(one.predictions, other.predictions, self.probabilities(one))
+
+    def right_claims(self, predictions: Array, labels: Array, task: TaskInfo) -> Array:
+        """For each of the `claims`, and not each row."""
+        return predictions == labels
 
     def contradicts(self, predictions: Array, probabilities: Array, labels: Array) -> Array:
         return ~self.same_answers(predictions, labels, probabilities)

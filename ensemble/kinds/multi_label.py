@@ -20,7 +20,7 @@ from tune_almen.kinds.multi_label import label_counts
 
 
 class MultiLabel(LabelSetForm, EnsembleKind):
-    job = "gives a row any number of its labels"
+    job, claim_noun = "gives a row any number of its labels", "label"
     example_merges = {sum_logits: "weights @ each", sum_probabilities: "(weights @ each.sigmoid()).logit()"}  # noqa: RUF012
 
     def objective(self, task: TaskInfo) -> Objective:
@@ -44,6 +44,9 @@ class MultiLabel(LabelSetForm, EnsembleKind):
 
     def answers_from(self, predictions: Array, probabilities: Array) -> Answers:
         return Answers(predictions, logit(probabilities))
+
+    def right_claims(self, predictions: Array, labels: Array, task: TaskInfo) -> Array:
+        return labels[predictions]
 
     def label_error_scores(self, predictions: Array, probabilities: Array, labels: Array) -> Array:
         return surprisal(np.where(labels, probabilities, 1 - probabilities)).max(axis=1)

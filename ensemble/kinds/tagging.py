@@ -23,7 +23,7 @@ def _types_by_span(tags: Array, types: tuple[str, ...]) -> dict[tuple[int, int],
 
 
 class Tagging(EntityForm, EnsembleKind):
-    job, counted_unit = "finds entities in a text", "entities"
+    job, counted_unit, claim_noun = "finds entities in a text", "entities", "span"
     example_merges = {}  # noqa: RUF012
 
     def objective(self, task: TaskInfo) -> Objective:
@@ -43,6 +43,10 @@ class Tagging(EntityForm, EnsembleKind):
 
     def same_answers(self, one: Array, other: Array, probabilities: Array) -> Array:
         return np.logical_and.reduceat(one == other, self.row_starts(probabilities))
+
+    def right_claims(self, predictions: Array, labels: Array, task: TaskInfo) -> Array:
+        right, given, _ = entity_marks(predictions, labels, len(task.labels) // 2)
+        return np.isin(given, right)
 
     def shifts(self, one: Answers, other: Answers) -> Array:
         return np.maximum.reduceat(super().shifts(one, other), self.row_starts(self.probabilities(one)))

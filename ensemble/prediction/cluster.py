@@ -56,7 +56,7 @@ class _Worker:
         result: Answers | Exception
         try:
             result = (
-                self._predictor.answers(pickle.loads(task["rows"]))
+                self._predictor.answers(pickle.loads(task["rows"]), with_novelty=True)
                 if isinstance(self._predictor, Predictor)
                 else self._predictor
             )

@@ -54,8 +54,9 @@ class Predictor(BasePredictor):
         self._shares_layers = len(set(frozen)) < len(frozen) and not ensemble.onnx
         calibration, weights = calibration_of(ensemble), ensemble.result.weights
         models = [WeightedModel(name, weights[name], each.task, ready(each)) for name, each in self.stored.items()]
-        merge = combiner_named(ensemble.chosen).merge
-        super().__init__(ensemble.task, ensemble_kind(ensemble.task), models, merge, calibration, notify)
+        merge, kind = combiner_named(ensemble.chosen).merge, ensemble_kind(ensemble.task)
+        rule = ensemble.abstention.rule if ensemble.abstention else None
+        super().__init__(ensemble.task, kind, models, merge, calibration, notify, ensemble.read_novelty(), rule)
 
     @classmethod
     @checked_keywords
@@ -103,16 +104,16 @@ class Predictor(BasePredictor):
             frame.index = source.index  # So that `source["guess"] = predict(...)["prediction"]` lines up.
         return frame
 
-    def member_logits(self, rows: Split, advance: Advance | None = None) -> np.ndarray:
+    def member_outputs(self, rows: Split, advance: Advance | None = None) -> tuple[np.ndarray, np.ndarray | None]:
         """Members that have the same frozen layers run them once."""
         with keeping_frozen_outputs(MemoryStore() if self._shares_layers else None):
-            return super().member_logits(rows, advance)
+            return super().member_outputs(rows, advance)
 
-    def answers_in_blocks(self, rows: Split) -> Answers:
+    def answers_in_blocks(self, rows: Split, with_novelty: bool = False) -> Answers:
         """`answers` for any number of rows, with its progress shown."""
         progress, places = Progress(len(rows), self._notify), np.arange(len(rows))
         blocks = np.split(places, range(BLOCK_ROWS, len(rows), BLOCK_ROWS))
-        answers = Answers.joined([self.answers(rows.take(block), progress.advance) for block in blocks])
+        answers = Answers.joined([self.answers(rows.take(block), progress.advance, with_novelty) for block in blocks])
         progress.finish()
         return answers
 

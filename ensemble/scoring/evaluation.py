@@ -3,13 +3,14 @@
 import numpy as np
 
 from almen_runtime.answers.calibrations import Answers
+from almen_runtime.answers.novelty import Drift
 from almen_runtime.arrays import Array
 from almen_runtime.readout.lines import flat_labels, lines_of
 from almen_runtime.rows.task_info import TaskInfo
 from ensemble.evaluation.bootstrap import INTERVAL_DRAWS, resampled_scores
 from ensemble.evaluation.intervals import Intervals
 from ensemble.kinds import ensemble_kind
-from ensemble.record import Frozen
+from ensemble.record import Answered, Frozen
 from ensemble.scoring.comparison import Comparison
 from ensemble.scoring.labelled import LabelledRows
 from ensemble.scoring.seen import Overlap, Seen
@@ -70,6 +71,11 @@ class Evaluation(Frozen):
     unknown_labels: dict[str, int]
     """How often each stands in the whole file. They count as mistakes."""
     abstention: list[Abstention]
+    answered: Answered | None = None
+    """Under the rule of `fit --min-precision`, if it has one. The other figures count every row as answered."""
+    min_precision: float | None = None
+    drift: Drift | None = None
+    """Of the whole file. None if the ensemble has no measure of novelty."""
     suspects: int
     """The rows of the whole file on which the ensemble and the label disagree."""
     suspects_file: str | None = None

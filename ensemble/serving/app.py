@@ -37,7 +37,7 @@ class Question(BaseModel):
     top_k: Annotated[int, Field(ge=1)] | None = None
     """Add each row's likeliest labels, with their probabilities."""
     abstain_below: Annotated[float, Field(ge=0, le=1)] | None = None
-    """Give no prediction where the confidence is under this."""
+    """Give no prediction where the confidence is under this. It overrules a fitted rule, so 0 answers every row."""
 
 
 class Prediction(BaseModel):
@@ -112,9 +112,8 @@ def make_app(predictor: BasePredictor, limits: Limits) -> FastAPI:
         question = _question(body, task)
         if len(question.rows) > limits.rows_a_request:
             raise HTTPException(413, f"The request has more than {limits.rows_a_request:,} rows. Send fewer at a time.")
-        routing = Routing(predictor.form.has_confidence, question.top_k, question.abstain_below)
         try:
-            routing.check(predictor.form, task)
+            routing = predictor.routing(Routing(predictor.form.has_confidence, question.top_k, question.abstain_below))
             check_key_count(question.rows)
             inputs = Inputs(question.rows, task, Reading())
             tables, blocks = zip(*inputs, strict=True)
@@ -128,6 +127,8 @@ def make_app(predictor: BasePredictor, limits: Limits) -> FastAPI:
                 answers = await batcher.answers(rows, len(body))
         except WorkError as error:
             raise HTTPException(500, str(error)) from None
+        if predictor.novelty and answers.novelty is not None:
+            warnings += predictor.novelty.scale.drift(predictor.form.novelty(answers)).warnings()
         found = list(records(routing.columns(predictor.form, task, rows, answers)))
         return JSONResponse({"predictions": found, "warnings": warnings})
 

@@ -8,6 +8,7 @@ from typing import Any, get_args
 
 from almen_runtime import standalone
 from almen_runtime.answers.forms import form_of
+from almen_runtime.answers.novelty import landmarks_file
 from almen_runtime.command import Notify
 from almen_runtime.errors import InputError
 from almen_runtime.files.atomic import atomic_write, remove, write_json, write_text
@@ -34,7 +35,7 @@ def write_export(fitted: Ensemble, out: Path) -> Ensemble:
         folder = EnsembleFolder(partial)
         for model in models.values():
             model.export(folder)
-        _write_sketch(fitted, folder)
+        _write_traces_of_rows(fitted, folder)
         write_json(folder.record_file, exported.model_dump(mode="json"))
         write_text(folder.card_file, model_card(exported, models, folder.sketch_file.exists()))
     return DisplayedEnsemble.of(exported)
@@ -46,7 +47,7 @@ def write_onnx_export(fitted: Ensemble, out: Path, int8: bool, check: Check, not
     models, weights = stored_models(fitted), fitted.result.weights
     with atomic_write(out) as partial:
         folder = EnsembleFolder(partial)
-        _write_sketch(fitted, folder)
+        _write_traces_of_rows(fitted, folder)
         write_code(partial, [origin.setting.get("cleaning", "none") for origin in fitted.needed])
         record = {
             "format_version": FORMAT_VERSION,
@@ -54,6 +55,8 @@ def write_onnx_export(fitted: Ensemble, out: Path, int8: bool, check: Check, not
             "weights": [[name, weights[name]] for name in models],
             "merge": combiner_named(fitted.chosen).merge.__name__,
             "calibration": asdict(calibration_of(fitted)),
+            "novelty": fitted.novelty and asdict(fitted.novelty),
+            "rule": fitted.abstention and asdict(fitted.abstention.rule),
         }
         write_json(partial / standalone.RECORD, sealed(record))
         precisions: tuple[Precision, ...] = get_args(Precision) if int8 else ("float32",)
@@ -70,7 +73,11 @@ def write_onnx_export(fitted: Ensemble, out: Path, int8: bool, check: Check, not
     return DisplayedEnsemble.of(exported)
 
 
-def _write_sketch(fitted: Ensemble, folder: EnsembleFolder) -> None:
+def _write_traces_of_rows(fitted: Ensemble, folder: EnsembleFolder) -> None:
+    """What tells the share of rows that were seen, and those that are unlike train."""
+    if novelty := fitted.read_novelty():
+        folder.path.mkdir(exist_ok=True)
+        folder.landmarks_file.write_bytes(landmarks_file(novelty.landmarks))
     if sketch := sketch_of(fitted):
         sketch.write(folder)
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from almen_runtime.wording import counted, duration
+from ensemble.display.abstention import percent
 from ensemble.display.headline import beside_the_score, scored_rows
 from ensemble.record import Ensemble
 from reports.report_data import ReportData
@@ -22,6 +23,9 @@ def cards(data: ReportData) -> Iterator[Card]:
         yield _score(ensemble)
         members = f"{len(ensemble.needed)} of {counted(len(ensemble.members), 'member')}"
         yield Card("Chosen", ensemble.chosen, members)
+        if promise := ensemble.abstention:
+            detail = f"of rows like dev, with a precision of at least {percent(promise.min_precision)}"
+            yield Card("Answers", f"{promise.dev.share:.0%}", detail)
         yield from _comparisons(ensemble)
     if data.runs:
         seconds = sum(run.record["seconds"] for run in data.runs)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +28,7 @@ from tune_almen.quick.ngrams import (
     rows_in_memory,
 )
 from tune_almen.quick.refit_gain import refit_gain
+from tune_almen.quick.row_vectors import save_row_vectors
 from tune_almen.quick.shuffling import shuffling_losses
 from tune_almen.quick.trees import TreeFitter, can_have_trees, dev_logits, trees_name
 from tune_almen.quick.vocabulary import least_groups, vocabulary_of
@@ -110,12 +112,19 @@ class QuickMembers:
         rows, backbone = self._rows(min(count, encoder.most_rows)), encoder.backbone
         depth, _ = encoder.best_depth(min(DEPTH_ROWS, len(rows)))
         encoder.choose_pooling(min(DEPTH_ROWS, len(rows)), depth)
+        train = at_depth(encoder.first_rows(len(rows)), depth)
+        features_of = cache(lambda split: at_depth(encoder.all_rows(split), depth))
+
+        def save(member: Member) -> None:
+            copy_checkpoint(backbone.folder, member.encoder_folder)
+            save_row_vectors(member, self.task, rows, train, features_of)
+
         return self._fit(
             LinearFitter(self.task, PENALTIES),
-            at_depth(encoder.first_rows(len(rows)), depth),
+            train,
             rows,
-            lambda split: at_depth(encoder.all_rows(split), depth),
-            lambda member: copy_checkpoint(backbone.folder, member.encoder_folder),
+            features_of,
+            save,
             name=name,
             kind=PROBE,
             backbone=backbone.name,

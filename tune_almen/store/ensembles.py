@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pyarrow.parquet as pq
 
+from almen_runtime.answers.novelty import LANDMARKS
 from almen_runtime.errors import InputError
 from almen_runtime.files.atomic import atomic_write, check_folder_can_be_made, write_json, write_text
 from almen_runtime.files.safe_paths import MEMBER_FOLDERS, check_no_links, inside
@@ -90,6 +91,11 @@ class EnsembleFolder:
         """Of an export: what tells the share of rows that its models have seen."""
         return self.path / "seen.json"
 
+    @property
+    def landmarks_file(self) -> Path:
+        """What a row's novelty is measured against."""
+        return self.path / LANDMARKS
+
     def _rows_file(self, split: str) -> Path:
         return self.path / f"{split}_answers.parquet"
 
@@ -142,7 +148,7 @@ class EnsembleFolder:
         dev, test = map(self._rows_file, SPLITS)
         if not ({"format_version", "methods"} <= record.keys() or dev.exists()):
             return set()
-        ours = {self.record_file, dev, test}
+        ours = {self.record_file, self.landmarks_file, dev, test}
         if test.exists() or (isinstance(record.get("rows"), dict) and "test" in record["rows"]):
             ours.add(self.predictions_file)
             ours.update(path for path in self.path.iterdir() if self._is_named_answers(path, record))
@@ -168,7 +174,8 @@ class EnsembleFolder:
             raise InputError(f"{self.path} is an export, which a fit would spoil. Give --out another folder.")
         earlier, read = self._earlier_results(), {path.resolve() for path in inputs}
         official = [inside(self.path, answers_file)] if answers_file else []
-        for path in {self.record_file, self.predictions_file, *map(self._rows_file, SPLITS), *official, *earlier}:
+        usual = (self.record_file, self.landmarks_file, self.predictions_file, *map(self._rows_file, SPLITS))
+        for path in {*usual, *official, *earlier}:
             if path.exists() and (path.resolve() in read or path not in earlier or not path.is_file()):
                 raise InputError(f"The fit would overwrite {path}. Move it, or give --out another folder.")
 
@@ -177,6 +184,7 @@ class EnsembleFolder:
         record: dict[str, Any],
         answered: dict[str, AnsweredRows],
         predictions: dict[str, Sequence[Any]] | None,
+        landmarks: bytes | None,
     ) -> None:
         """Nothing of an earlier fit is touched until every new file is whole."""
         stale = self._earlier_results()
@@ -188,6 +196,8 @@ class EnsembleFolder:
 
             # They take their places in the reverse order, so that an interrupted fit's files are known as a fit's.
             write_json(partial(self.record_file), record)
+            if landmarks is not None:
+                partial(self.landmarks_file).write_bytes(landmarks)
             if predictions is not None:
                 if name := record["task"]["answers_file"]:
                     write_text(partial(inside(self.path, name)), answers_text(predictions))

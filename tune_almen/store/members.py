@@ -155,6 +155,11 @@ class Member:
         """What a quick member makes of the task's features, if it has any."""
         return self.model_folder / "features.safetensors"
 
+    @property
+    def vectors_file(self) -> Path:
+        """Of a probe's rows. It is no part of the model, so no export has it."""
+        return self.folder / "vectors.npz"
+
     def seal(self) -> None:
         """Record the model's files, once they are all written."""
         if self.model_folder.exists():
@@ -162,7 +167,7 @@ class Member:
 
     def added_files(self) -> list[Path]:
         """What someone else has put into its folder."""
-        ours = ("member.json", "dev.parquet", "test.parquet", "model", CHECKSUMS)
+        ours = ("member.json", "dev.parquet", "test.parquet", "model", CHECKSUMS, self.vectors_file.name)
         return [*(path for path in self.folder.iterdir() if path.name not in ours), *added_files(self.model_folder)]
 
     def has_logits(self, split: str) -> bool:

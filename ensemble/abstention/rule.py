@@ -1,0 +1,84 @@
+"""Fitting the rule: the most answers that are shown to keep a precision, less room for rows that are out of scope."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from almen_runtime.answers.abstention import AbstentionRule, log_odds
+from almen_runtime.answers.calibrations import Answers
+from almen_runtime.arrays import Array
+from ensemble.abstention.class_thresholds import class_thresholds, rows_to_set_them
+from ensemble.abstention.held_out import HeldOut
+from ensemble.abstention.ranking import Ranking
+from ensemble.kinds import ensemble_kind
+from ensemble.record import EXAMPLES, UNKNOWN_CLASSES, Allowance, Outside, Promise
+from ensemble.scoring.answered import answered
+
+_WEIGHTS = (0.5, 1.0, 2.0, 4.0)
+"""Of a standard deviation of novelty, in those of the log-odds. Only examples can call for more than the first."""
+_BARRED = 0.01
+"""The share of dev that is over the limit of novelty."""
+_LEAST_KEPT = 2 / 3
+"""Of the answers, however much room is lacking. Only examples can take more, and only if that is then enough."""
+
+
+def promise_of(dev: HeldOut, target: float, examples: Answers | None, share: float, seed: int) -> Promise | None:
+    """None if no threshold passes. `share` is that of the rows out of scope to leave room for."""
+    sources = {UNKNOWN_CLASSES: dev.as_unknown, EXAMPLES: examples} if share else {}
+    outside = {name: answers for name, answers in sources.items() if answers is not None}
+    rule, is_set_aside = _with_novelty(dev, target, outside, share), rows_to_set_them(dev, target, seed)
+    rule = replace(rule, class_thresholds=class_thresholds(dev, rule, is_set_aside, target))
+    ranking = Ranking(dev, rule, ~is_set_aside)
+    if not len(passing := ranking.passing(target)):
+        return None
+    diluted = {name: ranking.diluted(ranking.precisions, answers, share) for name, answers in outside.items()}
+    places = [_with_room(ranking, passing, each >= target, name == EXAMPLES) for name, each in diluted.items()]
+    place, kind = min(places, default=passing[-1]), ensemble_kind(dev.task)
+    loosest, rule = (_at(rule, float(ranking.thresholds[each])) for each in (passing[-1], place))
+
+    def share_answered(rule: AbstentionRule, answers: Answers, rows: Array | slice = slice(None)) -> float:
+        return 1 - float(rule.abstains(kind, dev.task, answers)[rows].mean())
+
+    is_answered = ~rule.abstains(kind, dev.task, dev.answers)
+    return Promise(
+        min_precision=target,
+        rule=rule,
+        dev=answered(dev.task, dev.answers, is_answered, dev.labels, dev.groups, ~is_set_aside),
+        rows_for_classes=is_set_aside.sum(),
+        out_of_scope_share=share,
+        allowances={
+            name: Allowance(answered=share_answered(rule, answers), precision=diluted[name][place])
+            for name, answers in outside.items()
+        },
+        share_without_room=share_answered(loosest, dev.answers, ~is_set_aside),
+    )
+
+
+def _at(rule: AbstentionRule, threshold: float) -> AbstentionRule:
+    higher = {name: each for name, each in rule.class_thresholds.items() if each > threshold}
+    return replace(rule, threshold=threshold, class_thresholds=higher)
+
+
+def _with_novelty(dev: HeldOut, target: float, outside: Mapping[Outside, Answers], share: float) -> AbstentionRule:
+    """The weight that the model expects to answer most with. No label of a claim has a say, so the test stays valid."""
+    if dev.answers.novelty is None or not len(dev.claims.rows):
+        return AbstentionRule(-np.inf)
+    limit = float(np.quantile(ensemble_kind(dev.task).novelty(dev.answers), 1 - _BARRED, method="higher"))
+    spread = float(log_odds(dev.claims.chances).std())
+    rules = [AbstentionRule(-np.inf, weight * spread, limit) for weight in _WEIGHTS]
+
+    def answers_with(rule: AbstentionRule) -> int:
+        ranking = Ranking(dev, rule, np.ones(len(dev.groups), bool))
+        return ranking.counts[ranking.diluted(ranking.expected, outside[EXAMPLES], share) >= target].max(initial=0)
+
+    return max(rules, key=answers_with) if EXAMPLES in outside else rules[0]
+
+
+def _with_room(ranking: Ranking, passing: Array, has_room: Array, at_any_cost: bool) -> int:
+    """All that pass do so together, so the promise holds for whichever of them is picked."""
+    counts = ranking.counts[passing]
+    strictest, roomy = passing[counts >= _LEAST_KEPT * counts[-1]][0], passing[has_room[passing]]
+    if not len(roomy):
+        return strictest
+    return roomy[-1] if at_any_cost else max(strictest, roomy[-1])
