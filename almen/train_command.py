@@ -8,12 +8,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from almen.model import Model
-from almen.training import fit_and_report
+from almen.training import abstention_options, fit_and_report
 from almen_runtime.command import exit_status, say
 from almen_runtime.errors import InputError
 from almen_runtime.paths import address_of
 from ensemble.display.headline import headline
-from ensemble.fit import predict_command
+from ensemble.fit import add_abstention_flags, predict_command
 from search_spaces.schema import OPTIONS
 from tune_almen.search import add_search_flags, print_plan, request_of
 from tune_almen.store.run import Run
@@ -36,6 +36,7 @@ def build_parser(prog: str = "tune-almen train") -> argparse.ArgumentParser:
         "out with --task or --space. With none of the three, the demo runs.",
     )
     add_search_flags(parser)
+    add_abstention_flags(parser)
     return parser
 
 
@@ -72,6 +73,7 @@ def _result(model: Model, run: Run) -> dict[str, Any]:
         "expected_interval": model.ensemble.expected_interval,
         "overlaps": {split: each.model_dump() for split, each in model.ensemble.overlaps.items()},
         "findings": model.ensemble.findings,
+        "abstention": model.ensemble.abstention and model.ensemble.abstention.model_dump(mode="json"),
         "labels": model.labels,
         "report": address_of(page) or str(page),
         "next": None,
@@ -95,13 +97,14 @@ def main(argv: Sequence[str] | None = None, prog: str = "tune-almen train") -> i
 
     def command() -> None:
         flags.train = _train_files(flags)
+        abstention = abstention_options(flags.min_precision, flags.out_of_scope, flags.out_of_scope_share)
         request = request_of(flags)
         if flags.dry_run or flags.estimate:
             print_plan(request, flags)
             return
         run = run_search(request)
         try:
-            model = fit_and_report(run, say)
+            model = fit_and_report(run, say, abstention)
         except KeyboardInterrupt:
             raise KeyboardInterrupt(f"Interrupted. The same command goes on from the search in {run.place}.") from None
         result = _result(model, run)

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from optuna.samplers import BaseSampler
     from ray.tune import Callback
 
+    from ensemble.fit import FitOptions
     from search_spaces.loading import SpaceSource
     from tune_almen.store.run import Run
 
@@ -29,6 +30,9 @@ def train(
     *,
     space: "SpaceSource" = None,
     out: Place | None = None,
+    min_precision: float | None = None,
+    out_of_scope: Rows | None = None,
+    out_of_scope_share: float | None = None,
     notify: Notify = say,
     callbacks: "Callback | Sequence[Callback]" = (),
     sampler: "BaseSampler | None" = None,
@@ -42,6 +46,9 @@ def train(
         space: The settings to search: a preset's name, a TOML file, or the same content as a dict.
         out: The run's folder, or an `s3://` address. A search that is there is continued. By default each call makes
             a new folder: `runs/NAME`, then `runs/NAME-2`, and so on.
+        min_precision: Abstain so that at least this share of the classes, labels or entities that are given is right.
+        out_of_scope: With `min_precision`, examples of rows that should get no answer. They need no labels.
+        out_of_scope_share: With `min_precision`, the share of such rows to leave room for. By default a sixth.
         notify: Receives every message. The default prints them to standard error.
         callbacks: Ray Tune's callbacks.
         sampler: One of Optuna's samplers, which then draws the settings.
@@ -59,20 +66,35 @@ def train(
     from tune_almen.tuning.pipeline import run_search
     from tune_almen.tuning.request import resolve
 
+    abstention = abstention_options(min_precision, out_of_scope, out_of_scope_share)
     given = {**options, "callbacks": callbacks, "sampler": sampler}
     with ExitStack() as stack:
         request = resolve(space, out, notify, given, lambda default: stack.enter_context(_new_folder(default)))
-        return fit_and_report(run_search(request), notify)
+        return fit_and_report(run_search(request), notify, abstention)
 
 
-def fit_and_report(run: "Run", notify: Notify) -> Model:
-    """An ensemble that is up to date stays, since the user may have fitted it with options of their own."""
+def abstention_options(min_precision: float | None, out_of_scope: Rows | None, share: float | None) -> "FitOptions":
+    """Checked, so far as they can be before the search."""
+    from ensemble.abstention.request import check_flags
+
+    check_flags(min_precision, out_of_scope, share)
+    return {"min_precision": min_precision, "out_of_scope": out_of_scope, "out_of_scope_share": share}
+
+
+def fit_and_report(run: "Run", notify: Notify, abstention: "FitOptions") -> Model:
+    """An ensemble that is up to date stays, with any options of the user's own, unless a precision is asked for."""
     from ensemble.fit import fit
     from reports.page import report
 
-    if not _has_current_ensemble(run.place):
+    asks_for_precision = abstention["min_precision"] is not None
+    if asks_for_precision or not _has_current_ensemble(run.place):
         notify("Fitting the ensemble")
-        fit(run.place, notify=notify)
+        try:
+            fit(run.place, notify=notify, **abstention)
+        except InputError as error:
+            if not asks_for_precision:
+                raise
+            raise InputError(f"{error} The search is kept: go on with `tune-almen fit` on {run.place}.") from None
     report(run.place)
     return load(run.place, notify=notify)
 

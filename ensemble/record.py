@@ -267,8 +267,8 @@ class Promise(Frozen):
     """The other dev rows, which set the thresholds by class."""
     out_of_scope_share: Share
     allowances: dict[Outside, Allowance]
-    share_without_room: Share
-    """What `dev.share` would be, with no room for rows that are out of scope."""
+    share_by_confidence: Share | None = None
+    """What `dev.share` would be with an `out_of_scope_share` of 0."""
 
 
 def _is_split_among(names: set[str], parts: dict[str, float]) -> bool:

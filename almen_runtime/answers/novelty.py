@@ -76,7 +76,7 @@ class Drift:
     @classmethod
     def of(cls, scale: NoveltyScale, far_rows: int, rows: int) -> Self:
         """By Chernoff's bound, against the largest share that so few dev rows could have hidden."""
-        share, usual = far_rows / rows, FAR_SHARE + 2.5 * math.sqrt(FAR_SHARE * (1 - FAR_SHARE) / scale.rows)
+        share, usual = far_rows / rows, FAR_SHARE + 3 * math.sqrt(FAR_SHARE * (1 - FAR_SHARE) / scale.rows)
         if rows < LEAST_ROWS_TO_DRIFT or share <= max(usual, _LEAST_DRIFT):
             return cls(rows, share, False)
         pairs = ((share, usual), (1 - share, 1 - usual))

@@ -1,4 +1,4 @@
-"""The columns by which a program routes a row: its confidence and novelty, its likeliest labels, and whether to abstain."""
+"""The columns that route a row: its confidence, novelty and likeliest labels, and whether to abstain."""
 
 from dataclasses import dataclass, replace
 

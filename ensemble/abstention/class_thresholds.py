@@ -9,7 +9,7 @@ from ensemble.evaluation.groups import effective_count
 from ensemble.kinds import ensemble_kind
 
 _MISTAKES_TO_TEST = 20
-"""The test keeps at least the claims in which the target would allow so many mistakes."""
+"""The test keeps at least so many sure claims that the target would allow this many mistakes in them."""
 
 
 def _least_claims(target: float) -> int:
@@ -20,9 +20,10 @@ def _least_claims(target: float) -> int:
 def rows_to_set_them(dev: HeldOut, target: float, seed: int) -> Array:
     """Up to half of the groups, at random. None, unless most claims are then of classes that have the rows."""
     claims, none = dev.claims, np.zeros(len(dev.groups), bool)
-    if not ensemble_kind(dev.task).class_names(dev.task) or not len(claims.rows):
+    sure = claims.rows[claims.chances >= target]
+    if not ensemble_kind(dev.task).class_names(dev.task) or not len(sure):
         return none
-    share = min(0.5, 1 - _MISTAKES_TO_TEST / (1 - target) / effective_count(dev.groups[claims.rows]))
+    share = min(0.5, 1 - _MISTAKES_TO_TEST / (1 - target) / effective_count(dev.groups[sure]))
     is_taken = np.random.default_rng(seed).random(dev.groups.max() + 1)[dev.groups] < share
     counts = np.bincount(claims.classes[is_taken[claims.rows]])
     return is_taken if 2 * counts[counts >= _least_claims(target)].sum() > counts.sum() else none

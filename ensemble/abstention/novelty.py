@@ -90,7 +90,7 @@ def _source(runs: list[Run], pool: Pool, weights: Array) -> _Source:
 def _against_landmarks(
     stored: RowVectors | None, dev: Array, groups: Array, strata: Array
 ) -> tuple[Landmarks, Array] | None:
-    """The landmarks are of train where a probe stored it. Otherwise they are of dev, which is then measured in folds."""
+    """The landmarks are of train where a probe stored it. Otherwise they are of dev, which is measured in folds."""
     most = _LANDMARKS_OF_WORDS if stored is None else _LANDMARKS_OF_A_PROBE
     classes = 1 + max(strata.max(), 0 if stored is None else stored.train_strata.max(initial=0))
     if stored is not None and len(stored.train):

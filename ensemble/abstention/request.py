@@ -1,5 +1,6 @@
 """What `--min-precision` asks of a fit: its checks, its examples, and its refusal."""
 
+import os
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any
@@ -9,9 +10,11 @@ import numpy as np
 from almen_runtime.answers.calibrations import Answers
 from almen_runtime.command import Notify
 from almen_runtime.errors import InputError
+from almen_runtime.paths import is_address, user_path
 from almen_runtime.prediction.inputs import read_inputs
 from almen_runtime.rows.split import Split
 from almen_runtime.rows.task_info import TaskInfo
+from almen_runtime.tables import listed
 from almen_runtime.wording import counted
 from ensemble.abstention.held_out import HeldOut
 from ensemble.abstention.novelty import FittedNovelty
@@ -38,6 +41,17 @@ def check_flags(min_precision: float | None, out_of_scope: Any, out_of_scope_sha
         raise InputError(f"--out-of-scope-share is {out_of_scope_share!r}. Give a share from 0 to under 1, say 0.1.")
     if out_of_scope is not None and out_of_scope_share == 0:
         raise InputError("--out-of-scope-share 0 leaves no room for the rows of --out-of-scope. Leave one of them out.")
+    is_a_name = isinstance(out_of_scope, str | os.PathLike) and not is_address(out_of_scope)
+    if is_a_name and not user_path(out_of_scope).exists():
+        raise InputError(f"--out-of-scope {out_of_scope} does not exist. Name a file of rows, which need no labels.")
+
+
+def _rows_of(source: Any, task: TaskInfo, text_format: dict[str, Any]) -> Split:
+    try:
+        return read_inputs(source, task, **text_format)[1]
+    except InputError as error:
+        fault = str(error).partition(" Name the columns")[0]  # `fit` has no flags for that.
+        raise InputError(f"--out-of-scope needs rows like train's, with {listed(task.inputs)}. {fault}") from None
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +68,7 @@ class Request:
             )
         if examples is not None and not task.inputs:
             raise InputError("Other tools' members cannot answer the rows of --out-of-scope. Leave it out.")
-        rows = None if examples is None else read_inputs(local_source(examples), task, **text_format)[1]
+        rows = None if examples is None else _rows_of(local_source(examples), task, text_format)
         return cls(float(target), OUT_OF_SCOPE_SHARE if share is None else float(share), rows)
 
     def answered_examples(self, ensemble: Ensemble, novelty: FittedNovelty | None, notify: Notify) -> Answers | None:
@@ -68,7 +82,8 @@ class Request:
 
     def promise(self, dev: HeldOut, examples: Answers | None, seed: int) -> Promise:
         if found := promise_of(dev, self.target, examples, self.share, seed):
-            return found
+            plain = promise_of(dev, self.target, None, 0, seed) if self.share else found
+            return found.model_copy(update={"share_by_confidence": plain and plain.dev.share})
         lower = (percent / 100 for percent in range(int(np.ceil(100 * self.target - 1e-9)) - 1, 49, -1))
         best = next((each for each in lower if promise_of(dev, each, examples, self.share, seed)), None)
         mend = "" if best is None else f"--min-precision {best:g} can be promised. "

@@ -24,7 +24,10 @@ _LEAST_KEPT = 2 / 3
 
 
 def promise_of(dev: HeldOut, target: float, examples: Answers | None, share: float, seed: int) -> Promise | None:
-    """None if no threshold passes. `share` is that of the rows out of scope to leave room for."""
+    """None if no threshold passes. `share` is that of the rows out of scope to leave room for.
+
+    With a share of 0, the rule goes by confidence alone.
+    """
     sources = {UNKNOWN_CLASSES: dev.as_unknown, EXAMPLES: examples} if share else {}
     outside = {name: answers for name, answers in sources.items() if answers is not None}
     rule, is_set_aside = _with_novelty(dev, target, outside, share), rows_to_set_them(dev, target, seed)
@@ -35,11 +38,7 @@ def promise_of(dev: HeldOut, target: float, examples: Answers | None, share: flo
     diluted = {name: ranking.diluted(ranking.precisions, answers, share) for name, answers in outside.items()}
     places = [_with_room(ranking, passing, each >= target, name == EXAMPLES) for name, each in diluted.items()]
     place, kind = min(places, default=passing[-1]), ensemble_kind(dev.task)
-    loosest, rule = (_at(rule, float(ranking.thresholds[each])) for each in (passing[-1], place))
-
-    def share_answered(rule: AbstentionRule, answers: Answers, rows: Array | slice = slice(None)) -> float:
-        return 1 - float(rule.abstains(kind, dev.task, answers)[rows].mean())
-
+    rule = _at(rule, float(ranking.thresholds[place]))
     is_answered = ~rule.abstains(kind, dev.task, dev.answers)
     return Promise(
         min_precision=target,
@@ -48,10 +47,9 @@ def promise_of(dev: HeldOut, target: float, examples: Answers | None, share: flo
         rows_for_classes=is_set_aside.sum(),
         out_of_scope_share=share,
         allowances={
-            name: Allowance(answered=share_answered(rule, answers), precision=diluted[name][place])
+            name: Allowance(answered=1 - rule.abstains(kind, dev.task, answers).mean(), precision=diluted[name][place])
             for name, answers in outside.items()
         },
-        share_without_room=share_answered(loosest, dev.answers, ~is_set_aside),
     )
 
 
@@ -62,7 +60,7 @@ def _at(rule: AbstentionRule, threshold: float) -> AbstentionRule:
 
 def _with_novelty(dev: HeldOut, target: float, outside: Mapping[Outside, Answers], share: float) -> AbstentionRule:
     """The weight that the model expects to answer most with. No label of a claim has a say, so the test stays valid."""
-    if dev.answers.novelty is None or not len(dev.claims.rows):
+    if not share or dev.answers.novelty is None or not len(dev.claims.rows):
         return AbstentionRule(-np.inf)
     limit = float(np.quantile(ensemble_kind(dev.task).novelty(dev.answers), 1 - _BARRED, method="higher"))
     spread = float(log_odds(dev.claims.chances).std())

@@ -32,7 +32,8 @@ def promise_lines(ensemble: Ensemble) -> Iterator[str]:
         return
     yield (
         f"It abstains where it is unsure. Of rows like those of dev it should answer {promise.dev.share:.0%}, with a "
-        f"precision of at least {percent(promise.min_precision)} ({percent(1 - RISK)} confidence). Scores are of all rows."
+        f"precision of at least {percent(promise.min_precision)} ({percent(1 - RISK)} confidence). "
+        "Its scores count every row."
     )
     if promise.test is not None:
         yield f"On test it answers {answered_text(ensemble.task, promise.test)}."
@@ -46,7 +47,9 @@ def kept_promise_lines(task: TaskInfo, found: Answered, target: float) -> Iterat
     if found.interval and found.interval[1] < target:
         yield f"So these rows fall short of the {percent(target)} that was promised for rows like those of dev."
     lowest = sorted(found.classes.items(), key=lambda pair: pair[1].precision)[:_LOWEST_CLASSES]
-    if short := [f"{name} ({each.precision:.0%} of {each.claims:,})" for name, each in lowest if each.precision < target]:
+    if short := [
+        f"{name} ({each.precision:.0%} of {each.claims:,})" for name, each in lowest if each.precision < target
+    ]:
         yield f"The least precise under it: {', '.join(short)}."
 
 
@@ -66,8 +69,5 @@ def _room_lines(promise: Promise) -> Iterator[str]:
         )
         falls_short = allowance.precision < promise.min_precision
         yield f"{line} They are too like its own rows to leave enough room for them." if falls_short else line
-    if promise.share_without_room - promise.dev.share >= 0.01:
-        yield (
-            f"Without room for such rows (--out-of-scope-share 0), it would answer {promise.share_without_room:.0%} of "
-            "its own."
-        )
+    if (plain := promise.share_by_confidence) and plain - promise.dev.share >= 0.02:
+        yield f"With no guard against rows out of scope (--out-of-scope-share 0), it would answer {plain:.0%}."

@@ -44,8 +44,8 @@ def _points(ensemble: Ensemble, has_sketch: bool) -> Iterator[str]:
     if ensemble.novelty:
         of_words = "hashed words, with none that only one or two of them have"
         yield (
-            f"`{LANDMARKS}` tells what is unlike train. Each of its lines is a mean over five or more independent rows, "
-            f"of their {'vectors' if ensemble.novelty.member else of_words}. It shows their common topics."
+            f"`{LANDMARKS}` tells what is unlike train. Each of its lines is a mean over five or more independent "
+            f"rows, of their {'vectors' if ensemble.novelty.member else of_words}. It shows their common topics."
         )
     if has_sketch:
         yield (

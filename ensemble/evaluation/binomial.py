@@ -34,7 +34,7 @@ def passing(precisions: Array, expected: Array, counts: Array, target: float) ->
     """Which of some thresholds, from the strictest down, are shown to keep the target.
 
     They are tested in that fixed sequence, each at the risk that the one before it passed at, and a failure spends that
-    risk (Wiens's fallback procedure). The starts follow from the precisions that the model `expected`, and from no label.
+    risk (Wiens's fallback procedure). The starts follow from the `expected` precisions, and from no label.
     """
     best = len(counts) - 1 - int(p_values(expected, counts, target)[::-1].argmin())
     added = np.bincount([round(way * best) for way in _STARTS], list(_STARTS.values()), len(counts)) * RISK

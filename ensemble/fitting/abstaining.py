@@ -7,8 +7,8 @@ import numpy as np
 from almen_runtime.answers.calibrations import Answers
 from almen_runtime.command import Notify
 from almen_runtime.errors import InputError
-from ensemble.members.pool import Pool
 from ensemble.kinds import ensemble_kind
+from ensemble.members.pool import Pool
 from ensemble.record import Promise
 from ensemble.scoring.answered import answered
 from tune_almen.store.ensembles import EnsembleFolder

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -113,7 +112,9 @@ class QuickMembers:
         depth, _ = encoder.best_depth(min(DEPTH_ROWS, len(rows)))
         encoder.choose_pooling(min(DEPTH_ROWS, len(rows)), depth)
         train = at_depth(encoder.first_rows(len(rows)), depth)
-        features_of = cache(lambda split: at_depth(encoder.all_rows(split), depth))
+
+        def features_of(split: str) -> Features:
+            return at_depth(encoder.all_rows(split), depth)
 
         def save(member: Member) -> None:
             copy_checkpoint(backbone.folder, member.encoder_folder)
