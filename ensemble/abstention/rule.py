@@ -59,18 +59,24 @@ def _at(rule: AbstentionRule, threshold: float) -> AbstentionRule:
 
 
 def _with_novelty(dev: HeldOut, target: float, outside: Mapping[Outside, Answers], share: float) -> AbstentionRule:
-    """The weight that the model expects to answer most with. No label of a claim has a say, so the test stays valid."""
+    """A higher weight only if the examples would otherwise cost more answers than unknown classes do.
+
+    That goes by what the model expects, and not by which claims are right, so the test stays valid.
+    """
     if not share or dev.answers.novelty is None or not len(dev.claims.rows):
         return AbstentionRule(-np.inf)
     limit = float(np.quantile(ensemble_kind(dev.task).novelty(dev.answers), 1 - _BARRED, method="higher"))
     spread = float(log_odds(dev.claims.chances).std())
     rules = [AbstentionRule(-np.inf, weight * spread, limit) for weight in _WEIGHTS]
+    if EXAMPLES not in outside:
+        return rules[0]
 
-    def answers_with(rule: AbstentionRule) -> int:
+    def count(rule: AbstentionRule, answers: Answers) -> int:
         ranking = Ranking(dev, rule, np.ones(len(dev.groups), bool))
-        return ranking.counts[ranking.diluted(ranking.expected, outside[EXAMPLES], share) >= target].max(initial=0)
+        return ranking.counts[ranking.diluted(ranking.expected, answers, share) >= target].max(initial=0)
 
-    return max(rules, key=answers_with) if EXAMPLES in outside else rules[0]
+    most = count(rules[0], outside[UNKNOWN_CLASSES]) if UNKNOWN_CLASSES in outside else 0
+    return max(rules, key=lambda rule: min(count(rule, outside[EXAMPLES]), most or np.inf))
 
 
 def _with_room(ranking: Ranking, passing: Array, has_room: Array, at_any_cost: bool) -> int:

@@ -145,7 +145,8 @@ def test_an_unfinished_run(tmp_path):
     assert run.ensemble_is_stale()
     fitted, said = quick_fit(run)
     assert len(fitted.members) == 3 and fitted.result.test is None and "no test scores" in said
-    assert sorted(path.name for path in run.ensemble_folder.iterdir()) == ["dev_answers.parquet", "ensemble.json"]
+    written = sorted(path.name for path in run.ensemble_folder.iterdir())
+    assert written == ["dev_answers.parquet", "ensemble.json", "landmarks.npy"]
     assert "Chosen" in summary(fitted)
 
     shutil.rmtree(run.folder / "members")
