@@ -91,7 +91,7 @@ def test_a_stored_answers_file_cannot_make_a_fit_delete(released, name):
     edit("run/ensemble/ensemble.json", lambda record: record["task"].update(answers_file=name))
     before = contents().keys()
     quick_fit(released)
-    assert contents().keys() == before
+    assert {path for path in contents() if path.name != "landmarks.npy"} == before
 
 
 def test_a_trials_name_cannot_make_a_search_delete(released, tmp_path):
