@@ -51,6 +51,7 @@ nav:
       - how-to/resume.md
       - how-to/combine.md
       - how-to/predict.md
+      - how-to/abstain.md
       - how-to/evaluate.md
       - how-to/suggest.md
       - how-to/distil.md
@@ -69,6 +70,7 @@ nav:
       - reference/data.md
       - reference/features.md
       - reference/kinds.md
+      - reference/abstaining.md
       - reference/tasks.md
       - reference/backbones.md
       - reference/hardware.md

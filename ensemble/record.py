@@ -406,7 +406,7 @@ class Ensemble(Frozen):
         """The scale with its landmarks."""
         folder = EnsembleFolder(self.folder)
         with reading(folder.landmarks_file, folder.mend):
-            return self.novelty and Novelty.read(self.novelty, folder.landmarks_file)
+            return Novelty.read(self.novelty, folder.landmarks_file) if self.novelty else None
 
     def run_of(self, origin: Origin) -> Run | None:
         """The run that holds a member, or None if this is an export."""

@@ -102,7 +102,10 @@ class Novelty:
         stored = path.read_bytes()
         if zlib.crc32(stored) != scale.checksum:
             raise ValueError("it is not as the fit wrote it")
-        return cls(scale, np.load(io.BytesIO(stored)).astype(np.float32))
+        landmarks = np.load(io.BytesIO(stored)).astype(np.float32)
+        if scale.member is None and landmarks.shape[1] != _WORD_BUCKETS:
+            raise ValueError("its landmarks are of a probe, and the ensemble names none")
+        return cls(scale, landmarks)
 
     def of(self, vectors: Array) -> Array:
         return self.scale.novelty(likeness(vectors, self.landmarks).max(axis=1))

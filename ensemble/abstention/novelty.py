@@ -95,7 +95,7 @@ def _against_landmarks(
     classes = 1 + max(strata.max(), 0 if stored is None else stored.train_strata.max(initial=0))
     if stored is not None and len(stored.train):
         of_train = Landmarks.of(stored.train, stored.train_groups, stored.train_strata, classes, most)
-        return of_train and (of_train, of_train.nearest(dev, strata))
+        return (of_train, of_train.nearest(dev, strata)) if of_train else None
     random, nearest = np.random.default_rng(0), np.empty((len(dev), 2))
     known, folds = random.permutation(len(dev))[:_MOST_KNOWN], random.permutation(groups.max() + 1)[groups] % _FOLDS
 
@@ -107,4 +107,4 @@ def _against_landmarks(
             return None
         nearest[folds == fold] = of_others.nearest(dev[folds == fold], strata[folds == fold])
     of_dev = landmarks_of(known)
-    return of_dev and (of_dev, nearest)
+    return (of_dev, nearest) if of_dev else None
