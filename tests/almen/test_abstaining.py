@@ -14,7 +14,7 @@ from ensemble import evaluate
 from ensemble.fit import fit
 from ensemble.serve import app
 from tests.seams.kind_rows import FILLER, NAMES, WORDS, write
-from tests.searches import ROOT
+from tests.searches import ROOT, thorough
 
 OTHER_WORDS = ["rain", "music", "old", "car", "sun", "love", "hate", "eat"]
 QUICK = {"folds": 2, "repeats": 1, "skip": ["de"], "notify": print}
@@ -89,7 +89,7 @@ def test_every_way_to_predict_abstains_alike(base, inline, tmp_path, capsys):
         fit(model, method="mean", **QUICK)
 
 
-@pytest.mark.parametrize("kind", [pytest.param("multi-label", marks=pytest.mark.thorough), "tagging"])
+@pytest.mark.parametrize("kind", [pytest.param("multi-label", marks=thorough), "tagging"])
 def test_label_sets_and_entities_in_folds(kind, base, inline, tmp_path):
     write(tmp_path / "train.jsonl", kind, 250)
     test = write(tmp_path / "test.jsonl", kind, 40)
