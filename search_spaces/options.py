@@ -104,7 +104,8 @@ class TuningOptions(TypedDict, total=False):
     address: str | None
     """The Ray cluster to join: `auto` or `HOST:PORT`. Without it, the search starts a private Ray."""
     gpus_per_trial: float | None
-    """1, a fraction to let trials share a card, or 0 to train on CPUs. Default: 1 if there is a GPU."""
+    """A fraction lets trials share a card, 2 or more train each trial data-parallel, and 0 trains on CPUs. Default:
+    0.25 to 1, by the memory."""
     cpus_per_trial: int | None
     """The number of threads of each trial."""
     max_concurrent: int | None

@@ -281,8 +281,8 @@ class Resources(Section):
 
     address: str | None = setting("--address", metavar="ADDRESS")
     """The Ray cluster to join: `auto` or `HOST:PORT`. Without it, the search starts a private Ray."""
-    gpus_per_trial: v.NonNegative | None = setting("--gpus-per-trial", default_text="1 if there is a GPU")
-    """1, a fraction to let trials share a card, or 0 to train on CPUs."""
+    gpus_per_trial: v.NonNegative | None = setting("--gpus-per-trial", default_text="0.25 to 1, by the memory")
+    """A fraction lets trials share a card, 2 or more train each trial data-parallel, and 0 trains on CPUs."""
     cpus_per_trial: Count | None = setting("--cpus-per-trial")
     """The number of threads of each trial."""
     max_concurrent: Count | None = setting("--max-concurrent")

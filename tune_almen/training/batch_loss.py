@@ -28,20 +28,22 @@ class BatchLoss:
     is_selective: bool
     """Whether rows with a small loss have their gradient computed only by chance."""
 
-    def parts(self, rows: np.ndarray, micro_batch: int, step: int) -> Iterator[Tensor]:
-        """Each part's backward pass must come before the next part is asked for."""
+    def parts(self, rows: np.ndarray, micro_batch: int, step: int, own: slice) -> Iterator[Tensor]:
+        """Those of `rows[own]`. Each part's backward pass must come before the next part is asked for."""
+        if not len(rows[own]):
+            return iter(())
         by_level = {"sequence": self._of_rows, "token": self._of_words}
-        return by_level[self.tokens.data.outputs.level](rows, micro_batch, step)
+        return by_level[self.tokens.data.outputs.level](rows, micro_batch, step, own)
 
-    def _of_words(self, rows: np.ndarray, micro_batch: int, step: int) -> Iterator[Tensor]:
+    def _of_words(self, rows: np.ndarray, micro_batch: int, step: int, own: slice) -> Iterator[Tensor]:
         """Every word of the batch counts alike."""
         words, device = sum(map(len, self.targets[rows])), self.tokens.device
-        for sequences, tags in parts_of_a_step(self.tokens.data, rows, micro_batch):
+        for sequences, tags in parts_of_a_step(self.tokens.data, rows[own], micro_batch):
             with autocast(device, self.dtype):
                 logits = self.tokens.answering(self.forward(self.tokens, sequences), sequences).float()
             yield LOSSES[self.recipe.loss].of_rows(logits, upload(tags, device)).sum() / words
 
-    def _of_rows(self, rows: np.ndarray, micro_batch: int, step: int) -> Iterator[Tensor]:
+    def _of_rows(self, rows: np.ndarray, micro_batch: int, step: int, own: slice) -> Iterator[Tensor]:
         weights = np.ones(len(rows))
         if self.recipe.class_weights is not None:
             assert self.tokens.data.labels is not None
@@ -49,6 +51,7 @@ class BatchLoss:
         # Shares of the whole batch's weight, so that the micro-batches' gradients add up to the batch's.
         shares = (weights / (weights.sum() or 1)).astype(np.float32)
         draws = np.random.default_rng([self.recipe.seed % 2**64, step, 2]).random(len(rows))
+        rows, shares, draws = rows[own], shares[own].copy(), draws[own]
         micro_batch = rows_at_once(self.tokens.data, rows, micro_batch)
         for start in range(0, len(rows), micro_batch):
             part = slice(start, start + micro_batch)

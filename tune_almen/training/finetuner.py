@@ -68,6 +68,10 @@ class FineTuner:
             raise ValueError("Training needs at least one row, and labels")
         self.step = 0
         self.notes: list[str] = []
+        self.may_shrink = True
+        """Whether a batch that does not fit is cut into smaller parts. If not, the error is raised."""
+        self._own = slice(0, None)
+        """The rows of each batch whose gradient this process computes."""
         self._recipe = recipe
         self._rows = rows
         self._labels = recipe.scale.logits(train.labels)
@@ -179,20 +183,20 @@ class FineTuner:
         """Compute the batch's gradient in micro-batches that fit in memory, and return its loss."""
         while True:
             try:
-                with seeded(self._device, self._recipe.seed, self.step, 1):
+                with seeded(self._device, self._recipe.seed, self.step, 1 + self._own.start):
                     return self._gradient(rows)
             except (RuntimeError, MemoryError) as error:
-                if not is_out_of_memory(error):
+                if not (is_out_of_memory(error) and self.may_shrink):
                     raise
-                if min(self._micro_batch, len(rows)) == 1:
+                if (at_once := min(self._micro_batch, len(rows[self._own]))) <= 1:
                     raise too_large("Training on one row at a time", self._device) from error
             # Outside the handler, whose traceback keeps the failed attempt's tensors alive.
             self._optimizer.zero_grad()
-            self.limit_micro_batch(math.ceil(min(self._micro_batch, len(rows)) / 2))
+            self.limit_micro_batch(math.ceil(at_once / 2))
 
     def _gradient(self, rows: np.ndarray) -> torch.Tensor:
         total = torch.zeros((), device=self._device)
-        for loss in self._loss.parts(rows, self._micro_batch, self.step):
+        for loss in self._loss.parts(rows, self._micro_batch, self.step, self._own):
             with skipping_zero_gradients(self._loss.is_selective):
                 self._scaler.scale(loss).backward()
             total += loss.detach()

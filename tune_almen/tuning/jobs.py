@@ -5,6 +5,7 @@ import time
 import uuid
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from almen_runtime.readout.long_sequences import Windowing
 from tune_almen.backbone import CheckedBackbone
@@ -14,6 +15,9 @@ from tune_almen.store.trials import Evaluation, Trial
 from tune_almen.task import Task
 from tune_almen.training.frozen_store import Store
 from tune_almen.tuning.planning.trial_data import TrialConfig, TrialData
+
+if TYPE_CHECKING:
+    from tune_almen.training.data_parallel import Team
 
 REPORT_SECONDS = 2.0
 """About how long a worker trains between two reports."""
@@ -58,6 +62,10 @@ class WorkerContext:
     """It names this search's folders on the nodes."""
     frozen_store: Store | None = None
     """Each worker opens that of its machine."""
+    shares_gpu: bool = False
+    """Whether a job that runs out of memory in this worker can be run again with more of the card."""
+    team: "Team | None" = None
+    """With several GPUs a trial, this worker's followers."""
 
     @property
     def needs_weights(self) -> bool:
@@ -226,6 +234,7 @@ class Report:
     diverged: str | None = None
     failure: str | None = None
     disk_full: bool = False
+    out_of_memory: bool = False
     total_steps: int | None = None
     """The length of a trial that is fitted to its time."""
     goes_on: bool = False

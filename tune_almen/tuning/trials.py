@@ -33,7 +33,7 @@ def run_jobs(session: Session, plan: Plan, queue: TrialQueue, writer: RunWriter)
     forget_pretrained()
     view = LiveView(log.notify, log.record, log.stderr if request.notify is say else None)
     log.make_way, budget = view.close, strategy.budget(plan)
-    dispatcher = Dispatcher(queue, writer, budget, log.notify, plan.allocation.at_once, strategy, quick_jobs)
+    dispatcher = Dispatcher(queue, writer, budget, log.notify, plan.allocation, strategy, quick_jobs)
     capacity, context = _capacity(session, plan, log.notify), _worker_context(plan, writer)
     seconds_before = writer.run.record["seconds"]
 
@@ -68,7 +68,8 @@ def run_jobs(session: Session, plan: Plan, queue: TrialQueue, writer: RunWriter)
     if budget and not writer.run.all_members() and time.time() > budget.planned_end:
         log.notify("The time is up and no trial has a result, so an n-gram model is fitted.")
         jobs = ngram_jobs(plan.task, ngram_rows_within(plan.task, _LAST_RESORT_SECONDS))
-        last = Dispatcher(TrialQueue([], queue.metric, []), writer, None, log.notify, 1, Proposer(), jobs)
+        no_trials = TrialQueue([], queue.metric, [])
+        last = Dispatcher(no_trials, writer, None, log.notify, plan.allocation, Proposer(), jobs)
         _run_here(last, last.next_job(), context, plan)
     return dispatcher.queue, dispatcher.members.unscorable
 
@@ -95,7 +96,7 @@ def _worker_context(plan: Plan, writer: RunWriter) -> WorkerContext:
     return WorkerContext(
         run=writer.run,
         data=plan.data,
-        threads=allocation.cpus,
+        threads=max(1, allocation.cpus // allocation.workers),
         use_gpu=allocation.gpus > 0,
         checkpoint_seconds=search.checkpoint_every,
         keeps_weights=search.keep_weights,

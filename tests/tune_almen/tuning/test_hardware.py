@@ -35,7 +35,7 @@ def test_two_large_models_are_not_started_where_one_fits():
 
 def test_gpus_are_used_whole_in_fractions_or_not_at_all():
     machine = [Machine(16, 2, 64 * GB, 16 * GB)]
-    assert shares(machine) == (2, 2, 1)
+    assert shares(machine, gpus_per_trial=1) == (2, 2, 1)
     assert shares(machine, gpus_per_trial=0.5) == (4, 2, 0.5)
     assert shares(machine, gpus_per_trial=0.4) == (4, 2, 0.4)
     assert shares(machine, gpus_per_trial=0) == (16, 1, 0)

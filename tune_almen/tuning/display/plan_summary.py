@@ -137,7 +137,7 @@ def _cost_lines(plan: Plan, facts: dict[str, Any]) -> Iterator[str]:
     yield f"Trials    {facts['trials']}, from {counted(facts['grid_points'], 'grid point')}{done}"
     if rungs := " or ".join(dict.fromkeys(_values(tuple(grid.rungs)) for grid in plan.grids if grid.rungs)):
         yield f"Pruning   at evaluations {rungs}, only the best 1 in {factor} trials goes on"
-    gpus = f" and {allocation.gpus:g} GPU" if allocation.gpus else ""
+    gpus = f" and {allocation.gpus:g} GPU{'s' * (allocation.gpus > 1)}" if allocation.gpus else ""
     at_once = f"At once   {allocation.at_once}, with {counted(allocation.cpus, 'CPU')}{gpus} each"
     if allocation.limited_by_memory:
         at_once += f" (more would not fit in memory, at {gigabytes(allocation.memory)} each)"

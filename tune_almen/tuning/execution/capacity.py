@@ -2,6 +2,8 @@
 
 import time
 
+from ray.tune import PlacementGroupFactory
+
 from almen_runtime.command import Notify
 from almen_runtime.errors import WorkError
 from almen_runtime.wording import counted, duration
@@ -20,6 +22,11 @@ class Capacity:
     def __init__(self, allocation: Allocation) -> None:
         self.at_once = allocation.at_once
         self.resources: dict[str, float] = {"CPU": allocation.cpus, "GPU": allocation.gpus}
+
+    def placement(self, gpus: float) -> PlacementGroupFactory:
+        """For a job with so many GPUs: a bundle for its worker, and on the same node one for each further GPU."""
+        followers = [{"GPU": 1.0} for _ in range(1, int(gpus))]
+        return PlacementGroupFactory([self.resources | {"GPU": min(gpus, 1)}, *followers], strategy="STRICT_PACK")
 
     def update(self, wanted: int, is_running: bool) -> None:
         """`wanted` jobs could be under way now, and `is_running` says whether any is."""

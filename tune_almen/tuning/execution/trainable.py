@@ -13,8 +13,10 @@ from ray import tune
 
 from tune_almen.training.allocator import give_back_freed_memory, keep_freed_memory
 from tune_almen.training.frozen_store import DiskStore
+from tune_almen.tuning.execution.followers import start_team
 from tune_almen.tuning.execution.transfer import Depot, RelayedFiles
 from tune_almen.tuning.jobs import Job, Report, WorkerContext
+from tune_almen.tuning.planning.allocation import is_shared
 
 
 @functools.cache
@@ -39,7 +41,10 @@ class Worker(tune.Trainable):
         store = DiskStore(scratch.with_name(f"{name}-frozen"), context.workers)
         if depot is not None:  # The folder of a private Ray goes with the search, but a cluster's stays.
             self._stack.callback(store.close)
-        self._context = context = replace(context, frozen_store=store)
+        own, *others = self.trial_resources.bundles
+        team = start_team(len(others), context.threads, scratch.parent) if others else None
+        context = replace(context, frozen_store=store, shares_gpu=is_shared(own.get("GPU", 0)), team=team)
+        self._context = context
         if depot is not None and depot.node_id != runtime.get_node_id():
             files = RelayedFiles(depot, scratch, self._stack)
             self._context = replace(context, run=replace(context.run, folder=files.folder), files=files)
@@ -62,6 +67,8 @@ class Worker(tune.Trainable):
     def reset_config(self, new_config: dict[str, Any]) -> bool:
         self._reports = iter(())
         self._context.files.clear()
+        if self._context.team:
+            self._context.team.clear()
         gc.collect()  # The last trial's model must be gone before the next one is loaded.
         give_back_freed_memory()
         return True

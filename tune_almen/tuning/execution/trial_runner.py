@@ -53,6 +53,12 @@ def save_with_tokenizer(tuner: FineTuner | FoldTuner, backbone: Path, model_fold
             tokenizer_in(backbone).save_pretrained(folder)
 
 
+def new_tuner(context: WorkerContext, *arguments: Any, device: str) -> FineTuner:
+    tuner = context.team.tuner(*arguments, device=device) if context.team else FineTuner(*arguments, device=device)
+    tuner.may_shrink = not context.shares_gpu  # With more of the card, it keeps its speed and the result it has alone.
+    return tuner
+
+
 class TrialRunner:
     def __init__(self, job: TrainJob, context: WorkerContext, device: str) -> None:
         self.job, self.context, self.device = job, context, device
@@ -178,8 +184,8 @@ class TrialRunner:
         def tuner_without(fold: int) -> FineTuner:
             rows = data.rows(setting["sampling"], self.trial.seed, fold)
             self.recipe = data.recipe(setting, self.trial.seed, data.known_labels("train")[rows])
-            backbone = str(self.backbone)
-            self.one_tuner = FineTuner(backbone, self.recipe, encoded["train"], rows, data.head, device=self.device)
+            arguments = (str(self.backbone), self.recipe, encoded["train"], rows, data.head)
+            self.one_tuner = new_tuner(self.context, *arguments, device=self.device)
             return self.one_tuner
 
         self.tuner = tuner_without(0) if data.folds is None else FoldTuner(data.folds, tuner_without)

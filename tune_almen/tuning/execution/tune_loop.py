@@ -53,9 +53,17 @@ class _Searcher(Searcher):
         self._dispatcher, self._waiting, self._capacity = dispatcher, [first], capacity
         self.jobs: dict[str, Job] = {}
         """By the id of Tune's trial."""
+        self.running: set[str] = set()
+
+    def _is_full(self) -> bool:
+        """A job that needs more of a card than others holds them back until it has it, or it might wait for ever."""
+        places = {job.name: self._dispatcher.shares.places(job) for job in self._dispatcher.live.values()}
+        started = {self.jobs[trial_id].name for trial_id in self.running}
+        is_making_room = any(count > 1 and name not in started for name, count in places.items())
+        return is_making_room or sum(places.values()) >= self._capacity.at_once
 
     def suggest(self, trial_id: str) -> Any:
-        if not self._waiting and len(self._dispatcher.live) >= self._capacity.at_once:
+        if not self._waiting and self._is_full():
             return None
         job = self._waiting.pop() if self._waiting else _aborting(self._dispatcher.next_job)
         if job is None:
@@ -73,14 +81,16 @@ class _Searcher(Searcher):
 class _Scheduler(FIFOScheduler):
     """Routes each result to the dispatcher, which asks the ASHA scheduler of the trial's group."""
 
-    def __init__(self, dispatcher: Dispatcher, jobs: dict[str, Job], users: UserCallbacks) -> None:
+    def __init__(self, dispatcher: Dispatcher, jobs: dict[str, Job], capacity: Capacity, users: UserCallbacks) -> None:
         super().__init__()
-        self._dispatcher, self._jobs, self._users = dispatcher, jobs, users
+        self._dispatcher, self._jobs, self._capacity, self._users = dispatcher, jobs, capacity, users
         self.controller: Any = None
 
     def on_trial_add(self, tune_controller: Any, trial: Any) -> None:
-        self.controller, trial.custom_trial_name = tune_controller, self._jobs[trial.trial_id].name
-        if isinstance(self._jobs[trial.trial_id], TrainJob):
+        job = self._jobs[trial.trial_id]
+        self.controller, trial.custom_trial_name = tune_controller, job.name
+        trial.update_resources(self._capacity.placement(self._dispatcher.shares.of(job)))
+        if isinstance(job, TrainJob):
             self._users.trials.append(trial)
 
     def choose_trial_to_run(self, tune_controller: Any) -> None:
@@ -112,15 +122,14 @@ class _Monitor(tune.Callback):
     def __init__(
         self,
         dispatcher: Dispatcher,
-        jobs: dict[str, Job],
+        searcher: _Searcher,
         rows: _Rows,
         capacity: Capacity,
         users: UserCallbacks,
         tick: Callable[[], None],
     ) -> None:
-        self._dispatcher, self._jobs, self._capacity, self._users, self._tick = dispatcher, jobs, capacity, users, tick
-        self._rows = rows
-        self._running: set[str] = set()
+        self._dispatcher, self._capacity, self._users, self._tick = dispatcher, capacity, users, tick
+        self._jobs, self._running, self._rows = searcher.jobs, searcher.running, rows
 
     def _tell(self, hook: str, trial: Any, **arguments: Any) -> None:
         if isinstance(self._jobs[trial.trial_id], TrainJob):
@@ -184,7 +193,7 @@ def run_jobs(
 ) -> None:
     """Run `first`, and then the dispatcher's other jobs, on the Ray that is up."""
     searcher = _Searcher(dispatcher, first, capacity)
-    scheduler = _Scheduler(dispatcher, searcher.jobs, users)
+    scheduler = _Scheduler(dispatcher, searcher.jobs, capacity, users)
     logging.getLogger("ray.tune.analysis").setLevel(logging.ERROR)  # It misses the result files that are turned off.
     with environment(_ENVIRONMENT), closing(capacity), ExitStack() as stack:
         scratch = stack.enter_context(short_temporary_folder())
@@ -196,10 +205,10 @@ def run_jobs(
             # Not `Tuner`, which pickles its searcher and callbacks for a restore that would lose ASHA's rungs.
             tune.run(
                 tune.with_parameters(Worker, context=context.without_rows(), depot=depot),
-                resources_per_trial=tune.PlacementGroupFactory([capacity.resources]),
+                resources_per_trial=capacity.placement(dispatcher.shares.of(first)),
                 search_alg=searcher,
                 scheduler=scheduler,
-                callbacks=[_Monitor(dispatcher, searcher.jobs, _Rows(context), capacity, users, tick)],
+                callbacks=[_Monitor(dispatcher, searcher, _Rows(context), capacity, users, tick)],
                 num_samples=-1,
                 reuse_actors=True,
                 raise_on_failed_trial=False,

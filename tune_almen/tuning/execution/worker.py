@@ -13,12 +13,14 @@ from transformers.utils import logging as transformers_logging
 from almen_runtime.command import DISK_FULL
 from tune_almen.store.members import REFITTED, Member
 from tune_almen.store.writer import Workspace, new_member
-from tune_almen.training.finetuner import Diverged, FineTuner
+from tune_almen.training.data_parallel import LostFollower
+from tune_almen.training.devices import is_out_of_memory
+from tune_almen.training.finetuner import Diverged
 from tune_almen.training.frozen_store import keeping_frozen_outputs
 from tune_almen.training.gpus import best_device, tried_gpus
-from tune_almen.training.scoring import score_saved
+from tune_almen.training.scoring import free_gpu_memory, score_saved
 from tune_almen.tuning.execution import quick_work
-from tune_almen.tuning.execution.trial_runner import TrialRunner, save_with_tokenizer
+from tune_almen.tuning.execution.trial_runner import TrialRunner, new_tuner, save_with_tokenizer
 from tune_almen.tuning.jobs import (
     REPORT_SECONDS,
     EncoderJob,
@@ -37,7 +39,11 @@ def reports(job: Job, context: WorkerContext) -> Iterator[Report]:
     """Do a job as far as its reports are asked for. A failure is a report too, so that the worker stays usable."""
     torch.set_num_threads(context.threads)
     transformers_logging.disable_progress_bar()
+    free_gpu_memory()  # What torch has kept of the last job, others on the card may need.
     device = best_device() if context.use_gpu else "cpu"
+    if context.shares_gpu and any("out of memory" in note for note in tried_gpus().notes):
+        tried_gpus.cache_clear()  # The card works, but others have filled it.
+        yield Report(0, failure="the GPU had no room for another worker", out_of_memory=True)
     work = _WORK[type(job)](job, context, device)
     while True:
         began = time.monotonic()
@@ -46,10 +52,13 @@ def reports(job: Job, context: WorkerContext) -> Iterator[Report]:
                 report = next(work)
         except Diverged as error:
             report = Report(0, diverged=str(error) or "the loss is not finite")
+        except LostFollower:  # This worker ends too, and the job is tried again with new ones.
+            raise
         except Exception as error:
             traceback.print_exc()
             disk_full = isinstance(error, OSError) and error.errno in DISK_FULL
-            report = Report(0, failure=f"{type(error).__name__}: {error}", disk_full=disk_full)
+            failure = f"{type(error).__name__}: {error}"
+            report = Report(0, failure=failure, disk_full=disk_full, out_of_memory=is_out_of_memory(error))
         if context.use_gpu and device == "cpu":
             notes = tried_gpus().notes or ("Warning: torch finds no GPU in a worker, which uses its CPU.",)
             report = replace(report, notes=(*report.notes, *notes))
@@ -93,7 +102,7 @@ def _refit(job: RefitJob, context: WorkerContext, device: str) -> Iterator[Repor
         recipe, total_steps=round(growth * recipe.total_steps), warmup_steps=round(growth * recipe.warmup_steps)
     )
     backbone, place = context.files.backbone(job.backbone_folder), Workspace.of(context.run, job.name).members
-    tuner = FineTuner(str(backbone), recipe, train, rows, data.head, device=device)
+    tuner = new_tuner(context, str(backbone), recipe, train, rows, data.head, device=device)
     while tuner.step < (last := round(growth * info.step)):
         tuner.train(last, seconds=REPORT_SECONDS)
         yield Report(0, tuner.step, goes_on=True)

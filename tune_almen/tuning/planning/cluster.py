@@ -1,7 +1,9 @@
 """Looking at an existing Ray cluster, and asking it for more nodes."""
 
+import math
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from importlib import metadata
 from typing import Any
@@ -14,7 +16,7 @@ from almen_runtime.command import Notify
 from almen_runtime.errors import InputError, WorkError
 from almen_runtime.wording import counted, duration
 from search_spaces.schema import Resources
-from tune_almen.tuning.planning.hardware import Machine
+from tune_almen.tuning.planning.hardware import Machine, may_have_gpu, this_machine
 
 FIRST_NODE_SECONDS = 600.0
 """How long a cluster may take to start a node."""
@@ -61,7 +63,32 @@ class Demand:
 
 def machines_for(asked: Resources, notify: Notify, *, may_wait: bool) -> list[Machine]:
     """The cluster's nodes, once it has one that could run a trial. It may be about to start its first."""
-    cpus, gpus = asked.cpus_per_trial or 1, min(asked.gpus_per_trial or 0, 1)
+    machines = _awaited_machines(asked, notify, may_wait)
+    return machines if asked.gpus_per_trial == 0 else _with_gpu_memory(machines)
+
+
+def _gpu_memory() -> int | None:
+    return this_machine().gpu_memory if may_have_gpu() else None
+
+
+def _with_gpu_memory(machines: list[Machine]) -> list[Machine]:
+    """Ray only counts a node's GPUs, so the node is asked. One that cannot say is left to `check_nodes`."""
+    # It reserves no GPU, since other work may hold them all, and its process ends so as to keep nothing on one.
+    remote = ray.remote(num_cpus=0, max_calls=1)(_gpu_memory)
+    answers = {machine: _start_on(machine, remote) for machine in machines if machine.gpus}
+    sizes = {}
+    for machine, answer in answers.items():
+        with suppress(ray.exceptions.RayError):
+            sizes[machine] = ray.get(answer, timeout=_PROBE_SECONDS)
+    return [replace(machine, gpu_memory=sizes.get(machine)) for machine in machines]
+
+
+def _start_on(machine: Machine, remote: Any) -> Any:
+    return remote.options(scheduling_strategy=NodeAffinitySchedulingStrategy(machine.node_id, soft=False)).remote()
+
+
+def _awaited_machines(asked: Resources, notify: Notify, may_wait: bool) -> list[Machine]:
+    cpus, gpus = asked.cpus_per_trial or 1, math.ceil(asked.gpus_per_trial or 0)
 
     def has_room(machines: list[Machine]) -> bool:
         return any(machine.cpus >= cpus and machine.gpus >= gpus for machine in machines)
@@ -73,7 +100,7 @@ def machines_for(asked: Resources, notify: Notify, *, may_wait: bool) -> list[Ma
     if not may_wait:
         raise InputError("The cluster has no node with a CPU yet, so there is nothing to plan for. Start one first.")
     seconds = asked.wait_for_nodes or FIRST_NODE_SECONDS
-    needs = counted(cpus, "CPU") + (" and a GPU" if gpus else "")
+    needs = counted(cpus, "CPU") + {0: "", 1: " and a GPU"}.get(gpus, f" and {gpus} GPUs")
     notify(f"The cluster has no node with {needs} yet. Waiting up to {duration(seconds)} for one.")
     demand, deadline = Demand({"CPU": cpus, "GPU": gpus}), time.monotonic() + seconds
     try:
@@ -102,15 +129,12 @@ def check_nodes(machines: list[Machine]) -> None:
         return next((each.version for each in metadata.distributions(name="tune-almen")), "")
 
     remote, own = ray.remote(num_cpus=0)(version), version()
-    answers = [
-        remote.options(scheduling_strategy=NodeAffinitySchedulingStrategy(machine.node_id, soft=False)).remote()
-        for machine in machines
-    ]
+    answers = [_start_on(machine, remote) for machine in machines]
     for machine, answer in zip(machines, answers, strict=True):
         try:
             found = ray.get(answer, timeout=_PROBE_SECONDS)
         except ray.exceptions.RayError as error:
-            if machine not in cluster_machines():  # It was scaled down or preempted meanwhile.
+            if machine.node_id not in (each.node_id for each in cluster_machines()):  # It was scaled down or preempted.
                 continue
             raise InputError(
                 f"The node {machine.name} did not answer ({error}). Restart it, or remove it from the cluster."

@@ -187,7 +187,7 @@ class Planner:
         )
 
     def _allocate(self, space: Space, grids: list[BackboneGrid], groups: list[Group]) -> Allocation:
-        sizes = [(grid.backbone.name, _footprint(grid)) for grid in grids] or [("", Footprint(0, 0))]
+        sizes = [(grid.backbone.name, footprint_of(grid)) for grid in grids] or [("", Footprint(0, 0))]
         sizes.sort(key=lambda each: each[1].total(self.gpu))  # Of a backbone's grids, the largest stays.
         trials = max(1, sum(group.trial_count for group in groups))
         # Trials that start together cannot prune one another, so on CPUs further cores become threads.
@@ -207,7 +207,7 @@ def _separate_settings(space: Space, dimensions: Dimensions) -> list[dict[str, A
     return [dict(zip(listed, values, strict=True)) for values in itertools.product(*listed.values())]
 
 
-def _footprint(grid: BackboneGrid) -> Footprint:
+def footprint_of(grid: BackboneGrid) -> Footprint:
     backbone, setting = grid.backbone, grid.likeliest
     train = grid.data.encoded(backbone.tokenizer_digest, setting)["train"]
     lengths = train.lengths.astype(float)

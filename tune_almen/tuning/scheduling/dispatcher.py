@@ -11,8 +11,10 @@ from almen_runtime.wording import duration
 from tune_almen.store.trials import Trial
 from tune_almen.store.writer import RunWriter
 from tune_almen.tuning.jobs import GroupJob, Job, NgramJob, QuickJob, Report, Timing, TrainJob
+from tune_almen.tuning.planning.allocation import Allocation
 from tune_almen.tuning.planning.groups import Group
 from tune_almen.tuning.scheduling.budget import Budget
+from tune_almen.tuning.scheduling.gpu_shares import GpuShares
 from tune_almen.tuning.scheduling.members import GroupMembers
 from tune_almen.tuning.scheduling.proposer import Proposer
 from tune_almen.tuning.scheduling.recorder import TrialRecorder
@@ -32,12 +34,13 @@ class Dispatcher:
         writer: RunWriter,
         budget: Budget | None,
         notify: Notify,
-        at_once: int,
+        allocation: Allocation,
         proposer: Proposer,
         quick_jobs: Iterable[QuickJob],
     ) -> None:
         """The `quick_jobs` come before any trial."""
-        self.budget, self.at_once = budget, at_once
+        self.budget, self.at_once = budget, allocation.at_once
+        self.shares = GpuShares(allocation)
         self.live: dict[str, Job] = {}
         self.wanted = 0
         """How many jobs could run now, if there were room."""
@@ -86,6 +89,7 @@ class Dispatcher:
             self.budget.at_once = self.at_once
         if job := self._next_job():
             self.live[job.name] = job
+            self.shares.give(job, self.queue)
         else:
             self._idle_until = time.monotonic() + _IDLE_SECONDS
         return job
@@ -147,6 +151,10 @@ class Dispatcher:
                 f"The disk is full: {report.failure}. Free some space at {self._writer.run.folder}, then run the same "
                 "command again to continue."
             )
+        if report.out_of_memory and (share := self.shares.grow(job)):
+            self._notify(f"{job.name} ran out of memory on a shared GPU, and is run again with {share:.0%} of a card.")
+            self._try_again(job, "it ran out of memory on a shared GPU")
+            return False
         if isinstance(job, TrainJob):
             if report.timing:
                 self.timings[job.group] = report.timing
@@ -177,12 +185,15 @@ class Dispatcher:
             self.on_report(job, Report(0, failure=f"its worker died {RETRIES + 1} times: {cause}"))
             return
         self._notify(f"Warning: the worker of {job.name} died, and it is tried again: {cause}")
+        # The operating system kills for lack of memory without saying so, so a second death is taken for that.
+        if isinstance(job, TrainJob) and (out_of_memory or self._deaths[job.name] > 1):
+            self._halvings[job.trial.backbone] += 2
+        self._try_again(job, "its worker died")
+
+    def _try_again(self, job: Job, cause: str) -> None:
         if isinstance(job, TrainJob):
-            # The operating system kills for lack of memory without saying so, so a second death is taken for that.
-            if out_of_memory or self._deaths[job.name] > 1:
-                self._halvings[job.trial.backbone] += 2
             self._turns.taken[job.group] -= 1
-            self.recorder.end(self.record_of(job), "pending", "its worker died")
+            self.recorder.end(self.record_of(job), "pending", cause)
         elif isinstance(job, QuickJob):
             self._waiting.append(job)
         self._release(job)

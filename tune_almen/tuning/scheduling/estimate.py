@@ -1,6 +1,7 @@
 """How long a search, or the rest of one, is expected to take."""
 
 import heapq
+import math
 from collections import defaultdict
 
 from tune_almen.store.trials import Trial
@@ -78,7 +79,9 @@ def estimate(queue: TrialQueue, allocation: Allocation) -> float:
         left = [each for each in queue.groups if each.grid.backbone is first.grid.backbone and not queue.is_over(each)]
         timings[first.name], once = time_steps(first.grid, allocation, len(left))
         frozen += once
-    if not (seconds := seconds_left(queue, timings, allocation.at_once)):
+    # The steps were timed alone on a card, which does not tell what sharing one gains.
+    at_once = math.ceil(allocation.at_once * min(allocation.gpus or 1, 1))
+    if not (seconds := seconds_left(queue, timings, at_once)):
         return 0.0
     first_trials = sum(group.trial_count for group in queue.groups if not group.reuses_best)
     return _START_SECONDS + seconds + frozen / min(allocation.at_once, first_trials)
