@@ -6,8 +6,6 @@ from collections.abc import Container
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
-
 from almen_runtime.command import Notify
 from almen_runtime.errors import InputError
 from almen_runtime.text.readability import unreadable
@@ -15,10 +13,10 @@ from search_spaces.schema import Backbone, Space
 from tune_almen.backbone import CheckedBackbone
 from tune_almen.store.run import Run
 from tune_almen.task import Task
-from tune_almen.training.words import rows_at_once
 from tune_almen.tuning.planning.allocation import Allocation, Footprint, allocate, gpus_per_trial
 from tune_almen.tuning.planning.checks import MAX_GRID_POINTS, check_grids, points_of
 from tune_almen.tuning.planning.defaults import Dimensions, default_backbones, default_windows, dimensions_of
+from tune_almen.tuning.planning.footprints import footprint_of
 from tune_almen.tuning.planning.groups import BackboneGrid, Group, backbone_slug, group_name
 from tune_almen.tuning.planning.hardware import Machine, this_machine
 from tune_almen.tuning.planning.trial_data import TrialData
@@ -205,17 +203,3 @@ def _name_in_run(backbone: CheckedBackbone, run: Run | None, taken: Container[st
 def _separate_settings(space: Space, dimensions: Dimensions) -> list[dict[str, Any]]:
     listed = {name: values for name in space.search.separate if isinstance(values := dimensions.get(name), tuple)}
     return [dict(zip(listed, values, strict=True)) for values in itertools.product(*listed.values())]
-
-
-def footprint_of(grid: BackboneGrid) -> Footprint:
-    backbone, setting = grid.backbone, grid.likeliest
-    train = grid.data.encoded(backbone.tokenizer_digest, setting)["train"]
-    lengths = train.lengths.astype(float)
-    # For each token and layer, training keeps some 20 hidden states, and three attention rows a head of 64 units.
-    floats = backbone.layers * backbone.hidden_size * (20 * lengths + 3 * lengths**2 / 64).sum() / len(train)
-    rows = rows_at_once(train, np.arange(len(train)), min(max(grid.extremes("batch_size")), len(train)))
-    return Footprint(
-        weights=4 * backbone.parameters * grid.data.fold_count,  # The folds' models train in step.
-        activations=int(1.5 * 4 * floats * rows * grid.unfrozen_share),
-        trained=grid.trained_share,
-    )

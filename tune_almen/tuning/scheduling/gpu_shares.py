@@ -2,7 +2,7 @@
 
 from tune_almen.tuning.jobs import Job, RefitJob, TrainJob
 from tune_almen.tuning.planning.allocation import Allocation, is_shared, larger_share
-from tune_almen.tuning.planning.plan import footprint_of
+from tune_almen.tuning.planning.footprints import footprint_of
 from tune_almen.tuning.scheduling.trial_queue import TrialQueue
 
 
