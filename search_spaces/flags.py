@@ -13,4 +13,5 @@ def add_option(add: Callable[..., object], option: Setting) -> None:
         return
     metavar = option.metavar or {int: "N", float: "X", str: "NAME"}[option.type]
     text += f" (default: {option.shown_default})" if option.shown_default else ""
-    add(str(option.flag), type=option.type, nargs="+" if option.several else None, metavar=metavar, help=text)
+    nargs = "+" if option.several else None
+    add(str(option.flag), dest=option.keyword, type=option.type, nargs=nargs, metavar=metavar, help=text)

@@ -88,6 +88,8 @@ def _with_paths_beside(stated: dict[str, Any], folder: Path) -> dict[str, Any]:
         ]
     if isinstance(stated.get("candidates"), list):
         stated["candidates"] = beside(stated["candidates"])
+    if "from_run" in stated:
+        stated["from_run"] = beside(stated["from_run"])
     return stated
 
 

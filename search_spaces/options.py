@@ -56,9 +56,10 @@ class TuningOptions(TypedDict, total=False):
     loss: OneOrMore[str] | None
     """The loss that training minimises. Only regression has a choice: `squared-error` or `huber`. Default: by the kind
     of task."""
-    head: OneOrMore[Literal["fresh", "probe", "reuse"]] | None
+    head: OneOrMore[Literal["fresh", "probe", "reuse", "keep"]] | None
     """The output layer starts `fresh`, from random weights, or from a `probe` that is fitted to the frozen encoder.
-    `reuse` fits it to the outputs of the checkpoint's own head, such as that of an NLI model. Default: fresh."""
+    `reuse` fits it to the outputs of the checkpoint's own head, such as that of an NLI model. `keep` takes that head as
+    it is where it has the task's labels, and is `probe` otherwise. Default: fresh."""
     epochs: int | None
     """How many times a trial passes over train. Default: 3."""
     steps: int | None
@@ -124,6 +125,9 @@ class SearchOptions(TuningOptions, total=False):
     """What the search optimises: for classes `accuracy`, `f1`, `macro-f1`, `mcc`, `roc-auc` or `log-loss`; for several
     labels `micro-f1`, `macro-f1` or `map`; for numbers `rmse`, `mae`, `pearson` or `spearman`; for tags `entity-f1`.
     Default: by the labels."""
+    from_run: Place | None
+    """An older run to start from. Its rows keep their side of the split, and the members that had weight in its
+    ensemble are continued on the new rows. In Python the keyword is `from_run`."""
     backbones: OneOrMore[Place | Mapping[str, Any]] | None
     """The pretrained encoders to fine-tune, as folders or Hub names. `NAME@REVISION` picks a branch, tag or commit.
     Default: chosen by the search."""

@@ -64,9 +64,10 @@ class Grid(Section):
     """A text into which each row is filled, with `{text}`, `{text_pair}`, `{context}` or `{option}`."""
     loss: Values[str] | None = grid_setting("--loss", default_text="by the kind of task", older="cross-entropy")
     """The loss that training minimises. Only regression has a choice: `squared-error` or `huber`."""
-    head: Values[Literal["fresh", "probe", "reuse"]] | None = grid_setting("--head", "fresh", older="fresh")
+    head: Values[Literal["fresh", "probe", "reuse", "keep"]] | None = grid_setting("--head", "fresh", older="fresh")
     """The output layer starts `fresh`, from random weights, or from a `probe` that is fitted to the frozen encoder.
-    `reuse` fits it to the outputs of the checkpoint's own head, such as that of an NLI model."""
+    `reuse` fits it to the outputs of the checkpoint's own head, such as that of an NLI model. `keep` takes that head as
+    it is where it has the task's labels, and is `probe` otherwise."""
     steps: v.One[Count] | None = grid_setting(None)
     """The length of one backbone's trials, in place of the length under `[training]`."""
     evaluations: v.One[Count] | None = grid_setting(None)
@@ -303,6 +304,9 @@ class Space(Section):
     metric: str | None = setting("--metric", default_text="by the labels")
     """What the search optimises: for classes `accuracy`, `f1`, `macro-f1`, `mcc`, `roc-auc` or `log-loss`; for several
     labels `micro-f1`, `macro-f1` or `map`; for numbers `rmse`, `mae`, `pearson` or `spearman`; for tags `entity-f1`."""
+    from_run: Annotated[Text, Field(min_length=1)] | None = setting("--from", metavar="RUN")
+    """An older run to start from. Its rows keep their side of the split, and the members that had weight in its
+    ensemble are continued on the new rows. In Python the keyword is `from_run`."""
     backbones: v.Several[Backbone] = setting("--backbones", (), "MODEL", default_text="chosen by the search")
     """The pretrained encoders to fine-tune, as folders or Hub names. `NAME@REVISION` picks a branch, tag or commit."""
     candidates: v.Distinct[Text] = setting("--candidates", (), "MODEL", default_text="a built-in shortlist")

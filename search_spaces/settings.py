@@ -1,5 +1,6 @@
 """What the declaration of a setting holds. The settings themselves are declared in `schema`."""
 
+import keyword
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Annotated, Any, Literal, get_args, get_origin
@@ -40,8 +41,9 @@ class Setting:
 
     @property
     def keyword(self) -> str:
-        """Its name as an argument of `search`."""
-        return (self.flag or "").removeprefix("--").replace("-", "_")
+        """Its name as an argument of `search`. Where Python has taken that of its flag, it is its key."""
+        name = (self.flag or "").removeprefix("--").replace("-", "_")
+        return self.key if keyword.iskeyword(name) else name
 
     @property
     def shown_default(self) -> str:

@@ -54,7 +54,7 @@ def _one_value(setting: Setting) -> str:
         return "Rows"
     if setting.keyword == "backbones":
         return "Place | Mapping[str, Any]"
-    if setting.metavar in ("FILE", "DIR", "MODEL"):
+    if setting.metavar in ("FILE", "DIR", "MODEL", "RUN"):
         return "Place"
     if setting.metavar in ("COL", "LABEL"):
         return "Name"

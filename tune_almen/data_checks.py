@@ -39,3 +39,5 @@ class DataChecks:
     """Whether the given dev rows overlapped train so much that others were held out in their place."""
     dev_from: str | None = None
     """The earliest date in dev, if the latest rows were held out."""
+    is_inherited: bool = False
+    """Whether the run began with `--from`. Then `overlaps` also counts rows of the old run, and suggested ones."""

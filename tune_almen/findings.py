@@ -27,7 +27,10 @@ def findings(checks: DataChecks, task: TaskInfo) -> Iterator[str]:
         yield f"Nearly all the given dev rows repeat train rows{shared}, so dev was held out of train instead."
     for split, count in checks.overlaps.items():
         earlier, rows = "train" if split == "dev" else "train or dev", counted(count, f"{split} row")
-        yield f"Left out of the score and of every choice: {rows} that repeat {earlier} rows{shared}."
+        inherited = ", in this run or in the one that it started from" if checks.is_inherited else ""
+        if checks.is_inherited and split == "dev":
+            inherited += ", or that suggest chose"
+        yield f"Left out of the score and of every choice: {rows} that repeat {earlier} rows{shared}{inherited}."
 
 
 def _why(test: SplitTest | None, task: TaskInfo) -> str:

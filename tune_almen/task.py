@@ -24,6 +24,9 @@ class Task:
     """The fold of each train row, if there are folds. Dev is then train itself."""
     checks: DataChecks | None = None
     """None for a built-in task, which keeps its official protocol, and for a run that began without them."""
+    is_new: np.ndarray | None = None
+    """With `--from`, whether each train row is one that the old weights have not learnt, or not with this label. None
+    if the split is such that those weights may not be used."""
 
     @property
     def must_refit(self) -> bool:

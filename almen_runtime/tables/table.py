@@ -92,6 +92,8 @@ class Table:
     """Where rows were left out, the position that each remaining one had."""
     empty_rows: Sequence[int] = ()
     """The places of rows that were passed over, since all their cells are empty."""
+    suggested: frozenset[int | str] = frozenset()
+    """The places of rows that `suggest` chose."""
 
     def __post_init__(self) -> None:
         check_size(self.name, len(self), len(self.columns))

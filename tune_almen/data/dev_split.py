@@ -42,16 +42,16 @@ def with_dev(
         raise InputError(f"--folds {folds} takes the place of {other}. Leave out one of the two.")
     if folds == 1:
         held_out = _held_out(train, info, data, source, dependence) if is_held_out else {}
-        return replace(_subsets(info, {**splits, **held_out}, data), dev_is_held_out=is_held_out)
-    task = _subsets(info, {**splits, "dev": train}, data)
+        return replace(subsets(info, {**splits, **held_out}, data), dev_is_held_out=is_held_out)
+    task = subsets(info, {**splits, "dev": train}, data)
     if times is None:
         assigned = assign_folds(task.train, folds, data.seed, source, kind_of(info).strata)
     else:
-        assigned = folds_in_order(times[_places(task.train, train)], folds, source)
+        assigned = folds_in_order(times[places_in(task.train, train)], folds, source)
     rows = task.train
     if dependence is not None:
         repeats = with_same_features(dependence.repeats, [train], dependence.info)
-        rows = _marked_across_folds(rows, repeats[_places(rows, train)], assigned)
+        rows = _marked_across_folds(rows, repeats[places_in(rows, train)], assigned)
     whole = {name: count for name, count in task.subset_of.items() if name != "dev"}
     return replace(task, train=rows, dev=rows, dev_is_held_out=True, folds=assigned, subset_of=whole)
 
@@ -80,16 +80,16 @@ def _held_out(whole: Split, info: TaskInfo, data: Data, source: str, dependence:
         )
     # A text that many customers send cannot stay on one side with them all.
     repeats = with_same_features(dependence.repeats, [whole], dependence.info)
-    overlaps = np.isin(repeats[_places(dev, whole)], repeats[_places(train, whole)])
+    overlaps = np.isin(repeats[places_in(dev, whole)], repeats[places_in(train, whole)])
     return {"train": train, "dev": replace(dev, overlaps=overlaps) if 0 < overlaps.sum() < len(dev) - 1 else dev}
 
 
-def _places(part: Split, whole: Split) -> np.ndarray:
+def places_in(part: Split, whole: Split) -> np.ndarray:
     place_of = {row_id: place for place, row_id in enumerate(whole.ids)}
     return np.array([place_of[row_id] for row_id in part.ids])
 
 
-def _subsets(info: TaskInfo, splits: Mapping[str, Split], data: Data) -> Task:
+def subsets(info: TaskInfo, splits: Mapping[str, Split], data: Data) -> Task:
     kind = kind_of(info)
     if kind.has_classes and data.max_train is not None and data.max_train < len(info.labels):
         raise InputError(

@@ -11,6 +11,7 @@ from almen_runtime.rows.split import Split
 from almen_runtime.rows.task_info import TaskInfo
 from almen_runtime.tables import Table
 from search_spaces.schema import Data
+from tune_almen.data.ancestry import Ancestry
 from tune_almen.data.splitting import default_dev_share, longest_chain
 from tune_almen.data_checks import DataChecks
 from tune_almen.kinds import kind_of
@@ -26,7 +27,7 @@ MOST_CATEGORIES, MOST_CATEGORY_COLUMNS = 12, 8
 
 
 def checked_rows(
-    info: TaskInfo, tables: Mapping[str, Table], splits: Mapping[str, Split], data: Data
+    info: TaskInfo, tables: Mapping[str, Table], splits: Mapping[str, Split], data: Data, ancestry: Ancestry | None
 ) -> tuple[dict[str, Split], Dependence]:
     """The splits with their groups and overlaps. A dev split that overlaps train too much is left out."""
     train = splits["train"]
@@ -39,7 +40,9 @@ def checked_rows(
     elif data.group is None:
         found = ties.with_found_groups(found, tables, splits, among_features=data.features == AUTO)
     marked = ties.with_overlaps(found, ties.with_group_keys(found, splits))
-    if "dev" in marked and _is_spent(marked["dev"], info):
+    if ancestry is not None:
+        marked = ancestry.marked(marked, info)
+    if "dev" in marked and is_spent(marked["dev"], info):
         del marked["dev"]
     if "dev" in marked:
         found = replace(found, info=replace(found.info, time_column=None))
@@ -54,7 +57,7 @@ def checked_rows(
     return marked, found
 
 
-def _is_spent(dev: Split, info: TaskInfo) -> bool:
+def is_spent(dev: Split, info: TaskInfo) -> bool:
     if dev.overlaps is None:
         return False
     fresh = dev.known_labels[dev.fresh_rows]

@@ -4,6 +4,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from almen_runtime.command import Notify, say
 from almen_runtime.errors import InputError
 from almen_runtime.rows.cells import check_ids
@@ -15,10 +17,12 @@ from almen_runtime.tables import Table
 from almen_runtime.tables.names import SPLIT_NAMES
 from search_spaces.schema import SETTINGS, Data
 from tune_almen.data import diagnostics
+from tune_almen.data.ancestry import Ancestry
 from tune_almen.data.builtin.tasks import TASKS, BuiltIn
 from tune_almen.data.columns import infer_roles
 from tune_almen.data.dev_split import with_dev
 from tune_almen.data.feature_columns import FeatureColumns
+from tune_almen.data.inherited_split import with_inherited_dev
 from tune_almen.data.label_column import labelled_tables
 from tune_almen.data.label_settings import as_first_read, remembered
 from tune_almen.data.leak_checks import checked_rows, data_checks
@@ -49,13 +53,14 @@ def load_task(
     default_folds: Callable[[int], int] = lambda rows: 1,
     stored: TaskInfo | None = None,
     checks_leaks: bool = True,
+    ancestry: Ancestry | None = None,
     notify: Notify = say,
 ) -> Task:
     """Read and check a built-in task, or the user's own (`task` None). `tables` stand in for the files of `data`.
 
     `default_folds` is asked, with the number of train rows, if neither `data` nor the task says what dev is.
     `stored` is the task of a run that goes on, whose labels are read as they were. A run that began without the checks
-    for leaks keeps its splits, and so is read without them.
+    for leaks keeps its splits, and so is read without them. `ancestry` is of a run that starts from another.
     """
     if isinstance(ready := (tables or {}).get("train"), Task):  # As distillation prepares it.
         return ready
@@ -78,22 +83,31 @@ def load_task(
     for table in read.values():
         for note in table.notes:
             notify(note)
-    info, read, given = _interpret(read, data, known, stored, notify)
-    info = kind_of(info).with_metric(info, given["train"].known_labels, metric, data.positive)
+    alike = stored or (ancestry.record.task if ancestry else None)
+    info, read, given = _interpret(read, data, known, stored, alike, notify)
+    info = (ancestry or kind_of(info)).with_metric(info, given["train"].known_labels, metric, data.positive)
     if "dev" in given and (data.dev_share is not None or data.time):
         notify(f"Warning: {'--time' if data.time else '--dev-share'} has no effect, since the task has a dev split.")
     features = FeatureColumns(read, data, stored, notify)
     info, given = features.chosen(info, given)
+    if ancestry is not None:
+        info = ancestry.with_features(info)
+        ancestry = ancestry if data.max_train else ancestry.found_in(given["train"], info)
+    splits, dependence, source = given, None, read["train"].name
     if checks_leaks and known is None:
-        splits, dependence = checked_rows(info, read, given, data)
+        splits, dependence = checked_rows(info, read, given, data, ancestry)
         info, splits = features.settled(dependence.info, splits)
-        source = read["train"].name + (", which the given dev rows repeat," if given.keys() - splits.keys() else "")
+        source += ", which the given dev rows repeat," if given.keys() - splits.keys() else ""
+    if ancestry is None:
         loaded = with_dev(info, splits, data, source, default_folds, dependence)
-        loaded = replace(loaded, checks=data_checks(loaded, dependence, read["train"], given))
     else:
-        loaded = with_dev(info, given, data, read["train"].name, default_folds, None)
+        suggested = np.array([place in read["train"].suggested for place in read["train"].places])
+        loaded = with_inherited_dev(info, splits, data, source, dependence, ancestry, suggested, notify)
+    if dependence is not None:
+        checks = data_checks(loaded, dependence, read["train"], given)
+        loaded = replace(loaded, checks=replace(checks, is_inherited=ancestry is not None))
     loaded = with_number_scale(features.learnt(loaded, given), data.scale, stored)
-    for line in diagnostics.describe(loaded):
+    for line in (*diagnostics.describe(loaded), *(ancestry.described(loaded) if ancestry else ())):
         notify(line)
     return loaded
 
@@ -111,17 +125,25 @@ def _built_in(task: str, data: Data, in_memory: Mapping[str, Any]) -> BuiltIn:
 
 
 def _interpret(
-    tables: Mapping[str, Table], data: Data, known: TaskInfo | None, stored: TaskInfo | None, notify: Notify
+    tables: Mapping[str, Table],
+    data: Data,
+    known: TaskInfo | None,
+    stored: TaskInfo | None,
+    alike: TaskInfo | None,
+    notify: Notify,
 ) -> tuple[TaskInfo, dict[str, Table], dict[str, Split]]:
-    """Give the columns their roles, and read the rows and labels. The tables then have just those rows."""
+    """Give the columns their roles, and read the rows and labels. The tables then have just those rows.
+
+    `alike` is the stored task, or that of the run that this one starts from. It gives the label column and the kind.
+    """
     train = tables["train"]
-    roles = infer_roles(train, data, stored) if known is None else known.roles
+    roles = infer_roles(train, data, alike) if known is None else known.roles
     advice = "" if known else "Give all splits the same columns."
     matched = {name: match_columns(table, roles, train.columns, advice) for name, table in tables.items()}
     for name in tables.keys() - SPLIT_NAMES:
         if matched[name].label_column is None and name.startswith("train"):
             tables[name].require(str(roles.label_column), "Give the labels the same name in all train files.")
-    kind = kind_for(train, roles, data.kind, notify, stored) if known is None else kind_of(known)
+    kind = kind_for(train, roles, data.kind, notify, alike) if known is None else kind_of(known)
     splits, labelled = {}, {}
     if not known:
         tables = joined_splits(labelled_tables(tables, matched, kind, data, notify), matched, kind, notify)

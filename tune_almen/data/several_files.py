@@ -88,6 +88,7 @@ def _joined(parts: Sequence[Table], id_column: str | None, notify: Notify) -> Ta
         unit=first.unit if all(part.unit == first.unit for part in parts) else "row",
         positions=positions,
         empty_rows=(),
+        suggested=frozenset(f"{place} of {part.name}" for part in parts for place in part.suggested),
     )
 
 

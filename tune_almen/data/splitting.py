@@ -1,5 +1,6 @@
 """Holding out a dev split, cutting folds, and taking seeded subsets."""
 
+import hashlib
 from collections import Counter
 from collections.abc import Callable, Iterable
 
@@ -130,6 +131,10 @@ def assign_folds(split: Split, count: int, seed: int, source: str, strata: Strat
         folds[group] = np.lexsort((held.sum(axis=1), held[:, members[group]].sum(axis=1)))[0]
         np.add.at(held[folds[group]], members[group], 1)
     return folds[groups]
+
+
+def fold_fingerprint(folds: np.ndarray) -> str:
+    return hashlib.sha256(folds.astype("<i8").tobytes()).hexdigest()[:32]
 
 
 def subset(

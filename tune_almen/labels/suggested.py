@@ -29,7 +29,7 @@ def as_filled_in(table: Table, named: Iterable[str | None] = ()) -> Table:
     unread = [name for name in guesses if name not in named]
     plain = table.without(unread)
     cells = [list(map(_unescaped, own)) for own in plain.cells]
-    plain = replace(plain, cells=cells, marks_unlabelled=frozenset(plain.columns))
+    plain = replace(plain, cells=cells, marks_unlabelled=frozenset(plain.columns), suggested=frozenset(plain.places))
     not_read = f" Not read: {listed(unread)}." if unread else ""
     return plain.noting(f"{table.name} is from suggest, so only its filled-in rows count.{not_read}")
 

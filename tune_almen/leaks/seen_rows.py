@@ -13,7 +13,6 @@ from tune_almen.kinds import kind_of
 from tune_almen.leaks.repeats import repeats_in
 from tune_almen.leaks.resent_rows import as_compared
 from tune_almen.leaks.word_hashes import digests, hashed_words, placeholder_texts, row_keys, texts_of
-from tune_almen.task import Task
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,14 +36,12 @@ class SeenRows:
         return cls(row_keys(rows), digests(rows.feature_keys), groups, strata, *hashed_words(rows))
 
     @classmethod
-    def of_task(cls, task: Task) -> Self:
-        """With folds, dev is train."""
-        splits = [task.train, task.dev] if task.folds is None else [task.train]
-        return cls.joined([cls.of(split, task.info) for split in splits])
-
-    @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
         return cls(*(np.concatenate([getattr(part, each.name) for part in parts]) for each in fields(cls)))
+
+    def where(self, is_kept: Array) -> Self:
+        of_each_row = (each[is_kept] for each in (self.keys, self.features, self.groups, self.strata))
+        return type(self)(*of_each_row, self.words[np.repeat(is_kept, self.word_counts)], self.word_counts[is_kept])
 
     def repeated_by(self, rows: Split) -> Array:
         """For each row, whether it is one of these or a near-duplicate, as a search judges its test rows.

@@ -3,6 +3,7 @@
 import time
 from dataclasses import replace
 from functools import cached_property
+from pathlib import Path
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from tune_almen.backbone import CheckedBackbone
 from tune_almen.dev_sample import DevSample
 from tune_almen.quick.features import beside
 from tune_almen.quick.fitting import LinearFitter, Validation, first_few, learning_order, within_memory
+from tune_almen.quick.known_vectors import KnownVectors
 from tune_almen.task import Task
 from tune_almen.training.linear import Features
 from tune_almen.training.models import load_backbone
@@ -30,8 +32,15 @@ class FrozenEncoder:
     """Train rows are taken in their `learning_order`, so a larger sample reuses the vectors of a smaller one."""
 
     def __init__(
-        self, backbone: CheckedBackbone, task: Task, windowing: Windowing, device: str, precision: str
+        self,
+        backbone: CheckedBackbone,
+        task: Task,
+        windowing: Windowing,
+        device: str,
+        precision: str,
+        old_vectors: Path | None = None,
     ) -> None:
+        self.vectors = KnownVectors(str(backbone.weights_digest), old_vectors)
         self.backbone, self.windowing, self.order = backbone, windowing, learning_order(task)
         self._task, self._fitter = task, LinearFitter(task, PENALTIES)
         self._device, self._precision = device, precision
@@ -63,7 +72,7 @@ class FrozenEncoder:
             model = load_backbone(str(self.backbone.folder), outputs=1, seed=0)
             self._scorer = pooling_scorer(model, self._device, self._precision)
         began = time.monotonic()
-        vectors = self._scorer.outputs(encoded)
+        vectors = self.vectors.of(encoded, self._scorer.outputs)
         self._stretches.append((time.monotonic() - began, len(encoded.token_ids)))
         return Features.of(vectors, encoded)
 

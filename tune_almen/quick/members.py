@@ -119,6 +119,8 @@ class QuickMembers:
         def save(member: Member) -> None:
             copy_checkpoint(backbone.folder, member.encoder_folder)
             save_row_vectors(member, self.task, rows, train, features_of)
+            if member.info.kind == PROBE:
+                encoder.vectors.save(member.known_vectors_file)
 
         return self._fit(
             LinearFitter(self.task, PENALTIES),

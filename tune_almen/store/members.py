@@ -48,6 +48,7 @@ PARENTS = {
 _QUICK_SETTINGS = {NGRAMS: (), PROBE: ("max_length", "depth")}
 """The keys that prediction needs in the setting of each kind of quick member."""
 _QUICK_SETTINGS |= {trees: _QUICK_SETTINGS[linear] for linear, trees in WITH_TREES.items()}
+KNOWN_VECTORS = "known-vectors.parquet"
 MAKE_AGAIN = "Restore it from a copy, or repeat the search's command, which makes the member again."
 
 
@@ -160,6 +161,11 @@ class Member:
         """Of a probe's rows. It is no part of the model, so no export has it."""
         return self.folder / "vectors.npz"
 
+    @property
+    def known_vectors_file(self) -> Path:
+        """All that a probe's encoder has computed, for `--from`. No export has it either."""
+        return self.folder / KNOWN_VECTORS
+
     def seal(self) -> None:
         """Record the model's files, once they are all written."""
         if self.model_folder.exists():
@@ -167,7 +173,7 @@ class Member:
 
     def added_files(self) -> list[Path]:
         """What someone else has put into its folder."""
-        ours = ("member.json", "dev.parquet", "test.parquet", "model", CHECKSUMS, self.vectors_file.name)
+        ours = ("member.json", "dev.parquet", "test.parquet", "model", KNOWN_VECTORS, CHECKSUMS, self.vectors_file.name)
         return [*(path for path in self.folder.iterdir() if path.name not in ours), *added_files(self.model_folder)]
 
     def has_logits(self, split: str) -> bool:

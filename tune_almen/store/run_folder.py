@@ -12,6 +12,7 @@ from almen_runtime.rows.split import Split
 from almen_runtime.rows.task_info import TaskInfo
 from tune_almen.data_checks import DataChecks
 from tune_almen.kinds import metric_of
+from tune_almen.store.inheritance import Inheritance
 from tune_almen.store.members import (
     FINE_TUNED,
     FOLDS,
@@ -91,6 +92,23 @@ class RunFolder:
     def seen_file(self) -> Path:
         """Hashes of the train and dev rows. Older runs lack it."""
         return self.folder / "data" / "seen.parquet"
+
+    @property
+    def inherited_file(self) -> Path:
+        """The same of the runs that it started from."""
+        return self.folder / "data" / "inherited.parquet"
+
+    @property
+    def inheritance(self) -> Inheritance | None:
+        """None unless it began with `--from`."""
+        stored = self.record.get("inherited")
+        return None if stored is None else validated(Inheritance, stored)
+
+    @property
+    def identity(self) -> str:
+        """It stays the same when the run is moved or extended. Runs that share it have the same split."""
+        known_by = [self.record.get(key) for key in ("created", "fingerprints", "fold_fingerprint")]
+        return hashlib.sha256(json.dumps(known_by, sort_keys=True).encode()).hexdigest()[:32]
 
     @property
     def space_file(self) -> Path:

@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field, model_validator
 from search_spaces.schema import Backbone, Grid, Probe, Space
 from search_spaces.values import Windows
 from tune_almen.data_checks import DataChecks
+from tune_almen.store.inheritance import Inheritance
 from tune_almen.store.records import Natural, PlainName, Seconds, StoredTask
 
 Sentence = Annotated[str, Field(min_length=1)]
@@ -60,6 +61,7 @@ class RunRecord(BaseModel):
     windowed: Annotated[bool, Field(strict=True)] = False
     data_checks: DataChecks | None = None
     automatic: AutomaticRecord | None = None
+    inherited: Inheritance | None = None
     doubts: list[Sentence] = []
     inputs: list[str] = []
     members: list[tuple[PlainName, PlainName]] = []

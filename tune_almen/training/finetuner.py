@@ -3,6 +3,7 @@
 import math
 import time
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -24,7 +25,8 @@ from tune_almen.training.devices import (
 from tune_almen.training.freezing import begin_training
 from tune_almen.training.head_probe import fit_output_layer, probe_sample
 from tune_almen.training.lora import merged_adapters
-from tune_almen.training.models import load_backbone, pretrained_outputs
+from tune_almen.training.losses import LOSSES
+from tune_almen.training.models import has_output_layer, keep_outputs, load_backbone, pretrained_outputs
 from tune_almen.training.optimizer import build_optimizer, rate_at
 from tune_almen.training.packed.dense import has_fast_dense_layers, skipping_zero_gradients
 from tune_almen.training.recipe import Head, Recipe, epoch_order, steps_per_epoch
@@ -100,7 +102,13 @@ class FineTuner:
         targets = self._scale.standardized(taught)
         self._loss = BatchLoss(self._forward, self._tokens, targets, recipe, self._dtype, is_selective)
         self._awaits_probe = recipe.head != "fresh"
-        self._reused_head = pretrained_outputs(backbone, head.level).numpy() if recipe.head == "reuse" else None
+        self._keep_outputs = partial(keep_outputs, self._model, backbone, head.level)
+        keeps = recipe.head == "keep" and has_output_layer(backbone, head.level)
+        # A stored head has the scale of its numbers built in, so that one is fitted again.
+        reuses = recipe.head == "reuse" or (keeps and LOSSES[recipe.loss].targets == "number")
+        self._reused_head = pretrained_outputs(backbone, head.level).numpy() if reuses else None
+        if keeps and not reuses and self._keep_outputs():
+            self._awaits_probe = False
 
     def prepare(self) -> None:
         """Fit the head before the first step, if the recipe says so. `train` does too, but that spoils its timing."""
@@ -112,6 +120,8 @@ class FineTuner:
         scorer = Scorer(self._forward, layer.in_features, self._device, self._dtype, self.notes)
         labels = self._scale.standardized(self._labels[rows])
         fit_output_layer(layer, scorer, train.take(rows), labels, self._recipe.loss, self._reused_head)
+        if self._recipe.head == "keep" and LOSSES[self._recipe.loss].targets == "set":  # Each label stands alone.
+            self._keep_outputs()
 
     def train(self, until_step: int, seconds: float = math.inf) -> Progress:
         """Take at least one step, and go on until `until_step` or until `seconds` have passed."""

@@ -30,6 +30,7 @@ class _Pretrained:
     """What the checkpoint supplies, less its output layer. Never written to."""
     output_weight: torch.Tensor | None
     """That of the checkpoint's own output layer, if it has one."""
+    output_bias: torch.Tensor | None
 
 
 def load_backbone(
@@ -67,6 +68,20 @@ def pretrained_outputs(source: str, level: Level = "sequence") -> torch.Tensor:
     if (weight := _read_pretrained(source, file_stamps(source), level).output_weight) is None:
         raise no_head_to_reuse(source)
     return weight
+
+
+@torch.no_grad()
+def keep_outputs(model: PreTrainedModel, source: str, level: Level) -> bool:
+    """Give each of the model's labels the output that the checkpoint has for it. Says whether all have one."""
+    pretrained, layer = _read_pretrained(source, file_stamps(source), level), output_layer(model)
+    if pretrained.output_weight is None:
+        return False
+    known = {name: index for index, name in pretrained.config.id2label.items()}
+    shared = {index: known[name] for index, name in model.config.id2label.items() if name in known}
+    for own, old in ((layer.weight, pretrained.output_weight), (layer.bias, pretrained.output_bias)):
+        if own is not None and old is not None:
+            own[list(shared)] = old[list(shared.values())].to(own.device)
+    return len(shared) == layer.out_features
 
 
 def has_output_layer(source: str, level: Level = "sequence") -> bool:
@@ -109,4 +124,6 @@ def _read_pretrained(source: str, stamps: tuple[object, ...], level: Level) -> _
     weights = {name: tensor for name, tensor in model.state_dict().items() if name not in fresh}
     # A classifier of sequences and one of tokens may give their output layers one name.
     is_own = f"{linear[-1]}.weight" not in absent and level == saved_level(model.config)
-    return _Pretrained(type(model), model.config, weights, output_layer(model).weight.detach() if is_own else None)
+    layer = output_layer(model)
+    weight, bias = (each.detach() if is_own and each is not None else None for each in (layer.weight, layer.bias))
+    return _Pretrained(type(model), model.config, weights, weight, bias)

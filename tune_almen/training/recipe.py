@@ -52,7 +52,7 @@ class Recipe:
     """The rate stays at its peak until only this share of the steps is left."""
     head: str = "fresh"
     """"probe" starts the output layer from a linear fit to the untrained model's features, and "reuse" from one to
-    the outputs of the checkpoint's own head."""
+    the outputs of the checkpoint's own head. "keep" takes that head itself, if it has the labels."""
     lora_rank: int = 0
     """Unless it is 0, the layers that are not frozen learn through adapters of this rank."""
     selective_backprop: float = 0.0

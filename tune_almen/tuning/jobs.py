@@ -187,6 +187,8 @@ class EncoderJob:
     pace: Pace | None = None
     is_scouting: bool = False
     """Whether only its loss on the sample of dev is wanted, and no member."""
+    old_probe: Path | None = None
+    """The folder of an older run's probe on this encoder, whose vectors need not be computed again."""
 
 
 QuickJob = SurveyJob | NgramJob | EncoderJob

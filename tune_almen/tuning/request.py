@@ -9,15 +9,17 @@ from typing import Any
 
 from almen_runtime.command import Notify
 from almen_runtime.errors import InputError
-from almen_runtime.paths import Place, is_address, user_path
+from almen_runtime.paths import Place, address_of, is_address, user_path
 from search_spaces.loading import SpaceSource, load_space
 from search_spaces.schema import Space
+from tune_almen.data.ancestry import Ancestry
 from tune_almen.data.sources import sources_in
 from tune_almen.store.damage import is_whole
 from tune_almen.store.remote import fetched
 from tune_almen.store.run import Run
 from tune_almen.store.writer import existing_run
 from tune_almen.tracking import check_installed
+from tune_almen.tuning.inheriting import ancestry_for, next_folder, with_old_settings
 from tune_almen.tuning.scheduling.trial_queue import Draw
 from tune_almen.tuning.strategies.automatic.decisions import Decisions, continued_by_hand, with_shared_settings
 
@@ -34,6 +36,8 @@ class Request:
     callbacks: Sequence[Any] = ()
     draw: Draw | None = None
     """From the user's own sampler."""
+    ancestry: Ancestry | None = None
+    """Of the run that `--from` names."""
 
 
 def resolve(
@@ -55,13 +59,16 @@ def resolve(
         options["searcher"] = "optuna"
     splits = {name: options[name] for name in ("train", "dev", "test") if options.get(name) is not None}
     tables = {name: rows for name, rows in splits.items() if not all(map(_is_named, sources_in(rows)))}
-    if source is None and not splits and options.get("task") is None:
+    if isinstance(options.get("from_run"), os.PathLike):
+        old = Path(options["from_run"])
+        options["from_run"] = address_of(old) or str(old)
+    if source is None and not splits and options.get("task") is None and options.get("from_run") is None:
         source = "demo"
     options |= {name: _stand_in(rows) for name, rows in tables.items()}
     space = load_space(fetched(source), **options)
     check_installed(space.search.track)
-    if space.task is None and space.data.train is None:
-        raise InputError("There is no data to search on. Give --train FILE, or --task NAME.")
+    if space.from_run is None:
+        _check_has_data(space)
     if out is None:
         out = in_place_of(_default_folder(source, space, "train" in tables))
     if is_address(out):
@@ -69,14 +76,22 @@ def resolve(
 
         out = copy_of_run(str(out))
     earlier = existing_run(user_path(out))
-    if earlier and earlier.is_automatic:
+    if ancestry := ancestry_for(space, user_path(out), earlier):
+        space = with_old_settings(space, user_path(out), ancestry.record)
+        _check_has_data(space)
+    elif earlier and earlier.is_automatic:
         stored = earlier.record["space"]
         if space.named_choices and source is None:
             space = load_space(continued_by_hand(stored), **options)
         elif not space.named_choices and earlier.finished and _has_work_without_a_clock(earlier, space):
             unhurried = space.model_copy(update={"search": space.search.model_copy(update={"time_budget": None})})
             space = Decisions.of(earlier).space(with_shared_settings(unhurried))
-    return Request(space, user_path(out), tables, notify, began, callbacks, draw)
+    return Request(space, user_path(out), tables, notify, began, callbacks, draw, ancestry)
+
+
+def _check_has_data(space: Space) -> None:
+    if space.task is None and space.data.train is None:
+        raise InputError("There is no data to search on. Give --train FILE, or --task NAME.")
 
 
 def _is_named(rows: Any) -> bool:
@@ -91,7 +106,9 @@ def _stand_in(rows: Any) -> Any:
 
 
 def _default_folder(source: SpaceSource, space: Space, is_in_memory: bool) -> Path:
-    """`runs/NAME`, after the space, the task or the train file."""
+    """`runs/NAME`, after the space, the task, the train file or the run that it starts from."""
+    if space.from_run is not None:
+        return next_folder(space.from_run)
     if isinstance(source, str | os.PathLike):
         named = os.fspath(source)
     elif is_in_memory:

@@ -47,6 +47,7 @@ def open_session(
         tables=request.tables,
         stored=earlier.task if earlier else None,
         checks_leaks=earlier is None or earlier.checks is not None,
+        ancestry=request.ancestry,
     )
     task = load(default_folds=folds, notify=log.notify)
     if task.must_refit:
@@ -67,7 +68,9 @@ def open_session(
 
         download = not is_dry or (is_timed and strategy_class.estimate_needs_weights)
         planner = Planner(task, space, machines, earlier, download=download, notify=log.notify)
-        strategy = strategy_class(Setup(space, planner, earlier, request.began, log.notify, request.draw))
+        strategy = strategy_class(
+            Setup(space, planner, earlier, request.began, log.notify, request.draw, request.ancestry)
+        )
         yield Session(request, log, planner, strategy, private_ray)
 
 

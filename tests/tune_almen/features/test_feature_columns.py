@@ -14,7 +14,7 @@ from tests.tune_almen.features.tickets import FEATURES, tickets
 from tune_almen.data.loading import load_task
 from tune_almen.features.learning import learnt_feature
 from tune_almen.leaks.resent_rows import as_compared
-from tune_almen.leaks.seen_rows import SeenRows
+from tune_almen.leaks.sides import Sides
 
 
 def said(load, start):
@@ -155,7 +155,7 @@ def test_a_resent_row_overlaps_where_train_does_not_show_that_features_matter(lo
     task = load(rows[:120], test=pd.concat([rows[:15].assign(**change), rows[120:]]), features="auto")
     assert set(change) < set(task.info.feature_columns)
     assert task.test.overlaps[:15].all() and not task.test.overlaps[15:].any()
-    repeated = SeenRows.of_task(task).repeated_by(as_compared(task.test, task.info))
+    repeated = Sides.of_task(task).seen.repeated_by(as_compared(task.test, task.info))
     assert repeated.tolist() == task.test.overlaps.tolist()
 
 

@@ -99,7 +99,8 @@ def _plan_lines(plan: Plan, facts: dict[str, Any]) -> Iterator[str]:
     if space.search.refit:
         yield "Refit     each member, on train and dev together"
     if space.backbones:
-        yield from _training_lines(plan)
+        if not plan.data.starts:  # Each has a length and seeds of its own.
+            yield from _training_lines(plan)
         yield from _grid_lines(plan, facts)
         yield from _cost_lines(plan, facts)
 
@@ -184,7 +185,7 @@ def plan_warnings(plan: Plan, facts: dict[str, Any]) -> Iterator[str]:
                     f"Warning: at max length {length}, {count} rows lose all that tells their options apart under "
                     f"{lengths['backbone']}. Raise --max-lengths."
                 )
-    if plan.space.search.scheduler == "asha" and plan.groups and not facts["automatic"]:
+    if plan.space.search.scheduler == "asha" and plan.groups and not (facts["automatic"] or plan.space.from_run):
         if all(group.trial_count == 1 for group in plan.groups):
             yield "Warning: ASHA cannot prune anything, since each backbone and seed has only one trial to run."
         elif not any(grid.rungs for grid in plan.grids):

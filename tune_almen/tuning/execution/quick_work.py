@@ -10,6 +10,7 @@ from almen_runtime.files.atomic import remove
 from tune_almen.quick.encoder import FrozenEncoder
 from tune_almen.quick.members import QuickMembers
 from tune_almen.quick.signal import need_of
+from tune_almen.store.members import KNOWN_VECTORS
 from tune_almen.store.writer import Workspace
 from tune_almen.task import Task
 from tune_almen.training.scoring import free_gpu_memory
@@ -77,7 +78,8 @@ def with_encoder(job: EncoderJob, context: WorkerContext, device: str) -> Iterat
 def _new_encoder(job: EncoderJob, context: WorkerContext, device: str) -> FrozenEncoder:
     folder = context.files.backbone(job.backbone.folder)
     backbone = replace(job.backbone, folder=folder, tokenizer=tokenizer_in(folder))
-    return FrozenEncoder(backbone, _task(context), job.windowing, device, context.data.training.precision)
+    old_vectors = context.files.backbone(job.old_probe) / KNOWN_VECTORS if job.old_probe else None
+    return FrozenEncoder(backbone, _task(context), job.windowing, device, context.data.training.precision, old_vectors)
 
 
 def _rows_in_time(job: EncoderJob, pace: Pace, encoder: FrozenEncoder) -> int:

@@ -26,6 +26,7 @@ from tune_almen.training.folds import FoldTuner
 from tune_almen.training.recipe import evaluation_steps
 from tune_almen.training.tokenizer import load_tokenizer
 from tune_almen.tuning.jobs import REPORT_SECONDS, Report, Timing, TrainJob, WorkerContext
+from tune_almen.tuning.planning.continuing import mixed
 
 _POINTS_IN_A_CURVE = 50
 # Scoring a token costs about a third of training on it. A deadline is safer with a little more.
@@ -182,9 +183,11 @@ class TrialRunner:
         """The time of a refit, as a share of that of the trial."""
 
         def tuner_without(fold: int) -> FineTuner:
-            rows = data.rows(setting["sampling"], self.trial.seed, fold)
+            rows, start = data.rows(setting["sampling"], self.trial.seed, fold), self.backbone
+            if (models := data.starts.get((self.trial.backbone, self.trial.seed))) and data.is_new is not None:
+                rows, start = mixed(rows, data.is_new), self.context.files.backbone(models[fold])
             self.recipe = data.recipe(setting, self.trial.seed, data.known_labels("train")[rows])
-            arguments = (str(self.backbone), self.recipe, encoded["train"], rows, data.head)
+            arguments = (str(start), self.recipe, encoded["train"], rows, data.head)
             self.one_tuner = new_tuner(self.context, *arguments, device=self.device)
             return self.one_tuner
 

@@ -33,6 +33,7 @@ from tune_almen.tuning.jobs import (
     TrainJob,
     WorkerContext,
 )
+from tune_almen.tuning.planning.continuing import mixed, share_of_a_training
 
 
 def reports(job: Job, context: WorkerContext) -> Iterator[Report]:
@@ -97,12 +98,16 @@ def _refit(job: RefitJob, context: WorkerContext, device: str) -> Iterator[Repor
     assert train.labels is not None
     rows = data.sampled(train.labels, info.setting["sampling"], info.seed)
     growth = len(rows) / data.epoch_rows(info.setting["sampling"])
+    backbone = start = context.files.backbone(job.backbone_folder)
+    if (models := data.starts.get((info.backbone, info.seed))) and data.is_new is not None:
+        rows, start = mixed(rows, data.new_to_a_refit), context.files.backbone(models[0])
+        growth *= share_of_a_training(data.new_to_a_refit) / share_of_a_training(data.is_new)
     recipe = data.recipe(info.setting, info.seed, train.labels[rows])
     recipe = replace(
         recipe, total_steps=round(growth * recipe.total_steps), warmup_steps=round(growth * recipe.warmup_steps)
     )
-    backbone, place = context.files.backbone(job.backbone_folder), Workspace.of(context.run, job.name).members
-    tuner = new_tuner(context, str(backbone), recipe, train, rows, data.head, device=device)
+    place = Workspace.of(context.run, job.name).members
+    tuner = new_tuner(context, str(start), recipe, train, rows, data.head, device=device)
     while tuner.step < (last := round(growth * info.step)):
         tuner.train(last, seconds=REPORT_SECONDS)
         yield Report(0, tuner.step, goes_on=True)

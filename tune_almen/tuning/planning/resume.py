@@ -1,7 +1,8 @@
 """What a run records of its search, and which later commands may continue it."""
 
-import hashlib
 import platform
+import shlex
+from collections.abc import Iterator
 from dataclasses import asdict
 from datetime import UTC, datetime
 from functools import partial
@@ -14,16 +15,14 @@ from almen_runtime.files.safe_paths import relative_path
 from almen_runtime.paths import is_address, user_path
 from search_spaces.schema import GRID, SECTIONS, SETTINGS, Space, with_older_values
 from tune_almen.data.sources import input_paths
+from tune_almen.data.splitting import fold_fingerprint
 from tune_almen.kinds import kind_of
 from tune_almen.store.run import Run
 from tune_almen.task import Task
 from tune_almen.tuning.planning.plan import Plan
 
 _LIBRARIES = ("tune-almen", "torch", "transformers", "ray", "optuna", "numpy")
-_READ_OTHERWISE = (
-    "if the files are unchanged, the version that began the run misread them, and though its models can still be "
-    "fitted and used, only a new search learns from the right rows"
-)
+_READ_OTHERWISE = " If the files are unchanged, the version that began the run misread them."
 
 
 def run_record(plan: Plan, folder: Path, earlier: Run | None) -> dict[str, Any]:
@@ -82,9 +81,7 @@ def _data_record(task: Task) -> dict[str, Any]:
         "subset_of": task.subset_of,
         "data_checks": None if task.checks is None else asdict(task.checks),
         "folds": task.fold_count,
-        "fold_fingerprint": None
-        if task.folds is None
-        else hashlib.sha256(task.folds.astype("<i8").tobytes()).hexdigest()[:32],
+        "fold_fingerprint": None if task.folds is None else fold_fingerprint(task.folds),
         "fingerprints": {name: split.fingerprint for name, split in task.splits.items()},
         "label_fingerprints": {name: split.label_fingerprint(values) for name, split in task.splits.items()},
     }
@@ -92,22 +89,15 @@ def _data_record(task: Task) -> dict[str, Any]:
 
 def check_same_task(run: Run, space: Space, task: Task) -> None:
     """Refuse other data or training settings. This needs no model, so it comes before any is loaded."""
-    old, new = run.record, _data_record(task)
-    differences = []
-    if run.folds != task.fold_count:
+    old, differences = run.record, []
+    if run.folds != task.fold_count and space.data.folds is not None:
         _refuse(run, [f"folds was {run.folds}, and is now {task.fold_count}"])
-    if old.get("fold_fingerprint") != new["fold_fingerprint"]:
-        differences.append("the rows fall into other folds")
-    for split in ("train", "dev", "test"):
-        had, has = old["rows"].get(split, 0), new["rows"].get(split, 0)
-        if had != has:
-            differences.append(f"the {split} data had {had} rows, and now has {has}")
-        elif old["fingerprints"].get(split) != new["fingerprints"].get(split):
-            differences.append(f"the {split} data has other texts or ids")
-        elif old["label_fingerprints"].get(split) != new["label_fingerprints"].get(split):
-            differences.append(f"the {split} data has other labels, or another order of rows")
-    if differences and run.task.kept_labels is None and run.task.name == "custom":
-        differences.append(_READ_OTHERWISE)
+    if change := next(_changes_of_data(old, _data_record(task)), None):
+        may_be_misread = run.task.kept_labels is None and run.task.name == "custom"
+        raise InputError(
+            f"{run.place} began with other data: {change}.{_READ_OTHERWISE if may_be_misread else ''}\n"
+            f"To start from what it has learnt, add --from {shlex.quote(run.place)} and give a new --out."
+        )
     compared: list[tuple[Any, Any, list[str]]] = [
         (run.task, task.info, ["name", "kind", "labels", "metric", "positive", "group_column", "time_column"]),
         (run.task, task.info, ["feature_columns"]),
@@ -122,6 +112,19 @@ def check_same_task(run: Run, space: Space, task: Task) -> None:
             if (was := getattr(before, key)) != (value := getattr(now, key)):
                 differences.append(f"{'task' if key == 'name' else key} was {was}, and is now {value}")
     _refuse(run, differences)
+
+
+def _changes_of_data(old: dict[str, Any], new: dict[str, Any]) -> Iterator[str]:
+    for split in ("train", "dev", "test"):
+        had, has = old["rows"].get(split, 0), new["rows"].get(split, 0)
+        if had != has:
+            yield f"the {split} data had {had} rows, and now has {has}"
+        elif old["fingerprints"].get(split) != new["fingerprints"].get(split):
+            yield f"the {split} data has other texts or ids"
+        elif old["label_fingerprints"].get(split) != new["label_fingerprints"].get(split):
+            yield f"the {split} data has other labels, or another order of rows"
+    if old.get("fold_fingerprint") != new["fold_fingerprint"]:
+        yield "the rows fall into other folds"
 
 
 def check_same_backbones(run: Run, plan: Plan) -> None:

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass, field, fields, replace
 from functools import cache, partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -39,6 +40,10 @@ class TrialData:
     scored_lines: np.ndarray
     """As in `Task.scored_lines`."""
     sample: DevSample
+    is_new: np.ndarray | None = None
+    """As in `Task.is_new`."""
+    starts: dict[tuple[str, int], list[Path]] = field(default_factory=dict)
+    """For a backbone and seed whose trials go on from an older run's member: its model, or that of each fold."""
     _tokenized: dict[tuple[str, str, str], dict[str, Tokenized]] = field(default_factory=dict)
     _longest: dict[tuple[str, str, str], int] = field(default_factory=dict)
     _epoch_rows: dict[str, int] = field(default_factory=dict)
@@ -47,7 +52,8 @@ class TrialData:
     def of(cls, task: Task, training: Training) -> "TrialData":
         ids = {name: readout_of(task.info).line_ids(split) for name, split in task.splits.items() if name != "train"}
         labels = {name: split.labels for name, split in task.splits.items()}
-        return cls(task.info, training, ids, labels, task.folds, task.scored_lines, DevSample.of(task.dev, task.info))
+        sample = DevSample.of(task.dev, task.info)
+        return cls(task.info, training, ids, labels, task.folds, task.scored_lines, sample, task.is_new)
 
     def for_tokenizer(self, tokenizer_digest: str | None) -> "TrialData":
         """With the tokens of no other one."""
@@ -101,6 +107,14 @@ class TrialData:
         labels = self.known_labels("train")
         among = np.arange(len(labels)) if self.folds is None else np.flatnonzero(self.folds != fold)
         return among[self.sampled(labels[among], sampling, seed)]
+
+    @property
+    def new_to_a_refit(self) -> np.ndarray:
+        """For each of its rows. It starts from the first of the `starts`, to which dev or the first fold is new too."""
+        assert self.is_new is not None
+        if self.folds is None:
+            return np.append(self.is_new, np.ones(len(self.known_labels("dev")), bool))
+        return self.is_new | (self.folds == 0)
 
     @property
     def head(self) -> Head:

@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 
 from almen_runtime.command import Notify
 from search_spaces.schema import Space
+from tune_almen.data.ancestry import Ancestry
 from tune_almen.store.run import Run
 from tune_almen.store.trials import Trial
 from tune_almen.store.writer import RunWriter
@@ -33,6 +34,8 @@ class Setup:
     notify: Notify
     draw: Draw | None
     """From the user's own sampler."""
+    ancestry: Ancestry | None = None
+    """Of the run that `--from` names."""
 
 
 class Strategy(Proposer, ABC):
