@@ -46,6 +46,7 @@ nav:
   - Tutorial: tutorial/index.md
   - How-to guides:
       - how-to/train.md
+      - how-to/two-weeks.md
       - how-to/features.md
       - how-to/choose-settings.md
       - how-to/resume.md
@@ -54,6 +55,7 @@ nav:
       - how-to/abstain.md
       - how-to/evaluate.md
       - how-to/suggest.md
+      - how-to/retrain.md
       - how-to/distil.md
       - how-to/export.md
       - how-to/serve.md

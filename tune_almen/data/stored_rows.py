@@ -110,7 +110,7 @@ def task_read_again(run: Run, tables: Mapping[str, Any]) -> Task:
             default_folds=lambda _: run.folds,
             stored=run.task,
             checks_leaks=run.checks is not None,
-            ancestry=run.inheritance and Ancestry(run.inheritance, inherited_sides(run)),
+            ancestry=Ancestry(run.inheritance, inherited_sides(run)) if run.inheritance else None,
             notify=lambda _: None,
         )
     except InputError as error:

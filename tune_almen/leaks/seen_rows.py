@@ -40,8 +40,8 @@ class SeenRows:
         return cls(*(np.concatenate([getattr(part, each.name) for part in parts]) for each in fields(cls)))
 
     def where(self, is_kept: Array) -> Self:
-        of_each_row = (each[is_kept] for each in (self.keys, self.features, self.groups, self.strata))
-        return type(self)(*of_each_row, self.words[np.repeat(is_kept, self.word_counts)], self.word_counts[is_kept])
+        of_each_row = {name: values[is_kept] for name, values in vars(self).items() if name != "words"}
+        return type(self)(**of_each_row, words=self.words[np.repeat(is_kept, self.word_counts)])
 
     def repeated_by(self, rows: Split) -> Array:
         """For each row, whether it is one of these or a near-duplicate, as a search judges its test rows.

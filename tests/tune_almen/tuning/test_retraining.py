@@ -114,6 +114,7 @@ def test_a_new_class_is_learnt_and_an_interrupted_run_resumes_from_a_moved_one(i
     assert outcome(again(moved, train=train).folder) == outcome(calm.folder)
 
 
+@thorough
 def test_a_chain_remembers_rows_that_later_runs_lack(inline, again, base, starts, tmp_path):
     first = inline(**OLD, refit=True)
     second = again(first, "second", train=write_reviews(tmp_path / "second.csv", 120, seed=7))
@@ -144,6 +145,7 @@ def test_without_weights_the_best_setting_is_trained_from_the_start(inline, agai
     assert set(old.split("dev").texts) < set(new.split("dev").texts)
 
 
+@thorough
 def test_other_named_choices_are_searched(inline, base, roberta, tmp_path):
     old = inline(**OLD, epochs=1)
     named = {"backbones": [*base["backbones"], roberta], "learning_rates": [1e-3, 2e-3], "seeds": [1, 3]}
