@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import almen
 from almen_runtime.errors import InputError
 from almen_runtime.readout.tokenization import tokenize
 from ensemble.evaluate import evaluate
@@ -217,3 +218,32 @@ def test_changed_data_is_refused_in_two_lines_and_the_old_run_is_no_place_for_th
             again(old, out)
     with pytest.raises(InputError, match="does not exist, so it is not a run"):
         search(from_run=tmp_path / "typo", out=tmp_path / "new")
+
+
+@thorough
+def test_a_run_of_the_release_without_its_train_file_gives_only_its_settings(again, starts, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(ROOT / "tests" / "fixtures" / "release-6f92c68", tmp_path / "release"))
+    pd.read_csv("reviews.csv", dtype=str).sample(frac=0.9, random_state=0).to_csv("reviews.csv", index=False)
+    new = again("reviews", train=None)
+    assert not new.inheritance.keeps_sides
+    assert set(starts) == {str(tmp_path / "release" / "bert")}
+
+
+@thorough
+def test_a_built_in_task_goes_on_with_more_of_its_rows(inline, again, starts, official_data):
+    own = {"train": None, "test": None, "task": "comve-a", "data": official_data / "comve"}
+    old = inline(**OLD, **own, max_train=100, max_eval=40, epochs=1)
+    new = again(old, train=None, max_train=150)
+    assert starts[-1] == str(old.members()[0].model_folder)
+    assert (new.task.name, new.record["rows"]["train"]) == ("comve-a", 150)
+
+
+@thorough
+def test_a_model_in_python_can_be_started_from(inline, base, starts, tmp_path):
+    rows, inline.jobs = pd.read_csv(base["train"]), []
+    shared = {"cpus_per_trial": 1, "notify": print}
+    old = almen.train(rows[:130], backbones=base["backbones"], learning_rates=3e-3, out=tmp_path / "old", **shared)
+    assert almen.train([rows[:130], rows[130:]], from_run=old, out=tmp_path / "new", **shared).score > 0.8
+    assert starts[-1].startswith(str(old.folder))
+    with pytest.raises(InputError, match="There is no data to search on"):
+        almen.train(from_run=old, out=tmp_path / "none")
