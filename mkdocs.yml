@@ -81,6 +81,7 @@ nav:
       - reference/safety.md
       - reference/faults.md
       - reference/quality.md
+      - reference/evidence.md
       - reference/results.md
       - reference/performance.md
       - reference/tested.md

@@ -17,6 +17,7 @@ import numpy as np
 import torch
 from filelock import FileLock
 
+from almen_runtime.readout.encoded import Encoded
 from almen_runtime.readout.lines import full_width
 from almen_runtime.readout.long_sequences import Windowing
 from benchmarks.evidence.table import CURVES, FACTS, MIXES, Curve, Facts, Mix, Point, piece_of, points, write
@@ -35,13 +36,13 @@ from tune_almen.training.finetuner import FineTuner
 from tune_almen.training.frozen_store import MemoryStore, keeping_frozen_outputs
 from tune_almen.tuning.planning.hardware import this_machine
 from tune_almen.tuning.planning.plan import Planner
-from tune_almen.tuning.strategies.automatic.recipes import setting_for
+from tune_almen.tuning.strategies.automatic.recipes import Table, setting_for
 from tune_almen.tuning.strategies.automatic.results import guessing_loss
 from tune_almen.tuning.strategies.automatic.survey import shape_of
 
 LOGITS = Path("build/evidence")
 """Each curve's last logits are kept here, to be mixed with those of others."""
-_MAX_LENGTH, _MIXED = 128, 5
+MAX_LENGTH, _MIXED = 128, 5
 
 
 def _logits_file(curve: Curve) -> Path:
@@ -101,7 +102,7 @@ def _ngrams(curve: Curve, bench: Bench) -> Iterator[Point]:
 def _probe(curve: Curve, bench: Bench) -> Iterator[Point]:
     task, fitter = bench.task, LinearFitter(bench.task, PENALTIES)
     backbone = bench.planner(task, Space()).checked(curve.encoder)
-    encoder = FrozenEncoder(backbone, task, Windowing(_MAX_LENGTH), "cpu", "fp32")
+    encoder = FrozenEncoder(backbone, task, Windowing(MAX_LENGTH), "cpu", "fp32")
     began = time.process_time()
     dev = encoder.features(encoder.encoded("dev"))
     dev_seconds, began = time.process_time() - began, time.process_time()
@@ -110,28 +111,29 @@ def _probe(curve: Curve, bench: Bench) -> Iterator[Point]:
         yield bench.point(curve, size, logits, time.process_time() - began, dev_seconds, encoder.tokens_a_row)
 
 
+def tuner_for(curve: Curve, bench: Bench) -> tuple[FineTuner, Encoded, Table]:
+    """With its dev rows and its setting."""
+    shared = {"training": {"precision": "fp32", "under_ratio": 3.0}}
+    table = setting_for(piece_of(curve, curve.length), curve.length) | {"name": curve.encoder, "max_length": MAX_LENGTH}
+    table["sampling"] = "under" if curve.task == "counterfactual" else "none"
+    space = Space.model_validate(shared | {"backbones": [table]})
+    (grid,) = bench.planner(bench.task, space).plan(space).grids
+    data, setting = grid.data, grid.likeliest
+    encoded, rows = data.encoded(grid.backbone.tokenizer_digest, setting), data.rows(setting["sampling"], seed=1)
+    recipe = data.recipe(setting, 1, data.known_labels("train")[rows])
+    return FineTuner(str(grid.backbone.folder), recipe, encoded["train"], rows, data.head), encoded["dev"], table
+
+
 def _tune(curve: Curve, bench: Bench) -> Iterator[Point]:
     """Only its last point has cooled down."""
-    task = bench.task
-    shared = {"training": {"precision": "fp32", "under_ratio": 3.0}}
-    planner = bench.planner(task, Space.model_validate(shared))
-    backbone = planner.checked(curve.encoder)
-    piece = piece_of(curve, curve.length)
-    table = setting_for(piece, curve.length) | {"name": curve.encoder, "max_length": _MAX_LENGTH}
-    table["sampling"] = "under" if curve.task == "counterfactual" else "none"
-    steps, batch_size = table["steps"], table["batch_size"]
-    grid = planner.plan(Space.model_validate(shared | {"backbones": [table]})).grids[0]
-    data, setting = grid.data, grid.likeliest
-    encoded, rows = data.encoded(backbone.tokenizer_digest, setting), data.rows(setting["sampling"], seed=1)
-    recipe = data.recipe(setting, 1, data.known_labels("train")[rows])
-    tuner = FineTuner(str(backbone.folder), recipe, encoded["train"], rows, data.head)
+    tuner, dev, table = tuner_for(curve, bench)
     seconds, tokens, dev_seconds = 0.0, 0, 0.0
     with keeping_frozen_outputs(MemoryStore()):
-        for step in (steps // 4, steps):
+        for step in (table["steps"] // 4, table["steps"]):
             began = time.process_time()
             tokens += tuner.train(step).tokens
             seconds, began = seconds + time.process_time() - began, time.process_time()
-            logits, seen = tuner.logits(encoded["dev"]), step * batch_size
+            logits, seen = tuner.logits(dev), step * table["batch_size"]
             dev_seconds = dev_seconds or time.process_time() - began
             yield bench.point(curve, seen, logits, seconds, dev_seconds, tokens / seen)
 

@@ -15,7 +15,7 @@ from tune_almen.tuning.strategies.automatic.state import SearchState
 from tune_almen.tuning.strategies.automatic.survey import Survey
 from tune_almen.tuning.strategies.quick_jobs import ngram_jobs, probe_job
 
-_FILLS, _MOST_GROWTH = 0.9, 1.5
+_FILLS, _MOST_GROWTH = 0.9, 2
 """A piece that takes this share of the time left gets all of it, and may go on to so many times its rows."""
 _MOST_ROWS_KEPT = 0.7
 """Undersampling loses rows, which is worth it only if no more than this share of them is left."""
