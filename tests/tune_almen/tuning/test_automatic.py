@@ -35,7 +35,7 @@ def clock(monkeypatch):
     """`clock.step` is the seconds of a token in training. Scoring takes `A_TOKEN`."""
 
     class Clock:
-        now, step, speed, prior = 1e9, 3.8 * A_TOKEN, TINY.work(10) / A_TOKEN, STUBBORN
+        now, step, speed, prior = 1e9, 3.6 * A_TOKEN, TINY.work(10) / A_TOKEN, STUBBORN
 
     def read():
         Clock.now += 1e-6

@@ -6,7 +6,7 @@ from tune_almen.quick.ngram_costs import WITH_TREES
 from tune_almen.tuning.strategies.automatic.pieces import Piece
 from tune_almen.tuning.strategies.automatic.shortlist import Candidate
 
-_TRAINING, _TRAINING_UPPER_HALF = 3.8, 2.4
+_TRAINING, _TRAINING_UPPER_HALF = 3.6, 2.2
 """A row's time in training, as a multiple of its time in scoring."""
 _GPU_SECONDS_A_LAYER_AND_ROW = 5e-5
 """A GPU's steps are bound by launching each layer's kernels, and not by their work."""

@@ -11,7 +11,7 @@ from tune_almen.backbone import CheckedBackbone
 _WORD = re.compile(r"[^\W\d_]+")
 _WORDS_READ = 5000
 """Enough to tell the share of whole words to about a point."""
-_WIDTH_OVERHEAD = 150
+_WIDTH_OVERHEAD = 60
 """Narrow layers run less efficiently: as if each matrix had so many more columns."""
 _ATTENTION = 0.4
 """Each token that is attended to costs as much as this share of a further column."""
@@ -48,9 +48,9 @@ ENGLISH_ENCODERS = (
     Candidate("sentence-transformers/all-MiniLM-L6-v2", 6, 384, "sentence"),
     Candidate("sentence-transformers/all-MiniLM-L12-v2", 12, 384, "sentence"),
     Candidate("sentence-transformers/all-mpnet-base-v2", 12, 768, "sentence"),
-    Candidate("cross-encoder/nli-deberta-v3-xsmall", 12, 384, "inference", 1.1),
-    Candidate("cross-encoder/nli-deberta-v3-base", 12, 768, "inference", 1.1),
-    Candidate("cross-encoder/nli-deberta-v3-large", 24, 1024, "inference", 1.1),
+    Candidate("cross-encoder/nli-deberta-v3-xsmall", 12, 384, "inference", 1.05),
+    Candidate("cross-encoder/nli-deberta-v3-base", 12, 768, "inference", 1.05),
+    Candidate("cross-encoder/nli-deberta-v3-large", 24, 1024, "inference", 1.05),
     Candidate("distilbert/distilroberta-base", 6, 768, "general"),
     Candidate("FacebookAI/roberta-base", 12, 768, "general"),
     Candidate("FacebookAI/roberta-large-mnli", 24, 1024, "general"),
