@@ -25,7 +25,7 @@ from benchmarks.evidence.tasks import TASKS, load
 from benchmarks.evidence.wanted import WANTED
 from search_spaces.schema import Space
 from tune_almen.dev_sample import DevSample
-from tune_almen.kinds import metric_of
+from tune_almen.kinds import kind_of, metric_of
 from tune_almen.quick.encoder import PENALTIES, FrozenEncoder, at_depth
 from tune_almen.quick.fitting import LinearFitter, learning_order
 from tune_almen.quick.ngrams import WHOLE_TEXT, ngram_features, ngram_penalties
@@ -60,8 +60,10 @@ class Bench:
 
     def facts(self) -> Facts:
         task = self.task
-        shape = shape_of(task)
-        return Facts(self.name, shape.kind, shape.outputs, *self._rows, round(guessing_loss(task, self.sample), 4))
+        shape, outputs = shape_of(task), kind_of(task.info).head(task.info).outputs
+        return Facts(
+            self.name, shape.kind, shape.classes, outputs, *self._rows, round(guessing_loss(task, self.sample), 4)
+        )
 
     def mixes(self) -> Iterator[Mix]:
         """Of each two of its best models, with the best of a few weights."""

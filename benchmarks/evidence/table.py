@@ -47,6 +47,7 @@ class Point:
 class Facts:
     task: str
     shape: str
+    classes: int
     outputs: int
     train: int
     dev: int
@@ -59,7 +60,7 @@ class Facts:
 
     @property
     def task_shape(self) -> TaskShape:
-        return TaskShape(self.shape, self.outputs, self.train)
+        return TaskShape(self.shape, self.classes, self.train)
 
 
 @dataclass(frozen=True)

@@ -23,7 +23,7 @@ MINILM, MINILM_12, _, DEBERTA, *_ = ENGLISH_ENCODERS
 def task(train=9000, classes=2, speed=CORES, folds=1, kind="text"):
     rows = {"train": train, "dev": train if folds > 1 else 1000, "sample": 400, "test": 1000}
     costs = Costs(rows, classes, 20, speed, ngrams_a_row=2e-4, folds=folds, gpu=speed == GPU)
-    return TaskShape(kind, classes, train), Options(costs, ENGLISH_ENCODERS)
+    return TaskShape(kind, max(2, classes), train), Options(costs, ENGLISH_ENCODERS)
 
 
 def play(seconds, workers=1, **sizes):

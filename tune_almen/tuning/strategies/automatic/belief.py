@@ -29,7 +29,8 @@ Term = tuple[str, str]
 class TaskShape:
     kind: str
     """`text` for one text, `pair` for two or for options, and `words` for tagging."""
-    outputs: int
+    classes: int
+    """2 where the labels are no classes."""
     rows: int
     """Of train."""
 
@@ -70,7 +71,8 @@ def loss_at(odds: np.ndarray) -> np.ndarray:
 def terms_of(piece: Piece, task: TaskShape, is_cooled: bool = True) -> dict[Term, float]:
     """How much of each effect a piece has."""
     encoder, distinct = piece.encoder, math.log(min(piece.rows, task.rows) / _USUAL_ROWS)
-    terms = {("level", ""): 1.0, ("rows", ""): distinct, ("rows by outputs", ""): distinct * math.log(task.outputs)}
+    many = math.log(task.classes / 2)
+    terms = {("level", ""): 1.0, ("rows", ""): distinct, ("rows by classes", ""): distinct * many}
     if piece.method == "n-grams":
         return terms | {("n-grams", ""): 1.0, ("n-gram rows", ""): distinct}
 
@@ -91,7 +93,7 @@ def terms_of(piece: Piece, task: TaskShape, is_cooled: bool = True) -> dict[Term
     return terms | {
         ("tuning", ""): 1.0,
         ("length", ""): length,
-        ("length by outputs", ""): length * math.log(task.outputs),
+        ("length by classes", ""): length * many,
         ("family length", encoder.family): length,
         ("frozen", ""): length * piece.is_frozen,
         ("rate", encoder.name): piece.rate,
