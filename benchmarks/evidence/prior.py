@@ -20,9 +20,20 @@ from tune_almen.tuning.strategies.automatic.belief import PRIOR_FILE, Prior, log
 from tune_almen.tuning.strategies.automatic.pieces import Result
 from tune_almen.tuning.strategies.automatic.policy import Ensemble
 
-_MEAN_SPREADS = {"level": 2.0, "encoder": 0.1, "rate": 0.02, "family rows": 0.1, "family length": 0.2}
+_MEAN_SPREADS = {
+    "level": 2.0,
+    "family by classes": 0.15,
+    "encoder": 0.1,
+    "rate": 0.02,
+    "family rows": 0.1,
+    "family length": 0.2,
+}
 """How large a mean may be before anything is seen. For other effects it is a half."""
-_SHARED = {"family on shape", "rows by classes", "length by classes", "rate squared"}
+_SHARED = {
+    "family on shape",
+    "rate squared",
+    *(f"{each} by classes" for each in ("rows", "family", "tuning", "length")),
+}
 """These are the same on every task."""
 _LIKELY_SPREAD = 0.15
 """Within a factor of three or so. It holds the spreads of which the table says little."""

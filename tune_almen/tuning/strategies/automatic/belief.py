@@ -80,6 +80,7 @@ def terms_of(piece: Piece, task: TaskShape, is_cooled: bool = True) -> dict[Term
     terms |= {
         ("family", encoder.family): 1.0,
         ("family on shape", f"{encoder.family}, {task.kind}"): 1.0,
+        ("family by classes", encoder.family): many,
         ("family rows", encoder.family): distinct,
         ("encoder", encoder.name): 1.0,
         ("size", ""): size,
@@ -92,6 +93,7 @@ def terms_of(piece: Piece, task: TaskShape, is_cooled: bool = True) -> dict[Term
     length = math.log1p(piece.rows / _USUAL_ROWS)
     return terms | {
         ("tuning", ""): 1.0,
+        ("tuning by classes", ""): many,
         ("length", ""): length,
         ("length by classes", ""): length * many,
         ("family length", encoder.family): length,
