@@ -16,7 +16,14 @@ from scipy.optimize import least_squares, minimize
 
 from benchmarks.evidence import table
 from benchmarks.evidence.table import Facts
-from tune_almen.tuning.strategies.automatic.belief import PRIOR_FILE, Prior, log_odds, name_of, terms_of_result
+from tune_almen.tuning.strategies.automatic.belief import (
+    PRIOR_FILE,
+    Prior,
+    log_odds,
+    name_of,
+    noisiness,
+    terms_of_result,
+)
 from tune_almen.tuning.strategies.automatic.pieces import Result
 from tune_almen.tuning.strategies.automatic.policy import Ensemble
 
@@ -50,7 +57,8 @@ def fit(evidence: Evidence) -> Prior:
 
     effects = sorted({effect for effect, _ in terms} - _SHARED)
     parts = [amounts[:, [effect == each for each, _ in terms]] for effect in effects]
-    kernels = np.array([*(part @ part.T * np.equal.outer(tasks, tasks) for part in parts), np.eye(len(odds))])
+    noise = np.diag([noisiness(result) ** 2 for _, result in lines])
+    kernels = np.array([*(part @ part.T * np.equal.outer(tasks, tasks) for part in parts), noise])
     weighted = amounts * np.array([_MEAN_SPREADS.get(effect, 0.5) for effect, _ in terms]) ** 2
 
     def inverse(log_spreads: np.ndarray) -> tuple[np.ndarray, float]:
@@ -64,9 +72,9 @@ def fit(evidence: Evidence) -> Prior:
         return odds @ pulls / 2 + volume + oddness @ oddness / 2, slopes + oddness
 
     found = minimize(surprise, np.full(len(kernels), np.log(_LIKELY_SPREAD)), jac=True, method="L-BFGS-B").x
-    means, (*spreads, noise) = weighted.T @ inverse(found)[0] @ odds, np.exp(found).round(3).tolist()
+    means, (*spreads, own) = weighted.T @ inverse(found)[0] @ odds, np.exp(found).round(3).tolist()
     named = dict(zip(map(name_of, terms), means.round(3).tolist(), strict=True))
-    return Prior(named, dict(zip(effects, spreads, strict=True)), noise, *_mixing(evidence))
+    return Prior(named, dict(zip(effects, spreads, strict=True)), own, *_mixing(evidence))
 
 
 def _mixing(evidence: Evidence) -> list[float]:

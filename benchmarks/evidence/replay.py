@@ -116,7 +116,7 @@ def _show(task: Recorded, options: Options, results: list[tuple[float, Result]])
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--minutes", nargs="+", type=float, default=[1, 3, 10])
-    parser.add_argument("--gflops", type=float, default=170, help="Of a worker. Two cores with AVX2 have about 170.")
+    parser.add_argument("--gflops", type=float, default=145, help="Of a worker. Two cores with AVX2 have about 145.")
     parser.add_argument("--workers", type=int, default=1)
     parser.add_argument("--gpu", action="store_true", help="Each worker is one.")
     parser.add_argument("--portfolios", nargs="+", choices=[*PORTFOLIOS, "all"], default=["shortlist"])

@@ -110,6 +110,11 @@ def terms_of_result(result: Result, task: TaskShape) -> dict[Term, float]:
     return terms_of(replace(result.piece, rows=result.stopped_at), task, is_cooled=False)
 
 
+def noisiness(result: Result) -> float:
+    """A training that has not cooled down swings from step to step."""
+    return 1.0 if result.stopped_at is None else 2.5
+
+
 class Belief:
     """After `results`. Those under way narrow it without moving it, so that other workers turn to other questions."""
 
@@ -124,10 +129,13 @@ class Belief:
         self._known: dict[Piece, np.ndarray] = {}
 
         amounts = np.array([self._amounts(each) for each in observed]).reshape(len(results), len(terms))
-        scaled, has_ended = amounts * self._spreads / prior.noise, np.array([r.loss is not None for r in results], bool)
-        surprises = [log_odds(r.loss) for r in results if r.loss is not None] - amounts[has_ended] @ self._means
-        precision = np.eye(len(terms)) + scaled[has_ended].T @ scaled[has_ended]
-        self._means += self._spreads * np.linalg.solve(precision, scaled[has_ended].T @ surprises / prior.noise)
+        noises = prior.noise * np.array([noisiness(result) for result in results])
+        scaled = amounts * self._spreads / noises[:, None]
+        ended = [place for place, result in enumerate(results) if result.loss is not None]
+        odds = np.array([log_odds(result.loss) for result in results if result.loss is not None])
+        surprises = (odds - amounts[ended] @ self._means) / noises[ended]
+        precision = np.eye(len(terms)) + scaled[ended].T @ scaled[ended]
+        self._means += self._spreads * np.linalg.solve(precision, scaled[ended].T @ surprises)
         root = np.linalg.cholesky(np.eye(len(terms)) + scaled.T @ scaled)
         self._doubts = self._spreads[:, None] * np.linalg.inv(root).T
 
