@@ -15,7 +15,7 @@ LEAST_GROUPS_A_WORD = 3
 """A place of its vector is 0 unless so many of them fill it, so that no one row's words show."""
 _ROWS_A_LANDMARK, _ROUNDS = 8, 3
 _OF_A_CLASS = 0.2
-"""With a larger share of its rows from one class, a landmark would not be there without that class."""
+"""With a larger share of its groups from one class, a landmark would not be there without that class."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,7 +27,7 @@ class Landmarks:
 
     @classmethod
     def of(cls, vectors: Array, groups: Array, strata: Array, classes: int, most: int) -> Self | None:
-        """By spherical k-means. None if there are too few independent rows."""
+        """By spherical k-means, in which a group weighs as one row. None if there are too few independent rows."""
         vectors, groups = unit_rows(vectors.astype(np.float32)), np.unique(groups, return_inverse=True)[1]
         count = min(most, len(np.unique(groups)) // _ROWS_A_LANDMARK)
         points = vectors[np.random.default_rng(0).permutation(len(vectors))[:count]]
@@ -36,12 +36,12 @@ class Landmarks:
                 return None
             nearest = (vectors @ points.T).argmax(axis=1)
             pairs, pair_of_row = np.unique(nearest * len(groups) + groups, return_inverse=True)
-            by_group, by_landmark = _sums(pair_of_row) @ vectors, _sums(pairs // len(groups))
+            by_group, by_landmark = unit_rows(_sums(pair_of_row) @ vectors), _sums(pairs // len(groups))
             is_shared = by_landmark @ (by_group != 0).astype(np.float32) >= LEAST_GROUPS_A_WORD
             is_kept = by_landmark.sum(axis=1) >= LEAST_GROUPS
             points = unit_rows((by_landmark @ by_group) * is_shared)[is_kept]
-        shares = np.zeros((classes, len(is_kept)))
-        np.add.at(shares, (strata, nearest), 1 / np.bincount(nearest)[nearest])
+        shares, weights = np.zeros((classes, len(is_kept))), 1 / np.bincount(pair_of_row)[pair_of_row]
+        np.add.at(shares, (strata, nearest), weights / np.bincount(nearest, weights)[nearest])
         rounded = points.astype(np.float16).astype(np.float32)
         return cls(rounded, shares[:, is_kept] > _OF_A_CLASS) if len(points) else None
 
