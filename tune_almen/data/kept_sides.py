@@ -50,19 +50,30 @@ class KeptSides:
         drawn = (self._ranks * count).astype(int) if self._times is None else count - 1
         return np.where(self._settled == NO_SIDE, drawn, self._settled)
 
+    def _learnt_until(self, times: Array) -> int:
+        """The time of the latest old train row. A class that came late is in train whatever its time."""
+        is_learnt = self._settled == TRAIN
+        if not is_learnt.any():
+            return 0
+        early = self._strata[is_learnt & (times <= np.median(times[is_learnt]))]
+        return int(times[is_learnt & ~self._with_their_groups(~np.isin(self._strata, early))].max(initial=0))
+
     def held_out(self, share: float) -> Array:
-        """Each row's side. By time, dev is the latest rows that no weights have learnt, so old ones may leave it."""
+        """Each row's side. By time, dev is the latest rows that no weights have learnt, so old ones may leave it.
+
+        Suggested rows then go by their time too, but do not count towards the size of dev.
+        """
         sides, wanted = self._settled.copy(), share * len(self._settled)
-        if self._times is not None:
+        if self._times is None:
+            is_open = (sides == NO_SIDE) & ~self._with_their_groups(self._is_hard)
+            ranks, count, kept = self._ranks, share * is_open.sum(), (sides == DEV).sum()
+            if 2 * kept < wanted:
+                count = max(count, min(wanted - kept, _MOST_SHARE * is_open.sum()))
+        else:
             sides[sides == DEV] = NO_SIDE
-        is_open = (sides == NO_SIDE) & ~self._with_their_groups(self._is_hard)
-        count, kept = share * is_open.sum(), (sides == DEV).sum()
-        if self._times is not None:
-            count = min(wanted, is_open.sum())
-        elif 2 * kept < wanted:
-            count = max(count, min(wanted - kept, _MOST_SHARE * is_open.sum()))
-        ranks = self._ranks if self._times is None else self._times + self._ranks
-        if highest := sorted(ranks[is_open], reverse=True)[: round(count)]:
+            is_open = (sides == NO_SIDE) & (self._times >= self._learnt_until(self._times))
+            ranks, count = self._times + self._ranks, wanted
+        if highest := sorted(ranks[is_open & ~self._is_hard], reverse=True)[: round(count)]:
             sides[is_open & (ranks >= highest[-1])] = DEV
         sides[sides == NO_SIDE] = TRAIN
         if self._keeps_classes:
