@@ -1,5 +1,6 @@
 """When an ensemble abstains, in sentences."""
 
+import shlex
 from collections.abc import Iterator
 
 from almen_runtime.answers.abstention import NEVER
@@ -38,7 +39,7 @@ def promise_lines(ensemble: Ensemble) -> Iterator[str]:
     if promise.test is not None:
         yield f"On test it answers {answered_text(ensemble.task, promise.test)}."
     yield from _class_lines(promise)
-    yield from _room_lines(promise)
+    yield from _room_lines(promise, ensemble.task)
 
 
 def kept_promise_lines(task: TaskInfo, found: Answered, target: float) -> Iterator[str]:
@@ -53,6 +54,14 @@ def kept_promise_lines(task: TaskInfo, found: Answered, target: float) -> Iterat
         yield f"The least precise under it: {', '.join(short)}."
 
 
+def lost_rule_warning(old: str, new: str, run: str, target: float) -> str:
+    """`old` and `new` are what to call the two models, and `run` is where the new one is."""
+    return (
+        f"Warning: {old} abstains where it is unsure, and {new} answers every row. To keep that: "
+        f"tune-almen fit {shlex.quote(run)} --min-precision {target:g}"
+    )
+
+
 def _class_lines(promise: Promise) -> Iterator[str]:
     thresholds = promise.rule.class_thresholds
     if higher := [name for name, each in thresholds.items() if each < NEVER]:
@@ -61,7 +70,10 @@ def _class_lines(promise: Promise) -> Iterator[str]:
         yield f"It never answers {listed(never, 8)}, since not even the surest such answers reach that precision."
 
 
-def _room_lines(promise: Promise) -> Iterator[str]:
+def _room_lines(promise: Promise, task: TaskInfo) -> Iterator[str]:
+    if promise.out_of_scope_share and not promise.allowances:
+        mend = " To leave room, give examples of them with --out-of-scope FILE." if task.inputs else ""
+        yield f"It leaves no room for rows out of scope, so any that it answers lower that precision.{mend}"
     for name, allowance in promise.allowances.items():
         line = (
             f"Were {promise.out_of_scope_share:.0%} of the rows {_OUTSIDE[name]}, it would answer about "

@@ -12,6 +12,7 @@ from almen_runtime.paths import Place, is_address, user_path
 from almen_runtime.prediction.options import ReadingOptions
 from almen_runtime.readout.kinds import readout_of
 from almen_runtime.readout.long_sequences import windows_to_cover
+from ensemble.display.abstention import lost_rule_warning
 from ensemble.distillation.comparison import Distillation, ModelResult, gain_interval
 from ensemble.distillation.rows import teachers_task, unlabelled_rows
 from ensemble.distillation.soft_labels import soft_labelled_task
@@ -112,6 +113,8 @@ def distil(
         folder=folder,
     )
     write_json(folder / "distillation.json", result.model_dump(mode="json"))
+    if promise := teacher.ensemble.abstention:
+        notify(lost_rule_warning("the teacher", "the student", str(folder), promise.min_precision))
     return result
 
 

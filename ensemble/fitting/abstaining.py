@@ -1,17 +1,16 @@
 """A fit's promise of a precision, what it gives on test, and the test predictions under it."""
 
-from contextlib import suppress
-
 import numpy as np
 
 from almen_runtime.answers.calibrations import Answers
 from almen_runtime.command import Notify
-from almen_runtime.errors import InputError
+from ensemble.display.abstention import lost_rule_warning
 from ensemble.kinds import ensemble_kind
 from ensemble.members.pool import Pool
 from ensemble.record import Promise
 from ensemble.scoring.answered import answered
 from tune_almen.store.ensembles import EnsembleFolder
+from tune_almen.store.run import Run
 
 
 def with_test(promise: Promise, pool: Pool, answers: Answers) -> Promise:
@@ -23,11 +22,12 @@ def with_test(promise: Promise, pool: Pool, answers: Answers) -> Promise:
     return promise.model_copy(update={"test": on_test})
 
 
-def warn_of_a_lost_rule(folder: EnsembleFolder, notify: Notify) -> None:
-    """Before a fit without a rule takes the place of the one in this folder."""
-    with suppress(InputError, KeyError, TypeError):
-        target = float(folder.record()["abstention"]["min_precision"])
+def warn_of_a_lost_rule(folder: EnsembleFolder, runs: list[Run], notify: Notify) -> None:
+    """Before a fit without a rule takes the place of the one in this folder, or follows that of an older run."""
+    if target := folder.min_precision():
         notify(
             "Warning: the earlier ensemble abstained where it was unsure, and this one answers every row. To keep "
             f"that, fit again with --min-precision {target:g}."
         )
+    elif runs and (old := runs[0].inheritance) and old.min_precision:
+        notify(lost_rule_warning("the run that it started from", "this one", runs[0].place, old.min_precision))

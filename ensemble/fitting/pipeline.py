@@ -143,7 +143,7 @@ def fit(
     )
     promise = predictions = None
     if request is None:
-        warn_of_a_lost_rule(folder, notify)
+        warn_of_a_lost_rule(folder, opened, notify)
     else:
         judged = held_out(pool.task, quick_dev, replace(settings, combiners=(rule.combiner,)), novelty)
         promise = request.promise(judged, request.answered_examples(ensemble, novelty, notify), seed)

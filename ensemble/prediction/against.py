@@ -12,6 +12,7 @@ from almen_runtime.errors import InputError
 from almen_runtime.readout.lines import lines_of
 from almen_runtime.rows.task_info import TaskInfo
 from almen_runtime.tables import label_key, quoted
+from ensemble.display.abstention import lost_rule_warning
 from ensemble.display.costs import cost_of
 from ensemble.prediction.predictor import Predictor
 from ensemble.scoring.comparison import Comparison, Cost, Side, change_columns, compared
@@ -62,6 +63,8 @@ class Against:
             self._may_have_seen.append(cause := _why_flattered(seen, has_excluded))
             if cause:
                 notify(f"Warning: the {which} model {cause}, which would flatter it in the comparison.")
+        if (promise := old.ensemble.abstention) and not new.ensemble.abstention:
+            notify(lost_rule_warning("the old model", "the new one", "RUN", promise.min_precision))
 
     def comparison(self, answers: Answers, min_gain: float | None) -> tuple[Comparison, Columns]:
         """From the new model's answers to all the rows. With it come the rows that were fixed and broken."""

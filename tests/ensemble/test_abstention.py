@@ -18,6 +18,7 @@ from almen_runtime.rows.split import Split
 from ensemble.abstention.held_out import HeldOut
 from ensemble.abstention.landmarks import Landmarks
 from ensemble.abstention.rule import promise_of
+from ensemble.display.abstention import promise_lines
 from ensemble.evaluation.binomial import p_values, running_effective_counts
 from ensemble.evaluation.groups import effective_count
 from ensemble.fit import main
@@ -114,6 +115,17 @@ def test_landmarks_show_no_word_of_one_row_and_no_row_of_one_customer():
     assert Landmarks.of(vectors, np.arange(80) % 4, strata, 1, 100) is None
 
 
+def test_a_text_that_is_sent_many_times_weighs_as_one_in_a_landmark():
+    vectors, strata = np.random.default_rng(0).random((10, 16)), (np.arange(10) == 0).astype(int)
+    rows = np.append(np.arange(10), np.zeros(200, int))
+    once, often = (
+        Landmarks.of(vectors, np.arange(10), strata, 2, 1),
+        Landmarks.of(vectors[rows], rows, strata[rows], 2, 1),
+    )
+    np.testing.assert_allclose(often.points, once.points, atol=1e-3)
+    assert often.classes.tolist() == [[True], [False]]
+
+
 def test_drift_needs_enough_far_rows_and_seldom_cries_wolf():
     scale, random = NoveltyScale(None, 0.5, 0.1, 1.6, 200, 0), np.random.default_rng(0)
     assert Drift.of(scale, 20, 20).has_drifted
@@ -156,6 +168,15 @@ def test_room_is_left_for_unknown_classes_unless_that_is_turned_off(tmp_path):
     assert roomy.allowances["unknown classes"].precision >= 0.9
     assert (tight.allowances, tight.dev.share) == ({}, roomy.share_by_confidence)
     assert roomy.dev.share < tight.dev.share
+
+
+def test_a_fit_says_when_it_leaves_no_room(tmp_path):
+    def said(labels, share=None):
+        run = simulated_run(tmp_path / f"{labels}-{share}", replace(TOPICS, labels=tuple(labels)), (4, 4))
+        return " ".join(promise_lines(quick_fit(run, min_precision=0.8, out_of_scope_share=share)[0]))
+
+    assert "leaves no room" in (few := said("abcd")) and "--out-of-scope FILE" in few
+    assert "leaves no room" not in said("abcde") + said("abcd", 0)
 
 
 def test_what_cannot_be_promised_is_refused_with_what_can_and_the_earlier_fit_stays(tmp_path):

@@ -71,7 +71,9 @@ def test_faults_show_before_the_teacher_answers(teacher, base, tmp_path):
     with pytest.raises(InputError, match="no longer those"):
         distil(teacher, train=base["train"], **options)
     assert not any("teacher answers" in line for line in said) and not options["out"].exists()
+    quick_fit(teacher, max_members=1, min_precision=0.6)
     assert distil(teacher, train=moved, alone=False, **options).alone is None
+    assert "the teacher abstains" in said[-1] and f"fit {options['out']} --min-precision 0.6" in said[-1]
     (options["out"] / "teacher.npz").unlink()  # As after a kill.
     quick_fit(teacher, method="mean", metric="log-loss")
     with pytest.raises(InputError, match="other labels"):

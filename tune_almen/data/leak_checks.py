@@ -35,8 +35,9 @@ def checked_rows(
         check_no_label_in_text(tables["train"], train, info)
     dev_rows = round((data.dev_share or default_dev_share(len(train))) * len(train))
     found = ties.among_repeats(train, info, longest_chain(dev_rows))
+    once_found = ancestry.record.found_columns if ancestry else {}
     if info.group_column is not None:
-        found = ties.with_named_groups(found, splits)
+        found = ties.with_named_groups(found, splits, was_found=once_found.get("group") == info.group_column)
     elif data.group is None:
         found = ties.with_found_groups(found, tables, splits, among_features=data.features == AUTO)
     marked = ties.with_overlaps(found, ties.with_group_keys(found, splits))
@@ -47,7 +48,8 @@ def checked_rows(
     if "dev" in marked:
         found = replace(found, info=replace(found.info, time_column=None))
     elif info.time_column is not None:
-        found = ties.with_named_time(found, tables["train"], info.time_column)
+        was_found = once_found.get("time") == info.time_column
+        found = ties.with_named_time(found, tables["train"], info.time_column, was_found=was_found)
     elif data.time is None:
         found = ties.with_found_time(found, tables["train"], train)
     columns = _category_columns(tables["train"], found.info)

@@ -58,10 +58,11 @@ def _can_be_split(groups: Array, strata: Array) -> bool:
     return groups.max() >= identifiers.LEAST_GROUPS and (groups_of_class[strata] > 1).mean() > 0.5
 
 
-def with_named_groups(found: Dependence, splits: Mapping[str, Split]) -> Dependence:
-    """A split without the column has no groups."""
+def with_named_groups(found: Dependence, splits: Mapping[str, Split], *, was_found: bool = False) -> Dependence:
+    """A split without the column has no groups. A column that an earlier run found is read as it was then."""
     cells = chain.from_iterable(split.carried.get(GROUP.name, [("",)] * len(split)) for split in splits.values())
-    return _grouped(found, identifiers.group_keys([cell for (cell,) in cells]))
+    keys = identifiers.group_keys([cell for (cell,) in cells])
+    return _grouped(found, identifiers.without_placeholders(keys, len(found.groups)) if was_found else keys)
 
 
 def with_found_groups(
@@ -92,7 +93,10 @@ def with_found_groups(
     return _grouped(replace(found, info=replace(info, group_column=best.column)), candidates[best.column])
 
 
-def with_named_time(found: Dependence, table: Table, column: str) -> Dependence:
+def with_named_time(found: Dependence, table: Table, column: str, *, was_found: bool = False) -> Dependence:
+    """A column that an earlier run found is read as it was then."""
+    if was_found and len(orders := likely_orders(table, column)) == 1 and orders[0].max() > 1:
+        return _timed(found, column, orders[0])
     return _timed(found, column, time_order(table, column))
 
 

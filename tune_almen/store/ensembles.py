@@ -137,6 +137,13 @@ class EnsembleFolder:
                 np.array(table["overlaps"].to_pylist(), bool) if split in record.get("overlaps", ()) else None,
             )
 
+    def min_precision(self) -> float | None:
+        """What the ensemble here promises, if there is one that can be read and that abstains."""
+        with suppress(InputError, KeyError, TypeError, ValueError):
+            target = float(self.record()["abstention"]["min_precision"])
+            return target if 0 < target < 1 else None
+        return None
+
     def run_at(self, path: str) -> Run:
         return Run.open(path if is_address(path) else (self.path.resolve() / path).resolve())
 

@@ -53,6 +53,10 @@ class Inheritance:
     revisions: dict[str, Annotated[str, Field(pattern=r"^[0-9a-f]{40}$")]] = field(default_factory=dict)
     keeps_sides: bool = True
     """Whether the new run's split spares all that the old weights have learnt. If not, it uses none of them."""
+    found_columns: dict[str, str] = field(default_factory=dict)
+    """By role, the columns of groups and times that a check found, and that nobody named."""
+    min_precision: Annotated[float, Field(gt=0, lt=1)] | None = None
+    """What the old run's ensemble promised, if it abstained."""
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self) | {"task": self.task.to_json()}

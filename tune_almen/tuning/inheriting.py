@@ -75,6 +75,8 @@ def _ancestry(old: Run, folder: Path) -> Ancestry:
         settings=_settings(old),
         members=members,
         revisions=old.revisions,
+        found_columns=_found_columns(old),
+        min_precision=EnsembleFolder(old.ensemble_folder).min_precision(),
     )
     return Ancestry(record, rows)
 
@@ -100,15 +102,24 @@ def _settings(old: Run) -> dict[str, Any]:
     }
 
 
+def _found_columns(old: Run) -> dict[str, str]:
+    """Those that it inherited stand in its space like named ones."""
+    named, inherited = old.record["space"]["data"], old.inheritance.found_columns if old.inheritance else {}
+    used = {"group": old.task.group_column, "time": old.task.time_column}
+    return {role: name for role, name in used.items() if name and (not named.get(role) or inherited.get(role) == name)}
+
+
 def _shares(old: Run) -> dict[str, float] | None:
-    """By member. None unless it has an ensemble that is up to date."""
+    """By member, without those of other runs and tools. None unless it has an ensemble that is up to date."""
     folder = EnsembleFolder(old.ensemble_folder)
     if not folder.record_file.exists() or old.ensemble_is_stale():
         return None
     record = folder.record()
     with reading(folder.record_file, folder.mend):
         shares = validated(dict[str, float], record.get("shares") or record["methods"][record["chosen"]]["weights"])
-        return {each["name_in_run"]: shares[each["name"]] for each in record["members"]}
+        paths = (each["path"] for each in record["runs"])
+        own = [place for place, path in enumerate(paths) if (folder.path / path).resolve() == old.folder.resolve()]
+        return {each["name_in_run"]: shares[each["name"]] for each in record["members"] if each["run"] in own}
 
 
 def _members(old: Run) -> Iterator[OldMember]:

@@ -1,5 +1,7 @@
 """How the rows of a run that starts from another are split."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -15,11 +17,11 @@ from tune_almen.store.inheritance import Inheritance
 OLD, NEW = messages(300), messages(100, seed=1)
 
 
-def load(rows, old=None, dev=None, test=None, said=None, **data):
+def load(rows, old=None, dev=None, test=None, said=None, found=(), **data):
     ancestry = None
     if old is not None:
         record = Inheritance("old", "", old.info, old.fold_count, len(old.train), "", True, True, {}, [])
-        ancestry = Ancestry(record, Sides.of_task(old))
+        ancestry = Ancestry(replace(record, found_columns={role: data[role] for role in found}), Sides.of_task(old))
     tables, notify = {"train": rows, "dev": dev, "test": test}, ([] if said is None else said).append
     return load_task(None, Data(**data), tables=tables, ancestry=ancestry, notify=notify)
 
@@ -68,6 +70,41 @@ def test_by_time_dev_is_the_latest_rows():
     new, date = load(rows, old, time="created"), dict(zip(rows.text, rows.created, strict=True))
     assert texts(old.train) < texts(new.train) and len(new.dev) == 100
     assert max(map(date.get, texts(new.train))) <= min(map(date.get, texts(new.dev)))
+
+
+def test_by_time_suggested_rows_go_by_their_date_and_are_not_scored(tmp_path):
+    rows = drifting().sort_values("created", ignore_index=True)
+    rows[:420].to_csv(tmp_path / "old.csv", index=False)
+    rows.loc[480:, "created"] = "2024-02-01"
+    rows[420:].assign(model_guess="billing").to_csv(tmp_path / "next.csv", index=False)
+    old = load(rows[:420], time="created")
+    new = load([tmp_path / "old.csv", tmp_path / "next.csv"], old, time="created")
+    assert texts(new.train) == texts(old.train) | set(rows.text[480:])
+    assert scored(new.dev) == texts(old.dev) and new.checks.overlaps == {"dev": 60}
+    assert new.is_new.sum() == 20
+
+
+def test_by_time_new_rows_from_before_the_old_train_rows_are_not_dev():
+    rows = drifting().sort_values("created", ignore_index=True)
+    rows.loc[499, "label"] = "a late class"
+    old = load(rows[80:], time="created")
+    assert rows.text[499] in texts(old.train)
+    assert texts(load(rows, old, time="created").dev) == texts(old.dev)
+
+
+def test_a_column_that_the_old_run_found_is_read_as_it_was_then():
+    rows = customers()
+    rows.loc[::3, "customer_id"] = "guest"
+    old, named = load(rows[:360]), {"group": "customer_id"}
+    assert "guest" not in load(rows, old, found=["group"], **named).train.group_keys
+    assert any("guest" in split.group_keys for split in load(rows, old, **named).splits.values())
+
+    rows = drifting().sort_values("created", ignore_index=True)
+    rows.loc[7, "created"] = "pending"
+    old = load(rows[:420])
+    assert rows.text[7] in texts(load(rows, old, found=["time"], time="created").train)
+    with pytest.raises(InputError, match="is no date"):
+        load(rows, old, time="created")
 
 
 def test_folds_are_kept_and_the_first_can_become_dev():

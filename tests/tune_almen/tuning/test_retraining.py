@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,7 @@ import almen
 from almen_runtime.errors import InputError
 from almen_runtime.readout.tokenization import tokenize
 from ensemble.evaluate import evaluate
+from search_spaces.schema import Space
 from tests.ensemble.pools import quick_fit
 from tests.made_up_rows import as_kind, messages
 from tests.searches import ROOT, outcome, thorough, write_reviews
@@ -22,9 +24,11 @@ from tune_almen.training.finetuner import FineTuner
 from tune_almen.training.recipe import Head, Recipe
 from tune_almen.training.scoring import Scorer, score_saved
 from tune_almen.training.tokenizer import load_tokenizer
+from tune_almen.tuning.inheriting import ancestry_for
 from tune_almen.tuning.jobs import SurveyJob, TrainJob
 
 OLD = {"dev": None, "learning_rates": [3e-3], "evals_per_epoch": 1}
+RELEASE = ROOT / "tests" / "fixtures" / "release-6f92c68"
 
 
 @pytest.fixture
@@ -58,7 +62,7 @@ def files(folder):
 
 def test_it_continues_the_members_that_had_weight(inline, again, starts, tmp_path, base):
     old = inline(**OLD, seeds=[1, 2])
-    weights = quick_fit(old, method="best")[0].result.weights
+    weights = quick_fit(old, method="best", min_precision=0.6)[0].result.weights
     winner, before = max(weights, key=weights.get), files(old.folder)
     starts.clear()
     new = again(old)
@@ -71,6 +75,11 @@ def test_it_continues_the_members_that_had_weight(inline, again, starts, tmp_pat
     assert new.split("test").ids == old.split("test").ids
     assert files(old.folder) == before
 
+    assert f"tune-almen fit {new.place} --min-precision 0.6" in quick_fit(new)[1]
+    said = []
+    evaluate(new, base["test"], against=old, notify=said.append)
+    assert any("the old model abstains" in line and "fit RUN --min-precision 0.6" in line for line in said)
+
     # The command that made the old run means the same, and the finished run needs the old one no more.
     same = again(old, "same", **{key: base[key] for key in ("backbones", "epochs")}, **OLD, seeds=[1, 2])
     assert outcome(same.folder) == outcome(new.folder)
@@ -79,6 +88,40 @@ def test_it_continues_the_members_that_had_weight(inline, again, starts, tmp_pat
     assert len(task_read_again(new, {}).train) == new.record["rows"]["train"]
     with pytest.raises(InputError, match="still needs the weights of"):
         again(old, refit=True)
+
+
+def inheritance_of(run, tmp_path):
+    return ancestry_for(Space(from_run=str(run)), tmp_path / "new", None).record
+
+
+def test_a_member_of_another_run_does_not_lend_its_share(tmp_path):
+    run, other = (shutil.copytree(RELEASE / "reviews", tmp_path / name) for name in ("run", "other"))
+    path = run / "ensemble" / "ensemble.json"
+    quick_fit(run, method="mean")
+    before, record = inheritance_of(run, tmp_path).members, json.loads(path.read_text())
+    record["runs"].append(record["runs"][0] | {"path": f"../../{other.name}"})
+    record["members"].append(record["members"][0] | {"name": "theirs", "run": 1})
+    record["shares"] = (record["shares"] or record["methods"]["mean"]["weights"]) | {"theirs": 0.123}
+    path.write_text(json.dumps(record))
+    assert inheritance_of(run, tmp_path).members == before
+
+
+def test_a_found_column_is_told_from_a_named_one_along_a_chain(tmp_path):
+    run = shutil.copytree(RELEASE / "reviews", tmp_path / "run")
+    record = json.loads((run / "run.json").read_text())
+
+    def stored():
+        (run / "run.json").write_text(json.dumps(record))
+        return inheritance_of(run, tmp_path)
+
+    record["task"] |= {"group_column": "customer", "time_column": "created"}
+    record["space"]["data"]["group"] = "customer"
+    first = stored()
+    assert first.found_columns == {"time": "created"}
+    record["space"]["data"]["time"] = "created"
+    assert stored().found_columns == {}
+    record["inherited"] = replace(first, keeps_sides=False).to_json()
+    assert stored().found_columns == {"time": "created"}
 
 
 def test_the_old_head_is_kept_for_labels_in_another_order(inline):
@@ -185,7 +228,7 @@ def test_after_an_automatic_search_only_new_rows_are_encoded(automatic, inline, 
     ],
 )
 def test_it_starts_from_a_run_of_the_release(name, inline, starts, tmp_path, monkeypatch):
-    monkeypatch.chdir(shutil.copytree(ROOT / "tests" / "fixtures" / "release-6f92c68", tmp_path / "release"))
+    monkeypatch.chdir(shutil.copytree(RELEASE, tmp_path / "release"))
     if name == "reviews":  # The file has grown, and the run knows its train rows only by their fingerprint.
         rows = pd.read_csv("reviews.csv", dtype=str)
         added = rows[:12].assign(text=messages(12).text)
@@ -222,7 +265,7 @@ def test_changed_data_is_refused_in_two_lines_and_the_old_run_is_no_place_for_th
 
 @thorough
 def test_a_run_of_the_release_without_its_train_file_gives_only_its_settings(again, starts, tmp_path, monkeypatch):
-    monkeypatch.chdir(shutil.copytree(ROOT / "tests" / "fixtures" / "release-6f92c68", tmp_path / "release"))
+    monkeypatch.chdir(shutil.copytree(RELEASE, tmp_path / "release"))
     pd.read_csv("reviews.csv", dtype=str).sample(frac=0.9, random_state=0).to_csv("reviews.csv", index=False)
     new = again("reviews", train=None)
     assert not new.inheritance.keeps_sides
