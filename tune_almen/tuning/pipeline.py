@@ -39,7 +39,7 @@ def run_search(request: Request) -> Run:
 
         # 2. Plan. Nothing has been written yet, so a refused search leaves no folder behind.
         plan = strategy.plan()
-        check_feasible(plan, session.planner.machines, folder, earlier)
+        check_feasible(plan, session.planner.machines, folder, earlier, own_grid=strategy.writes_its_grid)
         if plan.problems:
             raise InputError("\n".join(plan.problems.values()))
 
@@ -75,7 +75,7 @@ def dry_run(request: Request, *, timed: bool) -> tuple[dict[str, Any], str]:
     with open_session(request, earlier, log, is_dry=True, is_timed=timed) as session:
         strategy = session.strategy
         plan = strategy.forecast()
-        check_feasible(plan, session.planner.machines, request.folder, earlier)
+        check_feasible(plan, session.planner.machines, request.folder, earlier, own_grid=strategy.writes_its_grid)
         queue = strategy.queue(plan, earlier.trials() if earlier else [])
         facts = plan_json(plan, queue, earlier) | strategy.record()
         if timed and (seconds := strategy.estimate(plan, queue)) is not None:

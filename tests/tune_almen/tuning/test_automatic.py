@@ -189,6 +189,15 @@ def test_a_longer_budget_trains_the_same_encoder_for_longer(automatic, clock):
     clock.prior = replace(STUBBORN, mixing_gain=0)  # A further seed is then of little use.
     run = automatic(time_budget=140)
     assert run.finished and run.trials()[1].group == short.group and run.trials()[1].seconds > 2 * short.seconds
+    assert run.trials()[1].status == "completed"
+
+
+def test_an_interruption_after_a_shortened_trial_can_be_resumed(automatic, inline):
+    automatic(time_budget=50)
+    record = json.loads((inline.folder / "run.json").read_text())
+    record["automatic"]["backbones"][0]["steps"] -= 1  # As after a decision that stored no plan.
+    (inline.folder / "run.json").write_text(json.dumps(record | {"finished": False}))
+    assert automatic(time_budget=50).finished
 
 
 def test_a_search_that_expects_nothing_more_says_that_it_has_converged(automatic, inline, clock):

@@ -18,9 +18,9 @@ from reports.page import report
 from tests.seams.kind_rows import FILLER, WORDS, is_right
 from tests.searches import thorough
 from tests.tiny_models import tiny_backbone
-from tests.tune_almen.tuning.test_automatic import UNNAMED, automatic, clock, is_repeat, logits  # noqa: F401
+from tests.tune_almen.tuning.test_automatic import STUBBORN, UNNAMED, automatic, clock, is_repeat, logits  # noqa: F401
 from tune_almen.quick import reading
-from tune_almen.search import plan
+from tune_almen.search import plan, search
 
 OPTIONS = ("option_a", "option_b", "option_c")
 LABELS = {
@@ -125,6 +125,14 @@ def test_a_machine_that_is_slower_than_was_guessed_reads_less_or_gives_up_early(
     run = automatic(**files, time_budget=20)
     assert list(logits(run)) == ["n-grams", "passage-n-grams"] and automatic.seconds < 10
     assert "reads these texts too slowly" in "".join(inline.said)
+
+
+@thorough
+def test_workers_on_ray_learn_that_an_automatic_search_has_come_to_read_windows(base, tmp_path, monkeypatch):
+    monkeypatch.setattr("tune_almen.tuning.strategies.automatic.chooser.fitted_prior", lambda: STUBBORN)
+    files = documents(tmp_path, 360, (0.95, 1), rows=100)
+    run = search(out=tmp_path / "run", **files, candidates=base["backbones"], time_budget=45, notify=print)
+    assert run.members("windowed")
 
 
 @thorough

@@ -49,12 +49,13 @@ class Worker(tune.Trainable):
             files = RelayedFiles(depot, scratch, self._stack)
             self._context = replace(context, run=replace(context.run, folder=files.folder), files=files)
 
-    def assign(self, job: Job, rows: dict[str, Any]) -> None:
+    def assign(self, job: Job, rows: dict[str, Any], record: dict[str, Any]) -> None:
         """The job comes apart from the trial's `config`, which is kept plain for the user's callbacks.
 
-        `rows` are the fields of the context that hold what this job reads.
+        `rows` are the fields of the context that hold what this job reads. `record` is the run's, as it is now.
         """
-        self._reports = self.reports(job, replace(self._context, **rows))
+        run = replace(self._context.run, record=record)
+        self._reports = self.reports(job, replace(self._context, run=run, **rows))
 
     def reports(self, job: Job, context: WorkerContext) -> Iterator[Report]:
         if not context.use_gpu:

@@ -105,7 +105,7 @@ class _Rows:
     """What jobs read, put into Ray's object store when it is first needed. A search may add backbones as it runs."""
 
     def __init__(self, context: WorkerContext) -> None:
-        self._context = context
+        self._context, self.record = context, context.run.record
         self._references: dict[str | None, Any] = {}
 
     def of(self, job: Job) -> Any:
@@ -143,7 +143,7 @@ class _Monitor(tune.Callback):
 
     def on_trial_start(self, iteration: int, trials: list[Any], trial: Any, **info: Any) -> None:
         job = self._jobs[trial.trial_id]
-        ray_internals.actor_of(trial).assign.remote(job, self._rows.of(job))
+        ray_internals.actor_of(trial).assign.remote(job, self._rows.of(job), self._rows.record)
         self._running.add(trial.trial_id)
         self._tell("on_trial_start", trial, iteration=iteration)
 

@@ -12,10 +12,10 @@ from tune_almen.tuning.planning.plan import Plan
 from tune_almen.tuning.planning.resume import check_same_backbones
 
 
-def check_feasible(plan: Plan, machines: list[Machine], folder: Path, run: Run | None) -> None:
-    """`run` is what the folder holds already."""
+def check_feasible(plan: Plan, machines: list[Machine], folder: Path, run: Run | None, *, own_grid: bool) -> None:
+    """`run` is what the folder holds already. A strategy that writes its `own_grid` may have changed that."""
     if run is not None:
-        check_same_backbones(run, plan)
+        check_same_backbones(run, plan, grids_too=not own_grid)
     _check_disk(plan, folder.absolute(), run)
     if plan.on_cluster:
         from tune_almen.tuning.planning.cluster import check_nodes  # It imports Ray.

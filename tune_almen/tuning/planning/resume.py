@@ -127,7 +127,7 @@ def _changes_of_data(old: dict[str, Any], new: dict[str, Any]) -> Iterator[str]:
         yield "the rows fall into other folds"
 
 
-def check_same_backbones(run: Run, plan: Plan) -> None:
+def check_same_backbones(run: Run, plan: Plan, *, grids_too: bool) -> None:
     differences = []
     if plan.is_windowed and not run.is_windowed and run.trials():  # Its members have another folder.
         differences.append("windows was 1 in all its trials, and is now more")
@@ -138,7 +138,7 @@ def check_same_backbones(run: Run, plan: Plan) -> None:
         if now["weights_digest"] not in (None, before["weights_digest"]):
             differences.append(f"the backbone {name} has other weights")
         older = {key: [value] for key, value in with_older_values("grid", {}).items()}
-        for key, values in (older | before["grid"]).items():
+        for key, values in (older | before["grid"]).items() if grids_too else ():
             # A key that loses a value was more likely changed than extended.
             if not GRID[key].may_change and not _covers(now["grid"].get(key, []), values):
                 differences.append(f"{key} was {values}, and is now {now['grid'].get(key)} (to add a value, give both)")

@@ -31,7 +31,7 @@ class TrialRecorder:
         self._pruners = {group.name: self._pruner(group) for group in queue.groups}
 
     def _pruner(self, group: Group) -> Pruner:
-        return Pruner(group.grid, self._queue.metric, self._queue.of(group))
+        return Pruner(group.grid, self._queue.metric, self._queue.rivals(group))
 
     def begin(self, trial: Trial) -> None:
         if trial.order is None:
@@ -78,7 +78,7 @@ class TrialRecorder:
     def _must_complete(self, trial: Trial) -> bool:
         """A group must end with a fully trained candidate, even if its other trials stayed at chance or diverged."""
         group = self._queue.group(trial.group)
-        has_completed = any(other.status == "completed" for other in self._queue.of(group))
+        has_completed = any(other.status == "completed" for other in self._queue.rivals(group))
         if self._queue.unsampled(group) or (has_completed and self._members.has(group)):
             return False
         return all(other.ended for other in self._queue.planned(group) if other is not trial)

@@ -84,6 +84,10 @@ class TrialQueue:
     def of(self, group: Group) -> list[Trial]:
         return self._by_group[group.name]
 
+    def rivals(self, group: Group) -> list[Trial]:
+        """Those that its trials are measured against."""
+        return self.of(group)
+
     def planned(self, group: Group) -> list[Trial]:
         return self._planned[group.name]
 
@@ -130,7 +134,9 @@ class TrialQueue:
         if trial.name in self._ended_fitness:
             return self._ended_fitness[trial.name]
         best = trial.best(self.metric)
-        value = fitness(best.score, best.loss, self.metric) if best is not None and trial.can_win else None
+        value = None
+        if best is not None and trial.can_win and not best.is_on_sample:
+            value = fitness(best.score, best.loss, self.metric)
         if trial.ended:
             self._ended_fitness[trial.name] = value
         return value
@@ -152,7 +158,7 @@ class TrialQueue:
         for other in self.groups:
             if other.grid is group.grid and other.seed_index < before:
                 # The first seed's member may come from a setting that only an earlier command asked for.
-                for trial in self.of(other) if group.reuses_best else self.planned(other):
+                for trial in self.rivals(other) if group.reuses_best else self.planned(other):
                     if (value := self._fitness(trial)) is not None:
                         found[self._identity(group, trial)].append((value, trial.setting))
         return {key: (statistics.fmean([value for value, _ in pairs]), pairs[0][1]) for key, pairs in found.items()}

@@ -44,6 +44,7 @@ class Strategy(Proposer, ABC):
     estimate_needs_weights: ClassVar[bool] = True
     every_group_must_train: ClassVar[bool] = True
     """Whether a group that ends without a member fails the search, or only earns a warning."""
+    writes_its_grid: ClassVar[bool] = False
     threads_a_trial: ClassVar[int] = 1
     """On CPUs, a further trial runs at once only if each can have so many."""
 

@@ -26,6 +26,8 @@ _NGRAM_SHARE = 0.25
 """Of the budget, for the first n-gram model. It is completed later, if it was cut short and there is time."""
 _LEAST_SURVEY_SECONDS = 3
 _AS_EXPECTED = 1.2
+_NEVER = 1e20
+"""As seconds."""
 _EARLY_SHARE = 0.15
 """A search that leaves more than this share of its budget says why."""
 _LONGER = 10
@@ -77,7 +79,7 @@ class Chooser:
             return None
         work = Work(state, survey)
         reason = work.in_words(piece)
-        state.put_off((1 - survey.costs.paid_test_share) * survey.costs.test(piece))
+        state.put_off(self._unpaid(survey, piece))
         jobs: Sequence[QuickJob] = []
         if piece.method == "tune":
             work.add_trial(piece, trials)
@@ -86,6 +88,10 @@ class Chooser:
             self._under_way |= {job.name: piece for job in jobs}
         state.decide(reason)
         return jobs
+
+    def _unpaid(self, survey: Survey, piece: Piece) -> float:
+        """By how much its scoring of test puts off the end. That is taken back if it makes no member."""
+        return (1 - survey.costs.paid_test_share) * survey.costs.test(piece) / self._state.budget.at_once
 
     def _next_piece(self, survey: Survey, trials: Sequence[Trial]) -> Piece | None:
         """It chooses again for as long as the chosen encoder turns out not to be usable."""
@@ -101,17 +107,22 @@ class Chooser:
     def _learn_from_trials(self, survey: Survey, trials: Sequence[Trial]) -> None:
         recipes.settle_lengths(self._decisions.backbones, trials)
         for trial in trials:
-            if trial.status == "completed" and trial.name not in self._timed and trial.backbone in survey.by_name:
-                self._timed.add(trial.name)
-                survey.costs.learn_training(recipes.piece_of(trial, survey.by_name[trial.backbone]), trial.seconds)
+            if not trial.ended or trial.name in self._timed or trial.backbone not in survey.by_name:
+                continue
+            self._timed.add(trial.name)
+            piece = recipes.piece_of(trial, survey.by_name[trial.backbone])
+            if not trial.made_a_member:
+                self._state.put_off(-self._unpaid(survey, piece))
+            if trial.status == "completed":
+                survey.costs.learn_training(piece, trial.seconds)
 
     def learn(self, job: QuickJob, report: Report) -> bool:
         """Says whether the search can do without the job, if it has failed."""
         piece, survey, finding = self._under_way.pop(job.name, None), self._survey, report.finding
+        if survey and piece and not (finding and finding.rows):
+            self._state.put_off(-self._unpaid(survey, piece))
         if finding is None:
-            if survey and isinstance(job, EncoderJob):
-                survey.leave_out(job.backbone.name, f"A probe on {job.backbone.name} failed: {report.failure}.")
-            return isinstance(job, EncoderJob)
+            return self._can_do_without(job, piece, str(report.failure))
         if isinstance(job, NgramJob):
             self._ngram_seconds += report.seconds if piece == self._first else 0
         if survey is None:
@@ -123,13 +134,23 @@ class Chooser:
         if piece is not None:
             Work(self._state, survey).record(piece, job, finding)
         if piece is not None and isinstance(job, EncoderJob):
-            self._learn_speed(survey, piece, finding)
+            self._learn_speed(survey, piece, job, finding)
         self._state.store()
         return True
 
-    def _learn_speed(self, survey: Survey, piece: Piece, finding: Finding) -> None:
+    def _can_do_without(self, job: QuickJob, piece: Piece | None, failure: str) -> bool:
+        if self._survey and isinstance(job, EncoderJob):
+            self._survey.leave_out(job.backbone.name, f"A probe on {job.backbone.name} failed: {failure}.")
+        elif self._survey and isinstance(job, NgramJob) and piece != self._first:
+            self._state.notify(f"Warning: the n-gram model keeps its rows, since a fit to more failed: {failure}.")
+            self._survey.costs.ngrams_a_row = self._ngram_seconds = _NEVER
+        else:
+            return isinstance(job, EncoderJob)
+        return True
+
+    def _learn_speed(self, survey: Survey, piece: Piece, job: EncoderJob, finding: Finding) -> None:
         decisions, name = self._decisions, piece.encoder.name
-        was_expected = finding.seconds_a_row <= _AS_EXPECTED * survey.costs.encoding_a_row(piece.encoder)
+        was_expected = job.pace and finding.seconds_a_row <= _AS_EXPECTED * job.pace.seconds_a_row
         survey.costs.learn_encoding(piece.encoder, finding.seconds_a_row)
         if finding.rows:
             return

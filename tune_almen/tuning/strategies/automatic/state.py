@@ -39,6 +39,8 @@ class SearchState:
         decisions.skipped = []
         if budget > decisions.budget:
             decisions.budget = budget
+            if not (decisions.scouted or decisions.probes or decisions.backbones):  # There may be time to read more.
+                decisions.max_length = None
             by_size = f"which suits {len(task.train):,} train rows. --time-budget sets another"
             self.decide(f"The budget is {duration(budget)}, {'as given' if asked.search.time_budget else by_size}.")
         if not earlier and task.folds is not None and asked.data.folds is None:

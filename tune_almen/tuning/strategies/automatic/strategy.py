@@ -35,12 +35,17 @@ class _GrowingQueue(TrialQueue):
     def _plan_trials(self, group: Group) -> list[Trial]:
         return list(self.of(group)) if group.reuses_best else super()._plan_trials(group)
 
+    def rivals(self, group: Group) -> list[Trial]:
+        """Not the encoder's earlier, shorter trials."""
+        return self.planned(group)
+
 
 class AutomaticSearch(Strategy):
     """A grid that it writes itself, one trial at a time."""
 
     estimate_needs_weights = False
     every_group_must_train = False
+    writes_its_grid = True
     threads_a_trial = defaults.THREADS_A_TRIAL
 
     @staticmethod

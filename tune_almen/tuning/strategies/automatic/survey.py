@@ -169,7 +169,7 @@ class Survey:
             return chosen
         chosen = reading.for_long_texts(need, self._can_tune, self._can_probe)
         is_less = self._lengths.tokens_a_row(chosen) < self._lengths.tokens_a_row(need.least)
-        hurry = " A longer --time-budget would let them read more." if is_less else ""
+        hurry = " A new search with a longer --time-budget would let them read more." if is_less else ""
         self._state.decide(f"{need.finding} Encoders read {self._in_words(chosen)}.{hurry}")
         return chosen
 

@@ -72,7 +72,7 @@ class Work:
         elif old and piece.rate:
             old["learning_rate"].append(recipes.learning_rate(piece))
         else:
-            table = self._table(piece)
+            table = self._table(piece) | {"seeds": old["seeds"] if old else [1]}
             while recipes.trials_of(table, trials):
                 table["warmup_steps"] += 1
             self._decisions.backbones = [*(each for each in tables if each is not old), table]
@@ -81,7 +81,6 @@ class Work:
         costs = self._survey.costs
         return {
             "name": piece.encoder.name,
-            "seeds": [1],
             **self._survey.windowing(piece.encoder).setting,
             **recipes.setting_for(piece, self._most_rows(piece)),
             "sampling": recipes.sampling_for(piece, costs, self._undersampled_rows()),
