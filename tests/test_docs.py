@@ -88,7 +88,7 @@ def test_every_flag_in_the_docs_is_in_the_code():
 def test_every_benchmark_in_the_docs_exists():
     named = {name for page in PAGES for name in re.findall(r"benchmarks\.(\w+)", page.read_text(encoding="utf-8"))}
     assert named
-    assert named <= {path.stem for path in (ROOT / "benchmarks").glob("*.py")}
+    assert named <= {path.stem for path in (ROOT / "benchmarks").iterdir()}
 
 
 def anchors(page):

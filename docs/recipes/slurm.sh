@@ -36,15 +36,13 @@ if (( SLURM_JOB_NUM_NODES > 1 )); then
     cluster=(--address "$head:$port" --wait-for-nodes 5m)
 fi
 
-tune-almen search "$@" ${cluster[@]+"${cluster[@]}"} &
-search=$!
-
 # SLURM requeues a job that is preempted or loses a node, but not one whose time is up.
 requeue() {
-    kill -TERM "$search"
-    wait "$search" && exit 0  # It had just finished.
+    kill -TERM "$!"
+    wait "$!" && exit 0  # It had just finished.
     scontrol requeue "$SLURM_JOB_ID"
     exit
 }
 trap requeue USR1
-wait "$search"
+tune-almen search "$@" ${cluster[@]+"${cluster[@]}"} &
+wait "$!"

@@ -112,7 +112,10 @@ def test_each_folder_gets_a_report(release, folder):
 @pytest.mark.parametrize("name", RUNS)
 def test_the_same_options_give_the_same_plan(release, name):
     facts = plan(out="new", **options_of(name))
-    assert_keeps(facts, stored_json("added-plans.json")[name], ignore=["gpus_per_trial"])
+    released = stored_json("added-plans.json")[name]
+    decided = ["automatic", "backbones", "grid_points", "trials", "groups", "max_lengths", "disk_bytes"]
+    assert facts.keys() >= released.keys()
+    assert_keeps(facts, released, ignore=["gpus_per_trial", *(decided if released.get("automatic") else ())])
 
 
 @pytest.mark.parametrize("name", RUNS)

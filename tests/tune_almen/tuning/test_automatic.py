@@ -186,7 +186,7 @@ def test_encoders_that_were_missing_are_tried_again(automatic, inline, tmp_path)
 
 def test_a_longer_budget_trains_the_same_encoder_for_longer(automatic, clock):
     (short,) = automatic(time_budget=40).trials()
-    clock.prior = replace(STUBBORN, mixing_gain=0)  # A further seed is then of little use.
+    clock.prior = replace(STUBBORN, means=STUBBORN.means | {"length": -3, "level": -2}, mixing_gain=0)
     run = automatic(time_budget=140)
     assert run.finished and run.trials()[1].group == short.group and run.trials()[1].seconds > 2 * short.seconds
     assert run.trials()[1].status == "completed"

@@ -118,7 +118,7 @@ def test_every_kind_predicts_from_an_export_as_it_did_on_test(inline, base, tmp_
     run.folder.rename(tmp_path / "gone")
     pd.testing.assert_frame_equal(Predictor.load(exported).predict(base["test"])[stored.columns], stored, atol=1e-4)
     suffixes = {path.suffix for path in exported.folder.rglob("*") if path.is_file()}
-    assert suffixes == {".json", ".md", ".safetensors"}
+    assert suffixes == {".json", ".md", ".npy", ".safetensors"}
     assert not (exported.folder / "members").exists()
 
 

@@ -92,6 +92,8 @@ def check_same_task(run: Run, space: Space, task: Task) -> None:
     old, differences = run.record, []
     if run.folds != task.fold_count and space.data.folds is not None:
         _refuse(run, [f"folds was {run.folds}, and is now {task.fold_count}"])
+    if space.data.features and run.task.feature_columns != task.info.feature_columns:  # They are part of the texts.
+        _refuse(run, [f"feature_columns was {run.task.feature_columns}, and is now {task.info.feature_columns}"])
     if change := next(_changes_of_data(old, _data_record(task)), None):
         may_be_misread = run.task.kept_labels is None and run.task.name == "custom"
         raise InputError(

@@ -17,7 +17,7 @@ from tune_almen.tuning.strategies.automatic.pieces import Piece, Result
 
 LEAST_GAIN = 2e-4
 """Of the loss of guessing. A piece that promises less is not worth making each prediction dearer."""
-HASTE = 0.03
+HASTE = 0.1
 """The weight of the model that is there right after a piece, in case the search is interrupted or its plan fails."""
 _ENDLESS_SECONDS = 1e12
 _TIME_STEP = 0.98

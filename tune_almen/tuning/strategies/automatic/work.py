@@ -32,7 +32,8 @@ class Work:
 
     def _probe(self, piece: Piece, rows: int) -> Probe:
         windowing = self._survey.windowing(piece.encoder)
-        return Probe(name=piece.encoder.name, rows=rows, max_length=windowing.max_length, windows=windowing.windows)
+        windows = windowing.windows if windowing.windows > 1 else None
+        return Probe(name=piece.encoder.name, rows=rows, max_length=windowing.max_length, windows=windows)
 
     def quick_jobs(self, piece: Piece) -> Sequence[QuickJob]:
         state, costs = self._state, self._survey.costs
@@ -61,7 +62,7 @@ class Work:
             decisions.scouted[name], decisions.scouting_rows = finding.loss, finding.rows
         elif finding.rows:
             others = [each for each in decisions.probes if each["name"] != name]
-            decisions.probes = [*others, self._probe(piece, finding.rows).model_dump()]
+            decisions.probes = [*others, self._probe(piece, finding.rows).model_dump(exclude_none=True)]
 
     def add_trial(self, piece: Piece, trials: Sequence[Trial]) -> None:
         """A longer training takes the place of its encoder's table. Its trials compete with the earlier ones."""
