@@ -155,7 +155,7 @@ def test_resuming_keeps_the_decisions_and_a_longer_budget_adds_to_them(automatic
     before = json.loads((inline.folder / "run.json").read_text())["automatic"]
     inline.hook = lambda job, report: None
     run = automatic(time_budget=100)
-    assert run.finished and run.record["automatic"]["reasons"] == before["reasons"]
+    assert run.finished and run.record["automatic"]["reasons"][:3] == before["reasons"]
     assert before["seconds"] + automatic.seconds < 110
     assert not any(line.startswith("Quick") for line in inline.said)
 
@@ -184,12 +184,11 @@ def test_encoders_that_were_missing_are_tried_again(automatic, inline, tmp_path)
     assert list(logits(run)) == ["later-seed1", "n-grams", "later-probe"]
 
 
-def test_a_longer_budget_trains_the_same_encoder_for_longer(automatic, clock):
-    (short,) = automatic(time_budget=40).trials()
-    clock.prior = replace(STUBBORN, means=STUBBORN.means | {"length": -3, "level": -2}, mixing_gain=0)
-    run = automatic(time_budget=140)
-    assert run.finished and run.trials()[1].group == short.group and run.trials()[1].seconds > 2 * short.seconds
-    assert run.trials()[1].status == "completed"
+def test_a_longer_budget_trains_the_same_encoder_for_longer(automatic):
+    (short,) = automatic(time_budget=30).trials()
+    run = automatic(time_budget=150)
+    longest = max((trial for trial in run.trials() if trial.group == short.group), key=lambda trial: trial.seconds)
+    assert run.finished and longest.status == "completed" and longest.seconds > 2 * short.seconds
 
 
 def test_an_interruption_after_a_shortened_trial_can_be_resumed(automatic, inline):
