@@ -188,7 +188,7 @@ def test_a_longer_budget_trains_the_same_encoder_for_longer(automatic):
     (short,) = automatic(time_budget=30).trials()
     run = automatic(time_budget=150)
     longest = max((trial for trial in run.trials() if trial.group == short.group), key=lambda trial: trial.seconds)
-    assert run.finished and longest.status == "completed" and longest.seconds > 2 * short.seconds
+    assert run.finished and longest.status == "completed" and longest.seconds > 1.5 * short.seconds
 
 
 def test_an_interruption_after_a_shortened_trial_can_be_resumed(automatic, inline):

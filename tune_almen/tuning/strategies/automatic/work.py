@@ -73,7 +73,7 @@ class Work:
         elif old and piece.rate:
             old["learning_rate"].append(recipes.learning_rate(piece))
         else:
-            table = self._table(piece) | {"seeds": old["seeds"] if old else [1]}
+            table: recipes.Table = self._table(piece) | {"seeds": old["seeds"] if old else [1]}
             while recipes.trials_of(table, trials):
                 table["warmup_steps"] += 1
             self._decisions.backbones = [*(each for each in tables if each is not old), table]
