@@ -37,9 +37,12 @@ def comve_a_rows(backbone: str) -> tuple[Encoded, Encoded]:
     return tokenize(task.train, task.info, tokenizer).full, tokenize(task.dev, task.info, tokenizer).full
 
 
-def timed(module: str, *words: object) -> float:
+def timed(module: str, *words: object, checkout: Path | None = None) -> float:
+    """With a `checkout`, its code runs in this environment."""
+    command = [sys.executable, "-m", module, *map(str, words)]
+    environment = os.environ | ({"PYTHONPATH": str(checkout)} if checkout else {})
     began = time.perf_counter()
-    done = subprocess.run([sys.executable, "-m", module, *map(str, words)], capture_output=True, text=True)
+    done = subprocess.run(command, capture_output=True, text=True, cwd=checkout, env=environment)
     if done.returncode:
         raise SystemExit(f"{module} ended with status {done.returncode}:\n{done.stderr[-3000:]}")
     return time.perf_counter() - began

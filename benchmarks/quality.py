@@ -34,19 +34,20 @@ from tune_almen.training.devices import compute_dtype
 from tune_almen.tuning.planning.hardware import usable_cpus
 
 RESULTS = Path(__file__).with_name("quality.jsonl")
-CONTENDERS = ("ours", *PEERS)
+CONTENDERS = ("ours", "release", *PEERS)
 UNTIMED = ("tf-idf", "probe")
 """They take what they take, so they run once."""
 
 Result = dict[str, Any]
 
 
-def run_ours(data: QualitySet, folder: Path, minutes: float) -> Result:
+def run_ours(data: QualitySet, folder: Path, minutes: float, checkout: Path | None) -> Result:
     words = [word for path in sorted(folder.glob("*.csv")) for word in (f"--{path.stem}", path)]
     words += ["--choices", "option0", "option1"] * (data.kind == "choice")
     run = folder / "run"
-    search = timed("tune_almen.search", *words, "--metric", data.metric, "--time-budget", f"{minutes}m", "--out", run)
-    timed("ensemble.fit", run)
+    words += ["--metric", data.metric, "--time-budget", f"{minutes}m", "--out", run]
+    search = timed("tune_almen.search", *words, checkout=checkout)
+    timed("ensemble.fit", run, checkout=checkout)
     shutil.copy(run / "ensemble" / "test_predictions.csv", folder / "predictions.csv")
     record = json.loads((run / "ensemble" / "ensemble.json").read_text())
     weights = record["methods"][record["chosen"]]["weights"]
@@ -97,15 +98,15 @@ _SCORERS = {
 }
 
 
-def measure(contender: str, name: str, minutes: float, data: Path, python: str, keep: Path | None) -> Result:
+def measure(contender: str, name: str, minutes: float, flags: argparse.Namespace) -> Result:
     with tempfile.TemporaryDirectory() as scratch:
-        folder = (keep.absolute() if keep else Path(scratch)) / f"{contender}-{name}-{minutes:g}"
-        SETS[name].write(data, folder)
+        folder = (flags.keep.absolute() if flags.keep else Path(scratch)) / f"{contender}-{name}-{minutes:g}"
+        SETS[name].write(flags.data, folder)
         began, more = time.perf_counter(), {}
-        if contender == "ours":
-            more = run_ours(SETS[name], folder, minutes)
+        if contender in PEERS:
+            run_peer(contender, flags.peer_python, SETS[name], folder, minutes)
         else:
-            run_peer(contender, python, SETS[name], folder, minutes)
+            more = run_ours(SETS[name], folder, minutes, flags.release.absolute() if contender == "release" else None)
         return {"seconds": round(time.perf_counter() - began), "score": test_score(folder, SETS[name]), **more}
 
 
@@ -156,6 +157,7 @@ def main() -> None:
     parser.add_argument("--minutes", nargs="+", type=float, default=[1, 3, 10])
     parser.add_argument("--data", type=Path, default=os.environ.get("TUNE_ALMEN_OFFICIAL_DATA"))
     parser.add_argument("--peer-python", default=sys.executable, help="The Python of the peers' environment.")
+    parser.add_argument("--release", type=Path, help="A checkout of an earlier release, for that contender.")
     parser.add_argument("--results", type=Path, default=RESULTS)
     parser.add_argument("--keep", type=Path, help="A folder in which to keep the runs.")
     parser.add_argument("--machine", help="Whose results to show. (default: this one's, or the file's last)")
@@ -163,15 +165,15 @@ def main() -> None:
     flags = parser.parse_args()
     if flags.contenders and flags.data is None:
         parser.error("give --data, or set TUNE_ALMEN_OFFICIAL_DATA")
+    if "release" in flags.contenders and flags.release is None:
+        parser.error("give --release, with a checkout of it")
 
     for contender in flags.contenders:
         for minutes in [0] if contender in UNTIMED else flags.minutes:
-            for name in (name for name in flags.sets if contender == "ours" or SETS[name].kind in PEER_KINDS):
+            for name in (name for name in flags.sets if SETS[name].kind in PEER_KINDS.get(contender, KINDS)):
                 key = {"contender": contender, "set": name, "minutes": minutes, "machine": machine()}
                 if not any(key.items() <= each.items() for each in stored(flags.results)):
-                    line = json.dumps(
-                        key | measure(contender, name, minutes, flags.data, flags.peer_python, flags.keep)
-                    )
+                    line = json.dumps(key | measure(contender, name, minutes, flags))
                     with FileLock(Path(tempfile.gettempdir()) / "quality.lock"), flags.results.open("a") as file:
                         print(line, file=file)
                     print(line, flush=True)

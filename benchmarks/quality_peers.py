@@ -4,6 +4,7 @@ It runs in the peers' own environment, so it imports nothing of this project.
 """
 
 import argparse
+import json
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -14,6 +15,8 @@ import pandas as pd
 
 SENTENCE_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 PAIR_ENCODER = "cross-encoder/nli-deberta-v3-xsmall"
+_BATCH_SIZE, _TIMED_STEPS, _MOST_EPOCHS, _TRAINING_SHARE = 16, 6, 10, 0.8
+"""AutoGluon trains for that share of its limit. The rest is for its set-up, validation and checkpoints."""
 
 Splits = dict[str, pd.DataFrame]
 
@@ -22,11 +25,34 @@ def _texts(rows: pd.DataFrame) -> list[list[str]]:
     return [rows[column].tolist() for column in rows.columns[:-1]]
 
 
-def _logistic_regression(features: dict[str, Any], splits: Splits, metric: str, strength: float) -> Any:
+def _classes(features: dict[str, Any], labels: pd.Series, metric: str, strength: float) -> Any:
     from sklearn.linear_model import LogisticRegression
 
     model = LogisticRegression(C=strength, max_iter=1000, class_weight="balanced" if metric == "f1" else None)
-    return model.fit(features["train"], splits["train"]["label"]).predict(features["test"])
+    return model.fit(features["train"], labels).predict(features["test"])
+
+
+def _numbers(features: dict[str, Any], labels: pd.Series, metric: str, strength: float) -> Any:
+    from sklearn.linear_model import Ridge
+
+    return Ridge(alpha=10 / strength).fit(features["train"], labels).predict(features["test"])
+
+
+def _label_sets(features: dict[str, Any], labels: pd.Series, metric: str, strength: float) -> Any:
+    """A label is given from a probability of 0.2, since at 0.5 rare ones would hardly ever be."""
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.multiclass import OneVsRestClassifier
+    from sklearn.preprocessing import MultiLabelBinarizer
+
+    names = MultiLabelBinarizer()
+    model = OneVsRestClassifier(LogisticRegression(C=strength, max_iter=100), n_jobs=-1)
+    model.fit(features["train"], names.fit_transform(labels.map(json.loads)))
+    return [json.dumps(each) for each in names.inverse_transform(model.predict_proba(features["test"]) > 0.2)]
+
+
+def _linear_model(features: dict[str, Any], splits: Splits, metric: str, strength: float) -> Any:
+    fit = {"spearman": _numbers, "macro-f1": _label_sets}.get(metric, _classes)
+    return fit(features, splits["train"]["label"], metric, strength)
 
 
 def tf_idf(splits: Splits, metric: str, seconds: float, folder: Path) -> Any:
@@ -44,7 +70,7 @@ def tf_idf(splits: Splits, metric: str, seconds: float, folder: Path) -> Any:
             return first
         return hstack([first - second[0], abs(first - second[0]), first.multiply(second[0])]).tocsr()
 
-    return _logistic_regression({name: features(splits[name]) for name in ("train", "test")}, splits, metric, 10)
+    return _linear_model({name: features(splits[name]) for name in ("train", "test")}, splits, metric, 10)
 
 
 def probe(splits: Splits, metric: str, seconds: float, folder: Path) -> Any:
@@ -56,25 +82,56 @@ def probe(splits: Splits, metric: str, seconds: float, folder: Path) -> Any:
         first, *second = map(encoder.encode, _texts(rows))
         return np.hstack([first, *second, abs(first - second[0]), first * second[0]]) if second else first
 
-    return _logistic_regression({name: features(splits[name]) for name in ("train", "test")}, splits, metric, 30)
+    return _linear_model({name: features(splits[name]) for name in ("train", "test")}, splits, metric, 30)
+
+
+def _training_seconds_a_row(backbone: str, train: pd.DataFrame) -> float:
+    import torch
+    from transformers import AutoModel, AutoTokenizer
+
+    tokenizer, model = AutoTokenizer.from_pretrained(backbone), AutoModel.from_pretrained(backbone).train()
+    optimizer, ends = torch.optim.AdamW(model.parameters()), []
+    for step in range(1 + _TIMED_STEPS):
+        texts = _texts(train.sample(_BATCH_SIZE, random_state=step))
+        model(**tokenizer(*texts, padding=True, truncation=True, return_tensors="pt"))[0][:, 0].mean().backward()
+        optimizer.step()
+        optimizer.zero_grad()
+        ends.append(time.monotonic())
+    return (ends[-1] - ends[0]) / (_TIMED_STEPS * _BATCH_SIZE)
 
 
 def autogluon(splits: Splits, metric: str, seconds: float, folder: Path) -> Any:
-    """Its time limit leaves out its imports and the test rows. Its presets for text differ in the backbone alone."""
+    """It gets small batches, and as many rows or epochs as let its schedule end within the limit.
+
+    By default it plans 20 epochs of 128 rows a batch, and so would stop in its warm-up.
+    """
     from autogluon.multimodal import MultiModalPredictor
 
-    train = splits["train"]
+    train, dev = splits["train"], splits.get("dev")
+    backbone = PAIR_ENCODER if len(train.columns) > 2 else SENTENCE_ENCODER
+    affordable = int(_TRAINING_SHARE * seconds / _training_seconds_a_row(backbone, train))
+    epochs = min(_MOST_EPOCHS, max(1, round(affordable / len(train))))
+    train = train.sample(min(len(train), affordable // epochs), random_state=0)
     settings = {
         "model.names": ["hf_text"],
-        "model.hf_text.checkpoint_name": PAIR_ENCODER if len(train.columns) > 2 else SENTENCE_ENCODER,
+        "model.hf_text.checkpoint_name": backbone,
         "model.hf_text.text_trivial_aug_maxscale": 0,  # Otherwise it downloads NLTK's data.
         "env.num_workers": 0,
         "env.num_workers_inference": 0,
+        "env.batch_size": _BATCH_SIZE,
+        "env.per_gpu_batch_size": _BATCH_SIZE,
+        "optim.max_epochs": epochs,
+        "optim.val_check_interval": 1.0,
+        "optim.top_k": 1,
     }
     predictor = MultiModalPredictor(label="label", eval_metric=metric, path=str(folder / "autogluon"), verbosity=1)
-    kinds = dict.fromkeys(train.columns[:-1], "text")
     predictor.fit(
-        train, tuning_data=splits.get("dev"), time_limit=int(seconds), hyperparameters=settings, column_types=kinds
+        train,
+        tuning_data=None if dev is None else dev.sample(min(len(dev), 200), random_state=0),
+        time_limit=int(seconds),
+        hyperparameters=settings,
+        column_types=dict.fromkeys(train.columns[:-1], "text"),
+        holdout_frac=0.05,
     )
     return predictor.predict(splits["test"].drop(columns="label"))
 
@@ -119,7 +176,9 @@ PEERS: dict[str, Callable[[Splits, str, float, Path], Any]] = {
     "autogluon": autogluon,
     "setfit": setfit,
 }
-PEER_KINDS = ("classification", "choice")
+_OF_CLASSES = ("classification", "choice")
+_OF_ROWS = (*_OF_CLASSES, "multi-label", "regression")
+PEER_KINDS = {"tf-idf": _OF_ROWS, "probe": _OF_ROWS, "autogluon": _OF_CLASSES, "setfit": _OF_CLASSES}
 
 
 def main() -> None:
