@@ -9,7 +9,6 @@ import argparse
 import json
 import multiprocessing
 import tempfile
-import time
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -21,9 +20,8 @@ from benchmarks import step_workloads as workloads
 from benchmarks.peer import scoring_rows
 from benchmarks.step_methods import HAS_TRAINER, METHODS, PRECISION, Job, Method, run_job
 from benchmarks.step_workloads import Workload
-from tune_almen.training.devices import compute_dtype
 from tune_almen.training.gpus import best_device
-from tune_almen.training.packed.dense import product
+from tune_almen.training.speed import matrix_speed
 
 PEER = "trainer"
 COLUMNS = (
@@ -116,18 +114,6 @@ def _rows(turns: list[np.ndarray]) -> np.ndarray:
     return np.concatenate(turns).ravel()
 
 
-def product_rate(device: str) -> float:
-    """FLOP/s of a large matrix product, in the precision of training and by the fastest library: the best of twenty."""
-    size = 2048 if device == "cpu" else 8192
-    matrix = torch.randn(size, size, device=device, dtype=compute_dtype(PRECISION, torch.device(device)))
-    seconds = []
-    for _ in range(20):
-        started = time.perf_counter()
-        product(matrix, matrix)[0, 0].item()
-        seconds.append(time.perf_counter() - started)
-    return 2 * size**3 / min(seconds)
-
-
 def table_row(result: Result, peer: Result, rate: float) -> str:
     cells = [result.model, result.task, result.method]
     for own, theirs in ((result.training, peer.training), (result.scoring, peer.scoring)):
@@ -170,7 +156,7 @@ def parse_flags() -> argparse.Namespace:
 def main() -> None:
     flags = parse_flags()
     transformers.logging.disable_progress_bar()
-    rate = product_rate(flags.device)
+    rate = matrix_speed(flags.device, PRECISION, products=20, widening=2)
     hardware = f"{torch.get_num_threads()} CPU threads" if flags.device == "cpu" else torch.cuda.get_device_name()
     print(f"{hardware}. Useful FLOP/s is a share of a large matrix product's {rate / 1e9:,.0f} GFLOP/s.")
     print(f"Ratios are to {PEER}{'' if HAS_TRAINER else ', here a plain torch loop, since accelerate is absent'}.\n")

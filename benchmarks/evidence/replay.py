@@ -29,11 +29,12 @@ from tune_almen.tuning.strategies.automatic.policy import HASTE, Outlook
 from tune_almen.tuning.strategies.automatic.shortlist import Candidate
 
 _ENGLISH = shortlist.ENGLISH_ENCODERS
+_FAMILIES = dict.fromkeys(each.family for each in _ENGLISH)
 PORTFOLIOS: dict[str, Sequence[Candidate]] = {
     "shortlist": _ENGLISH,
     "+e5": [*_ENGLISH, E5],
     "+ModernBERT": [*_ENGLISH, shortlist.LONG_CONTEXT],
-    **{f"-{name}": [each for each in _ENGLISH if each.family != name] for name in ("sentence", "inference", "general")},
+    **{f"-{name}": [each for each in _ENGLISH if each.family != name] for name in _FAMILIES},
     "MiniLM": _ENGLISH[:1],
 }
 _SEED_SPREAD = 0.03

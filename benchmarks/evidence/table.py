@@ -13,7 +13,7 @@ from tune_almen.tuning.strategies.automatic.shortlist import KNOWN, NO_ENCODER, 
 
 CURVES, FACTS, MIXES = (Path(__file__).with_name(f"{name}.csv") for name in ("curves", "tasks", "mixes"))
 E5 = Candidate("intfloat/e5-small-v2", 12, 384, "retrieval")
-ENCODERS = {"": NO_ENCODER, E5.name: E5} | KNOWN
+ENCODERS = {each.name: each for each in (NO_ENCODER, E5)} | KNOWN
 
 Record = TypeVar("Record")
 

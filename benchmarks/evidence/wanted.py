@@ -5,6 +5,7 @@ from itertools import product
 from benchmarks.evidence.tasks import TASKS
 
 MINILM, MPNET = "sentence-transformers/all-MiniLM-L6-v2", "sentence-transformers/all-mpnet-base-v2"
+MINILM_3 = "sentence-transformers/paraphrase-MiniLM-L3-v2"
 E5, MODERNBERT = "intfloat/e5-small-v2", "answerdotai/ModernBERT-base"
 DEBERTA_XSMALL, DEBERTA = "cross-encoder/nli-deberta-v3-xsmall", "cross-encoder/nli-deberta-v3-base"
 DISTILROBERTA, ROBERTA = "distilbert/distilroberta-base", "FacebookAI/roberta-base"
@@ -24,6 +25,8 @@ WANTED = [
     *product(MAIN, ["tune"], [MINILM], [3200]),
     *product(FEW, ["probe"], [MPNET, ROBERTA, DEBERTA], [400]),
     *product(FEW, ["tune"], [DEBERTA_XSMALL, DISTILROBERTA], [1600], [0.5]),
+    *product(MAIN, ["probe"], [MINILM_3], [800]),
+    *product(["counterfactual", "goemotions", "stsb"], ["tune"], [MINILM_3], [1600]),
     *product(["irony", "sick", "stsb"], ["tune"], [MINILM], [3200], [0.5], [1.0, 2.0]),
     *product(["counterfactual", "sick"], ["tune"], [DEBERTA_XSMALL], [1600], [0.5]),
     *product(FEW, ["probe"], [MODERNBERT], [400]),

@@ -23,7 +23,7 @@ from tune_almen.training.devices import (
     training_dtype,
 )
 from tune_almen.training.freezing import begin_training
-from tune_almen.training.head_probe import fit_output_layer, probe_sample
+from tune_almen.training.head_probe import fit_output_layer, hidden_layer, probe_sample, shares_of_the_rate, standardize
 from tune_almen.training.lora import merged_adapters
 from tune_almen.training.losses import LOSSES
 from tune_almen.training.models import has_output_layer, keep_outputs, load_backbone, pretrained_outputs
@@ -89,7 +89,11 @@ class FineTuner:
             self._model.to(self._device)
             self._tokens = DeviceTokens(train, self._device)
             self._forward = make_trainable(self._model, backbone, recipe, self._tokens, self.notes)
-            self._optimizer = build_optimizer(self._model, recipe)
+            # A classifier's own hidden layer knows something, and stays.
+            is_untrained = recipe.head == "probe" and not has_output_layer(backbone, head.level)
+            self._hidden_layer = hidden_layer(self._model) if is_untrained else None
+            shares = shares_of_the_rate(self._model) if is_untrained else None
+            self._optimizer = build_optimizer(self._model, recipe, shares)
         self._dtype = training_dtype(recipe.precision, self._device, shape_of(self._model.config)[0])
         self._parameters = list(self._model.parameters())
         self._scaler = torch.amp.GradScaler(self._device.type, enabled=self._dtype == torch.float16)
@@ -118,6 +122,8 @@ class FineTuner:
         layer, train = output_layer(self._model), self._tokens.data
         rows = probe_sample(train, epoch_order(self._rows, self._recipe.seed, 0), layer.out_features)
         scorer = Scorer(self._forward, layer.in_features, self._device, self._dtype, self.notes)
+        if self._hidden_layer:
+            standardize(self._hidden_layer, self._scorer, train.take(rows))
         labels = self._scale.standardized(self._labels[rows])
         fit_output_layer(layer, scorer, train.take(rows), labels, self._recipe.loss, self._reused_head)
         if self._recipe.head == "keep" and LOSSES[self._recipe.loss].targets == "set":  # Each label stands alone.

@@ -2,6 +2,7 @@
 
 import itertools
 import re
+from collections.abc import Mapping
 
 import torch
 from transformers import PreTrainedModel
@@ -43,8 +44,10 @@ def depths(names: list[str]) -> dict[str, int]:
     return {name: depth_of(name) for name in names}
 
 
-def build_optimizer(model: PreTrainedModel, recipe: Recipe) -> torch.optim.AdamW:
-    """Fused AdamW. Each group's "share" is the share of the scheduled rate at which it learns."""
+def build_optimizer(
+    model: PreTrainedModel, recipe: Recipe, shares: Mapping[torch.nn.Parameter, float] | None = None
+) -> torch.optim.AdamW:
+    """Fused AdamW. Each group's "share" of the scheduled rate is by its depth, unless `shares` has another."""
     parameters = dict(model.named_parameters())
     groups: dict[tuple[float, float], list[torch.nn.Parameter]] = {}
     for name, depth in depths(list(parameters)).items():
@@ -52,7 +55,8 @@ def build_optimizer(model: PreTrainedModel, recipe: Recipe) -> torch.optim.AdamW
             continue
         # Biases and the weights of norms are the vectors.
         decay = recipe.weight_decay if parameters[name].ndim > 1 else 0.0
-        groups.setdefault((recipe.layer_decay**depth, decay), []).append(parameters[name])
+        share = (shares or {}).get(parameters[name], recipe.layer_decay**depth)
+        groups.setdefault((share, decay), []).append(parameters[name])
     optimizer = torch.optim.AdamW(
         [{"params": members, "share": share, "weight_decay": decay} for (share, decay), members in groups.items()],
         lr=recipe.learning_rate,

@@ -11,10 +11,10 @@ _CPU_SIDE, _GPU_SIDE = 1024, 4096
 """Large enough to keep the device busy."""
 
 
-def matrix_speed(device: str, precision: str, products: int = 4) -> float:
+def matrix_speed(device: str, precision: str, products: int = 4, widening: int = 1) -> float:
     """The FLOP a second of the fastest of a few products, with the threads that torch has now."""
-    side = _CPU_SIDE if device == "cpu" else _GPU_SIDE
-    matrix = torch.ones(side, side, device=device, dtype=compute_dtype(precision, torch.device(device)))
+    side = widening * (_CPU_SIDE if device == "cpu" else _GPU_SIDE)
+    matrix = torch.randn(side, side, device=device, dtype=compute_dtype(precision, torch.device(device)))
     seconds = []
     for _ in range(products):
         began = time.monotonic()

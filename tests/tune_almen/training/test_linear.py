@@ -7,6 +7,7 @@ from scipy.sparse import csr_array
 from tests.tiny_models import tiny_backbone
 from tests.tune_almen.training.samples import keyword_rows, random_rows, tuner
 from tune_almen.metrics import log_loss
+from tune_almen.training.head_probe import hidden_layer
 from tune_almen.training.linear import Features, LinearProblem
 from tune_almen.training.models import has_output_layer, load_backbone
 from tune_almen.training.optimizer import rate_at
@@ -60,6 +61,31 @@ def test_a_head_from_a_probe_knows_the_task_before_the_first_step(choice, frozen
     fresh = log_loss(model.logits(data), data.labels)
     model.prepare()
     assert log_loss(model.logits(data), data.labels) < 0.7 * fresh
+
+
+@pytest.mark.parametrize("family", ["bert", "roberta", "albert", "distilbert"])
+def test_a_probed_head_reads_standardized_vectors_and_leaves_the_backbone_as_it_is(family, tmp_path):
+    folder, data = str(tiny_backbone(tmp_path / "bare", family)), keyword_rows(64)
+    before = hidden_layer(load_backbone(folder, 2, 0)).weight.clone()
+    model = tuner(folder, data, head="probe")
+    model.prepare()
+    layer, outputs = hidden_layer(model._model), []
+    with layer.register_forward_hook(lambda _, __, output: outputs.append(output.flatten(0, -2).clone())):
+        model.logits(data)
+    assert torch.cat(outputs).mean(0).abs().max() < 1e-3
+    assert 0.05 < torch.cat(outputs).std(0).mean() < 0.51
+    weight = layer.weight.clone()
+    model.train(3)
+    assert torch.equal(layer.weight, weight)
+    assert torch.equal(hidden_layer(load_backbone(folder, 2, 0)).weight, before)
+
+
+def test_a_probed_head_keeps_the_hidden_layer_of_a_classifier(tmp_path):
+    data = keyword_rows(20)
+    tuner(str(tiny_backbone(tmp_path / "bare")), data).save_model(folder := tmp_path / "classifier")
+    model = tuner(str(folder), data, head="probe")
+    model.prepare()
+    assert torch.equal(hidden_layer(model._model).weight, hidden_layer(load_backbone(str(folder), 2, 0)).weight)
 
 
 def test_the_rate_holds_until_the_cool_down():

@@ -208,7 +208,7 @@ def test_quick_members_that_were_cut_short_are_completed_when_there_is_time(auto
     def rows(run):
         return {member.info.name: member.info.setting["rows"] for member in run.all_members() if not member.info.trial}
 
-    monkeypatch.setattr("tune_almen.tuning.strategies.automatic.chooser.ngram_rows_within", lambda *_: 500)
+    monkeypatch.setattr("tune_almen.tuning.strategies.automatic.work.ngram_rows_within", lambda *_: 500)
     clock.prior = replace(STUBBORN, means={"level": -6, "tuning": 9})
     train = write_reviews(tmp_path / "many.csv", 1500, seed=9)
     first = rows(automatic(train=train, time_budget=15))
@@ -236,6 +236,15 @@ def test_a_probe_that_fails_is_left_out_but_the_n_gram_model_may_not_fail(automa
     inline.hook = lambda job, report: isinstance(job, NgramJob) and "killed"
     with pytest.raises(WorkError, match="n-grams failed: its worker died 3 times"):
         automatic(time_budget=12, out=tmp_path / "other")
+
+
+def test_the_n_gram_model_keeps_its_rows_if_a_fit_to_more_fails(automatic, inline, clock, tmp_path, monkeypatch):
+    monkeypatch.setattr("tune_almen.tuning.strategies.automatic.work.ngram_rows_within", lambda *_: 500)
+    clock.prior = replace(STUBBORN, means={"level": -6, "tuning": 9})
+    inline.hook = lambda job, report: isinstance(job, NgramJob) and job.rows > 500 and "killed"
+    run = automatic(train=write_reviews(tmp_path / "many.csv", 1500, seed=9), time_budget=40)
+    assert run.finished and run.member("n-grams", "n-grams").info.setting["rows"] == 500
+    assert sum("the n-gram model keeps its rows" in line for line in inline.said) == 1
 
 
 def test_a_later_command_can_name_further_seeds(automatic, inline):
@@ -280,6 +289,17 @@ def test_a_missing_encoder_is_skipped_and_a_needless_one_is_not_downloaded(
     assert {member.info.backbone for member in run.all_members()} == {"", good}
     assert sum(line.startswith("Warning") and missing in line for line in inline.said) == 1
     assert not said(inline, unused)
+
+
+@pytest.mark.parametrize(("budget", "is_used"), [(40, True), (400, False)])
+def test_the_shallow_encoder_is_used_only_if_no_other_fits(automatic, base, monkeypatch, tmp_path, budget, is_used):
+    usual, shallow = str(base["backbones"][0]), str(tiny_backbone(tmp_path / "shallow"))
+    monkeypatch.setattr(shortlist, "ENGLISH_READERS", [usual])
+    monkeypatch.setattr(shortlist, "ENGLISH", 0)
+    monkeypatch.setattr(shortlist, "for_language", lambda _: [Candidate(usual, 20, 32, "usual")])
+    monkeypatch.setattr(shortlist, "SHALLOW", Candidate(shallow, 2, 32, "shallow"))
+    run = automatic(time_budget=budget, candidates=None, dev=write_reviews(tmp_path / "dev.csv", 400, seed=9))
+    assert (shallow in {member.info.backbone for member in run.all_members()}) == is_used
 
 
 def test_a_dry_run_tells_the_decisions_and_writes_nothing(base, tmp_path):

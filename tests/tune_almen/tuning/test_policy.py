@@ -14,7 +14,7 @@ from tune_almen.tuning.strategies.automatic.options import Options
 from tune_almen.tuning.strategies.automatic.pieces import Piece, Result
 from tune_almen.tuning.strategies.automatic.policy import Outlook, is_outrun
 from tune_almen.tuning.strategies.automatic.recipes import setting_for
-from tune_almen.tuning.strategies.automatic.shortlist import ENGLISH_ENCODERS
+from tune_almen.tuning.strategies.automatic.shortlist import ENGLISH_ENCODERS, SHALLOW
 
 CORES, GPU = 1.7e11, 1e14
 MINILM, MINILM_12, _, DEBERTA, *_ = ENGLISH_ENCODERS
@@ -98,3 +98,11 @@ def test_measured_speeds_replace_the_guesses():
     trial = Piece("tune", MINILM, 100_000)
     costs.learn_training(trial, 3 * (reckoned := costs.of(trial)))
     assert costs.of(trial) == pytest.approx(3 * reckoned, rel=0.02)
+
+
+def test_the_budget_pays_for_half_of_itself_in_scoring_test_with_the_smallest_encoder():
+    costs = task()[1].costs
+    smallest, larger, shallow = (Piece("probe", each) for each in (MINILM, MINILM_12, SHALLOW))
+    seconds = costs.test(smallest)
+    costs.limit_test(MINILM, budget=1.5 * seconds)
+    assert [costs.unpaid(each) for each in (smallest, larger, shallow)] == pytest.approx([seconds / 4, seconds / 2, 0])

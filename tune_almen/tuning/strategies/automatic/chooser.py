@@ -1,55 +1,38 @@
 """Asking the policy for each next piece, and telling it what came of the last."""
 
-from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
-from itertools import islice
 
-from almen_runtime.wording import counted, duration
-from tune_almen.quick.ngram_costs import ngram_rows_within
-from tune_almen.quick.signal import need_of
+from almen_runtime.wording import duration
 from tune_almen.store.trials import Trial
-from tune_almen.training.speed import matrix_speed
 from tune_almen.tuning.jobs import EncoderJob, Finding, NgramJob, QuickJob, Report, SurveyJob
-from tune_almen.tuning.planning.hardware import driver_threads
 from tune_almen.tuning.strategies.automatic import recipes
 from tune_almen.tuning.strategies.automatic.belief import fitted_prior
-from tune_almen.tuning.strategies.automatic.forecast import START_SECONDS, as_usual, played
 from tune_almen.tuning.strategies.automatic.pieces import Piece, Result
 from tune_almen.tuning.strategies.automatic.policy import Outlook, is_outrun
 from tune_almen.tuning.strategies.automatic.results import Results, sample_loss
 from tune_almen.tuning.strategies.automatic.state import SearchState
 from tune_almen.tuning.strategies.automatic.survey import Survey
-from tune_almen.tuning.strategies.automatic.work import Work
+from tune_almen.tuning.strategies.automatic.work import Work, first_piece
 
-_NGRAM_SHARE = 0.25
-"""Of the budget, for the first n-gram model. It is completed later, if it was cut short and there is time."""
 _LEAST_SURVEY_SECONDS = 3
 _AS_EXPECTED = 1.2
-_NEVER = 1e20
-"""As seconds."""
+"""An encoder that takes up to so many times its reckoned time was reckoned rightly."""
 _EARLY_SHARE = 0.15
 """A search that leaves more than this share of its budget says why."""
 _LONGER = 10
 """It has converged if so many times its budget would not help either."""
-_USUAL_GPU_SPEED = 5e13
-"""For a dry run, which starts no worker."""
-_MOST_FORECAST = 60
 
 
 class Chooser:
     def __init__(self, state: SearchState) -> None:
-        self._state, self._decisions, task = state, state.decisions, state.planner.task
+        self._state, self._decisions = state, state.decisions
         self._survey: Survey | None = None
         self._under_way: dict[str, Piece] = {}
         """The pieces of the quick jobs, by the job's name."""
         self._timed: set[str] = {trial.name for trial in state.earlier_trials if trial.step}
         """The trials whose seconds have been learnt from, or may be of another machine."""
-        if not state.has_ngrams:
-            self._decisions.ngram_rows = rows = ngram_rows_within(task, _NGRAM_SHARE * state.seconds)
-            if rows:
-                state.decide(f"Fit the n-gram model to {rows:,} of the train rows at first.")
-        self._first = Piece("n-grams", rows=self._decisions.ngram_rows or len(task.train))
+        self._first = first_piece(state)
         self._ngram_seconds = 0.0
 
     def with_first_piece(self, jobs: list[QuickJob]) -> list[QuickJob]:
@@ -74,6 +57,8 @@ class Chooser:
             return [self._survey.job]
         if (survey := self._survey) is None or not survey.is_complete:
             return None
+        if self._ngram_seconds:
+            survey.costs.ngrams_a_row = self._ngram_seconds / self._first.rows
         self._learn_from_trials(survey, trials)
         if (piece := self._next_piece(survey, trials)) is None:
             return None
@@ -91,7 +76,7 @@ class Chooser:
 
     def _unpaid(self, survey: Survey, piece: Piece) -> float:
         """By how much its scoring of test puts off the end. That is taken back if it makes no member."""
-        return (1 - survey.costs.paid_test_share) * survey.costs.test(piece) / self._state.budget.at_once
+        return survey.costs.unpaid(piece) / self._state.budget.at_once
 
     def _next_piece(self, survey: Survey, trials: Sequence[Trial]) -> Piece | None:
         """It chooses again for as long as the chosen encoder turns out not to be usable."""
@@ -119,34 +104,31 @@ class Chooser:
     def learn(self, job: QuickJob, report: Report) -> bool:
         """Says whether the search can do without the job, if it has failed."""
         piece, survey, finding = self._under_way.pop(job.name, None), self._survey, report.finding
-        if survey and piece and not (finding and finding.rows):
+        if piece is self._first:
+            self._ngram_seconds += report.seconds
+            return finding is not None
+        if survey is None or piece is None:  # The survey, or a probe of the earlier run that is made again.
+            if survey and finding and isinstance(job, SurveyJob):
+                survey.complete(finding)
+                self._state.store()
+            return isinstance(job, EncoderJob)
+        if finding is None or not finding.rows:
             self._state.put_off(-self._unpaid(survey, piece))
         if finding is None:
-            return self._can_do_without(job, piece, str(report.failure))
-        if isinstance(job, NgramJob):
-            self._ngram_seconds += report.seconds if piece == self._first else 0
-        if survey is None:
+            self._do_without(survey, piece, str(report.failure))
             return True
-        if isinstance(job, SurveyJob):
-            survey.complete(finding)
-        if self._ngram_seconds:
-            survey.costs.ngrams_a_row = self._ngram_seconds / self._first.rows
-        if piece is not None:
-            Work(self._state, survey).record(piece, job, finding)
-        if piece is not None and isinstance(job, EncoderJob):
+        Work(self._state, survey).record(piece, job, finding)
+        if isinstance(job, EncoderJob):
             self._learn_speed(survey, piece, job, finding)
         self._state.store()
         return True
 
-    def _can_do_without(self, job: QuickJob, piece: Piece | None, failure: str) -> bool:
-        if self._survey and isinstance(job, EncoderJob):
-            self._survey.leave_out(job.backbone.name, f"A probe on {job.backbone.name} failed: {failure}.")
-        elif self._survey and isinstance(job, NgramJob) and piece != self._first:
+    def _do_without(self, survey: Survey, piece: Piece, failure: str) -> None:
+        if piece.method == "n-grams":
             self._state.notify(f"Warning: the n-gram model keeps its rows, since a fit to more failed: {failure}.")
-            self._survey.costs.ngrams_a_row = self._ngram_seconds = _NEVER
+            survey.ngrams_can_grow = False
         else:
-            return isinstance(job, EncoderJob)
-        return True
+            survey.leave_out(piece.encoder.name, f"A probe on {piece.encoder.name} failed: {failure}.")
 
     def _learn_speed(self, survey: Survey, piece: Piece, job: EncoderJob, finding: Finding) -> None:
         decisions, name = self._decisions, piece.encoder.name
@@ -174,36 +156,12 @@ class Chooser:
         recipes.settle_lengths(self._decisions.backbones, trials)
         if survey is None or not survey.is_complete or state.seconds_left < _EARLY_SHARE * state.seconds:
             return
-        outlook = Outlook(fitted_prior(), survey.shape, survey.options(), self._so_far(survey, trials))
-        if not (survey.options().encoders or survey.too_slow):
+        options = survey.options()
+        outlook = Outlook(fitted_prior(), survey.shape, options, self._so_far(survey, trials))
+        if not (options.encoders or survey.too_slow):
             cause = "no encoder can be used"
         elif not survey.too_slow and outlook.next_piece(_LONGER * self._decisions.budget) is None:
             cause = "the search has converged: more time is not expected to help"
         else:
             cause = "nothing that would help fits in that time. A longer --time-budget would add to the search"
         state.decide(f"End {duration(state.seconds_left)} early, since {cause}.")
-
-    def forecast(self) -> None:
-        """For a dry run: decide all that it would, if each piece did as on the average task."""
-        state, planner = self._state, self._state.planner
-        survey, allocation = Survey(state), planner.widest(state.base)
-        with driver_threads(allocation.cpus):
-            device, precision = planner.own_device, state.base.training.precision
-            speed = _USUAL_GPU_SPEED if planner.gpu and device == "cpu" else matrix_speed(device, precision)
-        texts = survey.job.long_texts
-        survey.complete(Finding(speed=speed, need=need_of(planner.task, texts) if texts else None))
-
-        prior, seconds, shape = fitted_prior(), state.seconds - START_SECONDS, survey.shape
-        results = played(
-            prior, shape, survey.options(), self._first, as_usual(prior, shape), seconds, allocation.at_once
-        )
-        pieces = [result.piece for _, result in islice(results, _MOST_FORECAST)]
-        probed = ", ".join(dict.fromkeys(each.encoder.name for each in pieces if each.method == "probe"))
-        trials = Counter(each.encoder.name for each in pieces if each.method == "tune")
-        tuned = ", ".join(f"{name} ({counted(count, 'trial')})" for name, count in trials.items())
-        state.decide("Fit an n-gram model. Each result decides what comes next. On an average task it would be this:")
-        state.decide(f"Probe {probed or 'nothing'}.")
-        state.decide(f"Fine-tune {tuned or 'nothing'}.")
-        if not self._decisions.backbones:
-            for piece in (each for each in pieces if each.method == "tune" and survey.usable(each.encoder)):
-                Work(state, survey).add_trial(piece, [])

@@ -38,6 +38,8 @@ class Costs:
     has_trees: bool = False
     paid_test_share: float = 1.0
     """Of a large test split, the budget pays only for a part."""
+    paid_test_seconds: float = 0.0
+    """It pays for at least so much of any piece's scoring of test."""
     _encoded: dict[str, float] = field(default_factory=dict)
     """A token's seconds with the encoders that have run."""
     _trained: dict[str, tuple[Piece, float]] = field(default_factory=dict)
@@ -45,7 +47,13 @@ class Costs:
 
     def limit_test(self, smallest: Candidate, budget: float) -> None:
         seconds = self.test(Piece("probe", smallest))
-        self.paid_test_share = min(1.0, _TEST_SHARE * budget / seconds) if seconds else 1.0
+        self.paid_test_seconds = _TEST_SHARE * budget
+        self.paid_test_share = min(1.0, self.paid_test_seconds / seconds) if seconds else 1.0
+
+    def unpaid(self, piece: Piece) -> float:
+        """The part of its scoring of test that comes on top of the budget."""
+        seconds = self.test(piece)
+        return max(0.0, seconds - max(self.paid_test_share * seconds, self.paid_test_seconds))
 
     def learn_encoding(self, encoder: Candidate, seconds_a_row: float) -> None:
         self._encoded[encoder.name] = seconds_a_row / self.tokens_a_row
@@ -91,7 +99,7 @@ class Costs:
         return self.encoding_a_row(piece.encoder) + fitting
 
     def _fixed(self, piece: Piece) -> float:
-        encoder, unpaid = piece.encoder, (1 - self.paid_test_share) * self.test(piece)
+        encoder, unpaid = piece.encoder, self.unpaid(piece)
         if piece.method == "n-grams":
             return _SMALLEST_FIT_SECONDS + (self.rows["dev"] + self.rows["test"]) * self.ngrams_a_row / 3
         if piece.method == "tune":

@@ -30,9 +30,10 @@ class Options:
     """Within a family, the smallest first."""
     too_large: frozenset[str] = frozenset()
     """The encoders that there is no memory or disk to fine-tune."""
+    ngrams_can_grow: bool = True
 
     def within(self, seconds: float, results: Sequence[Result]) -> list[Piece]:
-        pieces = list(self._lengths(Piece("n-grams"), results, seconds))
+        pieces = list(self._lengths(Piece("n-grams"), results, seconds)) if self.ngrams_can_grow else []
         scouts = {(each.family, each.is_multilingual): each for each in reversed(self.encoders)}.values()
         for encoder in self.encoders:
             own = [each for each in results if each.piece.encoder.name == encoder.name]

@@ -46,9 +46,9 @@ def setting_for(piece: Piece, most_rows: int) -> Table:
     }
 
 
-def sampling_for(piece: Piece, costs: Costs, undersampled_rows: int | None) -> str:
-    """`undersampled_rows` are those of an epoch, if the task has one rare class."""
-    return "under" if undersampled_rows and piece.rows < _UNDERSAMPLE_BELOW_EPOCHS * costs.rows["train"] else "none"
+def sampling_for(piece: Piece, costs: Costs) -> str:
+    """On a task with one rare class."""
+    return "under" if piece.rows < _UNDERSAMPLE_BELOW_EPOCHS * costs.rows["train"] else "none"
 
 
 def evaluations_for(piece: Piece, costs: Costs) -> int:

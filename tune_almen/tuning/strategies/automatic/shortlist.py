@@ -63,7 +63,9 @@ MULTILINGUAL_ENCODERS = (
     Candidate("FacebookAI/xlm-roberta-large", 24, 1024, "general", is_multilingual=True),
 )
 LONG_CONTEXT = Candidate("answerdotai/ModernBERT-base", 22, 768, "general", context=_LONG_CONTEXT)
-KNOWN = {each.name: each for each in (*ENGLISH_ENCODERS, *MULTILINGUAL_ENCODERS, LONG_CONTEXT)}
+SHALLOW = Candidate("sentence-transformers/paraphrase-MiniLM-L3-v2", 3, 384, "shallow")
+"""It is weak, so it is tried only where there is no time to score dev and test with any other English encoder."""
+KNOWN = {each.name: each for each in (*ENGLISH_ENCODERS, *MULTILINGUAL_ENCODERS, LONG_CONTEXT, SHALLOW)}
 ENGLISH_READERS = tuple(each.name for each in ENGLISH_ENCODERS[:3])
 """They share a vocabulary, which tells how English a text is."""
 ENGLISH, NOT_ENGLISH = 0.85, 0.7

@@ -5,7 +5,7 @@ What imports torch is imported late, so that a refusal of the data need not wait
 
 import sys
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from search_spaces.schema import Space
 from tune_almen.kinds import metric_of
@@ -24,9 +24,6 @@ from tune_almen.tuning.strategies.automatic import defaults
 from tune_almen.tuning.strategies.automatic.decisions import with_shared_settings
 from tune_almen.tuning.strategies.automatic.state import SearchState
 from tune_almen.tuning.strategies.base import Setup, Strategy
-
-if TYPE_CHECKING:
-    from tune_almen.tuning.strategies.automatic.chooser import Chooser
 
 
 class _GrowingQueue(TrialQueue):
@@ -74,14 +71,11 @@ class AutomaticSearch(Strategy):
     def plan(self) -> Plan:
         return self.setup.planner.plan(self._state.space)
 
-    def _new_chooser(self) -> "Chooser":
-        from tune_almen.tuning.strategies.automatic.chooser import Chooser
-
-        return Chooser(self._state)
-
     def forecast(self) -> Plan:
+        from tune_almen.tuning.strategies.automatic.dry_run import decide_all
+
         if not self.is_over:
-            self._new_chooser().forecast()
+            decide_all(self._state)
         return self.plan()
 
     def record(self) -> dict[str, Any]:
@@ -94,8 +88,10 @@ class AutomaticSearch(Strategy):
         return 0.0 if self.is_over else self._state.seconds
 
     def begin(self, plan: Plan, writer: RunWriter) -> list[QuickJob]:
+        from tune_almen.tuning.strategies.automatic.chooser import Chooser
+
         self._state.writer, self._run = writer, writer.run
-        self._chooser = self._new_chooser()
+        self._chooser = Chooser(self._state)
         self._state.store()
         return self._chooser.with_first_piece(super().begin(self.plan(), writer))
 

@@ -64,11 +64,14 @@ class Survey:
         self._state, self._unusable = state, state.decisions.skipped
         self.too_slow: set[str] = set()
         """The encoders that were given up for lack of time."""
+        self.ngrams_can_grow = True
         planner, task, named = state.planner, state.planner.task, state.base.candidates
         sample = task.train.take(first_few(task, learning_order(task)[:_SAMPLE_ROWS]))
         sequences, readers = list(chain(*readout_of(task.info).sequences(sample))), self._readers(named)
         self._english = 1.0 if named else self._english_share(chain(*sequences), readers)
         self._encoders = list(map(shortlist.candidate_of, readers)) if named else shortlist.for_language(self._english)
+        self._smallest = min(self._encoders, key=lambda each: each.layer_parameters, default=shortlist.NO_ENCODER)
+        """It sets how much of each text is read, and for how much of test the budget pays."""
         self.shape = shape_of(task)
 
         if readers:
@@ -110,14 +113,21 @@ class Survey:
         if decisions.max_length is None:
             decisions.keep(reading.with_room_for(self._lead, self._choose_windowing(finding.need)))
         self.costs = self._costs_with(decisions.windowing)
-        if not self._state.base.candidates and self._english >= shortlist.ENGLISH and decisions.windows > reading.ENDS:
-            self._encoders.append(shortlist.LONG_CONTEXT)
+        if not self._state.base.candidates and self._english >= shortlist.ENGLISH:
+            self._encoders += self._further_encoders()
         if (share := self.costs.paid_test_share) < 1:
             seconds = self.costs.test(Piece("probe", self._smallest))
             self._state.decide(
                 f"Scoring test takes an encoder {duration(seconds)} or more. So that there is time to train, "
                 f"{1 - share:.0%} of that comes on top of the budget. Without --test, the search keeps to it."
             )
+
+    def _further_encoders(self) -> list[Candidate]:
+        decisions = self._state.decisions
+        if decisions.windows > reading.ENDS:
+            return [shortlist.LONG_CONTEXT]
+        is_in_run = any(each["name"] == shortlist.SHALLOW.name for each in (*decisions.probes, *decisions.backbones))
+        return [shortlist.SHALLOW] if is_in_run or not self._can_probe(decisions.windowing) else []
 
     def _readers(self, named: Sequence[str]) -> list[CheckedBackbone]:
         """The user's candidates, or else the first English encoder that can be had."""
@@ -137,10 +147,6 @@ class Survey:
         if self._state.decisions.max_length is None:  # Or else an earlier command has said so.
             self._state.decide(f"Try {which} encoders: an English tokenizer knows {share:.0%} of the words whole.")
         return share
-
-    @property
-    def _smallest(self) -> Candidate:
-        return min(self._encoders, key=lambda each: each.layer_parameters, default=shortlist.NO_ENCODER)
 
     def _costs_with(self, windowing: Windowing) -> Costs:
         lengths = self._lengths
@@ -211,7 +217,8 @@ class Survey:
 
     def options(self) -> Options:
         encoders = [each for each in self._encoders if each.name not in (*self._unusable, *self.too_slow)]
-        return Options(self.costs, encoders, frozenset(each.name for each in encoders if not self._has_room(each)))
+        too_large = frozenset(each.name for each in encoders if not self._has_room(each))
+        return Options(self.costs, encoders, too_large, self.ngrams_can_grow)
 
     def _has_room(self, encoder: Candidate) -> bool:
         planner, writer = self._state.planner, self._state.writer

@@ -7,6 +7,7 @@ from dataclasses import replace
 from almen_runtime.wording import counted, duration
 from search_spaces.schema import Probe
 from tune_almen.formatting import show_rate
+from tune_almen.quick.ngram_costs import ngram_rows_within
 from tune_almen.store.trials import Trial
 from tune_almen.tuning.jobs import EncoderJob, Finding, Pace, QuickJob
 from tune_almen.tuning.strategies.automatic import recipes
@@ -15,10 +16,21 @@ from tune_almen.tuning.strategies.automatic.state import SearchState
 from tune_almen.tuning.strategies.automatic.survey import Survey
 from tune_almen.tuning.strategies.quick_jobs import ngram_jobs, probe_job
 
+_NGRAM_SHARE = 0.25
+"""Of the budget, for the first n-gram model. It is completed later, if it was cut short and there is time."""
 _FILLS, _MOST_GROWTH = 0.9, 2
 """A piece that takes this share of the time left gets all of it, and may go on to so many times its rows."""
 _MOST_ROWS_KEPT = 0.7
 """Undersampling loses rows, which is worth it only if no more than this share of them is left."""
+
+
+def first_piece(state: SearchState) -> Piece:
+    task, decisions = state.planner.task, state.decisions
+    if not state.has_ngrams:
+        decisions.ngram_rows = ngram_rows_within(task, _NGRAM_SHARE * state.seconds)
+        if decisions.ngram_rows:
+            state.decide(f"Fit the n-gram model to {decisions.ngram_rows:,} of the train rows at first.")
+    return Piece("n-grams", rows=decisions.ngram_rows or len(task.train))
 
 
 class Work:
@@ -84,17 +96,16 @@ class Work:
             "name": piece.encoder.name,
             **self._survey.windowing(piece.encoder).setting,
             **recipes.setting_for(piece, self._most_rows(piece)),
-            "sampling": recipes.sampling_for(piece, costs, self._undersampled_rows()),
+            "sampling": recipes.sampling_for(piece, costs) if self._has_rare_class() else "none",
             "evaluations": recipes.evaluations_for(piece, costs),
         }
 
-    def _undersampled_rows(self) -> int | None:
-        """If the task has one rare class, whose threshold the ensemble will fit."""
+    def _has_rare_class(self) -> bool:
+        """Whose threshold the ensemble will fit."""
         task = self._state.planner.task
         if task.info.positive is None or task.info.metric == "accuracy":
-            return None
-        rows = self._state.planner.data.epoch_rows("under")
-        return rows if rows < _MOST_ROWS_KEPT * len(task.train) else None
+            return False
+        return self._state.planner.data.epoch_rows("under") < _MOST_ROWS_KEPT * len(task.train)
 
     def in_words(self, piece: Piece) -> str:
         name, all_rows = piece.encoder.name, len(self._state.planner.task.train)
