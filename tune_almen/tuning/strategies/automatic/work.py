@@ -42,6 +42,11 @@ class Work:
             return piece.rows
         return min(self._survey.options().most_rows(piece), int(_MOST_GROWTH * piece.rows))
 
+    def _least_rows(self, piece: Piece) -> int:
+        """A probe that has begun may fall short: half the rows cost it less than a weaker encoder would."""
+        least = self._survey.options().least_rows(piece)
+        return least // 2 if piece.method == "probe" and self._survey.costs.folds == 1 else least
+
     def _probe(self, piece: Piece, rows: int) -> Probe:
         windowing = self._survey.windowing(piece.encoder)
         windows = windowing.windows if windowing.windows > 1 else None
@@ -59,7 +64,7 @@ class Work:
             seconds_a_row=costs.encoding_a_row(piece.encoder),
             fitting_seconds=costs.fitting(piece),
             scored_rows=costs.scored_rows(piece),
-            least_rows=max(had + 1, self._survey.options().least_rows(piece)),
+            least_rows=max(had + 1, self._least_rows(piece)),
         )
         if piece.method == "scout":
             return [replace(job, name=f"{job.name}-on-a-sample", pace=pace, is_scouting=True)]
