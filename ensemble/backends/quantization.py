@@ -27,7 +27,7 @@ _SHARED = {
 
 
 def quantize(model: Any, in_blocks: bool) -> None:
-    """In place. The output layer and what is small stay in float32."""
+    """In place. The output layer, a layer that standardizes, and what is small stay in float32."""
     graph = model.graph
     rewriter = _BlockRewriter(graph) if in_blocks else _Rewriter(graph)
     if in_blocks and all(each.domain != _RUNTIME for each in model.opset_import):
@@ -36,7 +36,7 @@ def quantize(model: Any, in_blocks: bool) -> None:
     nodes: list[Any] = []
     for node in graph.node:
         is_output_layer = node in products[-1:]
-        nodes += [node] if is_output_layer else rewriter.rewritten(node)
+        nodes += [node] if is_output_layer or rewriter.only_scales(node) else rewriter.rewritten(node)
     used = {name for node in nodes for name in node.input}
     kept = [each for each in graph.initializer if each.name in used]
     kept += [numpy_helper.from_array(np.asarray(each), name) for name, each in rewriter.added.items() if name in used]
@@ -52,6 +52,13 @@ class _Rewriter:
 
     def is_product(self, node: Any) -> bool:
         return node.op_type in ("MatMul", "Gemm") and node.input[1] in self._matrices
+
+    def only_scales(self, node: Any) -> bool:
+        """Such a product magnifies small differences of its inputs, which rounding them would drown."""
+        if not self.is_product(node):
+            return False
+        matrix = numpy_helper.to_array(self._matrices[node.input[1]])
+        return bool(np.count_nonzero(matrix) == np.count_nonzero(matrix.diagonal()))
 
     def rewritten(self, node: Any) -> Iterator[Any]:
         options = {each.name: helper.get_attribute_value(each) for each in node.attribute}

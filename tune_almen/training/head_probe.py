@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 from almen_runtime.readout.encoded import Encoded
+from tune_almen.training.configs import classifies_tokens
 from tune_almen.training.linear import Features, LinearProblem
 from tune_almen.training.scoring import Scorer
 from tune_almen.training.targets import output_layer
@@ -42,11 +43,11 @@ def probe_sample(train: Encoded, first_epoch: np.ndarray, outputs: int) -> np.nd
 
 def hidden_layer(model: torch.nn.Module) -> torch.nn.Linear | None:
     """The one between the first token and the output layer, if the model has one that is to be trained."""
-    for name, layer in model.named_modules():
-        if isinstance(layer, torch.nn.Linear) and _HIDDEN_LAYER.search(name):
-            fits = layer.in_features == layer.out_features and layer.bias is not None
-            return layer if fits and layer.weight.requires_grad else None
-    return None
+    named = [layer for name, layer in model.named_modules() if _HIDDEN_LAYER.search(name)]
+    layer = named[-1] if named and not classifies_tokens(model) else None  # An earlier pooler may be unused.
+    if not isinstance(layer, torch.nn.Linear) or layer.bias is None:
+        return None
+    return layer if layer.in_features == layer.out_features and layer.weight.requires_grad else None
 
 
 def shares_of_the_rate(model: torch.nn.Module) -> dict[torch.nn.Parameter, float]:

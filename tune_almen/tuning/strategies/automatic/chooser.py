@@ -108,10 +108,7 @@ class Chooser:
             self._ngram_seconds += report.seconds
             return finding is not None
         if survey is None or piece is None:  # The survey, or a probe of the earlier run that is made again.
-            if survey and finding and isinstance(job, SurveyJob):
-                survey.complete(finding)
-                self._state.store()
-            return isinstance(job, EncoderJob)
+            return self._learn_unchosen(job, report)
         if finding is None or not finding.rows:
             self._state.put_off(-self._unpaid(survey, piece))
         if finding is None:
@@ -123,12 +120,20 @@ class Chooser:
         self._state.store()
         return True
 
+    def _learn_unchosen(self, job: QuickJob, report: Report) -> bool:
+        if self._survey and report.finding and isinstance(job, SurveyJob):
+            self._survey.complete(report.finding)
+        if report.failure and isinstance(job, EncoderJob):
+            self._state.leave_out(job.backbone.name, f"A probe on {job.backbone.name} failed: {report.failure}.")
+        self._state.store()
+        return isinstance(job, EncoderJob)
+
     def _do_without(self, survey: Survey, piece: Piece, failure: str) -> None:
         if piece.method == "n-grams":
             self._state.notify(f"Warning: the n-gram model keeps its rows, since a fit to more failed: {failure}.")
             survey.ngrams_can_grow = False
         else:
-            survey.leave_out(piece.encoder.name, f"A probe on {piece.encoder.name} failed: {failure}.")
+            self._state.leave_out(piece.encoder.name, f"A probe on {piece.encoder.name} failed: {failure}.")
 
     def _learn_speed(self, survey: Survey, piece: Piece, job: EncoderJob, finding: Finding) -> None:
         decisions, name = self._decisions, piece.encoder.name

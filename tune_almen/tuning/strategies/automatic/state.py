@@ -85,6 +85,10 @@ class SearchState:
             self.notify(f"Decided   {reason}")
             self.store()
 
+    def leave_out(self, encoder: str, cause: str) -> None:
+        self.notify(f"Warning: {cause} The search goes on without it.")
+        self.decisions.skipped.append(encoder)
+
     def store(self, **changes: Any) -> None:
         """`changes` are further keys of the run's record."""
         assert self.writer is not None

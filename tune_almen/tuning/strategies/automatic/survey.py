@@ -113,8 +113,7 @@ class Survey:
         if decisions.max_length is None:
             decisions.keep(reading.with_room_for(self._lead, self._choose_windowing(finding.need)))
         self.costs = self._costs_with(decisions.windowing)
-        if not self._state.base.candidates and self._english >= shortlist.ENGLISH:
-            self._encoders += self._further_encoders()
+        self._add_to_shortlist()
         if (share := self.costs.paid_test_share) < 1:
             seconds = self.costs.test(Piece("probe", self._smallest))
             self._state.decide(
@@ -122,12 +121,16 @@ class Survey:
                 f"{1 - share:.0%} of that comes on top of the budget. Without --test, the search keeps to it."
             )
 
-    def _further_encoders(self) -> list[Candidate]:
+    def _add_to_shortlist(self) -> None:
+        """The English encoder that suits long texts, or the one that suits a hurry."""
         decisions = self._state.decisions
-        if decisions.windows > reading.ENDS:
-            return [shortlist.LONG_CONTEXT]
-        is_in_run = any(each["name"] == shortlist.SHALLOW.name for each in (*decisions.probes, *decisions.backbones))
-        return [shortlist.SHALLOW] if is_in_run or not self._can_probe(decisions.windowing) else []
+        if self._state.base.candidates or self._english < shortlist.ENGLISH:
+            return
+        is_long = decisions.windows > reading.ENDS
+        further = shortlist.LONG_CONTEXT if is_long else shortlist.SHALLOW
+        is_in_run = any(each["name"] == further.name for each in (*decisions.probes, *decisions.backbones))
+        if further not in self._encoders and (is_long or is_in_run or not self._can_probe(decisions.windowing)):
+            self._encoders.append(further)
 
     def _readers(self, named: Sequence[str]) -> list[CheckedBackbone]:
         """The user's candidates, or else the first English encoder that can be had."""
@@ -187,6 +190,7 @@ class Survey:
             state.decisions.keep(less)
             state.decide(f"This machine is slower than was reckoned, so encoders read only {self._in_words(less)}.")
         self.costs = self._costs_with(state.decisions.windowing)
+        self._add_to_shortlist()
 
     def _in_words(self, windowing: Windowing) -> str:
         return f"{reading.in_words(windowing)} of each text, about {self._lengths.share_read(windowing):.0%} of it"
@@ -200,12 +204,8 @@ class Survey:
         try:
             return None if name in self._unusable else self._state.planner.checked(name, weights=weights)
         except InputError as error:
-            self.leave_out(name, str(error))
+            self._state.leave_out(name, str(error))
             return None
-
-    def leave_out(self, name: str, cause: str) -> None:
-        self._state.notify(f"Warning: {cause} The search goes on without it.")
-        self._unusable.append(name)
 
     def usable(self, encoder: Candidate) -> bool:
         """Download it, or else say why not and leave it out."""
