@@ -45,7 +45,7 @@ def depths(names: list[str]) -> dict[str, int]:
 
 
 def build_optimizer(
-    model: PreTrainedModel, recipe: Recipe, shares: Mapping[torch.nn.Parameter, float] | None = None
+    model: PreTrainedModel, recipe: Recipe, shares: Mapping[torch.Tensor, float] | None = None
 ) -> torch.optim.AdamW:
     """Fused AdamW. Each group's "share" of the scheduled rate is by its depth, unless `shares` has another."""
     parameters = dict(model.named_parameters())

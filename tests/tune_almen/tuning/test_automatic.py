@@ -296,7 +296,7 @@ def test_the_shallow_encoder_is_used_only_if_no_other_fits(automatic, base, monk
     usual, shallow = str(base["backbones"][0]), str(tiny_backbone(tmp_path / "shallow"))
     monkeypatch.setattr(shortlist, "ENGLISH_READERS", [usual])
     monkeypatch.setattr(shortlist, "ENGLISH", 0)
-    monkeypatch.setattr(shortlist, "for_language", lambda _: [Candidate(usual, 20, 32, "usual")])
+    monkeypatch.setattr(shortlist, "for_language", lambda _: [Candidate(usual, 20, 32, "usual", can_freeze=False)])
     monkeypatch.setattr(shortlist, "SHALLOW", Candidate(shallow, 2, 32, "shallow"))
     run = automatic(time_budget=budget, candidates=None, dev=write_reviews(tmp_path / "dev.csv", 400, seed=9))
     assert (shallow in {member.info.backbone for member in run.all_members()}) == is_used
