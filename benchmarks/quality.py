@@ -57,7 +57,7 @@ def run_ours(data: QualitySet, folder: Path, minutes: float, checkout: Path | No
 def run_peer(name: str, python: str, data: QualitySet, folder: Path, minutes: float) -> None:
     script = Path(__file__).with_name("quality_peers.py")
     quiet = {"HF_HUB_OFFLINE": "1", "HF_HUB_DISABLE_TELEMETRY": "1", "WANDB_MODE": "offline"}
-    command = [python, "-P", script, name, folder, data.metric, str(60 * minutes)]
+    command = [python, "-P", script, name, folder, data.kind, data.metric, str(60 * minutes)]
     done = subprocess.run(command, env=os.environ | quiet, cwd=folder, capture_output=True, text=True)
     if done.returncode:
         raise SystemExit(f"{name} ended with status {done.returncode}:\n{done.stderr[-3000:]}")
@@ -113,7 +113,8 @@ def measure(contender: str, name: str, minutes: float, flags: argparse.Namespace
 def machine() -> str:
     """Results are comparable only on like machines."""
     has_bf16 = compute_dtype("fast", torch.device("cpu")) == torch.bfloat16
-    return f"{counted(usable_cpus(), 'core')}, {'with' if has_bf16 else 'no'} bf16"
+    instructions = "bf16" if has_bf16 else torch.backends.cpu.get_cpu_capability()
+    return f"{counted(usable_cpus(), 'core')}, {instructions}"
 
 
 def stored(path: Path) -> list[Result]:

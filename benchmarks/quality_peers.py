@@ -7,6 +7,7 @@ import argparse
 import json
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,14 @@ _BATCH_SIZE, _TIMED_STEPS, _MOST_EPOCHS, _TRAINING_SHARE = 16, 6, 10, 0.8
 """AutoGluon trains for that share of its limit. The rest is for its set-up, validation and checkpoints."""
 
 Splits = dict[str, pd.DataFrame]
+
+
+@dataclass(frozen=True)
+class Job:
+    folder: Path
+    kind: str
+    metric: str
+    seconds: float
 
 
 def _texts(rows: pd.DataFrame) -> list[list[str]]:
@@ -50,12 +59,12 @@ def _label_sets(features: dict[str, Any], labels: pd.Series, metric: str, streng
     return [json.dumps(each) for each in names.inverse_transform(model.predict_proba(features["test"]) > 0.2)]
 
 
-def _linear_model(features: dict[str, Any], splits: Splits, metric: str, strength: float) -> Any:
-    fit = {"spearman": _numbers, "macro-f1": _label_sets}.get(metric, _classes)
-    return fit(features, splits["train"]["label"], metric, strength)
+def _linear_model(features: dict[str, Any], splits: Splits, job: Job, strength: float) -> Any:
+    fit = {"regression": _numbers, "multi-label": _label_sets}.get(job.kind, _classes)
+    return fit(features, splits["train"]["label"], job.metric, strength)
 
 
-def tf_idf(splits: Splits, metric: str, seconds: float, folder: Path) -> Any:
+def tf_idf(splits: Splits, job: Job) -> Any:
     from scipy.sparse import hstack
     from sklearn.feature_extraction.text import TfidfVectorizer
     from sklearn.pipeline import make_union
@@ -70,10 +79,10 @@ def tf_idf(splits: Splits, metric: str, seconds: float, folder: Path) -> Any:
             return first
         return hstack([first - second[0], abs(first - second[0]), first.multiply(second[0])]).tocsr()
 
-    return _linear_model({name: features(splits[name]) for name in ("train", "test")}, splits, metric, 10)
+    return _linear_model({name: features(splits[name]) for name in ("train", "test")}, splits, job, 10)
 
 
-def probe(splits: Splits, metric: str, seconds: float, folder: Path) -> Any:
+def probe(splits: Splits, job: Job) -> Any:
     from sentence_transformers import SentenceTransformer
 
     encoder = SentenceTransformer(SENTENCE_ENCODER, device="cpu")
@@ -82,7 +91,7 @@ def probe(splits: Splits, metric: str, seconds: float, folder: Path) -> Any:
         first, *second = map(encoder.encode, _texts(rows))
         return np.hstack([first, *second, abs(first - second[0]), first * second[0]]) if second else first
 
-    return _linear_model({name: features(splits[name]) for name in ("train", "test")}, splits, metric, 30)
+    return _linear_model({name: features(splits[name]) for name in ("train", "test")}, splits, job, 30)
 
 
 def _training_seconds_a_row(backbone: str, train: pd.DataFrame) -> float:
@@ -100,7 +109,7 @@ def _training_seconds_a_row(backbone: str, train: pd.DataFrame) -> float:
     return (ends[-1] - ends[0]) / (_TIMED_STEPS * _BATCH_SIZE)
 
 
-def autogluon(splits: Splits, metric: str, seconds: float, folder: Path) -> Any:
+def autogluon(splits: Splits, job: Job) -> Any:
     """It gets small batches, and as many rows or epochs as let its schedule end within the limit.
 
     By default it plans 20 epochs of 128 rows a batch, and so would stop in its warm-up.
@@ -109,7 +118,7 @@ def autogluon(splits: Splits, metric: str, seconds: float, folder: Path) -> Any:
 
     train, dev = splits["train"], splits.get("dev")
     backbone = PAIR_ENCODER if len(train.columns) > 2 else SENTENCE_ENCODER
-    affordable = int(_TRAINING_SHARE * seconds / _training_seconds_a_row(backbone, train))
+    affordable = int(_TRAINING_SHARE * job.seconds / _training_seconds_a_row(backbone, train))
     epochs = min(_MOST_EPOCHS, max(1, round(affordable / len(train))))
     train = train.sample(min(len(train), affordable // epochs), random_state=0)
     settings = {
@@ -124,11 +133,12 @@ def autogluon(splits: Splits, metric: str, seconds: float, folder: Path) -> Any:
         "optim.val_check_interval": 1.0,
         "optim.top_k": 1,
     }
-    predictor = MultiModalPredictor(label="label", eval_metric=metric, path=str(folder / "autogluon"), verbosity=1)
+    path = str(job.folder / "autogluon")
+    predictor = MultiModalPredictor(label="label", eval_metric=job.metric, path=path, verbosity=1)
     predictor.fit(
         train,
         tuning_data=None if dev is None else dev.sample(min(len(dev), 200), random_state=0),
-        time_limit=int(seconds),
+        time_limit=int(job.seconds),
         hyperparameters=settings,
         column_types=dict.fromkeys(train.columns[:-1], "text"),
         holdout_frac=0.05,
@@ -136,7 +146,7 @@ def autogluon(splits: Splits, metric: str, seconds: float, folder: Path) -> Any:
     return predictor.predict(splits["test"].drop(columns="label"))
 
 
-def setfit(splits: Splits, metric: str, seconds: float, folder: Path) -> Any:
+def setfit(splits: Splits, job: Job) -> Any:
     """It has no time limit, so its contrastive steps are stopped in time for the encoding that its head needs."""
     from datasets import Dataset
     from setfit import SetFitModel, Trainer, TrainingArguments
@@ -145,12 +155,12 @@ def setfit(splits: Splits, metric: str, seconds: float, folder: Path) -> Any:
     began = time.monotonic()
     train, test = ([" ".join(row) for row in zip(*_texts(splits[name]), strict=True)] for name in ("train", "test"))
     model = SetFitModel.from_pretrained(
-        SENTENCE_ENCODER, head_params={"class_weight": "balanced" if metric == "f1" else None}
+        SENTENCE_ENCODER, head_params={"class_weight": "balanced" if job.metric == "f1" else None}
     )
     sample, before = train[:: max(1, len(train) // 200)], time.monotonic()
     model.encode(sample)
     a_row = (time.monotonic() - before) / len(sample)
-    end = began + seconds - a_row * len(train)
+    end = began + job.seconds - a_row * len(train)
 
     class Clock(TrainerCallback):
         def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
@@ -159,7 +169,7 @@ def setfit(splits: Splits, metric: str, seconds: float, folder: Path) -> Any:
     # A step trains on 32 texts, each at about four times the cost of encoding it.
     steps = max(1, int((end - time.monotonic()) / (32 * 4 * a_row)))
     arguments = TrainingArguments(
-        str(folder / "setfit"),
+        str(job.folder / "setfit"),
         max_steps=steps,
         num_iterations=1 + 8 * steps // len(train),
         save_strategy="no",
@@ -170,7 +180,7 @@ def setfit(splits: Splits, metric: str, seconds: float, folder: Path) -> Any:
     return pd.factorize(splits["train"]["label"])[1][np.asarray(model.predict(test))]
 
 
-PEERS: dict[str, Callable[[Splits, str, float, Path], Any]] = {
+PEERS: dict[str, Callable[[Splits, Job], Any]] = {
     "tf-idf": tf_idf,
     "probe": probe,
     "autogluon": autogluon,
@@ -185,11 +195,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("peer", choices=PEERS)
     parser.add_argument("folder", type=Path)
+    parser.add_argument("kind")
     parser.add_argument("metric")
     parser.add_argument("seconds", type=float)
     flags = parser.parse_args()
     splits = {path.stem: pd.read_csv(path, keep_default_na=False) for path in flags.folder.glob("*.csv")}
-    predictions = PEERS[flags.peer](splits, flags.metric, flags.seconds, flags.folder)
+    predictions = PEERS[flags.peer](splits, Job(flags.folder, flags.kind, flags.metric, flags.seconds))
     pd.DataFrame({"prediction": np.asarray(predictions)}).to_csv(flags.folder / "predictions.csv", index=False)
 
 
