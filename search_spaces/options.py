@@ -43,9 +43,9 @@ class TuningOptions(TypedDict, total=False):
     lora_rank: OneOrMore[int] | Mapping[str, float] | None
     """Train the layers through LoRA adapters of this rank, which takes less memory. 0 trains their own weights.
     Default: 0."""
-    sampling: OneOrMore[Literal["none", "under", "over"]] | None
-    """`under` drops rows of large classes, `over` repeats rows of small ones, and `none` keeps train as it is. Default:
-    none."""
+    sampling: OneOrMore[Literal["none", "under", "hard", "over"]] | None
+    """`under` drops rows of large classes at random, and `hard` drops mostly their easy ones. `over` repeats rows of
+    small classes, and `none` keeps train as it is. Default: none."""
     class_weights: OneOrMore[Literal["none", "balanced"]] | None
     """`balanced` gives each class the same total weight in the loss, and `none` each row. Default: none."""
     cleaning: OneOrMore[str] | None
@@ -77,7 +77,7 @@ class TuningOptions(TypedDict, total=False):
     """On a CPU, save time on rows that the model has learnt: one whose loss is below this, such as 0.25, is trained on
     only by chance, and then counts for more. 0 trains on every row. Default: 0.0."""
     under_ratio: float | None
-    """In undersampling, how many rows a class keeps for each row of the smallest. Default: 1.0."""
+    """With the sampling `under` or `hard`, how many rows a class keeps for each row of the smallest. Default: 1.0."""
     over_ratio: float | None
     """In oversampling, the size to which small classes grow, as a share of the largest. Default: 1.0."""
     precision: Literal["auto", "fast", "bf16", "fp16", "fp32"] | None

@@ -54,8 +54,9 @@ class Grid(Section):
         "--lora-rank", 0, "R", older=0, short_name="lora"
     )
     """Train the layers through LoRA adapters of this rank, which takes less memory. 0 trains their own weights."""
-    sampling: Values[Literal["none", "under", "over"]] | None = grid_setting("--sampling", "none")
-    """`under` drops rows of large classes, `over` repeats rows of small ones, and `none` keeps train as it is."""
+    sampling: Values[Literal["none", "under", "hard", "over"]] | None = grid_setting("--sampling", "none")
+    """`under` drops rows of large classes at random, and `hard` drops mostly their easy ones. `over` repeats rows of
+    small classes, and `none` keeps train as it is."""
     class_weights: Values[Literal["none", "balanced"]] | None = grid_setting("--class-weights", "none")
     """`balanced` gives each class the same total weight in the loss, and `none` each row."""
     cleaning: Values[v.Cleaning] | None = grid_setting("--cleaning", "none", "STEPS")
@@ -230,7 +231,7 @@ class Training(Section):
     """On a CPU, save time on rows that the model has learnt: one whose loss is below this, such as 0.25, is trained on
     only by chance, and then counts for more. 0 trains on every row."""
     under_ratio: v.Positive = setting("--under-ratio", 1.0)
-    """In undersampling, how many rows a class keeps for each row of the smallest."""
+    """With the sampling `under` or `hard`, how many rows a class keeps for each row of the smallest."""
     over_ratio: v.Positive = setting("--over-ratio", 1.0)
     """In oversampling, the size to which small classes grow, as a share of the largest."""
     precision: Literal["auto", "fast", "bf16", "fp16", "fp32"] = setting("--precision", "auto")

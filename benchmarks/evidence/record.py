@@ -121,7 +121,8 @@ def tuner_for(curve: Curve, bench: Bench) -> tuple[FineTuner, Encoded, Table]:
     space = Space.model_validate(shared | {"backbones": [table]})
     (grid,) = bench.planner(bench.task, space).plan(space).grids
     data, setting = grid.data, grid.likeliest
-    encoded, rows = data.encoded(grid.backbone.tokenizer_digest, setting), data.rows(setting["sampling"], seed=1)
+    encoded = data.encoded(grid.backbone.tokenizer_digest, setting)
+    rows = data.rows(encoded["train"], setting["sampling"], seed=1)
     recipe = data.recipe(setting, 1, data.known_labels("train")[rows])
     return FineTuner(str(grid.backbone.folder), recipe, encoded["train"], rows, data.head), encoded["dev"], table
 

@@ -183,7 +183,7 @@ class TrialRunner:
         """The time of a refit, as a share of that of the trial."""
 
         def tuner_without(fold: int) -> FineTuner:
-            rows, start = data.rows(setting["sampling"], self.trial.seed, fold), self.backbone
+            rows, start = data.rows(encoded["train"], setting["sampling"], self.trial.seed, fold), self.backbone
             if (models := data.starts.get((self.trial.backbone, self.trial.seed))) and data.is_new is not None:
                 rows, start = mixed(rows, data.is_new), self.context.files.backbone(models[fold])
             self.recipe = data.recipe(setting, self.trial.seed, data.known_labels("train")[rows])

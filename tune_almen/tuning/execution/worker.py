@@ -96,7 +96,7 @@ def _refit(job: RefitJob, context: WorkerContext, device: str) -> Iterator[Repor
     info, encoded = member.info, data.encoded(job.tokenizer_digest, member.info.setting)
     train = encoded["train"].joined(encoded["dev"]) if data.folds is None else encoded["train"]
     assert train.labels is not None
-    rows = data.sampled(train.labels, info.setting["sampling"], info.seed)
+    rows = data.sampled(train, info.setting["sampling"], info.seed)
     growth = len(rows) / data.epoch_rows(info.setting["sampling"])
     backbone = start = context.files.backbone(job.backbone_folder)
     if (models := data.starts.get((info.backbone, info.seed))) and data.is_new is not None:

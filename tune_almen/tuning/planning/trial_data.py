@@ -97,16 +97,24 @@ class TrialData:
     def fold_count(self) -> int:
         return 1 if self.folds is None else int(self.folds.max()) + 1
 
-    def sampled(self, labels: np.ndarray, sampling: str, seed: int) -> np.ndarray:
-        """Which of the rows with these labels make one epoch."""
+    def _sampled(self, labels: np.ndarray, sampling: str, seed: int, hardness: np.ndarray | None = None) -> np.ndarray:
         ratios = {"under_ratio": self.training.under_ratio, "over_ratio": self.training.over_ratio}
-        return sample_rows(labels, sampling, seed, **ratios)
+        return sample_rows(labels, sampling, seed, hardness=hardness, **ratios)
 
-    def rows(self, sampling: str, seed: int, fold: int = 0) -> np.ndarray:
+    def _without(self, fold: int) -> np.ndarray:
+        return np.arange(len(self.known_labels("train"))) if self.folds is None else np.flatnonzero(self.folds != fold)
+
+    def sampled(self, train: Encoded, sampling: str, seed: int) -> np.ndarray:
+        """Which of these rows make one epoch."""
+        from tune_almen.training.hardness import hardness  # It imports torch.
+
+        assert train.labels is not None
+        return self._sampled(train.labels, sampling, seed, hardness(train) if sampling == "hard" else None)
+
+    def rows(self, train: Encoded, sampling: str, seed: int, fold: int = 0) -> np.ndarray:
         """The train rows of one epoch. With folds, those of the model that leaves out this fold."""
-        labels = self.known_labels("train")
-        among = np.arange(len(labels)) if self.folds is None else np.flatnonzero(self.folds != fold)
-        return among[self.sampled(labels[among], sampling, seed)]
+        among = self._without(fold)
+        return among[self.sampled(train if self.folds is None else train.take(among), sampling, seed)]
 
     @property
     def new_to_a_refit(self) -> np.ndarray:
@@ -122,7 +130,7 @@ class TrialData:
 
     def epoch_rows(self, sampling: str) -> int:
         if sampling not in self._epoch_rows:
-            self._epoch_rows[sampling] = len(self.rows(sampling, seed=0))
+            self._epoch_rows[sampling] = len(self._sampled(self.known_labels("train")[self._without(0)], sampling, 0))
         return self._epoch_rows[sampling]
 
     def total_steps(self, setting: TrialConfig) -> int:

@@ -31,7 +31,7 @@ def time_steps(grid: BackboneGrid, allocation: Allocation, groups: int) -> tuple
     """A trial's times once the outputs of frozen layers are there, and the seconds that those take for all `groups`."""
     data, setting, device = grid.data, grid.likeliest, best_device() if allocation.gpus else "cpu"
     encoded = data.encoded(grid.backbone.tokenizer_digest, setting)
-    train, rows = encoded["train"], data.rows(setting["sampling"], seed=0)
+    train, rows = encoded["train"], data.rows(encoded["train"], setting["sampling"], seed=0)
     recipe = data.recipe(setting, 0, data.known_labels("train")[rows])
     stretch = min(_CPU_STRETCH if device == "cpu" else _GPU_STRETCH, steps_per_epoch(len(rows), recipe.batch_size))
     few, threads = epoch_order(rows, 0, 0)[: stretch * recipe.batch_size], torch.get_num_threads()
