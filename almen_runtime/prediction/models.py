@@ -14,6 +14,7 @@ from ..readout.kinds import readout_of
 from ..readout.lines import full_width
 from ..readout.long_sequences import Windowing
 from ..readout.ngram_rows import ngram_rows
+from ..readout.pairs import reads_apart, texts_apart
 from ..readout.tokenization import tokenize
 from ..rows.split import Split
 from ..rows.task_info import TaskInfo
@@ -21,7 +22,7 @@ from ..text.ngrams import Vocabulary
 from ..text.readability import unreadable
 
 Progress = Callable[[int], None] | None
-READING = ("max_length", "windows", "pooling", "cleaning", "template", "characters")
+READING = ("max_length", "windows", "pooling", "cleaning", "template", "characters", "pairs")
 """The keys of a member's setting that decide how it reads a row."""
 _ROWS_TO_JUDGE = 10
 """In fewer, one odd word could make the text seem unreadable."""
@@ -63,16 +64,21 @@ class EncoderModel(ABC):
         return self.logits_and_vectors(rows, progress)[0]
 
     def logits_and_vectors(self, rows: Split, progress: Progress) -> tuple[Array, Array | None]:
-        cleaning, template = self._setting.get("cleaning", "none"), self._setting.get("template")
-        tokens = tokenize(rows, self._task, self._tokenizer, cleaning=cleaning, template=template)
+        encoded = self._encoded(rows)
         if len(rows) >= _ROWS_TO_JUDGE and self._judged < _JUDGED_ROWS:
             self._judged += len(rows)
             for warning in unreadable(self._name, self._tokenizer, rows):
                 self._notify(warning)
-        encoded = tokens.read(Windowing.of(self._setting))
         logits, states = self._outputs(encoded, progress)
         vectors = None if states is None else run_means(states, encoded.outputs_a_row)
         return full_width(logits, len(self._task.labels)), vectors
+
+    def _encoded(self, rows: Split) -> Encoded:
+        setting, windowing = self._setting, Windowing.of(self._setting)
+        if reads_apart(setting):
+            return texts_apart(rows, self._task, self._tokenizer, windowing.max_length)
+        cleaning, template = setting.get("cleaning", "none"), setting.get("template")
+        return tokenize(rows, self._task, self._tokenizer, cleaning=cleaning, template=template).read(windowing)
 
     @abstractmethod
     def _outputs(self, rows: Encoded, progress: Progress) -> tuple[Array, Array | None]:

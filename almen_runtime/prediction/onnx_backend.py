@@ -1,7 +1,7 @@
 """Running the members of an ONNX export, with ONNX Runtime, tokenizers and NumPy alone.
 
 A member's folder has `member.json`, and in `model/` either `ngrams.npz`, or `tokenizer.json` and a graph for each fold.
-A quick member of a task with features also has `features.npz` there.
+A quick member of a task with features also has `features.npz` there, and a probe that reads pairs apart `linear.npz`.
 """
 
 import json
@@ -21,12 +21,13 @@ from ..errors import InputError
 from ..features.head import FeatureHead
 from ..files.checksums import checksums_of
 from ..readout.encoded import Encoded
+from ..readout.pairs import compared, reads_apart
 from ..rows.task_info import TaskInfo
 from ..text.plain_tokenizer import PlainTokenizer, TokenizerFacts
 from .models import EncoderModel, LoadedModel, NgramModel, Progress, WithFeatures
 
 RECORD, NGRAMS, TOKENIZER = "member.json", "ngrams.npz", "tokenizer.json"
-FEATURES = "features.npz"
+FEATURES, LINEAR = "features.npz", "linear.npz"
 _BATCH_TOKENS = 768
 """A CPU is fastest while the activations stay in its cache."""
 _PRICE_OF_A_CALL = {"packed": 400, "right": 48, "none": -1}
@@ -115,6 +116,19 @@ class OnnxModel(EncoderModel):
         del self._sessions
 
 
+class OnnxPairProbe(OnnxModel):
+    """Its graph gives only the vector of each text."""
+
+    def __init__(self, model: Path, task: TaskInfo, record: dict[str, Any], notify: Notify) -> None:
+        super().__init__(model, task, record, notify)
+        with np.load(model / LINEAR) as arrays:
+            self._weight, self._bias = arrays["weight"], arrays["bias"]
+
+    def _outputs(self, rows: Encoded, progress: Progress) -> tuple[Array, Array]:
+        vectors = graph_outputs(self._sessions[0], rows, self._padding, self._pad_id, progress)
+        return compared(vectors) @ self._weight + self._bias, vectors[:, -self._vector_width :]
+
+
 class OnnxMember:
     """A member's folder, which has been checked to be as the export wrote it."""
 
@@ -139,7 +153,8 @@ class OnnxMember:
 
     def _text_model(self, notify: Notify) -> LoadedModel:
         if "tokenizer" in self._record:
-            return OnnxModel(self.folder / "model", self.task, self._record, notify)
+            kind = OnnxPairProbe if reads_apart(self._record["setting"]) else OnnxModel
+            return kind(self.folder / "model", self.task, self._record, notify)
         with np.load(self.folder / "model" / NGRAMS) as arrays:
             return NgramModel(self.task, self._record["setting"], arrays)
 

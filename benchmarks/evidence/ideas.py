@@ -1,9 +1,10 @@
-"""Two ways to train that the automatic search might use, each against what it does now, on 400 dev rows."""
+"""Ways to train that the automatic search might use, each against the plain way, on dev rows."""
 
 import argparse
 import os
 import tempfile
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -16,9 +17,10 @@ from benchmarks.evidence.record import MAX_LENGTH, Bench, tuner_for
 from benchmarks.evidence.table import Curve
 from benchmarks.evidence.wanted import MINILM
 from search_spaces.schema import Space
-from tune_almen.kinds import metric_of
+from tune_almen.kinds import kind_of, metric_of
 from tune_almen.quick.encoder import PENALTIES, FrozenEncoder
 from tune_almen.quick.fitting import LinearFitter
+from tune_almen.training.frozen_store import MemoryStore, keeping_frozen_outputs
 from tune_almen.training.scoring import score_saved
 
 _ROWS_A_CLASS, _CLASSES_A_BATCH, _STEPS, _RATE, _TEMPERATURE = 10, 16, 72, 2e-5, 0.05
@@ -75,15 +77,32 @@ def contrastive(bench: Bench, scratch: Path) -> None:
         _show(f"{name}, ten rows a class", bench, fitted.logits)
 
 
+def sampling(bench: Bench) -> None:
+    """`hard` against `under`. The score is the average precision, which needs no threshold."""
+    for way, seed in product(("under", "hard"), (1, 2)):
+        tuner, dev, table = tuner_for(Curve(bench.name, "tune", MINILM, 3200, frozen=0.5), bench, way, seed)
+        tuner.train(table["steps"])
+        logits, labels = tuner.logits(dev), bench.task.dev.known_labels
+        ranks = 1 + np.flatnonzero(labels[np.argsort(logits[:, 0] - logits[:, 1])])
+        precision = np.mean(np.arange(1, len(ranks) + 1) / ranks)
+        loss = kind_of(bench.task.info).dev_loss(logits, labels)
+        print(f"| {bench.name} | {way}, seed {seed} | {loss:.3f} | {100 * precision:.1f} |", flush=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("idea", choices=["averaging", "contrastive", "sampling"])
     parser.add_argument("--data", type=Path, default=os.environ.get("TUNE_ALMEN_OFFICIAL_DATA"))
-    data = parser.parse_args().data
+    flags = parser.parse_args()
     print("| Task | Model | Loss | Score |\n|---|---|--:|--:|")
-    with tempfile.TemporaryDirectory() as scratch:
-        contrastive(Bench("banking77", data), Path(scratch))
-        for name in ("irony", "sick", "stsb"):
-            averaging(Bench(name, data), Path(scratch))
+    with tempfile.TemporaryDirectory() as scratch, keeping_frozen_outputs(MemoryStore()):
+        if flags.idea == "averaging":
+            for name in ("irony", "sick", "stsb"):
+                averaging(Bench(name, flags.data), Path(scratch))
+        elif flags.idea == "contrastive":
+            contrastive(Bench("banking77", flags.data), Path(scratch))
+        else:
+            sampling(Bench("counterfactual", flags.data, whole_dev=True))
 
 
 if __name__ == "__main__":

@@ -20,13 +20,13 @@ from filelock import FileLock
 from almen_runtime.readout.encoded import Encoded
 from almen_runtime.readout.lines import full_width
 from almen_runtime.readout.long_sequences import Windowing
-from benchmarks.evidence.table import CURVES, FACTS, MIXES, Curve, Facts, Mix, Point, piece_of, points, write
+from benchmarks.evidence.table import CURVES, FACTS, MIXES, Curve, Facts, Mix, Point, piece_of, points, read, write
 from benchmarks.evidence.tasks import TASKS, load
 from benchmarks.evidence.wanted import WANTED
 from search_spaces.schema import Space
 from tune_almen.dev_sample import DevSample
 from tune_almen.kinds import kind_of, metric_of
-from tune_almen.quick.encoder import PENALTIES, FrozenEncoder, at_depth
+from tune_almen.quick.encoder import PENALTIES, FrozenEncoder
 from tune_almen.quick.fitting import LinearFitter, learning_order
 from tune_almen.quick.ngrams import WHOLE_TEXT, ngram_features, ngram_penalties
 from tune_almen.quick.vocabulary import least_groups, vocabulary_of
@@ -50,12 +50,12 @@ def _logits_file(curve: Curve) -> Path:
 
 
 class Bench:
-    """One task, whose dev is the sample."""
+    """One task, whose dev is the sample unless it is wanted whole."""
 
-    def __init__(self, name: str, data: Path) -> None:
+    def __init__(self, name: str, data: Path, whole_dev: bool = False) -> None:
         task, test_rows = load(name, data)
         self.name, self._rows = name, (len(task.train), len(task.dev), test_rows)
-        self.task = replace(task, dev=task.dev.take(DevSample.of(task.dev, task.info).rows))
+        self.task = task if whole_dev else replace(task, dev=task.dev.take(DevSample.of(task.dev, task.info).rows))
         self.sample = DevSample.of(self.task.dev, task.info)
 
     def facts(self) -> Facts:
@@ -106,24 +106,24 @@ def _probe(curve: Curve, bench: Bench) -> Iterator[Point]:
     backbone = bench.planner(task, Space()).checked(curve.encoder)
     encoder = FrozenEncoder(backbone, task, Windowing(MAX_LENGTH), "cpu", "fp32")
     began = time.process_time()
-    dev = encoder.features(encoder.encoded("dev"))
+    dev = encoder.inputs(encoder.all_rows("dev"))
     dev_seconds, began = time.process_time() - began, time.process_time()
     for size in _sizes(curve.length, task):
-        logits = fitter.on_dev(at_depth(encoder.first_rows(size), "both"), encoder.order[:size], dev).logits
+        logits = fitter.on_dev(encoder.inputs(encoder.first_rows(size)), encoder.order[:size], dev).logits
         yield bench.point(curve, size, logits, time.process_time() - began, dev_seconds, encoder.tokens_a_row)
 
 
-def tuner_for(curve: Curve, bench: Bench) -> tuple[FineTuner, Encoded, Table]:
-    """With its dev rows and its setting."""
+def tuner_for(curve: Curve, bench: Bench, sampling: str = "under", seed: int = 1) -> tuple[FineTuner, Encoded, Table]:
+    """With its dev rows and its setting. The `sampling` is for a task with a rare class."""
     shared = {"training": {"precision": "fp32", "under_ratio": 3.0}}
     table = setting_for(piece_of(curve, curve.length), curve.length) | {"name": curve.encoder, "max_length": MAX_LENGTH}
-    table["sampling"] = "under" if curve.task == "counterfactual" else "none"
+    table["sampling"] = sampling if curve.task == "counterfactual" else "none"
     space = Space.model_validate(shared | {"backbones": [table]})
     (grid,) = bench.planner(bench.task, space).plan(space).grids
     data, setting = grid.data, grid.likeliest
     encoded = data.encoded(grid.backbone.tokenizer_digest, setting)
-    rows = data.rows(encoded["train"], setting["sampling"], seed=1)
-    recipe = data.recipe(setting, 1, data.known_labels("train")[rows])
+    rows = data.rows(encoded["train"], setting["sampling"], seed)
+    recipe = data.recipe(setting, seed, data.known_labels("train")[rows])
     return FineTuner(str(grid.backbone.folder), recipe, encoded["train"], rows, data.head), encoded["dev"], table
 
 
@@ -161,8 +161,8 @@ def main() -> None:
             csv.DictWriter(file, list(lines[0]), lineterminator="\n").writerows(lines)
         print(*lines[-1].values(), flush=True)
     write(FACTS, [bench_of(name).facts() for name in TASKS])
-    if mixes := [mix for name in TASKS for mix in bench_of(name).mixes()]:
-        write(MIXES, mixes)
+    mixes = [*read(MIXES, Mix), *(mix for name in TASKS for mix in bench_of(name).mixes())]
+    write(MIXES, list(dict.fromkeys(mixes)))
 
 
 if __name__ == "__main__":

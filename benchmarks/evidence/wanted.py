@@ -3,9 +3,10 @@
 from itertools import product
 
 from benchmarks.evidence.tasks import TASKS
+from tune_almen.tuning.strategies.automatic.shortlist import SHALLOW
 
 MINILM, MPNET = "sentence-transformers/all-MiniLM-L6-v2", "sentence-transformers/all-mpnet-base-v2"
-MINILM_3 = "sentence-transformers/paraphrase-MiniLM-L3-v2"
+MINILM_3 = SHALLOW.name
 E5, MODERNBERT = "intfloat/e5-small-v2", "answerdotai/ModernBERT-base"
 DEBERTA_XSMALL, DEBERTA = "cross-encoder/nli-deberta-v3-xsmall", "cross-encoder/nli-deberta-v3-base"
 DISTILROBERTA, ROBERTA = "distilbert/distilroberta-base", "FacebookAI/roberta-base"

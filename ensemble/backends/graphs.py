@@ -14,10 +14,11 @@ from torch import Tensor
 from torch.nn import Buffer
 
 from almen_runtime.errors import InputError
-from almen_runtime.prediction.onnx_backend import TOKENIZER, graph_outputs, session_of
+from almen_runtime.prediction.onnx_backend import LINEAR, TOKENIZER, graph_outputs, session_of
 from almen_runtime.readout.encoded import Encoded
 from almen_runtime.readout.kinds import readout_of
 from almen_runtime.readout.outputs import Level
+from almen_runtime.readout.pairs import reads_apart
 from almen_runtime.text.plain_tokenizer import PlainTokenizer
 from ensemble.backends.packed_graph import PackedGraph, mean_of_tokens
 from ensemble.backends.quantization import quantize
@@ -27,7 +28,7 @@ from ensemble.record import Precision
 from tune_almen.quick.encoder import at_depth
 from tune_almen.quick.row_vectors import deepest
 from tune_almen.store.members import Member
-from tune_almen.training.configs import padding_id
+from tune_almen.training.configs import padding_id, shape_of
 from tune_almen.training.linear import Features, Linear
 from tune_almen.training.loading import load_saved
 from tune_almen.training.models import load_backbone
@@ -73,22 +74,30 @@ def _inputs(ids: Tensor, mask: Tensor, types: Tensor | None) -> dict[str, Tensor
     return {"input_ids": ids, "attention_mask": mask} | ({} if types is None else {"token_type_ids": types})
 
 
-class _ProbeGraph(torch.nn.Module):
-    output_names = ("logits", "vectors")
+class _VectorGraph(torch.nn.Module):
+    output_names: tuple[str, ...] = ("vectors",)
 
-    def __init__(self, encoder: Any, depth: str, linear: Linear, level: Level) -> None:
+    def __init__(self, encoder: Any, depth: str, level: Level) -> None:
         super().__init__()
         middle, last = pooled_depths(encoder.model)
         self._depths = {"both": [middle, last], "last": [last], "middle": [middle]}[depth]
         self.encoder, self._pool = encoder, _POOLINGS[level]
-        self.weight, self.bias = Buffer(torch.tensor(linear.weight)), Buffer(torch.tensor(linear.bias))
-        self.vector_width = len(linear.weight) // len(self._depths)
+        self.vector_width = shape_of(encoder.model.config)[0]
 
-    def forward(
-        self, input_ids: Tensor, attention_mask: Tensor, token_type_ids: Tensor | None = None
-    ) -> tuple[Tensor, Tensor]:
+    def forward(self, input_ids: Tensor, attention_mask: Tensor, token_type_ids: Tensor | None = None) -> Any:
         states = torch.cat(self.encoder.token_states(input_ids, attention_mask, token_type_ids, self._depths), dim=2)
-        pooled = self._pool(states, attention_mask)
+        return self._pool(states, attention_mask)
+
+
+class _ProbeGraph(_VectorGraph):
+    output_names = ("logits", "vectors")
+
+    def __init__(self, encoder: Any, depth: str, level: Level, linear: Linear) -> None:
+        super().__init__(encoder, depth, level)
+        self.weight, self.bias = Buffer(torch.tensor(linear.weight)), Buffer(torch.tensor(linear.bias))
+
+    def forward(self, input_ids: Tensor, attention_mask: Tensor, token_type_ids: Tensor | None = None) -> Any:
+        pooled = super().forward(input_ids, attention_mask, token_type_ids)
         return pooled @ self.weight + self.bias, pooled[..., -self.vector_width :]
 
 
@@ -107,11 +116,22 @@ def convert_probe(member: Member, arrays: dict[str, np.ndarray], out: Path, prec
     linear = Linear(**arrays)
     traced, scored = (load_backbone(str(member.encoder_folder), outputs=1, seed=0) for _ in range(2))
 
-    def reference(rows: Encoded) -> np.ndarray:
-        features = at_depth(Features.of(pooling_scorer(scored, "cpu", "fp32").outputs(rows), rows), depth)
-        return np.hstack([features.values @ linear.weight + linear.bias, deepest(features, depth)])
+    def features(rows: Encoded) -> Features:
+        return Features.of(pooling_scorer(scored, "cpu", "fp32").outputs(rows), rows)
 
-    graph = _ProbeGraph(converter.graph_of(traced), depth, linear, converter.outputs.level)
+    def vectors(rows: Encoded) -> np.ndarray:
+        return at_depth(features(rows), depth).values
+
+    def logits_and_vectors(rows: Encoded) -> np.ndarray:
+        found = features(rows)
+        return np.hstack([at_depth(found, depth).values @ linear.weight + linear.bias, deepest(found, depth)])
+
+    parts = converter.graph_of(traced), depth, converter.outputs.level
+    if reads_apart(member.info.setting):  # A pair's texts may be in different batches, so the runtime compares them.
+        np.savez(out / LINEAR, allow_pickle=False, **arrays)
+        graph, reference = _VectorGraph(*parts), vectors
+    else:
+        graph, reference = _ProbeGraph(*parts, linear), logits_and_vectors
     converter.write("model", graph, traced.config, reference)
     return converter.record | {"vector_width": graph.vector_width}
 

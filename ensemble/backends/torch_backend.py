@@ -16,7 +16,7 @@ from almen_runtime.prediction.models import EncoderModel, Progress, Running
 from almen_runtime.readout.encoded import Encoded
 from almen_runtime.rows.split import Split
 from almen_runtime.text.plain_tokenizer import PlainTokenizer
-from tune_almen.quick.encoder import at_depth
+from tune_almen.quick.encoder import linear_inputs
 from tune_almen.quick.row_vectors import deepest
 from tune_almen.store.members import Member
 from tune_almen.training.frozen_store import MemoryStore, current_store, keeping_frozen_outputs
@@ -101,6 +101,5 @@ class ProbeModel(_TorchModel):
         return pooling_scorer(load_backbone(str(folder), outputs=1, seed=0), self.device, running.precision)
 
     def _outputs(self, rows: Encoded, progress: Progress) -> tuple[Array, Array]:
-        depth = self._setting["depth"]
-        features = at_depth(Features.of(self._scorers[0].outputs(rows, progress), rows), depth)
-        return self._linear.logits(features), deepest(features, depth)
+        features = Features.of(self._scorers[0].outputs(rows, progress), rows)
+        return self._linear.logits(linear_inputs(features, self._setting)), deepest(features, self._setting["depth"])

@@ -1,9 +1,11 @@
 """A frozen encoder on a task: the vectors of its rows, each computed once, and how long they take."""
 
 import time
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -11,7 +13,9 @@ from almen_runtime.features.written import text_alone
 from almen_runtime.readout.encoded import Encoded
 from almen_runtime.readout.kinds import readout_of
 from almen_runtime.readout.long_sequences import Windowing
+from almen_runtime.readout.pairs import APART, compared, reads_apart, texts_apart
 from almen_runtime.readout.tokenization import Tokenized, tokenize
+from almen_runtime.rows.split import Split
 from tune_almen.backbone import CheckedBackbone
 from tune_almen.dev_sample import DevSample
 from tune_almen.quick.features import beside
@@ -25,7 +29,7 @@ from tune_almen.training.scoring import Scorer
 
 PENALTIES = (1.0, 0.1, 0.01)
 DEPTHS = ("both", "last", "middle")
-_MOST_WINDOWS = 120_000
+_MOST_WINDOWS, _MOST_PAIRS = 120_000, 50_000
 
 
 class FrozenEncoder:
@@ -60,12 +64,25 @@ class FrozenEncoder:
         seconds, tokens = np.sum(self._stretches[1:] or self._stretches, axis=0)
         return float(seconds / tokens * self.tokens_a_row)
 
-    def _tokenized(self, split: str, rows: np.ndarray | None) -> Tokenized:
+    @property
+    def setting(self) -> dict[str, Any]:
+        """How it reads a row. A checkpoint that is a classifier has learnt to compare texts within one sequence."""
+        is_pair = len(self._task.info.text_columns) == 2 and self._task.train.choices is None
+        is_apart = is_pair and self.windowing.windows == 1 and not self.backbone.has_head
+        return self.windowing.setting | (APART if is_apart else {})
+
+    def _texts(self, split: str, rows: np.ndarray | None) -> Split:
         chosen = self._task.splits[split] if rows is None else self._task.splits[split].take(rows)
-        return tokenize(text_alone(self._task.info.features, chosen), self._task.info, self.backbone.tokenizer)
+        return text_alone(self._task.info.features, chosen)
 
     def encoded(self, split: str, rows: np.ndarray | None = None) -> Encoded:
-        return self._tokenized(split, rows).read(self.windowing)
+        arguments = self._texts(split, rows), self._task.info, self.backbone.tokenizer
+        if reads_apart(self.setting):
+            return texts_apart(*arguments, self.windowing.max_length)
+        return tokenize(*arguments).read(self.windowing)
+
+    def inputs(self, features: Features, depth: str = "both") -> Features:
+        return linear_inputs(features, self.setting | {"depth": depth})
 
     def features(self, encoded: Encoded) -> Features:
         if self._scorer is None:
@@ -103,7 +120,8 @@ class FrozenEncoder:
 
     @cached_property
     def _sample(self) -> Tokenized:
-        return self._tokenized("train", first_few(self._task, self.order[:1000]))
+        rows = self._texts("train", first_few(self._task, self.order[:1000]))
+        return tokenize(rows, self._task.info, self.backbone.tokenizer)
 
     @cached_property
     def tokens_a_row(self) -> float:
@@ -115,9 +133,9 @@ class FrozenEncoder:
 
     @property
     def most_rows(self) -> int:
-        """Each window has a vector, and they must all fit in memory."""
+        """Each window has a vector, and a pair that is read apart has four. They must all fit in memory."""
         if self.windowing.windows == 1:
-            return len(self.order)
+            return _MOST_PAIRS if reads_apart(self.setting) else len(self.order)
         return int(_MOST_WINDOWS * len(self._sample) / len(self._sample.read(self.windowing).lengths))
 
     def best_depth(self, count: int) -> tuple[str, Validation]:
@@ -125,7 +143,9 @@ class FrozenEncoder:
         rows = within_memory(self._task, self.order[:count])
         features = self.first_rows(len(rows))
         split, info = self._task.train.take(rows), self._task.info
-        tried = {depth: self._fitter.in_folds(beside(at_depth(features, depth), split, info), rows) for depth in DEPTHS}
+        tried = {
+            depth: self._fitter.in_folds(beside(self.inputs(features, depth), split, info), rows) for depth in DEPTHS
+        }
         return min(tried.items(), key=lambda pair: pair[1].loss)
 
     def scout(self, count: int, sample: DevSample) -> float:
@@ -134,8 +154,8 @@ class FrozenEncoder:
         if task.folds is not None:
             return self.best_depth(count)[1].loss
         rows, dev = within_memory(task, self.order[:count]), task.dev.take(sample.rows)
-        train = beside(self.first_rows(len(rows)), task.train.take(rows), task.info)
-        held_out = beside(self.features(self.encoded("dev", sample.rows)), dev, task.info)
+        train = beside(self.inputs(self.first_rows(len(rows))), task.train.take(rows), task.info)
+        held_out = beside(self.inputs(self.features(self.encoded("dev", sample.rows))), dev, task.info)
         return sample.loss(LinearFitter(replace(task, dev=dev), PENALTIES).on_dev(train, rows, held_out).logits)
 
     def choose_pooling(self, count: int, depth: str) -> None:
@@ -148,6 +168,12 @@ class FrozenEncoder:
         if self.windowing.windows > 1 and self._known is not None:
             self.windowing = replace(self.windowing, pooling=min(poolings, key=loss))
             self._known = self._pooled(self._known)
+
+
+def linear_inputs(features: Features, setting: Mapping[str, Any]) -> Features:
+    """From an encoder's vectors to what a probe's linear model reads."""
+    chosen = at_depth(features, setting["depth"])
+    return Features(compared(chosen.values), chosen.counts // 2) if reads_apart(setting) else chosen
 
 
 def at_depth(features: Features, depth: str) -> Features:

@@ -14,7 +14,7 @@ from almen_runtime.features.written import text_alone
 from almen_runtime.readout.lines import flat_labels, lines_of
 from almen_runtime.rows.split import Split
 from tune_almen.kinds import kind_of, metric_of
-from tune_almen.quick.encoder import PENALTIES, FrozenEncoder, at_depth
+from tune_almen.quick.encoder import PENALTIES, FrozenEncoder
 from tune_almen.quick.features import beside, save_head, taken_apart
 from tune_almen.quick.fitting import LinearFitter, learning_order, within_memory
 from tune_almen.quick.learning_curve import learning_curve
@@ -111,27 +111,24 @@ class QuickMembers:
         rows, backbone = self._rows(min(count, encoder.most_rows)), encoder.backbone
         depth, _ = encoder.best_depth(min(DEPTH_ROWS, len(rows)))
         encoder.choose_pooling(min(DEPTH_ROWS, len(rows)), depth)
-        train = at_depth(encoder.first_rows(len(rows)), depth)
-
-        def features_of(split: str) -> Features:
-            return at_depth(encoder.all_rows(split), depth)
+        train = encoder.first_rows(len(rows))
 
         def save(member: Member) -> None:
             copy_checkpoint(backbone.folder, member.encoder_folder)
-            save_row_vectors(member, self.task, rows, train, features_of)
+            save_row_vectors(member, self.task, rows, train, encoder.all_rows)
             if member.info.kind == PROBE:
                 encoder.vectors.save(member.known_vectors_file)
 
         return self._fit(
             LinearFitter(self.task, PENALTIES),
-            train,
+            encoder.inputs(train, depth),
             rows,
-            features_of,
+            lambda split: encoder.inputs(encoder.all_rows(split), depth),
             save,
             name=name,
             kind=PROBE,
             backbone=backbone.name,
-            setting={**encoder.windowing.setting, "depth": depth},
+            setting=encoder.setting | {"depth": depth},
             share_read=encoder.share_read,
             flops_per_row=backbone.flops_per_token * encoder.tokens_a_row,
         )

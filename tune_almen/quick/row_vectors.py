@@ -18,7 +18,7 @@ _MOST_TRAIN_ROWS = 10_000
 
 def deepest(features: Features, depth: str) -> Array:
     """Of the layers that a probe of this depth reads, the last one's states."""
-    return (at_depth(features, "last") if depth == "both" else features).values
+    return at_depth(features, "last" if depth == "both" else depth).values
 
 
 def save_row_vectors(

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-
 from almen_runtime.readout.encoded import Encoded
 from tune_almen.training.linear import Features, LinearProblem
 

@@ -36,3 +36,10 @@ def test_a_ratio_never_copies_when_undersampling_nor_drops_when_oversampling():
 
 def test_balanced_weights_give_each_class_the_same_total():
     assert balanced_weights(np.array([0, 0, 0, 2]), 3) == pytest.approx((2 / 3, 1, 2))
+
+
+def test_hard_sampling_keeps_the_hardest_and_draws_a_third():
+    labels, hardness = np.array([0] * 100 + [1] * 10), np.arange(110.0)
+    one, other = (sample_rows(labels, "hard", seed, under_ratio=3, hardness=hardness) for seed in (1, 2))
+    assert len(set(one)) == len(one) == len(sample_rows(labels, "under", 1, under_ratio=3)) == 40
+    assert set(range(80, 110)) <= set(one) & set(other) and set(one) != set(other) and one[0] < 70

@@ -155,3 +155,14 @@ def test_a_run_from_before_the_data_checks_stays_without_their_key(inline):
     del run.record["data_checks"]
     (run.folder / "run.json").write_text(json.dumps(run.record))
     assert "data_checks" not in inline(learning_rates=[1e-2], epochs=1).record
+
+
+def test_hard_sampling_keeps_the_lookalikes_in_each_fold_and_in_the_refit(inline, tmp_path, trained_on):
+    rows = pd.read_csv(write_reviews(tmp_path / "rare.csv", 160, classes=("positive", *["negative"] * 7)))
+    lookalikes = {1, 42, 83}
+    rows.loc[list(lookalikes), "text"] = rows["text"].str.replace(r"\w+ bad", "good good", regex=True)
+    rows.to_csv(tmp_path / "rare.csv", index=False)
+    inline(**FOLDS, train=tmp_path / "rare.csv", sampling=["hard"], refit=True, epochs=1)
+    *folds, refit = trained_on
+    assert len(refit) == 40 and lookalikes <= refit
+    assert [sum(row in each for each in folds) for row in lookalikes] == [2, 2, 2]

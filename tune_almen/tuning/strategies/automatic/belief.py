@@ -28,7 +28,7 @@ Term = tuple[str, str]
 @dataclass(frozen=True)
 class TaskShape:
     kind: str
-    """`text` for one text, `pair` for two or for options, and `words` for tagging."""
+    """`text` for one text, `pair` for two, `options` for multiple choice, and `words` for tagging."""
     classes: int
     """2 where the labels are no classes."""
     rows: int
@@ -77,9 +77,10 @@ def terms_of(piece: Piece, task: TaskShape, is_cooled: bool = True) -> dict[Term
         return terms | {("n-grams", ""): 1.0, ("n-gram rows", ""): distinct}
 
     size = math.log(max(encoder.layer_parameters / _USUAL_PARAMETERS, 0.1))
+    shape = "pair" if task.kind == "options" else task.kind  # Both compare texts.
     terms |= {
         ("family", encoder.family): 1.0,
-        ("family on shape", f"{encoder.family}, {task.kind}"): 1.0,
+        ("family on shape", f"{encoder.family}, {shape}"): 1.0,
         ("family by classes", encoder.family): many,
         ("family rows", encoder.family): distinct,
         ("encoder", encoder.name): 1.0,
@@ -88,7 +89,8 @@ def terms_of(piece: Piece, task: TaskShape, is_cooled: bool = True) -> dict[Term
     if encoder.is_multilingual:
         terms["family", "multilingual"] = 1.0
     if piece.method != "tune":
-        return terms
+        reads_apart = task.kind == "pair" and not encoder.is_classifier
+        return terms | {("apart", encoder.family): 1.0} if reads_apart else terms
 
     length = math.log1p(piece.rows / _USUAL_ROWS)
     return terms | {

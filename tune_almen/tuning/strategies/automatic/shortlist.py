@@ -32,6 +32,7 @@ class Candidate:
     """The tokens that it is given at once, if it was made for long texts."""
     is_multilingual: bool = False
     can_freeze: bool = True
+    is_classifier: bool = False
 
     @property
     def layer_parameters(self) -> int:
@@ -48,12 +49,12 @@ ENGLISH_ENCODERS = (
     Candidate("sentence-transformers/all-MiniLM-L6-v2", 6, 384, "sentence"),
     Candidate("sentence-transformers/all-MiniLM-L12-v2", 12, 384, "sentence"),
     Candidate("sentence-transformers/all-mpnet-base-v2", 12, 768, "sentence"),
-    Candidate("cross-encoder/nli-deberta-v3-xsmall", 12, 384, "inference", 1.05),
-    Candidate("cross-encoder/nli-deberta-v3-base", 12, 768, "inference", 1.05),
-    Candidate("cross-encoder/nli-deberta-v3-large", 24, 1024, "inference", 1.05),
+    Candidate("cross-encoder/nli-deberta-v3-xsmall", 12, 384, "inference", 1.05, is_classifier=True),
+    Candidate("cross-encoder/nli-deberta-v3-base", 12, 768, "inference", 1.05, is_classifier=True),
+    Candidate("cross-encoder/nli-deberta-v3-large", 24, 1024, "inference", 1.05, is_classifier=True),
     Candidate("distilbert/distilroberta-base", 6, 768, "general"),
     Candidate("FacebookAI/roberta-base", 12, 768, "general"),
-    Candidate("FacebookAI/roberta-large-mnli", 24, 1024, "general"),
+    Candidate("FacebookAI/roberta-large-mnli", 24, 1024, "general", is_classifier=True),
 )
 """Within a family, the smallest first."""
 MULTILINGUAL_ENCODERS = (
@@ -88,4 +89,6 @@ def candidate_of(backbone: CheckedBackbone) -> Candidate:
     """One that the user has named. If it is not on the shortlist, it is a family of its own."""
     context = _LONG_CONTEXT if backbone.length_limit >= _LONG_CONTEXT else 0
     own = Candidate(backbone.name, backbone.layers, backbone.hidden_size, backbone.name, context=context)
-    return KNOWN.get(backbone.name) or replace(own, can_freeze=backbone.separate_layers > 1)
+    return KNOWN.get(backbone.name) or replace(
+        own, can_freeze=backbone.separate_layers > 1, is_classifier=backbone.has_head
+    )

@@ -52,7 +52,7 @@ _COPIES_ON_DISK = 10
 def shape_of(task: Task) -> TaskShape:
     head = kind_of(task.info).head(task.info)
     (row,) = readout_of(task.info).sequences(task.train.take(np.arange(1)))
-    kind = "pair" if len(row) > 1 or len(row[0]) > 1 else "text"
+    kind = "options" if len(row) > 1 else "pair" if len(row[0]) > 1 else "text"
     classes = max(2, head.outputs) if kind_of(task.info).has_classes else 2
     return TaskShape("words" if head.level == "token" else kind, classes, len(task.train))
 
