@@ -59,6 +59,13 @@ def _label_sets(features: dict[str, Any], labels: pd.Series, metric: str, streng
     return [json.dumps(each) for each in names.inverse_transform(model.predict_proba(features["test"]) > 0.2)]
 
 
+def _tags(features: dict[str, Any], splits: Splits, strength: float) -> Any:
+    """The features have a line for each word."""
+    tags = _classes(features, splits["train"]["label"].map(json.loads).explode(), "accuracy", strength)
+    ends = splits["test"]["tokens"].map(json.loads).str.len().cumsum()
+    return [json.dumps(each.tolist()) for each in np.split(tags, ends.to_numpy()[:-1])]
+
+
 def _linear_model(features: dict[str, Any], splits: Splits, job: Job, strength: float) -> Any:
     fit = {"regression": _numbers, "multi-label": _label_sets}.get(job.kind, _classes)
     return fit(features, splits["train"]["label"], job.metric, strength)
@@ -80,6 +87,40 @@ def tf_idf(splits: Splits, job: Job) -> Any:
         return hstack([first - second[0], abs(first - second[0]), first.multiply(second[0])]).tocsr()
 
     return _linear_model({name: features(splits[name]) for name in ("train", "test")}, splits, job, 10)
+
+
+def tf_idf_of_words(splits: Splits, job: Job) -> Any:
+    """Of each word's runs of letters, in their own case, and of the words on either side."""
+    from scipy.sparse import hstack
+    from sklearn.feature_extraction.text import TfidfVectorizer
+
+    rows = {name: splits[name]["tokens"].map(json.loads) for name in ("train", "test")}
+    letters = TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 5), lowercase=False, min_df=2)
+    letters.fit(rows["train"].explode())
+    words = TfidfVectorizer(token_pattern=r"\S+", min_df=2).fit(rows["train"].explode())
+
+    def features(sentences: pd.Series) -> Any:
+        each = sentences.explode()
+        neighbours = (words.transform(each.groupby(level=0).shift(by).fillna("")) for by in (1, -1))
+        return hstack([letters.transform(each), *neighbours]).tocsr()
+
+    return _tags({name: features(each) for name, each in rows.items()}, splits, 10)
+
+
+def probe_of_words(splits: Splits, job: Job) -> Any:
+    """On the last layer's state of each word's first token."""
+    import torch
+    from transformers import AutoModel, AutoTokenizer
+
+    tokenizer, encoder = AutoTokenizer.from_pretrained(SENTENCE_ENCODER), AutoModel.from_pretrained(SENTENCE_ENCODER)
+
+    @torch.no_grad()
+    def vectors(cell: str) -> Any:
+        inputs = tokenizer(words := json.loads(cell), is_split_into_words=True, return_tensors="pt")
+        spans = map(inputs.word_to_tokens, range(len(words)))
+        return encoder(**inputs)[0][0, [span.start if span else 0 for span in spans]].numpy()
+
+    return _tags({name: np.vstack(splits[name]["tokens"].map(vectors)) for name in ("train", "test")}, splits, 1)
 
 
 def probe(splits: Splits, job: Job) -> Any:
@@ -186,9 +227,9 @@ PEERS: dict[str, Callable[[Splits, Job], Any]] = {
     "autogluon": autogluon,
     "setfit": setfit,
 }
-_OF_CLASSES = ("classification", "choice")
-_OF_ROWS = (*_OF_CLASSES, "multi-label", "regression")
-PEER_KINDS = {"tf-idf": _OF_ROWS, "probe": _OF_ROWS, "autogluon": _OF_CLASSES, "setfit": _OF_CLASSES}
+_TAGGERS = {"tf-idf": tf_idf_of_words, "probe": probe_of_words}
+PEER_KINDS = dict.fromkeys(["autogluon", "setfit"], ("classification", "choice"))
+"""The others take every kind."""
 
 
 def main() -> None:
@@ -200,8 +241,9 @@ def main() -> None:
     parser.add_argument("seconds", type=float)
     flags = parser.parse_args()
     splits = {path.stem: pd.read_csv(path, keep_default_na=False) for path in flags.folder.glob("*.csv")}
-    predictions = PEERS[flags.peer](splits, Job(flags.folder, flags.kind, flags.metric, flags.seconds))
-    pd.DataFrame({"prediction": np.asarray(predictions)}).to_csv(flags.folder / "predictions.csv", index=False)
+    peers, column = (_TAGGERS, "tags") if flags.kind == "tagging" else (PEERS, "prediction")
+    predictions = peers[flags.peer](splits, Job(flags.folder, flags.kind, flags.metric, flags.seconds))
+    pd.DataFrame({column: np.asarray(predictions)}).to_csv(flags.folder / "predictions.csv", index=False)
 
 
 if __name__ == "__main__":

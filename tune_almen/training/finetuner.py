@@ -92,7 +92,7 @@ class FineTuner:
             # A classifier's own hidden layer knows something, and stays.
             is_untrained = recipe.head == "probe" and not has_output_layer(backbone, head.level)
             self._hidden_layer = hidden_layer(self._model) if is_untrained else None
-            shares = shares_of_the_rate(self._model) if is_untrained else None
+            shares = shares_of_the_rate(self._model, self._hidden_layer) if is_untrained else None
             self._optimizer = build_optimizer(self._model, recipe, shares)
         self._dtype = training_dtype(recipe.precision, self._device, shape_of(self._model.config)[0])
         self._parameters = list(self._model.parameters())

@@ -50,10 +50,10 @@ def hidden_layer(model: torch.nn.Module) -> torch.nn.Linear | None:
     return layer if layer.in_features == layer.out_features and layer.weight.requires_grad else None
 
 
-def shares_of_the_rate(model: torch.nn.Module) -> dict[torch.Tensor, float]:
+def shares_of_the_rate(model: torch.nn.Module, hidden: torch.nn.Linear | None) -> dict[torch.Tensor, float]:
     """The output layer learns faster than the encoder, and the hidden one goes on standardizing."""
     shares: dict[torch.Tensor, float] = dict.fromkeys(output_layer(model).parameters(), _OUTPUT_RATE)
-    if hidden := hidden_layer(model):
+    if hidden:
         shares[hidden.weight] = 0.0
     return shares
 

@@ -13,7 +13,7 @@ from tune_almen.tuning.strategies.automatic.forecast import as_usual, played
 from tune_almen.tuning.strategies.automatic.options import Options
 from tune_almen.tuning.strategies.automatic.pieces import Piece, Result
 from tune_almen.tuning.strategies.automatic.policy import Outlook, is_outrun
-from tune_almen.tuning.strategies.automatic.recipes import setting_for
+from tune_almen.tuning.strategies.automatic.recipes import sampling_for, setting_for
 from tune_almen.tuning.strategies.automatic.shortlist import ENGLISH_ENCODERS, SHALLOW
 
 CORES, GPU = 1.7e11, 1e14
@@ -32,7 +32,7 @@ def play(seconds, workers=1, **sizes):
     return [(end, each.piece) for end, each in played(fitted_prior(), shape, options, first, outcome, seconds, workers)]
 
 
-@pytest.mark.parametrize("kind", ["text", "pair", "words"])
+@pytest.mark.parametrize("kind", ["text", "pair", "options", "words"])
 @pytest.mark.parametrize("seconds", [50, 170, 590])
 def test_two_cores_use_their_time_and_have_an_encoder_early(seconds, kind):
     pieces = play(seconds, kind=kind)
@@ -106,3 +106,16 @@ def test_the_budget_pays_for_half_of_itself_in_scoring_test_with_the_smallest_en
     seconds = costs.test(smallest)
     costs.limit_test(MINILM, budget=1.5 * seconds)
     assert [costs.unpaid(each) for each in (smallest, larger, shallow)] == pytest.approx([seconds / 4, seconds / 2, 0])
+
+
+@pytest.mark.parametrize(("train", "sampling"), [(2000, "none"), (10_000, "hard"), (1_000_000, "under")])
+def test_a_rare_class_gets_the_hard_rows_of_the_other_if_there_is_time_to_find_them(train, sampling):
+    assert sampling_for(Piece("tune", MINILM, 5000), task(train)[1].costs) == sampling
+
+
+def test_a_pair_with_little_time_gets_a_sentence_encoders_probe_and_not_its_fine_tuning():
+    shape, options = task(kind="pair")
+    ngrams = Result(Piece("n-grams", rows=shape.rows), 0.45)
+    assert (
+        Outlook(fitted_prior(), shape, replace(options, encoders=[MINILM]), [ngrams]).next_piece(30).method == "probe"
+    )

@@ -23,6 +23,8 @@ _COOLDOWN_SHARE = 0.5
 """The rate is constant until then, so a trial can still be shortened in its first half."""
 _UNDERSAMPLE_BELOW_EPOCHS = 2
 """In a shorter training, the few rows of the rare class would be seen once or not at all."""
+_CHEAP_NGRAMS = 0.25
+"""Finding the hard rows costs a part of an n-gram model of all train, which must take under this share of the trial."""
 EVALUATIONS, _CHEAP_EVALUATION = 3, 0.03
 """A trial has so many if one on the sample takes less than this share of its time, and else only the last."""
 
@@ -48,7 +50,10 @@ def setting_for(piece: Piece, most_rows: int) -> Table:
 
 def sampling_for(piece: Piece, costs: Costs) -> str:
     """On a task with one rare class."""
-    return "under" if piece.rows < _UNDERSAMPLE_BELOW_EPOCHS * costs.rows["train"] else "none"
+    rows = costs.rows["train"]
+    if piece.rows >= _UNDERSAMPLE_BELOW_EPOCHS * rows:
+        return "none"
+    return "hard" if rows * costs.ngrams_a_row < _CHEAP_NGRAMS * piece.rows * costs.a_row(piece) else "under"
 
 
 def evaluations_for(piece: Piece, costs: Costs) -> int:
