@@ -77,15 +77,6 @@ def contrastive(bench: Bench, scratch: Path) -> None:
         _show(f"{name}, ten rows a class", bench, fitted.logits)
 
 
-def pairs(bench: Bench) -> None:
-    """A probe on 800 rows. It would read them as one sequence if its checkpoint were a classifier."""
-    task, backbone = bench.task, bench.planner(bench.task, Space()).checked(MINILM)
-    for name, has_head in {"a pair as one sequence": True, "its texts apart": False}.items():
-        encoder = FrozenEncoder(replace(backbone, has_head=has_head), task, Windowing(MAX_LENGTH), "cpu", "fp32")
-        train, dev = encoder.inputs(encoder.first_rows(800)), encoder.inputs(encoder.all_rows("dev"))
-        _show(name, bench, LinearFitter(task, PENALTIES).on_dev(train, encoder.order[:800], dev).logits)
-
-
 def sampling(bench: Bench) -> None:
     """`hard` against `under`. The score is the average precision, which needs no threshold."""
     for way, seed in product(("under", "hard"), (1, 2)):
@@ -100,7 +91,7 @@ def sampling(bench: Bench) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("idea", choices=["averaging", "contrastive", "pairs", "sampling"])
+    parser.add_argument("idea", choices=["averaging", "contrastive", "sampling"])
     parser.add_argument("--data", type=Path, default=os.environ.get("TUNE_ALMEN_OFFICIAL_DATA"))
     flags = parser.parse_args()
     print("| Task | Model | Loss | Score |\n|---|---|--:|--:|")
@@ -110,9 +101,6 @@ def main() -> None:
                 averaging(Bench(name, flags.data), Path(scratch))
         elif flags.idea == "contrastive":
             contrastive(Bench("banking77", flags.data), Path(scratch))
-        elif flags.idea == "pairs":
-            for name in ("sick", "stsb"):
-                pairs(Bench(name, flags.data))
         else:
             sampling(Bench("counterfactual", flags.data, whole_dev=True))
 

@@ -104,6 +104,7 @@ def _ngrams(curve: Curve, bench: Bench) -> Iterator[Point]:
 def _probe(curve: Curve, bench: Bench) -> Iterator[Point]:
     task, fitter = bench.task, LinearFitter(bench.task, PENALTIES)
     backbone = bench.planner(task, Space()).checked(curve.encoder)
+    backbone = replace(backbone, has_head=True) if curve.together else backbone
     encoder = FrozenEncoder(backbone, task, Windowing(MAX_LENGTH), "cpu", "fp32")
     began = time.process_time()
     dev = encoder.inputs(encoder.all_rows("dev"))

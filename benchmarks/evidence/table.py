@@ -3,7 +3,7 @@
 import csv
 import math
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -29,6 +29,8 @@ class Curve:
     """The share of the layers."""
     rate: float = 1.0
     """As a multiple of the usual one."""
+    together: int = 0
+    """1 if a probe reads a pair as one sequence, as it would in windows or with a checkpoint that is a classifier."""
 
 
 @dataclass(frozen=True)
@@ -92,7 +94,8 @@ def points() -> list[tuple[Curve, Point]]:
 
 
 def piece_of(curve: Curve, rows: int) -> Piece:
-    return Piece(curve.method, ENCODERS[curve.encoder], rows, curve.frozen > 0, round(math.log2(curve.rate)))
+    encoder = replace(ENCODERS[curve.encoder], is_classifier=True) if curve.together else ENCODERS[curve.encoder]
+    return Piece(curve.method, encoder, rows, curve.frozen > 0, round(math.log2(curve.rate)))
 
 
 def results() -> dict[Facts, list[Result]]:

@@ -17,6 +17,7 @@ ENGLISH = [name for name in TASKS if name not in CHINESE]
 MAIN = [name for name in ENGLISH if "/" not in name]
 FEW = ["banking77", "irony", "comve-a", "wnut17"]
 """For what is too dear to run on all."""
+TOGETHER = ([0.0], [1.0], [1])
 
 WANTED = [
     *product(TASKS, ["n-grams"], [""], [4000]),
@@ -34,6 +35,9 @@ WANTED = [
     *product(CHINESE, ["tune"], [MULTILINGUAL_MINILM], [1600], [0.5]),
     *product(["irony", "sick", "stsb"], ["tune"], [MINILM], [3200], [0.5], [0.5]),
     *product(MAIN, ["tune"], [DEBERTA_XSMALL, DISTILROBERTA], [1600], [0.5]),
+    *product(["sick", "stsb", "sick/relatedness"], ["probe"], [MINILM], [3200], *TOGETHER),
+    *product(["sick", "stsb"], ["probe"], [DISTILROBERTA, E5], [400], *TOGETHER),
+    *product(["sick", "stsb"], ["probe"], [MINILM_3], [800], *TOGETHER),
     *product(CHINESE, ["probe"], [XLMR], [400]),
     *product(FEW, ["tune"], [E5, ROBERTA, DEBERTA], [1600], [0.5]),
 ]

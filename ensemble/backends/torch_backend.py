@@ -16,7 +16,7 @@ from almen_runtime.prediction.models import EncoderModel, Progress, Running
 from almen_runtime.readout.encoded import Encoded
 from almen_runtime.rows.split import Split
 from almen_runtime.text.plain_tokenizer import PlainTokenizer
-from tune_almen.quick.encoder import linear_inputs
+from tune_almen.quick.encoder import probe_inputs
 from tune_almen.quick.row_vectors import deepest
 from tune_almen.store.members import Member
 from tune_almen.training.frozen_store import MemoryStore, current_store, keeping_frozen_outputs
@@ -102,4 +102,4 @@ class ProbeModel(_TorchModel):
 
     def _outputs(self, rows: Encoded, progress: Progress) -> tuple[Array, Array]:
         features = Features.of(self._scorers[0].outputs(rows, progress), rows)
-        return self._linear.logits(linear_inputs(features, self._setting)), deepest(features, self._setting["depth"])
+        return self._linear.logits(probe_inputs(features, self._setting)), deepest(features, self._setting["depth"])

@@ -29,7 +29,8 @@ from tune_almen.training.scoring import Scorer
 
 PENALTIES = (1.0, 0.1, 0.01)
 DEPTHS = ("both", "last", "middle")
-_MOST_WINDOWS, _MOST_PAIRS = 120_000, 50_000
+_MOST_WINDOWS = 120_000
+_MOST_PAIRS_BY_WIDTH = 50_000 * 384
 
 
 class FrozenEncoder:
@@ -82,7 +83,7 @@ class FrozenEncoder:
         return tokenize(*arguments).read(self.windowing)
 
     def inputs(self, features: Features, depth: str = "both") -> Features:
-        return linear_inputs(features, self.setting | {"depth": depth})
+        return probe_inputs(features, self.setting | {"depth": depth})
 
     def features(self, encoded: Encoded) -> Features:
         if self._scorer is None:
@@ -135,7 +136,7 @@ class FrozenEncoder:
     def most_rows(self) -> int:
         """Each window has a vector, and a pair that is read apart has four. They must all fit in memory."""
         if self.windowing.windows == 1:
-            return _MOST_PAIRS if reads_apart(self.setting) else len(self.order)
+            return _MOST_PAIRS_BY_WIDTH // self.backbone.hidden_size if reads_apart(self.setting) else len(self.order)
         return int(_MOST_WINDOWS * len(self._sample) / len(self._sample.read(self.windowing).lengths))
 
     def best_depth(self, count: int) -> tuple[str, Validation]:
@@ -170,7 +171,7 @@ class FrozenEncoder:
             self._known = self._pooled(self._known)
 
 
-def linear_inputs(features: Features, setting: Mapping[str, Any]) -> Features:
+def probe_inputs(features: Features, setting: Mapping[str, Any]) -> Features:
     """From an encoder's vectors to what a probe's linear model reads."""
     chosen = at_depth(features, setting["depth"])
     return Features(compared(chosen.values), chosen.counts // 2) if reads_apart(setting) else chosen

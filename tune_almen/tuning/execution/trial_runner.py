@@ -69,6 +69,8 @@ class TrialRunner:
         self.workspace = Workspace.of(context.run, self.trial.name)
         self._losses: list[tuple[int, float]] = []
         """The steps and the mean train loss of each stretch since the last evaluation."""
+        self._sampling_seconds = 0.0
+        """They are part of this loading, and of no later one."""
         whole = [each for each in self.trial.evaluations if not each.is_on_sample]
         self.best = max((fitness(each.score, each.loss, self.metric) for each in whole), default=-math.inf)
 
@@ -79,7 +81,7 @@ class TrialRunner:
         self.context.files.fetch(self.workspace.checkpoint)
         self._load()
         tuner, trial, slack = self.tuner, self.trial, share.slack if share else None
-        load_seconds, last_checkpoint = time.monotonic() - began, time.monotonic()
+        load_seconds, last_checkpoint = time.monotonic() - began - self._sampling_seconds, time.monotonic()
         tuner.prepare()
         # Evaluations on record stand. They do not affect training, so a resumed trial passes over them.
         recorded = max((each.step for each in trial.evaluations if each.number), default=0)
@@ -183,7 +185,9 @@ class TrialRunner:
         """The time of a refit, as a share of that of the trial."""
 
         def tuner_without(fold: int) -> FineTuner:
+            began = time.monotonic()
             rows, start = data.rows(encoded["train"], setting["sampling"], self.trial.seed, fold), self.backbone
+            self._sampling_seconds += time.monotonic() - began
             if (models := data.starts.get((self.trial.backbone, self.trial.seed))) and data.is_new is not None:
                 rows, start = mixed(rows, data.is_new), self.context.files.backbone(models[fold])
             self.recipe = data.recipe(setting, self.trial.seed, data.known_labels("train")[rows])

@@ -33,6 +33,7 @@ class TaskShape:
     """2 where the labels are no classes."""
     rows: int
     """Of train."""
+    is_windowed: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,6 +78,10 @@ def terms_of(piece: Piece, task: TaskShape, is_cooled: bool = True) -> dict[Term
         return terms | {("n-grams", ""): 1.0, ("n-gram rows", ""): distinct}
 
     size = math.log(max(encoder.layer_parameters / _USUAL_PARAMETERS, 0.1))
+    if piece.method != "tune" and task.kind == "pair" and not (task.is_windowed or encoder.is_classifier):
+        # It reads the texts apart, which says little of how its family does on both in one sequence.
+        return terms | {("apart", encoder.family): 1.0, ("apart rows", ""): distinct, ("apart size", ""): size}
+
     shape = "pair" if task.kind == "options" else task.kind  # Both compare texts.
     terms |= {
         ("family", encoder.family): 1.0,
@@ -89,8 +94,7 @@ def terms_of(piece: Piece, task: TaskShape, is_cooled: bool = True) -> dict[Term
     if encoder.is_multilingual:
         terms["family", "multilingual"] = 1.0
     if piece.method != "tune":
-        reads_apart = task.kind == "pair" and not encoder.is_classifier
-        return terms | {("apart", encoder.family): 1.0} if reads_apart else terms
+        return terms
 
     length = math.log1p(piece.rows / _USUAL_ROWS)
     return terms | {

@@ -113,6 +113,7 @@ class Survey:
         if decisions.max_length is None:
             decisions.keep(reading.with_room_for(self._lead, self._choose_windowing(finding.need)))
         self.costs = self._costs_with(decisions.windowing)
+        self.shape = replace(self.shape, is_windowed=decisions.windows > 1)
         self._add_to_shortlist()
         if (share := self.costs.paid_test_share) < 1:
             seconds = self.costs.test(Piece("probe", self._smallest))
