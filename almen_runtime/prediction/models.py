@@ -53,6 +53,15 @@ def outputs_of(model: LoadedModel, rows: Split, progress: Progress) -> tuple[Arr
     return both(rows, progress) if both else (model.logits(rows, progress), None)
 
 
+def encode(rows: Split, task: TaskInfo, tokenizer: Any, setting: Mapping[str, Any]) -> Encoded:
+    """As a member with this setting reads them."""
+    windowing = Windowing.of(setting)
+    if reads_apart(setting):
+        return texts_apart(rows, task, tokenizer, windowing.max_length)
+    cleaning, template = setting.get("cleaning", "none"), setting.get("template")
+    return tokenize(rows, task, tokenizer, cleaning=cleaning, template=template).read(windowing)
+
+
 class EncoderModel(ABC):
     """It cleans, fills in, tokenizes, and cuts or windows a row as the member's `setting` says."""
 
@@ -64,7 +73,7 @@ class EncoderModel(ABC):
         return self.logits_and_vectors(rows, progress)[0]
 
     def logits_and_vectors(self, rows: Split, progress: Progress) -> tuple[Array, Array | None]:
-        encoded = self._encoded(rows)
+        encoded = encode(rows, self._task, self._tokenizer, self._setting)
         if len(rows) >= _ROWS_TO_JUDGE and self._judged < _JUDGED_ROWS:
             self._judged += len(rows)
             for warning in unreadable(self._name, self._tokenizer, rows):
@@ -72,13 +81,6 @@ class EncoderModel(ABC):
         logits, states = self._outputs(encoded, progress)
         vectors = None if states is None else run_means(states, encoded.outputs_a_row)
         return full_width(logits, len(self._task.labels)), vectors
-
-    def _encoded(self, rows: Split) -> Encoded:
-        setting, windowing = self._setting, Windowing.of(self._setting)
-        if reads_apart(setting):
-            return texts_apart(rows, self._task, self._tokenizer, windowing.max_length)
-        cleaning, template = setting.get("cleaning", "none"), setting.get("template")
-        return tokenize(rows, self._task, self._tokenizer, cleaning=cleaning, template=template).read(windowing)
 
     @abstractmethod
     def _outputs(self, rows: Encoded, progress: Progress) -> tuple[Array, Array | None]:

@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 
 from almen_runtime.features.written import text_alone
+from almen_runtime.prediction.models import encode
 from almen_runtime.readout.encoded import Encoded
 from almen_runtime.readout.kinds import readout_of
 from almen_runtime.readout.long_sequences import Windowing
-from almen_runtime.readout.pairs import APART, compared, reads_apart, texts_apart
+from almen_runtime.readout.pairs import APART, compared, reads_apart
 from almen_runtime.readout.tokenization import Tokenized, tokenize
 from almen_runtime.rows.split import Split
 from tune_almen.backbone import CheckedBackbone
@@ -77,10 +78,7 @@ class FrozenEncoder:
         return text_alone(self._task.info.features, chosen)
 
     def encoded(self, split: str, rows: np.ndarray | None = None) -> Encoded:
-        arguments = self._texts(split, rows), self._task.info, self.backbone.tokenizer
-        if reads_apart(self.setting):
-            return texts_apart(*arguments, self.windowing.max_length)
-        return tokenize(*arguments).read(self.windowing)
+        return encode(self._texts(split, rows), self._task.info, self.backbone.tokenizer, self.setting)
 
     def inputs(self, features: Features, depth: str = "both") -> Features:
         return probe_inputs(features, self.setting | {"depth": depth})

@@ -22,10 +22,12 @@ def hardness(train: Encoded) -> np.ndarray:
     labels, count = train.labels, math.ceil(len(train.token_ids) / _TOKENS_AT_ONCE)
     assert labels is not None
     parts = list(map(np.sort, np.array_split(np.random.default_rng(0).permutation(len(train)), count)))
-    problem = LinearProblem(_features(train.take(parts[0])), labels[parts[0]], int(labels.max()) + 1, "cross-entropy")
-    model, losses = problem.solve(_PENALTY), np.empty(len(train))
+    first = _features(train.take(parts[0]))
+    model = LinearProblem(first, labels[parts[0]], int(labels.max()) + 1, "cross-entropy").solve(_PENALTY)
+    losses = np.empty(len(train))
     for rows in parts:
-        losses[rows] = -log_softmax(model.logits(_features(train.take(rows))))[np.arange(len(rows)), labels[rows]]
+        features = first if rows is parts[0] else _features(train.take(rows))
+        losses[rows] = -log_softmax(model.logits(features))[np.arange(len(rows)), labels[rows]]
     return losses
 
 
