@@ -18,6 +18,7 @@ from benchmarks.evidence.table import Curve
 from benchmarks.evidence.wanted import MINILM
 from search_spaces.schema import Space
 from tune_almen.kinds import kind_of, metric_of
+from tune_almen.kinds.multi_label import average_precisions
 from tune_almen.quick.encoder import PENALTIES, FrozenEncoder
 from tune_almen.quick.fitting import LinearFitter
 from tune_almen.training.frozen_store import MemoryStore, keeping_frozen_outputs
@@ -83,8 +84,7 @@ def sampling(bench: Bench) -> None:
         tuner, dev, table = tuner_for(Curve(bench.name, "tune", MINILM, 3200, frozen=0.5), bench, way, seed)
         tuner.train(table["steps"])
         logits, labels = tuner.logits(dev), bench.task.dev.known_labels
-        ranks = 1 + np.flatnonzero(labels[np.argsort(logits[:, 0] - logits[:, 1])])
-        precision = np.mean(np.arange(1, len(ranks) + 1) / ranks)
+        (precision,) = average_precisions(np.diff(logits), labels[:, None] == 1)
         loss = kind_of(bench.task.info).dev_loss(logits, labels)
         print(f"| {bench.name} | {way}, seed {seed} | {loss:.3f} | {100 * precision:.1f} |", flush=True)
 
