@@ -3,6 +3,7 @@
 They get the same seeds, and so the same heads, batches and dropout masks. Times are CPU time. Test is not read.
 
     python -m benchmarks.recipes precision   # bf16, as `auto` trains on a CPU that has it, against float32
+    python -m benchmarks.recipes int8        # --int8 against float32
     python -m benchmarks.recipes selective   # selective backpropagation against training on every row
 """
 
@@ -18,6 +19,7 @@ from benchmarks.measures import paired_gap
 from tune_almen.training.allocator import keep_freed_memory
 from tune_almen.training.devices import cpu_has_bf16
 from tune_almen.training.finetuner import FineTuner
+from tune_almen.training.packed.int8 import cpu_has_int8
 from tune_almen.training.recipe import Head, Recipe
 
 
@@ -30,11 +32,17 @@ class Comparison:
 
 
 _UPPER_HALF = {"frozen_layers": 6, "head": "reuse", "precision": "fast"}
+_IN_FLOAT32 = {"frozen_layers": 2, "head": "reuse", "precision": "fp32"}
 COMPARISONS = {
     "precision": Comparison(
         [SMALL_BACKBONE, "cross-encoder/nli-deberta-v3-xsmall"],
         1e-4,
         {"float32": {"precision": "fp32"}, "bf16": {"precision": "auto"}},
+    ),
+    "int8": Comparison(
+        ["cross-encoder/nli-deberta-v3-base"],
+        5e-5,
+        {"float32": _IN_FLOAT32, "int8": _IN_FLOAT32 | {"int8": True}},
     ),
     "selective": Comparison(
         ["cross-encoder/nli-deberta-v3-base"],
@@ -69,6 +77,8 @@ def main() -> None:
     flags = parser.parse_args()
     if flags.comparison == "precision" and not cpu_has_bf16():
         parser.error("this CPU has no bf16 instructions")
+    if flags.comparison == "int8" and not cpu_has_int8():
+        parser.error("this CPU has no VNNI instructions")
     keep_freed_memory()
     comparison = COMPARISONS[flags.comparison]
     print(f"| Backbone | {' | '.join(comparison.sides)} | Difference | Times as fast |\n" + "|---" * 5 + "|")

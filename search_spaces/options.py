@@ -83,6 +83,9 @@ class TuningOptions(TypedDict, total=False):
     precision: Literal["auto", "fast", "bf16", "fp16", "fp32"] | None
     """`bf16`, `fp16` or `fp32`. `auto` and `fast` use 16 bits where the device has them, but on a CPU `auto` does so
     only in training. Default: auto."""
+    int8: bool | None
+    """Train large encoders faster, with 8-bit products, on a CPU that has AVX-512 VNNI and would use float32. Scoring
+    and the stored weights are unaffected."""
     forward: Literal["auto", "stock", "packed"] | None
     """Which code runs the model. `stock` is transformers' own. `packed` is ours, which skips the padding and gives the
     same results. `auto` is `packed`, sped up on a GPU by CUDA graphs. Default: auto."""

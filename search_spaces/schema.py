@@ -237,6 +237,9 @@ class Training(Section):
     precision: Literal["auto", "fast", "bf16", "fp16", "fp32"] = setting("--precision", "auto")
     """`bf16`, `fp16` or `fp32`. `auto` and `fast` use 16 bits where the device has them, but on a CPU `auto` does so
     only in training."""
+    int8: bool = setting("--int8", False, older=False)
+    """Train large encoders faster, with 8-bit products, on a CPU that has AVX-512 VNNI and would use float32. Scoring
+    and the stored weights are unaffected."""
     forward: Literal["auto", "stock", "packed"] = setting("--forward", "auto", may_change=True)
     """Which code runs the model. `stock` is transformers' own. `packed` is ours, which skips the padding and gives
     the same results. `auto` is `packed`, sped up on a GPU by CUDA graphs."""

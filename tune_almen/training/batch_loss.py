@@ -12,7 +12,7 @@ from tune_almen.training.devices import autocast, upload
 from tune_almen.training.forward import Forward
 from tune_almen.training.losses import LOSSES
 from tune_almen.training.recipe import Recipe
-from tune_almen.training.selective import selection_weights
+from tune_almen.training.selective import Selection
 from tune_almen.training.words import parts_of_a_step, rows_at_once
 
 
@@ -25,8 +25,8 @@ class BatchLoss:
     """Their labels, or a teacher's, on the scale on which they are learnt."""
     recipe: Recipe
     dtype: torch.dtype
-    is_selective: bool
-    """Whether rows with a small loss have their gradient computed only by chance."""
+    selection: Selection | None
+    """With one, rows with a small loss are read and learnt from only by chance."""
 
     def parts(self, rows: np.ndarray, micro_batch: int, step: int, own: slice) -> Iterator[Tensor]:
         """Those of `rows[own]`. Each part's backward pass must come before the next part is asked for."""
@@ -50,15 +50,31 @@ class BatchLoss:
             weights = np.array(self.recipe.class_weights)[self.tokens.data.labels[rows]]
         # Shares of the whole batch's weight, so that the micro-batches' gradients add up to the batch's.
         shares = (weights / (weights.sum() or 1)).astype(np.float32)
+        if self.selection is None:
+            for part in self._micro_batches(rows, np.arange(len(rows))[own], micro_batch):
+                yield (self._of_each_row(rows[part]) * upload(shares[part], self.tokens.device)).sum()
+        else:
+            yield from self._of_selected_rows(self.selection, rows, shares, micro_batch, step, own)
+
+    def _of_selected_rows(
+        self, selection: Selection, rows: np.ndarray, shares: np.ndarray, micro_batch: int, step: int, own: slice
+    ) -> Iterator[Tensor]:
+        """In expectation, both the loss and its gradient are those of all rows."""
         draws = np.random.default_rng([self.recipe.seed % 2**64, step, 2]).random(len(rows))
-        rows, shares, draws = rows[own], shares[own].copy(), draws[own]
-        micro_batch = rows_at_once(self.tokens.data, rows, micro_batch)
-        for start in range(0, len(rows), micro_batch):
-            part = slice(start, start + micro_batch)
-            losses = self._of_each_row(rows[part])
-            if self.is_selective:  # It weighs the gradient, and leaves the loss that is reported as it is.
-                losses.register_hook(selection_weights(losses, self.recipe.selective_backprop, draws[part]).mul)
-            yield (losses * upload(shares[part], self.tokens.device)).sum()
+        chances, places = selection.chances_to_read(rows), np.arange(len(rows))[own]
+        found = []
+        for part in self._micro_batches(rows, places[draws[places] < chances[places]], micro_batch):
+            losses, read = self._of_each_row(rows[part]), torch.from_numpy(chances[part])
+            losses.register_hook((selection.weights(losses, chances[part], draws[part]) * read).mul)
+            found.append((rows[part], losses.detach().numpy()))
+            yield (losses * torch.from_numpy(shares[part]) / read).sum()
+        # Only now, since a step that runs out of memory begins again.
+        for read_rows, their_losses in found:
+            selection.remember(read_rows, their_losses)
+
+    def _micro_batches(self, rows: np.ndarray, places: np.ndarray, most: int) -> list[np.ndarray]:
+        size = rows_at_once(self.tokens.data, rows, most)
+        return [places[start : start + size] for start in range(0, len(places), size)]
 
     def _of_each_row(self, rows: np.ndarray) -> Tensor:
         data, device = self.tokens.data, self.tokens.device

@@ -29,8 +29,10 @@ from tune_almen.training.losses import LOSSES
 from tune_almen.training.models import has_output_layer, keep_outputs, load_backbone, pretrained_outputs
 from tune_almen.training.optimizer import build_optimizer, rate_at
 from tune_almen.training.packed.dense import has_fast_dense_layers, skipping_zero_gradients
+from tune_almen.training.packed.int8 import cpu_has_int8, multiplying_in_int8
 from tune_almen.training.recipe import Head, Recipe, epoch_order, steps_per_epoch
 from tune_almen.training.scoring import Scorer
+from tune_almen.training.selective import Selection
 from tune_almen.training.targets import initialize_bias, output_layer, target_scale
 from tune_almen.training.trainable import make_trainable
 from tune_almen.training.vocabulary import full_vocabulary
@@ -81,8 +83,6 @@ class FineTuner:
         self._shuffled: tuple[int, np.ndarray] | None = None
         self._device = torch.device(device)
         scoring_dtype = compute_dtype(recipe.precision, self._device)
-        if recipe.precision == "fast" and scoring_dtype == torch.float32 and self._device.type == "cpu":
-            self.notes.append("This CPU has no bf16 instructions, so the precision `fast` computes in float32.")
         with must_fit(f"{backbone} with its optimizer", self._device):
             self._model = load_backbone(backbone, seed=recipe.seed, dropout=recipe.dropout, borrowed=True, **vars(head))
             initialize_bias(self._model, train.labels[rows], recipe.loss)
@@ -98,13 +98,22 @@ class FineTuner:
         self._parameters = list(self._model.parameters())
         self._scaler = torch.amp.GradScaler(self._device.type, enabled=self._dtype == torch.float16)
         self._scorer = Scorer(self._forward, head.outputs, self._device, scoring_dtype, self.notes)
-        is_selective = recipe.selective_backprop > 0 and has_fast_dense_layers(self._model)
+        is_packed_on_cpu = has_fast_dense_layers(self._model)
+        self._is_int8 = recipe.int8 and is_packed_on_cpu and self._dtype == torch.float32 and cpu_has_int8()
+        if recipe.int8 and not self._is_int8:
+            self.notes.append(
+                "Not training in int8: it replaces float32 in the packed pass, on a CPU with AVX-512 VNNI."
+            )
+        if recipe.precision == "fast" and self._dtype == torch.float32 and device == "cpu" and not self._is_int8:
+            self.notes.append("This CPU has no bf16 instructions, so the precision `fast` computes in float32.")
+        is_selective = recipe.selective_backprop > 0 and is_packed_on_cpu
+        self._selection = Selection(recipe.selective_backprop, len(train)) if is_selective else None
         if recipe.selective_backprop and not is_selective:
             self.notes.append("Training on every row: selective backpropagation needs the packed pass on a CPU.")
         self._scale = target_scale(self._model, self._labels[rows], recipe.loss)
         taught = self._labels if train.soft_labels is None else recipe.scale.logits(train.soft_labels)
         targets = self._scale.standardized(taught)
-        self._loss = BatchLoss(self._forward, self._tokens, targets, recipe, self._dtype, is_selective)
+        self._loss = BatchLoss(self._forward, self._tokens, targets, recipe, self._dtype, self._selection)
         self._awaits_probe = recipe.head != "fresh"
         self._keep_outputs = partial(keep_outputs, self._model, backbone, head.level)
         keeps = recipe.head == "keep" and has_output_layer(backbone, head.level)
@@ -125,7 +134,8 @@ class FineTuner:
         if self._hidden_layer:
             standardize(self._hidden_layer, self._scorer, train.take(rows))
         labels = self._scale.standardized(self._labels[rows])
-        fit_output_layer(layer, scorer, train.take(rows), labels, self._recipe.loss, self._reused_head)
+        with multiplying_in_int8(self._is_int8):
+            fit_output_layer(layer, scorer, train.take(rows), labels, self._recipe.loss, self._reused_head)
         if self._recipe.head == "keep" and LOSSES[self._recipe.loss].targets == "set":  # Each label stands alone.
             self._keep_outputs()
 
@@ -172,6 +182,8 @@ class FineTuner:
     def save_checkpoint(self, path: Path) -> None:
         """Write all that is needed to go on from this step. The write is not atomic."""
         counters = {"step": self.step, "micro_batch": self._micro_batch, "scaler": self._scaler.state_dict()}
+        if self._selection is not None:
+            counters["percent_read"] = self._selection.percent_read.tolist()
         write_checkpoint(path, state_tensors(self._model, self._optimizer), counters)
 
     def load_checkpoint(self, path: Path) -> None:
@@ -179,6 +191,8 @@ class FineTuner:
         counters = read_checkpoint(path, state_tensors(self._model, self._optimizer))
         self.step = counters["step"]
         self._micro_batch = counters["micro_batch"]
+        if self._selection is not None:
+            self._selection.percent_read[:] = counters.get("percent_read", 100)
         if counters["scaler"]:
             self._scaler.load_state_dict(counters["scaler"])
 
@@ -212,18 +226,21 @@ class FineTuner:
 
     def _gradient(self, rows: np.ndarray) -> torch.Tensor:
         total = torch.zeros((), device=self._device)
-        for loss in self._loss.parts(rows, self._micro_batch, self.step, self._own):
-            with skipping_zero_gradients(self._loss.is_selective):
+        with multiplying_in_int8(self._is_int8), skipping_zero_gradients(self._selection is not None):
+            for loss in self._loss.parts(rows, self._micro_batch, self.step, self._own):
                 self._scaler.scale(loss).backward()
-            total += loss.detach()
+                total += loss.detach()
         return total
 
     def _update(self, rate: float) -> torch.Tensor:
         """Clip and apply the gradient, and return its norm."""
         for group in self._optimizer.param_groups:
             group["lr"] = rate * group["share"]
+        gradients = [each.grad for each in self._parameters if each.grad is not None]
+        if not gradients:  # Selective backpropagation has read no row.
+            return torch.zeros(())
         self._scaler.unscale_(self._optimizer)
-        norm = torch.nn.utils.get_total_norm([each.grad for each in self._parameters if each.grad is not None])
+        norm = torch.nn.utils.get_total_norm(gradients)
         if self._recipe.max_grad_norm > 0:
             torch.nn.utils.clip_grads_with_norm_(self._parameters, self._recipe.max_grad_norm, norm)
         self._scaler.step(self._optimizer)

@@ -57,6 +57,8 @@ class Recipe:
     """Unless it is 0, the layers that are not frozen learn through adapters of this rank."""
     selective_backprop: float = 0.0
     """Unless it is 0, a row whose loss is below this has its gradient computed only by chance."""
+    int8: bool = False
+    """Whether training multiplies in 8 bits, on a CPU that has VNNI and would otherwise use float32."""
     scale: NumberScale = field(default_factory=NumberScale)
     """The task's. The model's logits are on it."""
 

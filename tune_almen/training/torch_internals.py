@@ -23,6 +23,11 @@ def in_onednn_layout(weight: Tensor) -> Tensor:
     return torch.ops.mkldnn._reorder_linear_weight(weight, _USUAL_TOKENS)
 
 
+def int8_product(left: Tensor, right: Tensor) -> Tensor:
+    """Of two matrices, exact in int32."""
+    return torch._int_mm(left, right)
+
+
 def zero_all(tensors: list[Tensor]) -> None:
     """On a GPU this launches a few kernels, where a loop would launch one for each tensor."""
     torch._foreach_zero_(tensors)

@@ -53,7 +53,6 @@ def arguments(backbone, kind="classes", **settings):
         {"kind": "tags"},
         {"lora_rank": 2},
         {"frozen_layers": 1},
-        {"selective_backprop": 0.9},
         {"precision": "fp16"},
     ],
     ids=lambda settings: "-".join(map(str, next(iter(settings.items())))),

@@ -9,7 +9,7 @@ from torch.nn import functional
 from transformers import AutoModel
 
 from tune_almen.training.devices import autocast, cpu_has_bf16
-from tune_almen.training.torch_internals import has_avx512_bf16, in_onednn_layout, onednn_linear, zero_all
+from tune_almen.training.torch_internals import has_avx512_bf16, in_onednn_layout, int8_product, onednn_linear, zero_all
 from tune_almen.training.transformers_internals import allow_mixed_precision, deberta_buckets, uses_sdpa
 
 
@@ -29,6 +29,11 @@ def test_onednn_gives_torchs_product_from_a_weight_in_either_layout(dtype):
 @pytest.mark.skipif(sys.platform != "linux", reason="asks Linux")
 def test_torch_finds_the_bf16_instructions_that_the_system_does():
     assert has_avx512_bf16() is ("avx512_bf16" in Path("/proc/cpuinfo").read_text())
+
+
+def test_the_product_of_the_largest_int8_numbers_is_exact():
+    left, right = torch.full((20, 4096), 127, dtype=torch.int8), torch.full((4096, 8), -127, dtype=torch.int8)
+    assert int8_product(left, right).eq(-127 * 127 * 4096).all()
 
 
 def test_tensors_are_zeroed_in_place():

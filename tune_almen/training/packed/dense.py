@@ -11,11 +11,12 @@ from torch import Tensor
 from torch.nn import functional
 
 from tune_almen.training.devices import cpu_has_bf16
+from tune_almen.training.packed import int8
 from tune_almen.training.torch_internals import in_onednn_layout, onednn_linear
 
 # In a smaller product, oneDNN's preparation takes longer than it saves.
 _LEAST_MULTIPLICATIONS = 2**22
-# With so few rows, arranging a weight takes about as long as the product. A smaller weight is not worth a copy.
+# With so few rows, arranging or rounding a weight takes as long as the product. A smaller one is not worth a copy.
 _FEW_ROWS, _LEAST_ARRANGED_WEIGHTS = 128, 2**16
 # With more of the tokens left, picking them out takes longer than it saves.
 _MOST_PICKED = 0.85
@@ -55,6 +56,10 @@ class _Dense(torch.autograd.Function):
     def forward(ctx: Any, rows: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         weight = weight.to(rows.dtype)
         ctx.save_for_backward(rows if ctx.needs_input_grad[1] else None, weight)
+        is_int8 = int8.is_int8() and rows.shape[:-1].numel() > _FEW_ROWS
+        ctx.rounded = int8.Rounded.of(weight) if is_int8 else None
+        if is_int8:
+            return int8.outputs(rows.flatten(0, -2), ctx.rounded, bias).unflatten(0, rows.shape[:-1])
         return product(rows, weight, None if bias is None else bias.to(rows.dtype))
 
     @staticmethod
@@ -63,11 +68,13 @@ class _Dense(torch.autograd.Function):
         lines, picked = gradient.flatten(0, -2), None
         rows = None if rows is None else rows.flatten(0, -2)
         if _skips_zero_gradients.get():
-            (live,) = lines.abs().amax(1).nonzero(as_tuple=True)
+            (live,) = torch.linalg.vector_norm(lines, dim=1).nonzero(as_tuple=True)
             if len(live) <= _MOST_PICKED * len(lines):
                 picked, lines = live, lines.index_select(0, live)
                 rows = None if rows is None else rows.index_select(0, live)
-        of_rows = product(lines, weight.T) if needs[0] else None
+        of_rows = None
+        if needs[0]:
+            of_rows = product(lines, weight.T) if ctx.rounded is None else int8.input_gradient(lines, ctx.rounded)
         if of_rows is not None and picked is not None:
             of_rows = of_rows.new_zeros(gradient.shape[:-1].numel(), weight.shape[1]).index_copy_(0, picked, of_rows)
         return (

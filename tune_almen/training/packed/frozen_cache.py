@@ -12,6 +12,7 @@ from tune_almen.training.batches import DeviceTokens
 from tune_almen.training.freezing import lowest_parameters
 from tune_almen.training.frozen_store import Store, current_store
 from tune_almen.training.packed.encoder import PackedForward
+from tune_almen.training.packed.int8 import is_int8
 
 _LEAST_TOKENS_IN_A_PART = 256
 """Workers share a batch in parts. In a smaller one, each call's overhead outweighs what sharing saves."""
@@ -33,6 +34,7 @@ class CachedForward:
             self._digest = _digest(self._model, self._layers)
         source = self._digest
         precision = str(torch.is_autocast_enabled("cpu") and torch.get_autocast_dtype("cpu")).encode()
+        precision += b"int8" * is_int8()
         starts, lengths = tokens.data.sequence_starts[sequences], tokens.lengths[sequences]
         keys = [_key(tokens, start, length) + precision for start, length in zip(starts, lengths, strict=True)]
         found = store.get(source, keys)

@@ -114,6 +114,8 @@ def _training_lines(plan: Plan) -> Iterator[str]:
     )
     if training.selective_backprop:
         yield f"{'':10}selective backpropagation below a loss of {training.selective_backprop:g}"
+    if training.int8:
+        yield f"{'':10}int8 products, on a CPU that gains from them"
     yield f"Seeds     {_values(plan.space.seeds)}"
 
 
