@@ -74,8 +74,8 @@ class TuningOptions(TypedDict, total=False):
     max_grad_norm: float | None
     """The gradient is clipped to this norm. 0 turns clipping off. Default: 1.0."""
     selective_backprop: float | None
-    """On a CPU, save time on rows that the model has learnt: one whose loss is below this, such as 0.25, is trained on
-    only by chance, and then counts for more. 0 trains on every row. Default: 0.0."""
+    """On a CPU, save time on rows that the model has learnt: one whose loss is or last was below this, such as 0.25, is
+    trained on only by chance, and then counts for more. 0 trains on every row. Default: 0.0."""
     under_ratio: float | None
     """With the sampling `under` or `hard`, how many rows a class keeps for each row of the smallest. Default: 1.0."""
     over_ratio: float | None
@@ -85,7 +85,7 @@ class TuningOptions(TypedDict, total=False):
     only in training. Default: auto."""
     int8: bool | None
     """Train large encoders faster, with 8-bit products, on a CPU that has AVX-512 VNNI and would use float32. Scoring
-    and the stored weights are unaffected."""
+    and the weights stay in float32."""
     forward: Literal["auto", "stock", "packed"] | None
     """Which code runs the model. `stock` is transformers' own. `packed` is ours, which skips the padding and gives the
     same results. `auto` is `packed`, sped up on a GPU by CUDA graphs. Default: auto."""

@@ -228,8 +228,8 @@ class Training(Section):
     adam_epsilon: v.Positive = setting(None, 1e-8)
     """The epsilon of AdamW."""
     selective_backprop: v.NonNegative = setting("--selective-backprop", 0.0, "LOSS", older=0.0)
-    """On a CPU, save time on rows that the model has learnt: one whose loss is below this, such as 0.25, is trained on
-    only by chance, and then counts for more. 0 trains on every row."""
+    """On a CPU, save time on rows that the model has learnt: one whose loss is or last was below this, such as 0.25, is
+    trained on only by chance, and then counts for more. 0 trains on every row."""
     under_ratio: v.Positive = setting("--under-ratio", 1.0)
     """With the sampling `under` or `hard`, how many rows a class keeps for each row of the smallest."""
     over_ratio: v.Positive = setting("--over-ratio", 1.0)
@@ -239,7 +239,7 @@ class Training(Section):
     only in training."""
     int8: bool = setting("--int8", False, older=False)
     """Train large encoders faster, with 8-bit products, on a CPU that has AVX-512 VNNI and would use float32. Scoring
-    and the stored weights are unaffected."""
+    and the weights stay in float32."""
     forward: Literal["auto", "stock", "packed"] = setting("--forward", "auto", may_change=True)
     """Which code runs the model. `stock` is transformers' own. `packed` is ours, which skips the padding and gives
     the same results. `auto` is `packed`, sped up on a GPU by CUDA graphs."""

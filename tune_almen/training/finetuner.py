@@ -56,6 +56,8 @@ class Progress:
     """The rate of its last step."""
     tokens: int
     """Real tokens, without padding."""
+    share_read: float = 1.0
+    """Of the rows, in expectation. Selective backpropagation leaves some unread."""
 
 
 class FineTuner:
@@ -101,9 +103,7 @@ class FineTuner:
         is_packed_on_cpu = has_fast_dense_layers(self._model)
         self._is_int8 = recipe.int8 and is_packed_on_cpu and self._dtype == torch.float32 and cpu_has_int8()
         if recipe.int8 and not self._is_int8:
-            self.notes.append(
-                "Not training in int8: it replaces float32 in the packed pass, on a CPU with AVX-512 VNNI."
-            )
+            self.notes.append("Not training in int8: it needs float32, the packed pass, AVX-512 VNNI and torch 2.11.")
         if recipe.precision == "fast" and self._dtype == torch.float32 and device == "cpu" and not self._is_int8:
             self.notes.append("This CPU has no bf16 instructions, so the precision `fast` computes in float32.")
         is_selective = recipe.selective_backprop > 0 and is_packed_on_cpu
@@ -143,7 +143,7 @@ class FineTuner:
         """Take at least one step, and go on until `until_step` or until `seconds` have passed."""
         self.prepare()
         deadline = time.monotonic() + seconds
-        first, tokens = self.step, 0
+        first, tokens, shares_read = self.step, 0, []
         between_checks = 1 if self._device.type == "cpu" else _GPU_STEPS_BETWEEN_CHECKS
         # The sums of the losses and of the gradients' norms. Neither turns finite again once it is not.
         sums = torch.zeros(2, device=self._device)
@@ -151,6 +151,7 @@ class FineTuner:
         while True:
             rate = rate_at(self._recipe, self.step)
             rows = self._batch()
+            shares_read.append(self._selection.chances_to_read(rows).mean() if self._selection else 1)
             sums += torch.stack([self._fit_gradient(rows), self._update(rate)])
             tokens += int(self._tokens.lengths[self._tokens.data.sequences_of(rows)].sum())
             self.step += 1
@@ -161,7 +162,7 @@ class FineTuner:
                     what = "gradient" if math.isfinite(loss) else "loss"
                     raise Diverged(f"The {what} was not finite by step {self.step}. Try a lower learning rate.")
                 if last:
-                    return Progress(self.step, loss / (self.step - first), rate, tokens)
+                    return Progress(self.step, loss / (self.step - first), rate, tokens, float(np.mean(shares_read)))
 
     def end_at(self, total_steps: int) -> None:
         """Change the length of the schedule."""

@@ -35,7 +35,7 @@ class FoldTuner:
         first = self._tuners[0].train(until_step, seconds / len(self._tuners))
         done = [first, *(tuner.train(first.step) for tuner in self._tuners[1:])]
         loss, tokens = statistics.fmean(each.loss for each in done), sum(each.tokens for each in done)
-        return Progress(first.step, loss, first.learning_rate, tokens)
+        return Progress(first.step, loss, first.learning_rate, tokens, first.share_read)
 
     def end_at(self, total_steps: int) -> None:
         for tuner in self._tuners:

@@ -48,6 +48,14 @@ def test_each_token_and_output_is_as_exact_as_any_other_whatever_its_size(monkey
     torch.testing.assert_close(found[2:], exact[2:])
 
 
+@pytest.mark.parametrize("tokens", [0, 1, 2])
+def test_a_gradient_may_have_hardly_any_tokens(tokens):
+    generator = torch.Generator().manual_seed(0)
+    gradient, weight = (torch.randn(size, generator=generator) for size in [(tokens, 48), (48, 64)])
+    found = int8.input_gradient(gradient, int8.Rounded.of(weight))
+    torch.testing.assert_close(found, gradient @ weight, atol=0.3, rtol=0)
+
+
 @pytest.mark.parametrize("family", FAMILIES)
 def test_a_step_has_nearly_the_gradient_of_float32(backbone, products, family):
     def gradient(enabled):
@@ -59,7 +67,7 @@ def test_a_step_has_nearly_the_gradient_of_float32(backbone, products, family):
 
 
 @pytest.mark.parametrize(
-    "settings", [{}, {"frozen_layers": 1, "head": "probe"}, {"lora_rank": 2}, {"selective_backprop": 0.5}], ids=str
+    "settings", [{}, {"frozen_layers": 1, "head": "probe"}, {"lora_rank": 1}, {"selective_backprop": 0.5}], ids=str
 )
 def test_it_learns_and_scores_in_float32(backbone, products, settings):
     trial, unseen = (

@@ -51,8 +51,9 @@ def test_over_many_draws_the_loss_and_the_gradient_are_those_of_all_rows(backbon
 def test_a_step_that_reads_no_row_changes_nothing(backbone, precision):
     trial = tuner(backbone(), DATA, 1, selective_backprop=0.25, precision=precision, warmup_steps=0)
     before = trial.logits(DATA)
-    trial._selection.percent_read[:] = 0
-    assert trial.train(2).loss == 0
+    trial._selection.percent_read[:] = 1
+    progress = trial.train(2)
+    assert (progress.loss, progress.share_read) == (0, pytest.approx(0.01))
     np.testing.assert_array_equal(trial.logits(DATA), before)
 
 

@@ -18,6 +18,8 @@ from tune_almen.training.torch_internals import in_onednn_layout, onednn_linear
 _LEAST_MULTIPLICATIONS = 2**22
 # With so few rows, arranging or rounding a weight takes as long as the product. A smaller one is not worth a copy.
 _FEW_ROWS, _LEAST_ARRANGED_WEIGHTS = 128, 2**16
+# A narrower weight, such as an adapter's, saves less than rounding its input takes.
+_NARROWEST_IN_INT8 = 32
 # With more of the tokens left, picking them out takes longer than it saves.
 _MOST_PICKED = 0.85
 _skips_zero_gradients = ContextVar("skips_zero_gradients", default=False)
@@ -56,7 +58,7 @@ class _Dense(torch.autograd.Function):
     def forward(ctx: Any, rows: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         weight = weight.to(rows.dtype)
         ctx.save_for_backward(rows if ctx.needs_input_grad[1] else None, weight)
-        is_int8 = int8.is_int8() and rows.shape[:-1].numel() > _FEW_ROWS
+        is_int8 = int8.is_int8() and rows.shape[:-1].numel() > _FEW_ROWS and min(weight.shape) >= _NARROWEST_IN_INT8
         ctx.rounded = int8.Rounded.of(weight) if is_int8 else None
         if is_int8:
             return int8.outputs(rows.flatten(0, -2), ctx.rounded, bias).unflatten(0, rows.shape[:-1])

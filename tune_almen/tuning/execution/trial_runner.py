@@ -41,6 +41,8 @@ class _Stretch(NamedTuple):
     seconds: float
     steps: int
     tokens: int
+    seconds_reading_all: float
+    """Had selective backpropagation left no row unread, as in a first epoch."""
 
 
 @functools.lru_cache(maxsize=4)
@@ -87,13 +89,15 @@ class TrialRunner:
         recorded = max((each.step for each in trial.evaluations if each.number), default=0)
         stride = max(4, trial.total_steps // _POINTS_IN_A_CURVE)
         stretches: deque[_Stretch] = deque(maxlen=_TIMED_STRETCHES if slack is not None else None)
-        uncached = 0.0 if slack is None else self._uncached_dev_seconds()
+        must_time_scoring = slack is not None or (share is not None and self.recipe.int8)
+        uncached = self._uncached_dev_seconds() if must_time_scoring else 0.0
         dev_seconds = uncached
         while True:
             due = min((step for step in self._schedule() if step > max(tuner.step, recorded)), default=tuner.step + 1)
             began, first = time.monotonic(), tuner.step
             progress = tuner.train(min(due, first + stride), seconds=REPORT_SECONDS)
-            stretches.append(_Stretch(time.monotonic() - began, progress.step - first, progress.tokens))
+            seconds = time.monotonic() - began
+            stretches.append(_Stretch(seconds, progress.step - first, progress.tokens, seconds / progress.share_read))
             self._losses.append((progress.step - first, progress.loss))
 
             timing = self._timing(stretches, load_seconds, dev_seconds, uncached)
@@ -133,10 +137,10 @@ class TrialRunner:
 
     def _timing(self, stretches: Iterable[_Stretch], load: float, measured_dev: float, uncached_dev: float) -> Timing:
         """The seconds of scoring dev are 0 where they have not been measured."""
-        seconds, steps, tokens = map(sum, zip(*stretches, strict=True))
-        dev = measured_dev or _SCORING_SHARE * seconds / tokens * len(self.dev.token_ids)
+        seconds, steps, tokens, reading_all = map(sum, zip(*stretches, strict=True))
+        dev = measured_dev or _SCORING_SHARE * reading_all / tokens * len(self.dev.token_ids)
         test = load + (uncached_dev or dev) * self.test_share if self.test_share else 0.0
-        refit = self.refit_share * (test + seconds / steps * self.tuner.step)
+        refit = self.refit_share * (test + reading_all / steps * self.tuner.step)
         return Timing(load, seconds / steps, dev, test + refit)
 
     def _save_checkpoint(self) -> None:
@@ -150,7 +154,7 @@ class TrialRunner:
         return evaluation_steps(self.trial.total_steps, self.data.evaluation_count(self.trial.setting))
 
     def _uncached_dev_seconds(self) -> float:
-        """With frozen layers, neither a training step nor rows that the cache holds tell how long scoring will take."""
+        """With frozen layers or int8, neither a training step nor cached rows tell how long scoring will take."""
         count = math.ceil(_TIMED_TOKENS * len(self.unseen) / len(self.unseen.token_ids))
         sample = self.unseen.take(np.random.default_rng(self.trial.order).permutation(len(self.unseen))[:count])
         began = time.monotonic()

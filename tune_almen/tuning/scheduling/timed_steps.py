@@ -39,7 +39,7 @@ def time_steps(grid: BackboneGrid, allocation: Allocation, groups: int) -> tuple
     try:
         with keeping_freed_memory():
             began = time.monotonic()
-            gentle = replace(recipe, learning_rate=1e-6, total_steps=10**6, head="fresh")
+            gentle = replace(recipe, learning_rate=1e-6, total_steps=10**6, head="fresh", selective_backprop=0)
             tuner = FineTuner(str(grid.backbone.folder), gentle, train, few, data.head, device=device)
             load = time.monotonic() - began
             training, frozen_training = _training_rates(tuner, stretch, device)
