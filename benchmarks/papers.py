@@ -15,6 +15,7 @@ from pathlib import Path
 import pandas as pd
 
 from almen_runtime.command import exit_status
+from almen_runtime.errors import InputError
 from benchmarks.commands import official_folder
 from ensemble.fit import fit
 from ensemble.record import Ensemble, Scores
@@ -27,14 +28,18 @@ RESULTS = Path(__file__).with_name("results")
 SPLITS = ("dev", "test")
 
 
-def keep(run: Run) -> None:
-    """It reads no test label."""
+def keep(run: Run, name: str | None) -> None:
+    """`name` is for a run's only member, where its own is taken. It reads no test label."""
     (folder := RESULTS / run.task.name).mkdir(parents=True, exist_ok=True)
-    for member in (each for each in run.members() if each.has_logits("test")):
+    members = [each for each in run.members() if each.has_logits("test")]
+    if name and len(members) != 1:
+        raise InputError(f"--name is for a run with one finished member, and this has {len(members)}. Leave it out.")
+    for member in members:
+        stem = name or member.info.name
         for split in SPLITS:
             logits = member.logits(split)
             table = pd.DataFrame(logits.values, pd.Index(logits.ids, name="id")).add_prefix("logit_")
-            table.to_csv(folder / f"{member.info.name}.{split}.csv", float_format="%.7g")
+            table.to_csv(folder / f"{stem}.{split}.csv", float_format="%.7g")
         trials = [
             {"setting": trial.setting, "status": trial.status, "steps": trial.step, "seconds": round(trial.seconds)}
             | {"dev_scores": {each.step: round(each.score, 4) for each in trial.evaluations}}
@@ -42,7 +47,7 @@ def keep(run: Run) -> None:
             if trial.group == member.info.name
         ]
         record = {key: getattr(member.info, key) for key in ("backbone", "seed", "setting", "step")}
-        (folder / f"{member.info.name}.json").write_text(json.dumps(record | {"trials": trials}, indent=1) + "\n")
+        (folder / f"{stem}.json").write_text(json.dumps(record | {"trials": trials}, indent=1) + "\n")
 
 
 def fit_again(name: str, out: Path) -> Ensemble:
@@ -82,9 +87,11 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     commands = parser.add_subparsers(required=True)
     commands.add_parser("table").add_argument("task", choices=PAPERS)
-    commands.add_parser("keep").add_argument("run")
+    keeping = commands.add_parser("keep")
+    keeping.add_argument("run")
+    keeping.add_argument("--name", help="for the run's only member, so that it does not replace one of its own name")
     flags = parser.parse_args()
-    return exit_status(lambda: keep(Run.open(flags.run)) if "run" in flags else print_table(flags.task))
+    return exit_status(lambda: keep(Run.open(flags.run), flags.name) if "run" in flags else print_table(flags.task))
 
 
 if __name__ == "__main__":
