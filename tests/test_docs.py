@@ -65,7 +65,7 @@ def test_documented_spaces_load(toml):
 def test_the_reference_names_every_flag_and_preset_and_no_other_flag():
     page = (ROOT / "docs" / "reference" / "settings.md").read_text(encoding="utf-8")
     flags = {option.flag for option in OPTIONS.values()} | {"--space", "--out", "--dry-run", "--estimate", "--json"}
-    assert set(re.findall(r"`(--[a-z-]+)", page)) == flags
+    assert set(re.findall(r"`(--[a-z0-9-]+)", page)) == flags
     assert all(f"`{name}`" in page for name in preset_names())
 
 
