@@ -66,6 +66,16 @@ def test_two_workers_train_the_model_that_one_does(team, backbone, settings):
     assert not np.allclose(before, one.logits(data), atol=10 * tolerance)
 
 
+def test_in_the_first_epoch_two_workers_select_the_rows_that_one_does(team, backbone):
+    """After it they differ, since each remembers the losses of its own rows alone."""
+    given = arguments(backbone, selective_backprop=0.9)
+    one, two, data = FineTuner(*given), team.tuner(*given, device="cpu"), given[2]
+    before = one.logits(data)
+    assert two.train(3).loss == pytest.approx(one.train(3).loss, abs=1e-5)
+    np.testing.assert_allclose(two.logits(data), one.logits(data), atol=1e-5)
+    assert not np.allclose(before, one.logits(data), atol=1e-4)
+
+
 def test_with_dropout_a_resumed_team_repeats_an_undisturbed_one(team, backbone, tmp_path):
     given = arguments(backbone, dropout=0.2)
     calm = team.tuner(*given, device="cpu")
