@@ -17,9 +17,8 @@ import numpy as np
 from benchmarks.commands import SMALL_BACKBONE, comve_a_rows
 from benchmarks.measures import paired_gap
 from tune_almen.training.allocator import keep_freed_memory
-from tune_almen.training.devices import cpu_has_bf16
+from tune_almen.training.devices import cpu_has_bf16, cpu_has_int8
 from tune_almen.training.finetuner import FineTuner
-from tune_almen.training.packed.int8 import cpu_has_int8
 from tune_almen.training.recipe import Head, Recipe
 
 

@@ -42,6 +42,18 @@ def cpu_has_bf16() -> bool:
     return torch.backends.mkldnn.is_available() and has_avx512_bf16()
 
 
+@functools.cache
+def onednn_can_use(*instructions: str) -> bool:
+    """Before 2.11, torch cannot tell which instructions the CPU has."""
+    has = torch.cpu.get_capabilities() if hasattr(torch.cpu, "get_capabilities") else {}
+    return torch.backends.mkldnn.is_available() and all(map(has.get, instructions))
+
+
+def cpu_has_int8() -> bool:
+    """Without AVX-512 VNNI, torch's product of integers is far slower than that of floats."""
+    return onednn_can_use("avx512_vnni")
+
+
 def autocast(device: torch.device, dtype: torch.dtype) -> torch.autocast:
     mixed = dtype != torch.float32
     return torch.autocast(device.type, dtype if mixed else None, enabled=mixed)

@@ -16,6 +16,7 @@ from tune_almen.training.checkpoints import os_errors, read_checkpoint, state_te
 from tune_almen.training.configs import shape_of
 from tune_almen.training.devices import (
     compute_dtype,
+    cpu_has_int8,
     is_out_of_memory,
     must_fit,
     seeded,
@@ -29,7 +30,7 @@ from tune_almen.training.losses import LOSSES
 from tune_almen.training.models import has_output_layer, keep_outputs, load_backbone, pretrained_outputs
 from tune_almen.training.optimizer import build_optimizer, rate_at
 from tune_almen.training.packed.dense import has_fast_dense_layers, skipping_zero_gradients
-from tune_almen.training.packed.int8 import cpu_has_int8, multiplying_in_int8
+from tune_almen.training.packed.int8 import multiplying_in_int8
 from tune_almen.training.recipe import Head, Recipe, epoch_order, steps_per_epoch
 from tune_almen.training.scoring import Scorer
 from tune_almen.training.selective import Selection

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from tune_almen.training.devices import cpu_has_bf16
+from tune_almen.training.devices import cpu_has_bf16, onednn_can_use
 from tune_almen.training.packed import int8
 from tune_almen.training.torch_internals import in_onednn_layout, onednn_linear
 
@@ -25,11 +25,9 @@ _MOST_PICKED = 0.85
 _skips_zero_gradients = ContextVar("skips_zero_gradients", default=False)
 
 
-@functools.cache
 def _onednn_leads_in_float32() -> bool:
     """torch multiplies float32 with MKL, which leaves the AVX-512 of AMD's CPUs unused. Only they have SSE4a."""
-    has = torch.cpu.get_capabilities() if hasattr(torch.cpu, "get_capabilities") else {}  # From torch 2.11.
-    return torch.backends.mkldnn.is_available() and bool(has.get("avx512_f") and has.get("sse4a"))
+    return onednn_can_use("avx512_f", "sse4a")
 
 
 @functools.cache

@@ -3,7 +3,6 @@
 Each token and each output has a scale of its own. The gradient of the weight sums over tokens, and stays in float32.
 """
 
-import functools
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -17,13 +16,6 @@ from tune_almen.training.torch_internals import int8_product
 _CELLS_AT_ONCE = 2**17
 """Rounding passes over its input five times, which is quick while that stays in the cache."""
 _in_int8 = ContextVar("in_int8", default=False)
-
-
-@functools.cache
-def cpu_has_int8() -> bool:
-    """Without AVX-512 VNNI, torch's product of integers is far slower than that of floats."""
-    has = torch.cpu.get_capabilities() if hasattr(torch.cpu, "get_capabilities") else {}  # From torch 2.11.
-    return torch.backends.mkldnn.is_available() and bool(has.get("avx512_vnni"))
 
 
 @contextmanager
