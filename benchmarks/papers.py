@@ -29,9 +29,9 @@ SPLITS = ("dev", "test")
 
 
 def keep(run: Run, name: str | None) -> None:
-    """`name` is for a run's only member, where its own is taken. It reads no test label."""
+    """A refit stands in for its member. `name` is for a run's only member, where its own is taken."""
     (folder := RESULTS / run.task.name).mkdir(parents=True, exist_ok=True)
-    members = [each for each in run.members() if each.has_logits("test")]
+    members = [run.refit_of(each) or each for each in run.members() if each.has_logits("test")]
     if name and len(members) != 1:
         raise InputError(f"--name is for a run with one finished member, and this has {len(members)}. Leave it out.")
     for member in members:
@@ -46,7 +46,7 @@ def keep(run: Run, name: str | None) -> None:
             for trial in run.trials()
             if trial.group == member.info.name
         ]
-        record = {key: getattr(member.info, key) for key in ("backbone", "seed", "setting", "step")}
+        record = {key: getattr(member.info, key) for key in ("backbone", "seed", "setting", "step", "learnt_from_dev")}
         (folder / f"{stem}.json").write_text(json.dumps(record | {"trials": trials}, indent=1) + "\n")
 
 
