@@ -1,6 +1,7 @@
 """The tables of the presets that aim at the papers' scores, from their members' logits in benchmarks/results.
 
     python -m benchmarks.papers table comve-a     # fit the ensemble again, and print its table
+    python -m benchmarks.papers left-out comve-a  # what each member in left-out/ would add, on dev alone
     python -m benchmarks.papers keep runs/a       # add the finished members of a run to its task's folder
 
 The labels are the official ones, from TUNE_ALMEN_OFFICIAL_DATA or else downloaded.
@@ -10,6 +11,7 @@ import argparse
 import json
 import shutil
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 
 import pandas as pd
@@ -18,7 +20,7 @@ from almen_runtime.command import exit_status
 from almen_runtime.errors import InputError
 from benchmarks.commands import official_folder
 from ensemble.fit import fit
-from ensemble.record import Ensemble, Scores
+from ensemble.record import Ensemble, MethodResult, Scores
 from reports.sections.published import PAPERS
 from search_spaces.schema import Data
 from tune_almen.data.loading import load_task
@@ -50,15 +52,16 @@ def keep(run: Run, name: str | None) -> None:
         (folder / f"{stem}.json").write_text(json.dumps(record | {"trials": trials}, indent=1) + "\n")
 
 
-def fit_again(name: str, out: Path) -> Ensemble:
+def fit_again(name: str, out: Path, extra: Sequence[Path] = (), splits: Sequence[str] = SPLITS) -> Ensemble:
+    """`extra` are the JSON files of members to add to those in the task's folder."""
     task = load_task(name, Data(folder=official_folder(name.partition("-")[0])), notify=lambda _: None)
     names, labels = task.info.labels, {}
-    for split in SPLITS:
+    for split in splits:
         rows = task.splits[split]
         labels[f"{split}_labels"] = pd.DataFrame({"id": rows.ids, "label": [names[each] for each in rows.labels]})
     members = {
-        file.stem: [file.with_suffix(f".{split}.csv") for split in SPLITS]
-        for file in sorted((RESULTS / name).glob("*.json"))
+        file.stem: [file.with_suffix(f".{split}.csv") for split in splits]
+        for file in [*sorted((RESULTS / name).glob("*.json")), *extra]
     }
     return fit(members=members, classes=names, metric=task.info.metric, out=out, notify=lambda _: None, **labels)
 
@@ -83,15 +86,36 @@ def print_table(name: str) -> None:
     print("\nPublished:", "; ".join(f"{system} {scores[-1]}" for system, scores in PAPERS[name].results.items()))
 
 
+def dev_with_left_out(name: str) -> dict[str, MethodResult]:
+    """The `mean` method as it is, and with each left-out member added in turn. Test takes no part."""
+    left_out = sorted((RESULTS / name).glob("left-out/*.json"))
+    additions: dict[str, list[Path]] = {"none": [], **{file.stem: [file] for file in left_out}}
+    results = {}
+    for added, files in additions.items():
+        with tempfile.TemporaryDirectory() as scratch:
+            results[added] = fit_again(name, Path(scratch), files, splits=["dev"]).methods["mean"]
+    return results
+
+
+def print_left_out(name: str) -> None:
+    print("| Added | Dev, cross-validated | Log loss |\n|---|---|---|")
+    for added, mean in dev_with_left_out(name).items():
+        print(f"| {added} | {100 * mean.cv:.1f} | {mean.cv_log_loss:.4f} |")
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     commands = parser.add_subparsers(required=True)
-    commands.add_parser("table").add_argument("task", choices=PAPERS)
-    keeping = commands.add_parser("keep")
+    tabling, leaving, keeping = map(commands.add_parser, ("table", "left-out", "keep"))
+    tabling.add_argument("task", choices=PAPERS)
+    tabling.set_defaults(work=lambda: print_table(flags.task))
+    leaving.add_argument("task", choices=PAPERS)
+    leaving.set_defaults(work=lambda: print_left_out(flags.task))
     keeping.add_argument("run")
     keeping.add_argument("--name", help="for the run's only member, so that it does not replace one of its own name")
+    keeping.set_defaults(work=lambda: keep(Run.open(flags.run), flags.name))
     flags = parser.parse_args()
-    return exit_status(lambda: keep(Run.open(flags.run), flags.name) if "run" in flags else print_table(flags.task))
+    return exit_status(flags.work)
 
 
 if __name__ == "__main__":

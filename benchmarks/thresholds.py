@@ -25,7 +25,6 @@ from tune_almen.search import search
 SIZES = {"irony": (800, 2000), "counterfactual": (1500, 4000), "goemotions": (2000, 4000), "wnut17": (800, 2000)}
 """The rows that the n-gram model learns from, and those that it answers."""
 FINE_TUNED = "fine-tuned"
-DEV_ROWS = (100, 300)
 
 
 def ngram_pool(name: str, data: Path) -> Sample:
@@ -66,6 +65,7 @@ def measure(pool: Sample, dev_rows: int, splits: int) -> dict[str, str]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--sets", nargs="+", choices=[FINE_TUNED, *SIZES], default=[FINE_TUNED, *SIZES])
+    parser.add_argument("--dev-rows", nargs="+", type=int, default=[100, 300])
     parser.add_argument("--splits", type=int, default=100)
     parser.add_argument("--data", type=Path, default=os.environ.get("TUNE_ALMEN_OFFICIAL_DATA"))
     flags = parser.parse_args()
@@ -74,7 +74,7 @@ def main() -> None:
     rows = []
     for name in flags.sets:
         pool = fine_tuned_pool(flags.data) if name == FINE_TUNED else ngram_pool(name, flags.data)
-        rows += [{"set": name, **measure(pool, count, flags.splits)} for count in DEV_ROWS]
+        rows += [{"set": name, **measure(pool, count, flags.splits)} for count in flags.dev_rows]
     print(TextTable("", rows).markdown())
 
 

@@ -16,6 +16,12 @@ def test_the_stored_logits_give_the_published_table_and_predictions(official_dat
     pd.testing.assert_frame_equal(again, stored, atol=1e-3)
 
 
+@pytest.mark.parametrize("task", [folder.parent.name for folder in papers.RESULTS.glob("*/left-out")])
+def test_no_member_that_is_left_out_would_lower_the_dev_loss(official_data, task):
+    without, *with_each = papers.dev_with_left_out(task).values()
+    assert without.cv_log_loss < min(each.cv_log_loss for each in with_each)
+
+
 def test_a_refit_is_kept_in_place_of_its_member(tmp_path, monkeypatch):
     monkeypatch.setattr(papers, "RESULTS", tmp_path)
     run = Run.open(ROOT / "tests" / "fixtures" / "release-6f92c68" / "regression")
