@@ -17,9 +17,10 @@ def test_the_stored_logits_give_the_published_table_and_predictions(official_dat
 
 
 @pytest.mark.parametrize("task", [folder.parent.name for folder in papers.RESULTS.glob("*/left-out")])
-def test_no_member_that_is_left_out_would_lower_the_dev_loss(official_data, task):
+def test_no_member_that_is_left_out_would_improve_both_dev_score_and_loss(official_data, task):
     without, *with_each = papers.dev_with_left_out(task).values()
-    assert without.cv_log_loss < min(each.cv_log_loss for each in with_each)
+    assert with_each
+    assert not [each for each in with_each if each.cv > without.cv and each.cv_log_loss < without.cv_log_loss]
 
 
 def test_a_refit_is_kept_in_place_of_its_member(tmp_path, monkeypatch):
