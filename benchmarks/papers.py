@@ -24,6 +24,7 @@ from ensemble.record import Ensemble, MethodResult, Scores
 from reports.sections.published import PAPERS
 from search_spaces.schema import Data
 from tune_almen.data.loading import load_task
+from tune_almen.formatting import TextTable
 from tune_almen.store.run import Run
 
 RESULTS = Path(__file__).with_name("results")
@@ -98,9 +99,11 @@ def dev_with_left_out(name: str) -> dict[str, MethodResult]:
 
 
 def print_left_out(name: str) -> None:
-    print("| Added | Dev, cross-validated | Log loss |\n|---|---|---|")
-    for added, mean in dev_with_left_out(name).items():
-        print(f"| {added} | {100 * mean.cv:.1f} | {mean.cv_log_loss:.4f} |")
+    rows = [
+        {"Added": added, "Dev, cross-validated": f"{100 * mean.cv:.1f}", "Log loss": f"{mean.cv_log_loss:.4f}"}
+        for added, mean in dev_with_left_out(name).items()
+    ]
+    print(TextTable("", rows).markdown())
 
 
 def main() -> int:
